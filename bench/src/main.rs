@@ -1,0 +1,3 @@
+//! A Kafka load generator.
+
+fn main() {}

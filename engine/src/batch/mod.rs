@@ -1,0 +1,3 @@
+//! Record batches.
+
+pub mod codec;
