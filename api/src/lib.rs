@@ -2,4 +2,9 @@
 
 #![warn(missing_docs)]
 
+mod config;
+#[doc(hidden)]
+pub mod internal;
+
+pub use config::Config;
 pub use kring_engine::{Acks, Compression, Error, ErrorKind, Io, Partitioner};

@@ -1,0 +1,89 @@
+//! The list of bootstrap brokers.
+
+use std::net::Ipv6Addr;
+
+use kring_engine::Address;
+
+use super::invalid;
+use crate::Error;
+
+const DEFAULT_PORT: u16 = 9092;
+const MAX_HOST_LENGTH: usize = 253;
+
+/// One entry of the list, with the listener name that stood before `://`.
+pub(super) struct Broker<'a> {
+    pub scheme: Option<&'a str>,
+    pub address: Address,
+}
+
+pub(super) fn parse_list(list: &str) -> Result<Vec<Broker<'_>>, Error> {
+    let entries = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|e| !e.is_empty());
+    let brokers = (1..).zip(entries).map(|(position, entry)| {
+        parse(entry).map_err(|fault| {
+            // A URL's login, or a line that ran on into the next, may hold a password.
+            let quotable = !list.contains(['@', '=']) && entry.len() <= 2 * MAX_HOST_LENGTH;
+            let entry = if quotable { format!("{entry:?}") } else { position.to_string() };
+            invalid(format!("bootstrap address {entry} {fault}; write host:port or [IPv6]:port"))
+        })
+    });
+    let brokers = brokers.collect::<Result<Vec<_>, _>>()?;
+    if brokers.is_empty() {
+        return Err(invalid("bootstrap names no broker; set bootstrap.servers to host:port"));
+    }
+    Ok(brokers)
+}
+
+fn parse(entry: &str) -> Result<Broker<'_>, &'static str> {
+    if entry.contains('@') {
+        return Err("holds a login, which belongs in the SASL settings");
+    }
+    let (scheme, rest) = match entry.split_once("://") {
+        Some((scheme, rest)) => (Some(scheme), rest.trim_end_matches('/')),
+        None => (None, entry),
+    };
+    if let Some(scheme) = scheme {
+        if ["http", "https"].iter().any(|web| scheme.eq_ignore_ascii_case(web)) {
+            return Err("is a web address, and Kafka does not speak HTTP");
+        }
+        if !is_name(scheme) {
+            return Err("has no valid listener name before ://");
+        }
+    }
+    let (host, port) = split_port(rest)?;
+    let port = match port.map(str::parse) {
+        None => DEFAULT_PORT,
+        Some(Ok(port @ 1..)) => port,
+        Some(_) => return Err("has a port that is not a number from 1 to 65535"),
+    };
+    Ok(Broker { scheme, address: Address { host: host.into(), port } })
+}
+
+fn split_port(text: &str) -> Result<(&str, Option<&str>), &'static str> {
+    if let Some(bracketed) = text.strip_prefix('[') {
+        let (host, rest) = bracketed.split_once(']').ok_or("lacks its closing bracket")?;
+        return match rest.strip_prefix(':') {
+            _ if !is_ipv6(host) => Err("has no IPv6 address in its brackets"),
+            None if !rest.is_empty() => Err("has no colon after its brackets"),
+            port => Ok((host, port)),
+        };
+    }
+    // `::1:9092` is itself an IPv6 address, so there is no telling whether it has a port.
+    if text.matches(':').count() > 1 {
+        return Err("has several colons and no brackets");
+    }
+    let (host, port) = text.split_once(':').map_or((text, None), |(host, port)| (host, Some(port)));
+    if port.is_none() && host.parse::<u16>().is_ok() {
+        return Err("is a port with no host");
+    }
+    if is_name(host) { Ok((host, port)) } else { Err("has no valid host name") }
+}
+
+fn is_ipv6(host: &str) -> bool {
+    let (ip, zone) = host.split_once('%').map_or((host, None), |(ip, zone)| (ip, Some(zone)));
+    ip.parse::<Ipv6Addr>().is_ok() && zone.is_none_or(is_name)
+}
+
+fn is_name(text: &str) -> bool {
+    (1..=MAX_HOST_LENGTH).contains(&text.len())
+        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b))
+}

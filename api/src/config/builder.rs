@@ -1,0 +1,234 @@
+//! One method for each setting. Their limits are checked when the producer connects.
+
+use std::time::Duration;
+
+use super::Config;
+use crate::{Acks, Compression, Io, Partitioner};
+
+impl Config {
+    /// Replaces the brokers given to [`Config::new`] or found in a file.
+    pub fn bootstrap(mut self, brokers: impl Into<String>) -> Self {
+        self.bootstrap = brokers.into();
+        self
+    }
+
+    /// The name that brokers use in their logs and quotas. Default `kring`.
+    pub fn client_id(mut self, id: impl Into<String>) -> Self {
+        self.base.client_id = id.into();
+        self
+    }
+
+    /// Which replicas must have a record before it counts as written. Default [`Acks::All`].
+    pub fn acks(mut self, acks: Acks) -> Self {
+        self.base.acks = acks;
+        self
+    }
+
+    /// Whether brokers drop the duplicates that retries would make. On by default.
+    ///
+    /// It needs [`Acks::All`], at least one retry, and at most five requests in flight.
+    pub fn idempotence(mut self, on: bool) -> Self {
+        self.base.idempotence = on;
+        self
+    }
+
+    /// How often a batch is sent again. By default only the delivery timeout limits that.
+    pub fn retries(mut self, count: u32) -> Self {
+        self.base.retries = count;
+        self
+    }
+
+    /// After a record fails, fails every later one for its partition. Off by default.
+    pub fn stop_on_failure(mut self, on: bool) -> Self {
+        self.base.stop_on_failure = on;
+        self
+    }
+
+    /// How a key picks a partition. Default [`Partitioner::Murmur2`], as in Java.
+    pub fn partitioner(mut self, partitioner: Partitioner) -> Self {
+        self.base.partitioner = partitioner;
+        self
+    }
+
+    /// Whether to ask brokers to create missing topics, where they allow it. On by default.
+    pub fn auto_create_topics(mut self, on: bool) -> Self {
+        self.base.auto_create_topics = on;
+        self
+    }
+
+    /// The codec for batches. Default [`Compression::None`].
+    pub fn compression(mut self, codec: Compression) -> Self {
+        self.base.compression = codec;
+        self
+    }
+
+    /// The codec's level. Default 1 for zstd and 6 for gzip.
+    pub fn compression_level(mut self, level: i32) -> Self {
+        self.base.compression_level = Some(level);
+        self
+    }
+
+    /// How long a batch waits for more records. By default it leaves as soon as its connection is
+    /// idle, and grows while a request is outstanding.
+    pub fn linger(mut self, time: Duration) -> Self {
+        self.base.linger = time;
+        self
+    }
+
+    /// The size, before compression, at which a batch is full. Default 256 KiB; at most 64 MiB.
+    pub fn batch_size(mut self, bytes: usize) -> Self {
+        self.base.batch_size = bytes;
+        self
+    }
+
+    /// The limit on a record's key, value and headers together. Default 1 MiB; at most 512 MiB.
+    pub fn max_record_size(mut self, bytes: usize) -> Self {
+        self.base.max_record_size = bytes;
+        self
+    }
+
+    /// The size beyond which a request takes no further batch. Default 1 MiB; at most 1 GiB.
+    pub fn max_request_size(mut self, bytes: usize) -> Self {
+        self.base.max_request_size = bytes;
+        self
+    }
+
+    /// How many requests may be outstanding on one connection. Default 5.
+    pub fn max_in_flight(mut self, requests: usize) -> Self {
+        self.base.max_in_flight = requests;
+        self
+    }
+
+    /// The memory for unacknowledged records, over all lanes and shards. Default 64 MiB; at least
+    /// 64 KiB.
+    pub fn memory_budget(mut self, bytes: usize) -> Self {
+        self.base.memory_budget = bytes;
+        self
+    }
+
+    /// The time from a record's admission to its result. Default 120 s.
+    ///
+    /// A transactional producer caps it at the transaction timeout.
+    pub fn delivery_timeout(mut self, time: Duration) -> Self {
+        self.base.delivery_timeout = time;
+        self
+    }
+
+    /// How long `send` waits for room, and `begin` for its turn. By default, the delivery timeout.
+    pub fn admission_timeout(mut self, time: Duration) -> Self {
+        self.base.admission_timeout = Some(time);
+        self
+    }
+
+    /// How long a broker may take to answer one request. Default 30 s.
+    pub fn request_timeout(mut self, time: Duration) -> Self {
+        self.base.request_timeout = time;
+        self
+    }
+
+    /// The time for `connect`, and for each later connection from name resolution to the end of
+    /// the login. Default 10 s.
+    pub fn connect_timeout(mut self, time: Duration) -> Self {
+        self.base.connect_timeout = time;
+        self
+    }
+
+    /// How long records wait for a topic that brokers say does not exist. Default 30 s.
+    pub fn missing_topic_timeout(mut self, time: Duration) -> Self {
+        self.base.missing_topic_timeout = time;
+        self
+    }
+
+    /// The pause before a request's first retry. It grows from there. Default 20 ms.
+    pub fn retry_backoff(mut self, time: Duration) -> Self {
+        self.base.retry_backoff = time;
+        self
+    }
+
+    /// The longest pause between retries. Default 1 s, and never less than the first pause.
+    pub fn retry_backoff_max(mut self, time: Duration) -> Self {
+        self.base.retry_backoff_max = time;
+        self
+    }
+
+    /// The pause before the first attempt to reconnect. It grows from there. Default 50 ms.
+    pub fn reconnect_backoff(mut self, time: Duration) -> Self {
+        self.base.reconnect_backoff = time;
+        self
+    }
+
+    /// The longest pause between attempts to reconnect. Default 1 s, and never less than the
+    /// first pause.
+    pub fn reconnect_backoff_max(mut self, time: Duration) -> Self {
+        self.base.reconnect_backoff_max = time;
+        self
+    }
+
+    /// The age at which metadata is refreshed though nothing has failed. Default 5 minutes.
+    pub fn metadata_max_age(mut self, time: Duration) -> Self {
+        self.base.metadata_max_age = time;
+        self
+    }
+
+    /// How long an unused connection stays open. Default 3 minutes, which is less than cloud load
+    /// balancers allow.
+    pub fn idle_timeout(mut self, time: Duration) -> Self {
+        self.base.idle_timeout = time;
+        self
+    }
+
+    /// How long a transaction may stay open before the broker aborts it. Default 60 s.
+    pub fn transaction_timeout(mut self, time: Duration) -> Self {
+        self.base.transaction_timeout = time;
+        self
+    }
+
+    /// Whether to send AddPartitionsToTxn under transaction protocol V2 too, which makes
+    /// back-to-back transactions faster. On by default.
+    pub fn explicit_add(mut self, on: bool) -> Self {
+        self.base.explicit_add = on;
+        self
+    }
+
+    /// The number of I/O threads, from 1 to 256. Default 1, or one for each of [`Config::cores`].
+    pub fn shards(mut self, count: usize) -> Self {
+        self.shards = Some(count);
+        self
+    }
+
+    /// Runs one shard on each of these cores, pinned to it. By default shards are not pinned.
+    pub fn cores(mut self, cores: impl IntoIterator<Item = usize>) -> Self {
+        self.base.cores = cores.into_iter().collect();
+        self
+    }
+
+    /// How shards wait for their sockets. Default [`Io::Auto`].
+    pub fn io(mut self, io: Io) -> Self {
+        self.base.io = io;
+        self
+    }
+
+    /// How long a shard, or a blocking wait, polls before it sleeps. Default zero.
+    pub fn spin(mut self, time: Duration) -> Self {
+        self.base.spin = time;
+        self
+    }
+
+    /// The idle time before TCP keepalive probes, or `None` for no probes. Default 60 s.
+    pub fn keepalive(mut self, idle: impl Into<Option<Duration>>) -> Self {
+        self.base.keepalive = idle.into();
+        self
+    }
+
+    /// The size of each socket's send buffer. The default, `None`, leaves it to the kernel.
+    pub fn send_buffer(mut self, bytes: impl Into<Option<usize>>) -> Self {
+        self.base.send_buffer = bytes.into();
+        self
+    }
+
+    /// The size of each socket's receive buffer. The default, `None`, leaves it to the kernel.
+    pub fn receive_buffer(mut self, bytes: impl Into<Option<usize>>) -> Self {
+        self.base.receive_buffer = bytes.into();
+        self
+    }
+}
