@@ -1,0 +1,3 @@
+//! TLS and SASL settings.
+
+pub use kring_engine::security::{KeyStore, Sasl, Tls, Token};

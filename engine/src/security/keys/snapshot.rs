@@ -1,0 +1,115 @@
+//! The bytes of a store at one moment.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use rustls::pki_types::CertificateDer;
+
+use super::{Identity, Passwords};
+use crate::security::KeyStore;
+use crate::security::store::Source;
+use crate::{Error, ErrorKind};
+
+/// The limit on a store, or on all the files of a directory.
+const MAX_BYTES: usize = 4 << 20;
+
+pub(in crate::security) struct Snapshot {
+    store: KeyStore,
+    contents: Contents,
+}
+
+#[derive(PartialEq)]
+enum Contents {
+    One(Vec<u8>),
+    Directory(Vec<Vec<u8>>),
+}
+
+impl Snapshot {
+    pub fn take(store: &KeyStore) -> Result<Self, Error> {
+        let contents = match &store.source {
+            Source::Inline(bytes) => read(&bytes[..], MAX_BYTES).map(Contents::One),
+            Source::Path(path) if path.is_dir() => read_directory(path).map(Contents::Directory),
+            Source::Path(path) => read_file(path, MAX_BYTES).map(Contents::One),
+        };
+        let contents = contents.map_err(|problem| error(store, problem))?;
+        Ok(Self { store: store.clone(), contents })
+    }
+
+    /// At least one certificate.
+    pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, Error> {
+        let read = |bytes: &Vec<u8>| super::certificates(bytes, self.passwords());
+        let certificates = match &self.contents {
+            Contents::One(bytes) => read(bytes).map_err(|problem| self.error(problem))?,
+            // Such directories hold other things too: revocation lists, passwords, a README.
+            Contents::Directory(files) => files.iter().flat_map(read).flatten().collect(),
+        };
+        if certificates.is_empty() {
+            return Err(self.error("it holds no certificate"));
+        }
+        Ok(certificates)
+    }
+
+    pub fn identity(&self) -> Result<Identity, Error> {
+        let Contents::One(bytes) = &self.contents else {
+            return Err(self.error("it is a directory; name the file that holds the key"));
+        };
+        let identity = super::identity(bytes, self.passwords()).map_err(|p| self.error(p))?;
+        identity.ok_or_else(|| self.error("it holds no private key: is it the trust store?"))
+    }
+
+    pub fn error(&self, problem: impl Display) -> Error {
+        error(&self.store, problem)
+    }
+
+    fn passwords(&self) -> Passwords<'_> {
+        let KeyStore { password, key_password, .. } = &self.store;
+        let [store, key] = [password, key_password].map(|p| p.as_ref().map(|p| p.0.as_str()));
+        Passwords { store, key }
+    }
+}
+
+impl PartialEq for Snapshot {
+    fn eq(&self, other: &Self) -> bool {
+        self.contents == other.contents
+    }
+}
+
+fn error(store: &KeyStore, problem: impl Display) -> Error {
+    Error::new(ErrorKind::Config, format!("cannot use the TLS store {:?}: {problem}", store.source))
+}
+
+fn read_directory(path: &Path) -> io::Result<Vec<Vec<u8>>> {
+    let mut paths: Vec<_> = fs::read_dir(path)?.flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    let (mut files, mut room) = (Vec::new(), MAX_BYTES);
+    for path in paths {
+        match read_file(&path, room) {
+            Ok(bytes) => {
+                room -= bytes.len();
+                files.push(bytes);
+            }
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => return Err(error),
+            Err(error) => tracing::debug!(?path, %error, "skipped in a certificate directory"),
+        }
+    }
+    Ok(files)
+}
+
+fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for a writer, perhaps for ever.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    read(File::open(path)?, limit)
+}
+
+fn read(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if source.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        let message = format!("it is larger than {} MiB", MAX_BYTES >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,227 @@
+//! Logging in: the credentials, and one connection's exchange with a broker.
+
+mod oauth;
+mod provider;
+mod scram;
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use oauth::Token;
+use provider::Provider;
+use scram::Hash;
+
+use super::secret::Secret;
+use crate::port::{Job, JobResult};
+use crate::{Address, Error, ErrorKind};
+
+/// A SASL mechanism and its credentials. `Debug` hides the secrets.
+///
+/// Connections log in again by themselves before the broker's session runs out.
+#[derive(Clone, Debug)]
+pub struct Sasl(Mechanism);
+
+#[derive(Clone, Debug)]
+enum Mechanism {
+    Plain(Credentials),
+    Scram(Arc<scram::Account>),
+    OAuth { provider: Arc<Provider>, timeout: Duration },
+}
+
+#[derive(Clone, Debug)]
+struct Credentials {
+    user: String,
+    password: Secret,
+}
+
+impl Sasl {
+    /// PLAIN. It sends the password as it is, so use it with TLS.
+    pub fn plain(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self(Mechanism::Plain(Credentials::new(user, password)))
+    }
+
+    /// SCRAM-SHA-256.
+    pub fn scram_sha_256(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self::scram(Hash::Sha256, Credentials::new(user, password))
+    }
+
+    /// SCRAM-SHA-512.
+    pub fn scram_sha_512(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self::scram(Hash::Sha512, Credentials::new(user, password))
+    }
+
+    /// OAUTHBEARER, with tokens from your own async function.
+    ///
+    /// All connections share one token. The provider is called, one call at a time, when a login
+    /// finds three quarters of the token's life gone, or after a broker has refused the token.
+    /// If the call fails, the old token serves until it expires.
+    ///
+    /// The future is polled on a thread of its own, outside any runtime. A provider that needs
+    /// tokio takes a `Handle` with it, and spawns its work there:
+    ///
+    /// ```text
+    /// let runtime = tokio::runtime::Handle::current();
+    /// Sasl::oauth(move || {
+    ///     let call = runtime.spawn(fetch_token());
+    ///     async { call.await? }
+    /// })
+    /// ```
+    pub fn oauth<F>(provider: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>> + 'static,
+    {
+        let provider = Arc::new(Provider::new(Box::new(move || Box::pin(provider()))));
+        Self(Mechanism::OAuth { provider, timeout: Duration::from_secs(8) })
+    }
+
+    /// How long an OAUTHBEARER provider may take: 8 s unless set. Keep it under the connect
+    /// timeout, which covers the whole login. Other mechanisms have no use for it.
+    #[must_use]
+    pub fn provider_timeout(mut self, limit: Duration) -> Self {
+        if let Mechanism::OAuth { timeout, .. } = &mut self.0 {
+            *timeout = limit;
+        }
+        self
+    }
+
+    /// The mechanism's name, such as `SCRAM-SHA-512`.
+    pub fn mechanism(&self) -> &'static str {
+        match &self.0 {
+            Mechanism::Plain(_) => "PLAIN",
+            Mechanism::Scram(account) => account.hash.mechanism(),
+            Mechanism::OAuth { .. } => "OAUTHBEARER",
+        }
+    }
+
+    fn scram(hash: Hash, credentials: Credentials) -> Self {
+        Self(Mechanism::Scram(Arc::new(scram::Account::new(hash, credentials))))
+    }
+
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let Credentials { user, password } = match &self.0 {
+            Mechanism::Plain(credentials) => credentials,
+            Mechanism::Scram(account) => &account.credentials,
+            Mechanism::OAuth { .. } => return Ok(()),
+        };
+        for (name, value) in [("user name", user), ("password", &password.0)] {
+            if value.is_empty() || value.contains('\0') {
+                let mechanism = self.mechanism();
+                let message = format!("the {name} for SASL {mechanism} is empty or holds a NUL");
+                return Err(Error::new(ErrorKind::Config, message));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Credentials {
+    fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { user: user.into(), password: Secret(password.into()) }
+    }
+}
+
+/// What a login needs next.
+pub enum Step {
+    /// Send the bytes in a SaslAuthenticate request, and pass its reply to `on_reply`.
+    Send(Vec<u8>),
+    /// Run the job off the shard, and pass its result to `on_job`.
+    Run(Job),
+    Done,
+}
+
+/// One login, after the SaslHandshake. It does no I/O and reads no clock.
+pub struct Exchange {
+    /// `None` once the login has ended, either way.
+    state: Option<State>,
+    mechanism: &'static str,
+    address: Address,
+}
+
+enum State {
+    SentPassword,
+    SentScramHello(scram::Hello),
+    DerivingKey(scram::Challenge),
+    SentScramProof(scram::Proof),
+    FetchingToken(Arc<Provider>),
+    SentToken(oauth::Offer),
+}
+
+/// Why a login failed, as the end of a sentence.
+type Reason = String;
+
+impl Exchange {
+    pub fn start(sasl: &Sasl, address: &Address) -> (Self, Step) {
+        let (state, step) = match &sasl.0 {
+            Mechanism::Plain(Credentials { user, password }) => {
+                (State::SentPassword, Step::Send(format!("\0{user}\0{}", password.0).into()))
+            }
+            Mechanism::Scram(account) => {
+                let (hello, message) = scram::Hello::new(account.clone(), scram::nonce());
+                (State::SentScramHello(hello), Step::Send(message))
+            }
+            Mechanism::OAuth { provider, timeout } => {
+                let (shared, timeout) = (provider.clone(), *timeout);
+                (State::FetchingToken(provider.clone()), run(move || shared.token(timeout)))
+            }
+        };
+        (Self { state: Some(state), mechanism: sasl.mechanism(), address: address.clone() }, step)
+    }
+
+    /// Takes the bytes of a SaslAuthenticate reply that has no error code.
+    pub fn on_reply(&mut self, reply: &[u8]) -> Result<Step, Error> {
+        let step = match self.state.take() {
+            Some(State::SentPassword) => Ok(Step::Done),
+            Some(State::SentScramHello(hello)) => hello.on_reply(reply).map(|challenge| {
+                let derive = challenge.derivation();
+                self.state = Some(State::DerivingKey(challenge));
+                run(move || Ok(derive()))
+            }),
+            Some(State::SentScramProof(proof)) => proof.on_reply(reply).map(|()| Step::Done),
+            Some(State::SentToken(offer)) => offer.on_reply(reply).map(|()| Step::Done),
+            Some(State::DerivingKey(_) | State::FetchingToken(_)) | None => {
+                Err("the broker spoke out of turn".into())
+            }
+        };
+        step.map_err(|reason| self.failed(reason))
+    }
+
+    pub fn on_job(&mut self, result: JobResult) -> Result<Step, Error> {
+        let state = self.state.take();
+        let output = result.map_err(|error| self.failed(error))?;
+        let next = match state {
+            Some(State::DerivingKey(challenge)) => output.downcast().ok().map(|key| {
+                let (proof, message) = challenge.prove(*key);
+                (State::SentScramProof(proof), message)
+            }),
+            Some(State::FetchingToken(provider)) => output.downcast().ok().map(|token| {
+                let (offer, message) = oauth::Offer::new(provider, *token);
+                (State::SentToken(offer), message)
+            }),
+            _ => None,
+        };
+        let (state, message) = next.ok_or_else(|| {
+            Error::new(ErrorKind::Internal, "a login got the result of a job it did not start")
+        })?;
+        self.state = Some(state);
+        Ok(Step::Send(message))
+    }
+
+    fn failed(&self, reason: impl Display) -> Error {
+        let Self { mechanism, address, .. } = self;
+        let message = format!("the {mechanism} login to {address} failed: {reason}");
+        Error::new(ErrorKind::Authentication, message)
+    }
+}
+
+fn run<T: Send + 'static>(work: impl FnOnce() -> Result<T, Reason> + Send + 'static) -> Step {
+    Step::Run(Box::new(|| match work() {
+        Ok(output) => Ok(Box::new(output)),
+        Err(reason) => Err(Error::new(ErrorKind::Authentication, reason)),
+    }))
+}
+
+/// A broker's words, short and on one line, for an error message.
+fn quoted(text: &str) -> String {
+    text.chars().take(200).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}

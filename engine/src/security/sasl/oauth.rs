@@ -1,0 +1,94 @@
+//! The client's side of OAUTHBEARER (RFC 7628).
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::provider::Provider;
+use super::{Reason, quoted};
+use crate::security::secret::Secret;
+
+/// A bearer token, from the provider given to [`Sasl::oauth`](super::Sasl::oauth).
+/// `Debug` hides it.
+#[derive(Clone, Debug)]
+pub struct Token {
+    value: Secret,
+    pub(super) expiry: SystemTime,
+    extensions: BTreeMap<String, Secret>,
+}
+
+impl Token {
+    /// A token and the time at which it expires. The value is opaque: it need not be a JWT.
+    /// White space around it is dropped.
+    pub fn new(value: impl Into<String>, expiry: SystemTime) -> Self {
+        Self { value: Secret(value.into().trim().into()), expiry, extensions: BTreeMap::new() }
+    }
+
+    /// Adds a SASL extension, such as Confluent Cloud's `logicalCluster`.
+    /// The name is ASCII letters, and not `auth`. The value is printable ASCII.
+    #[must_use]
+    pub fn extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.extensions.insert(name.into(), Secret(value.into()));
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<(), Reason> {
+        fn made_of(text: &str, allowed: fn(&u8) -> bool) -> bool {
+            !text.is_empty() && text.as_bytes().iter().all(allowed)
+        }
+        if !made_of(&self.value.0, u8::is_ascii_graphic) {
+            return Err("gave a token that is empty, or is not ASCII without blanks".into());
+        }
+        for (name, value) in &self.extensions {
+            if name == "auth" || !made_of(name, u8::is_ascii_alphabetic) {
+                return Err(format!("gave the extension {name:?}, which is not a legal name"));
+            }
+            if !made_of(&value.0, |byte| matches!(byte, b' '..=b'~')) {
+                return Err(format!("gave the extension {name} no printable ASCII value"));
+            }
+        }
+        match SystemTime::now().duration_since(self.expiry) {
+            Ok(age) => Err(format!("gave a token that expired {} s ago", age.as_secs())),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
+/// A token that is sent. Unless the broker accepts it, the next login asks for another.
+pub(super) struct Offer {
+    provider: Arc<Provider>,
+    token: Arc<Token>,
+    accepted: bool,
+}
+
+impl Offer {
+    pub fn new(provider: Arc<Provider>, token: Arc<Token>) -> (Self, Vec<u8>) {
+        let mut message = format!("n,,\x01auth=Bearer {}\x01", token.value.0);
+        for (name, value) in &token.extensions {
+            message.extend([name, "=", &value.0, "\x01"]);
+        }
+        message.push('\x01');
+        (Self { provider, token, accepted: false }, message.into())
+    }
+
+    pub fn on_reply(mut self, reply: &[u8]) -> Result<(), Reason> {
+        self.accepted = reply.is_empty();
+        if self.accepted {
+            return Ok(());
+        }
+        let refusal = String::from_utf8_lossy(reply).replace(&self.token.value.0, "[hidden]");
+        Err(format!(
+            "the broker refused the token with {}; check its issuer, audience, scope and expiry",
+            quoted(&refusal)
+        ))
+    }
+}
+
+// A refusal by error code never reaches `on_reply`: the connection just drops the exchange.
+impl Drop for Offer {
+    fn drop(&mut self) {
+        if !self.accepted {
+            self.provider.doubt(&self.token);
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The client's side of SCRAM (RFC 5802). Like Kafka, it applies no SASLprep.
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256, Sha512};
+use subtle::ConstantTimeEq;
+
+use super::{Credentials, Reason, quoted};
+use crate::security::secret::Secret;
+
+/// Fewer would let a false broker guess the password cheaply, and more would tie up a thread.
+const ITERATIONS: RangeInclusive<u32> = 4096..=1_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Hash {
+    Sha256,
+    Sha512,
+}
+
+/// A user, and the key last derived from the password. Brokers share a user's salt, so one
+/// derivation serves every connection.
+#[derive(Debug)]
+pub(super) struct Account {
+    pub hash: Hash,
+    pub credentials: Credentials,
+    derived: Secret<Mutex<Option<(Salting, Key)>>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Salting {
+    salt: Vec<u8>,
+    iterations: u32,
+}
+
+/// The salted password.
+pub(super) type Key = Arc<[u8]>;
+
+/// The first message is sent.
+pub(super) struct Hello {
+    account: Arc<Account>,
+    nonce: String,
+    transcript: String,
+}
+
+/// The broker has named its salt.
+pub(super) struct Challenge {
+    account: Arc<Account>,
+    salting: Salting,
+    answer: String,
+    transcript: String,
+}
+
+/// Our proof is sent, and the broker owes its own.
+pub(super) struct Proof {
+    expected: Vec<u8>,
+}
+
+pub(super) fn nonce() -> String {
+    let mut bytes = [0; 24];
+    match getrandom::fill(&mut bytes) {
+        Ok(()) => BASE64.encode(bytes),
+        // The standard library's hash keys came from the kernel too, at the thread's start.
+        Err(_) => (0..3).map(|i| RandomState::new().hash_one(i).to_string()).collect(),
+    }
+}
+
+impl Account {
+    pub fn new(hash: Hash, credentials: Credentials) -> Self {
+        Self { hash, credentials, derived: Secret(Mutex::new(None)) }
+    }
+
+    /// Holds the lock while it derives, so that other logins wait for the result.
+    fn key(&self, salting: Salting) -> Key {
+        let mut derived = self.derived.0.lock().unwrap_or_else(PoisonError::into_inner);
+        derived.take_if(|(known, _)| *known != salting);
+        let (_, key) = derived.get_or_insert_with(|| {
+            let key = self.hash.derive(self.credentials.password.0.as_bytes(), &salting);
+            (salting, key)
+        });
+        key.clone()
+    }
+}
+
+impl Hello {
+    pub fn new(account: Arc<Account>, nonce: String) -> (Self, Vec<u8>) {
+        let user = account.credentials.user.replace('=', "=3D").replace(',', "=2C");
+        let transcript = format!("n={user},r={nonce}");
+        let message = format!("n,,{transcript}").into();
+        (Self { account, nonce, transcript }, message)
+    }
+
+    pub fn on_reply(self, reply: &[u8]) -> Result<Challenge, Reason> {
+        let reply = text(reply)?;
+        let mut attributes = reply.split(',');
+        let mut next = |name| attributes.next().and_then(|pair| pair.strip_prefix(name));
+        let (Some(nonce), Some(salt), Some(iterations)) = (next("r="), next("s="), next("i="))
+        else {
+            return Err("the broker's challenge lacks a nonce, salt or iteration count".into());
+        };
+        if nonce.strip_prefix(&self.nonce).is_none_or(str::is_empty) {
+            return Err("the broker's nonce does not extend ours, so it may be a replay".into());
+        }
+        let salt = BASE64.decode(salt).map_err(|_| "the broker's salt is not base64")?;
+        let Some(iterations) = iterations.parse().ok().filter(|n| ITERATIONS.contains(n)) else {
+            return Err(format!(
+                "the broker asks for {} iterations; create the user with {} to {}",
+                quoted(iterations),
+                ITERATIONS.start(),
+                ITERATIONS.end(),
+            ));
+        };
+        let answer = format!("c=biws,r={nonce}");
+        let transcript = format!("{},{reply},{answer}", self.transcript);
+        let salting = Salting { salt, iterations };
+        Ok(Challenge { account: self.account, salting, answer, transcript })
+    }
+}
+
+impl Challenge {
+    /// The slow part, for another thread.
+    pub fn derivation(&self) -> impl FnOnce() -> Key + Send + use<> {
+        let (account, salting) = (self.account.clone(), self.salting.clone());
+        move || account.key(salting)
+    }
+
+    pub fn prove(self, key: Key) -> (Proof, Vec<u8>) {
+        let (hash, transcript) = (self.account.hash, self.transcript.as_bytes());
+        let client_key = hash.hmac(&key, b"Client Key");
+        let signature = hash.hmac(&hash.digest(&client_key), transcript);
+        let proof: Vec<u8> = client_key.iter().zip(signature).map(|(a, b)| a ^ b).collect();
+        let expected = hash.hmac(&hash.hmac(&key, b"Server Key"), transcript);
+        (Proof { expected }, format!("{},p={}", self.answer, BASE64.encode(proof)).into())
+    }
+}
+
+impl Proof {
+    pub fn on_reply(self, reply: &[u8]) -> Result<(), Reason> {
+        let signature = text(reply)?.split(',').next().and_then(|pair| pair.strip_prefix("v="));
+        match signature.and_then(|signature| BASE64.decode(signature).ok()) {
+            Some(signature) if signature.ct_eq(&self.expected).into() => Ok(()),
+            _ => Err("the broker's signature is wrong, so it does not know the password; \
+                      check that the address is your cluster's"
+                .into()),
+        }
+    }
+}
+
+/// A broker's message, unless it is a refusal.
+fn text(reply: &[u8]) -> Result<&str, Reason> {
+    let reply = str::from_utf8(reply).map_err(|_| "the broker's message is not UTF-8")?;
+    match reply.strip_prefix("e=") {
+        Some(refusal) => {
+            Err(format!("the broker said {}; check the user name and password", quoted(refusal)))
+        }
+        None => Ok(reply),
+    }
+}
+
+impl Hash {
+    pub fn mechanism(self) -> &'static str {
+        match self {
+            Self::Sha256 => "SCRAM-SHA-256",
+            Self::Sha512 => "SCRAM-SHA-512",
+        }
+    }
+
+    fn digest(self, data: &[u8]) -> Vec<u8> {
+        match self {
+            Self::Sha256 => Sha256::digest(data).to_vec(),
+            Self::Sha512 => Sha512::digest(data).to_vec(),
+        }
+    }
+
+    fn hmac(self, key: &[u8], data: &[u8]) -> Vec<u8> {
+        fn sign<M: Mac + KeyInit>(key: &[u8], data: &[u8]) -> Vec<u8> {
+            let mac = M::new_from_slice(key).expect("HMAC takes keys of any length");
+            mac.chain_update(data).finalize().into_bytes().to_vec()
+        }
+        match self {
+            Self::Sha256 => sign::<Hmac<Sha256>>(key, data),
+            Self::Sha512 => sign::<Hmac<Sha512>>(key, data),
+        }
+    }
+
+    fn derive(self, password: &[u8], Salting { salt, iterations }: &Salting) -> Key {
+        use pbkdf2::pbkdf2_hmac_array;
+        match self {
+            Self::Sha256 => pbkdf2_hmac_array::<Sha256, 32>(password, salt, *iterations).into(),
+            Self::Sha512 => pbkdf2_hmac_array::<Sha512, 64>(password, salt, *iterations).into(),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Where certificates and keys come from.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::secret::Secret;
+
+/// Certificates, a private key, or both: PEM, PKCS12, JKS or one DER certificate.
+///
+/// The format is told from the bytes, not from the file's name. A store holds up to 4 MiB.
+#[derive(Clone, Debug)]
+pub struct KeyStore {
+    pub(super) source: Source,
+    pub(super) password: Option<Secret>,
+    pub(super) key_password: Option<Secret>,
+}
+
+#[derive(Clone)]
+#[cfg_attr(not(feature = "tls"), allow(dead_code))]
+pub(super) enum Source {
+    Path(PathBuf),
+    Inline(Vec<u8>),
+}
+
+impl KeyStore {
+    /// A file, or a directory of certificates. Each new connection reads it again, so it can be
+    /// replaced while the producer runs.
+    pub fn path(path: impl Into<PathBuf>) -> Self {
+        Self::of(Source::Path(path.into()))
+    }
+
+    /// The contents of a store. PEM may have its line breaks replaced by spaces.
+    pub fn inline(contents: impl Into<Vec<u8>>) -> Self {
+        Self::of(Source::Inline(contents.into()))
+    }
+
+    /// The password of the store, and of its key unless [`key_password`](Self::key_password) is set.
+    #[must_use]
+    pub fn password(self, password: impl Into<String>) -> Self {
+        Self { password: Some(Secret(password.into())), ..self }
+    }
+
+    /// The password of the private key in a JKS or PEM store.
+    #[must_use]
+    pub fn key_password(self, password: impl Into<String>) -> Self {
+        Self { key_password: Some(Secret(password.into())), ..self }
+    }
+
+    fn of(source: Source) -> Self {
+        Self { source, password: None, key_password: None }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            // A key pasted where its file's name belongs is still a secret.
+            Self::Path(path) if !path.to_string_lossy().contains("-----") => path.fmt(f),
+            Self::Path(_) => f.write_str("[PEM text given as a path]"),
+            Self::Inline(_) => f.write_str("[inline]"),
+        }
+    }
+}

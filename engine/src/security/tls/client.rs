@@ -1,0 +1,131 @@
+//! From stores to a rustls configuration, which is built again when their bytes change.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
+
+use super::verifier::{Trust, Verifier};
+use super::{Options, Tls};
+use crate::security::KeyStore;
+use crate::security::keys::Snapshot;
+use crate::{Error, ErrorKind};
+
+pub(super) type Cache = Arc<Mutex<Option<Loaded>>>;
+
+pub(super) struct Loaded {
+    from: Snapshots,
+    config: Arc<ClientConfig>,
+}
+
+#[derive(PartialEq)]
+struct Snapshots {
+    trust: Vec<Snapshot>,
+    identity: Vec<Snapshot>,
+}
+
+impl Tls {
+    /// Starts a session with a broker. It reads files, so it must not run on a shard.
+    #[doc(hidden)]
+    pub fn connect(&self, host: &str) -> Result<ClientConnection, Error> {
+        let config = self.load().or_else(|error| {
+            // A rotation is seldom atomic: the new certificate may be there before its key.
+            let loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+            let Some(Loaded { config, .. }) = &*loaded else { return Err(error) };
+            tracing::warn!(%error, "keeping the TLS certificates that were loaded before");
+            Ok(config.clone())
+        })?;
+        let failed = |why: String| Error::new(ErrorKind::Tls, format!("no TLS to {host}: {why}"));
+        // Neither the DNS root's dot nor an IPv6 zone is part of a name in a certificate.
+        let name = host.split('%').next().unwrap_or(host).trim_end_matches('.');
+        let name = ServerName::try_from(name.to_owned()).map_err(|e| failed(e.to_string()))?;
+        ClientConnection::new(config, name).map_err(|error| failed(error.to_string()))
+    }
+
+    pub(in crate::security) fn check(&self) -> Result<(), Error> {
+        if !self.options.verify_certificate {
+            tracing::warn!("TLS certificates are not verified: anyone can pose as a broker");
+        }
+        self.load().map(drop)
+    }
+
+    fn load(&self) -> Result<Arc<ClientConfig>, Error> {
+        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let from = Snapshots::take(&self.options)?;
+        if let Some(current) = loaded.as_ref().filter(|loaded| loaded.from == from) {
+            return Ok(current.config.clone());
+        }
+        let config = Arc::new(build(&self.options, &from)?);
+        *loaded = Some(Loaded { from, config: config.clone() });
+        Ok(config)
+    }
+}
+
+impl Snapshots {
+    fn take(options: &Options) -> Result<Self, Error> {
+        let take = |stores: &[KeyStore]| -> Result<_, Error> {
+            stores.iter().map(Snapshot::take).collect()
+        };
+        Ok(Self { trust: take(&options.trust)?, identity: take(&options.identity)? })
+    }
+}
+
+fn build(options: &Options, stores: &Snapshots) -> Result<ClientConfig, Error> {
+    // Deprecated for having no post-quantum key exchange; aws-lc-rs has, but is a large C build.
+    #[allow(deprecated)]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = Verifier {
+        trust: options.verify_certificate.then(|| trust(&stores.trust)).transpose()?,
+        verify_host_name: options.verify_host_name,
+        algorithms: provider.signature_verification_algorithms,
+    };
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let identity = match &stores.identity[..] {
+        [] => return Ok(builder.with_no_client_auth()),
+        [both] => identity(None, both, &provider)?,
+        [chain, .., key] => identity(Some(chain.certificates()?), key, &provider)?,
+    };
+    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
+}
+
+fn trust(stores: &[Snapshot]) -> Result<Trust, Error> {
+    let mut trust = Trust::new();
+    for store in stores {
+        if trust.add(store.certificates()?) == 0 {
+            return Err(store.error("none of its certificates is well formed"));
+        }
+    }
+    if stores.is_empty() && trust.add(rustls_native_certs::load_native_certs().certs) == 0 {
+        let message = "this host has no root certificates: install ca-certificates, \
+                       or name your cluster's CA with `Tls::trust` or ssl.ca.location";
+        return Err(Error::new(ErrorKind::Config, message));
+    }
+    Ok(trust)
+}
+
+fn identity(
+    chain: Option<Vec<CertificateDer<'static>>>,
+    store: &Snapshot,
+    provider: &CryptoProvider,
+) -> Result<CertifiedKey, Error> {
+    let found = store.identity()?;
+    let chain = chain.unwrap_or(found.chain);
+    if chain.is_empty() {
+        return Err(store.error("it holds a private key, but no certificate for it"));
+    }
+    let key = provider.key_provider.load_private_key(found.key).map_err(|_| {
+        store.error("its key is not RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or Ed25519")
+    })?;
+    let identity = CertifiedKey::new(chain, key);
+    // Other errors are the broker's to judge: it takes X.509 v1, which rustls cannot read.
+    if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+        return Err(store.error("its key does not belong to the first certificate of the chain"));
+    }
+    Ok(identity)
+}

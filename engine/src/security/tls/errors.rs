@@ -1,0 +1,67 @@
+//! What a TLS failure means, and what to do about it.
+
+use rustls::{AlertDescription as Alert, CertificateError as Certificate, InvalidMessage};
+
+use crate::{Address, Error, ErrorKind};
+
+/// Names the cause of a failure in a session with a broker, and its remedy.
+pub fn tls_error(address: &Address, error: &rustls::Error) -> Error {
+    let advice = match error {
+        rustls::Error::InvalidCertificate(problem) => about_their_certificate(problem),
+        rustls::Error::AlertReceived(alert) => about_their_alert(*alert),
+        rustls::Error::InvalidMessage(
+            InvalidMessage::InvalidContentType | InvalidMessage::UnknownProtocolVersion,
+        ) => "the port does not speak TLS; use the broker's TLS port, or turn TLS off",
+        rustls::Error::PeerIncompatible(_) => NOTHING_IN_COMMON,
+        _ => "check the broker's log, and any proxy on the way",
+    };
+    Error::new(ErrorKind::Tls, format!("TLS with {address} failed ({error}): {advice}"))
+}
+
+const NOTHING_IN_COMMON: &str =
+    "the broker must offer TLS 1.3, or TLS 1.2 with ECDHE and AES-GCM or ChaCha20";
+
+fn about_their_certificate(problem: &Certificate) -> &'static str {
+    match problem {
+        Certificate::UnknownIssuer | Certificate::BadSignature => {
+            "the broker's certificate is not trusted; name the CA that signed it with \
+             `Tls::trust`, ssl.truststore.location or ssl.ca.location"
+        }
+        Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => {
+            "the broker's certificate does not name this host; connect by one of its subject \
+             alternative names, or add this one to it"
+        }
+        Certificate::Expired
+        | Certificate::ExpiredContext { .. }
+        | Certificate::NotValidYet
+        | Certificate::NotValidYetContext { .. } => {
+            "the broker's certificate is out of date; renew it, or correct this host's clock"
+        }
+        _ => {
+            "the broker needs an X.509 v3 server certificate that is not marked as a CA's, \
+             signed with SHA-256 or better by a CA that you trust"
+        }
+    }
+}
+
+fn about_their_alert(alert: Alert) -> &'static str {
+    match alert {
+        Alert::CertificateRequired
+        | Alert::BadCertificate
+        | Alert::UnknownCA
+        | Alert::CertificateUnknown
+        | Alert::CertificateExpired
+        | Alert::CertificateRevoked
+        | Alert::UnsupportedCertificate
+        | Alert::DecryptError
+        | Alert::AccessDenied => {
+            "the broker wants a current client certificate from a CA that it trusts; give one, \
+             with its chain, by `Tls::identity` or ssl.keystore.location"
+        }
+        Alert::ProtocolVersion | Alert::InsufficientSecurity => NOTHING_IN_COMMON,
+        _ => {
+            "the broker may want a client certificate, or have no cipher in common with us; \
+             its log tells which"
+        }
+    }
+}
