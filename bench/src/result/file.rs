@@ -1,0 +1,79 @@
+//! Results as JSON files.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::{FORMAT, RunResult};
+use crate::exit::Failure;
+
+const MAX_FILE_SIZE: u64 = 256 << 20;
+
+impl RunResult {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every map has text keys") + "\n"
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Failure> {
+        let refuse = |problem: String| Failure::usage(problem).about(path.display());
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
+            .map_err(|error| refuse(error.to_string()))?;
+        if bytes.len() as u64 > MAX_FILE_SIZE {
+            return Err(refuse("a result file is at most 256 MiB".into()));
+        }
+        Self::from_json(&bytes).map_err(refuse)
+    }
+
+    pub fn from_json(bytes: &[u8]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u64,
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        // A cut inside a number is a syntax error to the parser, not an early end.
+        let unclosed = bytes.starts_with(b"{") && !bytes.trim_ascii_end().ends_with(b"}");
+        let explain = |error: serde_json::Error| match error.is_eof() || unclosed {
+            true => format!("the file is empty or truncated: {error}"),
+            false => format!("not a kring-bench result: {error}"),
+        };
+        match serde_json::from_slice::<Versioned>(bytes).map_err(explain)?.format {
+            FORMAT => serde_json::from_slice(bytes).map_err(explain),
+            0 => Err("not a kring-bench result: there is no format 0".into()),
+            newer => Err(format!(
+                "format {newer} is newer than this kring-bench, which reads format {FORMAT}"
+            )),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_reads_back_as_it_was_written() {
+        let mut result = RunResult::new();
+        result.measured.latency_us = [(120, 3), (4000, 1)].into_iter().collect();
+        result.measured.seconds = 0.1 + 0.2;
+        let saved_on_windows = format!("\u{feff}{}", result.to_json().replace('\n', "\r\n"));
+        assert_eq!(RunResult::from_json(saved_on_windows.as_bytes()), Ok(result));
+    }
+
+    #[test]
+    fn truncated_newer_and_foreign_files_are_told_apart() {
+        let problem = |json: &str| RunResult::from_json(json.as_bytes()).unwrap_err();
+        let json = RunResult::new().to_json();
+        for end in 0..json.trim_end().len() {
+            assert!(problem(&json[..end]).contains("truncated"), "cut at {end}");
+        }
+        assert!(problem(r#"{"format": 2}"#).starts_with("format 2 is newer"));
+        assert!(problem(r#"{"name": "x"}"#).starts_with("not a kring-bench result"));
+        assert!(problem(&json.replace(r#""count": 0"#, r#""count": 7"#)).contains("add up"));
+        let huge = json.replace(r#""acked": 0"#, &format!(r#""acked": {}"#, u64::MAX));
+        assert!(problem(&huge).contains("too large"));
+    }
+}

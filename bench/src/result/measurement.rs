@@ -1,0 +1,193 @@
+//! What was measured over one stretch of a load.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Latency, bounded};
+
+/// The figures of the measured load, of its warm-up, or of one step.
+///
+/// A record belongs to the stretch in which it was planned, whenever it was acknowledged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    /// From the start of the stretch to its end, or to its last acknowledgement if that is later.
+    pub seconds: f64,
+    /// The mean planned rate, or `None` for flat out.
+    pub planned_rate: Option<f64>,
+    pub records: Records,
+    /// Keys and values of the acknowledged records.
+    #[serde(deserialize_with = "bounded")]
+    pub payload_bytes: u64,
+    /// All that was written to sockets, before TLS.
+    #[serde(deserialize_with = "bounded")]
+    pub wire_bytes: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub requests: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub batches: u64,
+    /// User and system time of the generator and the producer, without the embedded mock.
+    pub cpu_seconds: f64,
+
+    // `derive` computes these from the totals above.
+    pub records_per_sec: f64,
+    pub payload_bytes_per_sec: f64,
+    pub wire_bytes_per_sec: f64,
+    pub cpu_ns_per_record: f64,
+
+    /// From the planned send time to the acknowledgement.
+    pub latency_us: Latency,
+    /// From the time at which the record was really sent.
+    pub uncorrected_latency_us: Latency,
+    /// The generator itself could not keep to the plan, so the latencies overstate the cluster's.
+    pub generator_behind: bool,
+}
+
+impl Measurement {
+    /// Fills in the rates.
+    pub fn derive(&mut self) {
+        let acked = self.records.acked as f64;
+        self.records_per_sec = per(acked, self.seconds);
+        self.payload_bytes_per_sec = per(self.payload_bytes as f64, self.seconds);
+        self.wire_bytes_per_sec = per(self.wire_bytes as f64, self.seconds);
+        self.cpu_ns_per_record = per(self.cpu_seconds * 1e9, acked);
+    }
+
+    /// Adds a measurement that was taken at the same time, by another worker.
+    pub fn merge(&mut self, other: &Self) {
+        self.seconds = self.seconds.max(other.seconds);
+        self.planned_rate = self.planned_rate.zip(other.planned_rate).map(|(a, b)| a + b);
+        self.records.merge(&other.records);
+        self.payload_bytes += other.payload_bytes;
+        self.wire_bytes += other.wire_bytes;
+        self.requests += other.requests;
+        self.batches += other.batches;
+        self.cpu_seconds += other.cpu_seconds;
+        self.latency_us.merge(&other.latency_us);
+        self.uncorrected_latency_us.merge(&other.uncorrected_latency_us);
+        self.generator_behind |= other.generator_behind;
+        self.derive();
+    }
+
+    /// The latency quantile that goals are held against: failed and never-sent records count as
+    /// endless. `None` if the quantile falls among those, or there are no records.
+    pub fn goal_latency_us(&self, share: f64) -> Option<u64> {
+        let missing = self.records.failed() + self.records.never_sent;
+        self.latency_us.quantile_with_missing(share, missing)
+    }
+}
+
+/// A quotient that JSON can hold: zero where the divisor is.
+pub fn per(amount: f64, divisor: f64) -> f64 {
+    if divisor > 0.0 { amount / divisor } else { 0.0 }
+}
+
+/// `sent` is the sum of `acked`, `not_written` and `maybe_written`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Records {
+    #[serde(deserialize_with = "bounded")]
+    pub sent: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub acked: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub not_written: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub maybe_written: u64,
+    /// Planned, but still waiting for their turn when the load ended.
+    #[serde(deserialize_with = "bounded")]
+    pub never_sent: u64,
+}
+
+impl Records {
+    pub fn failed(&self) -> u64 {
+        self.not_written + self.maybe_written
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.sent += other.sent;
+        self.acked += other.acked;
+        self.not_written += other.not_written;
+        self.maybe_written += other.maybe_written;
+        self.never_sent += other.never_sent;
+    }
+}
+
+/// The load over time, warm-up included. Here a record counts when its result arrives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Series {
+    /// A power of two. Point `i` starts `i * interval_seconds` after the start.
+    pub interval_seconds: u32,
+    /// The last one may cover less than an interval.
+    pub points: Vec<Point>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    #[serde(deserialize_with = "bounded")]
+    pub acked: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub failed: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub payload_bytes: u64,
+    /// In coarse buckets.
+    pub latency_us: Latency,
+}
+
+impl Default for Series {
+    fn default() -> Self {
+        Self { interval_seconds: 1, points: Vec::new() }
+    }
+}
+
+impl Series {
+    /// Intervals widen to keep to this number, so memory is flat however long the load.
+    const MAX_POINTS: u64 = 256;
+
+    /// Adds to the point that covers this second of the load.
+    pub fn add(&mut self, second: u64, point: &Point) {
+        let second = second.min(u32::MAX.into());
+        self.interval_seconds = self.interval_seconds.max(1);
+        while second / u64::from(self.interval_seconds) >= Self::MAX_POINTS {
+            self.widen();
+        }
+        let index = (second / u64::from(self.interval_seconds)) as usize;
+        if self.points.len() <= index {
+            self.points.resize_with(index + 1, Point::default);
+        }
+        self.points[index].merge(point);
+    }
+
+    /// Doubles the interval.
+    pub fn widen(&mut self) {
+        let join = |pair: &[Point]| {
+            let mut joined = Point::default();
+            pair.iter().for_each(|point| joined.merge(point));
+            joined
+        };
+        self.points = self.points.chunks(2).map(join).collect();
+        self.interval_seconds = self.interval_seconds.saturating_mul(2);
+    }
+}
+
+impl Point {
+    pub fn merge(&mut self, other: &Self) {
+        self.acked += other.acked;
+        self.failed += other.failed;
+        self.payload_bytes += other.payload_bytes;
+        self.latency_us.merge(&other.latency_us);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_series_widens_and_loses_nothing() {
+        let mut series = Series::default();
+        for second in 0..1000 {
+            series.add(second, &Point { acked: second, ..Point::default() });
+        }
+        assert_eq!((series.interval_seconds, series.points.len()), (4, 250));
+        assert_eq!(series.points[1].acked, 4 + 5 + 6 + 7);
+        assert_eq!(series.points.iter().map(|point| point.acked).sum::<u64>(), 999 * 500);
+    }
+}
