@@ -1,6 +1,8 @@
 //! Readers for certificates and keys, in whichever format the bytes turn out to be.
 
+mod jks;
 mod pem;
+mod pkcs12;
 mod snapshot;
 
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -8,6 +10,8 @@ pub(super) use snapshot::Snapshot;
 
 /// What is wrong with a store, as the end of a sentence. It never quotes the store.
 type Problem = String;
+
+type Certificates = Vec<CertificateDer<'static>>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Passwords<'a> {
@@ -18,18 +22,60 @@ pub struct Passwords<'a> {
 pub struct Identity {
     pub key: PrivateKeyDer<'static>,
     /// Empty if the store holds only the key.
-    pub chain: Vec<CertificateDer<'static>>,
+    pub chain: Certificates,
+}
+
+enum Format {
+    Pem(String),
+    Pkcs12,
+    Jks,
+    DerCertificate,
 }
 
 /// Every certificate of a store. Private keys stay unread where the format allows.
-pub fn certificates(
-    bytes: &[u8],
-    _passwords: Passwords<'_>,
-) -> Result<Vec<CertificateDer<'static>>, Problem> {
-    pem::certificates(bytes)
+pub fn certificates(bytes: &[u8], passwords: Passwords<'_>) -> Result<Certificates, Problem> {
+    match Format::of(bytes)? {
+        Format::Pem(text) => pem::certificates(&text),
+        Format::Pkcs12 => pkcs12::certificates(bytes, passwords.store.or(passwords.key)),
+        Format::Jks => jks::certificates(bytes, passwords.store),
+        Format::DerCertificate => Ok(vec![bytes.to_vec().into()]),
+    }
 }
 
 /// The first private key of a store, with its chain.
-pub fn identity(bytes: &[u8], _passwords: Passwords<'_>) -> Result<Option<Identity>, Problem> {
-    pem::identity(bytes)
+pub fn identity(bytes: &[u8], passwords: Passwords<'_>) -> Result<Option<Identity>, Problem> {
+    let Passwords { store, key } = passwords;
+    match Format::of(bytes)? {
+        Format::Pem(text) => pem::identity(&text, key.or(store)),
+        Format::Pkcs12 => pkcs12::identity(bytes, store.or(key)),
+        Format::Jks => jks::identity(bytes, store, key.or(store)),
+        Format::DerCertificate => Ok(None),
+    }
+}
+
+impl Format {
+    fn of(bytes: &[u8]) -> Result<Self, Problem> {
+        match bytes {
+            [] => Err("it is empty".into()),
+            [0xfe, 0xed, 0xfe, 0xed, ..] => Ok(Self::Jks),
+            [0xce, 0xce, 0xce, 0xce, ..] => Err(format!("it is a JCEKS store; {CONVERT}")),
+            // An ASN.1 sequence: PKCS12 opens with its version, and a certificate with another.
+            [0x30, length @ 0x80..=0x84, rest @ ..] => match rest.get(usize::from(length & 7)..) {
+                Some([0x02, 0x01, 0x03, ..]) => Ok(Self::Pkcs12),
+                Some([0x30, ..]) => Ok(Self::DerCertificate),
+                _ => Err(UNKNOWN.into()),
+            },
+            _ => pem::text(bytes).map(Self::Pem).ok_or(UNKNOWN.into()),
+        }
+    }
+}
+
+const UNKNOWN: &str = "it is not PEM, PKCS12, JKS or a DER certificate";
+const CONVERT: &str = "write it again with `keytool -importkeystore -deststoretype PKCS12`";
+
+fn wrong_password(of: &str, tried: Option<&str>) -> Problem {
+    match tried {
+        Some(_) => format!("the password of the {of} is wrong, or the {of} is damaged"),
+        None => format!("the {of} needs a password"),
+    }
 }

@@ -2,39 +2,51 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::PrivateKeyDer;
 
-use super::{Identity, Problem};
+use super::{Certificates, Identity, Problem, pkcs12};
+
+const BEGIN: &str = "-----BEGIN ";
 
 struct Block<'a> {
     label: &'a str,
     body: &'a str,
 }
 
-pub(super) fn certificates(bytes: &[u8]) -> Result<Vec<CertificateDer<'static>>, Problem> {
-    blocks(&String::from_utf8_lossy(bytes))?
+/// The bytes as text, if they hold PEM. Without its NULs, UTF-16 from PowerShell is ASCII.
+pub(super) fn text(bytes: &[u8]) -> Option<String> {
+    Some(String::from_utf8_lossy(bytes).replace('\0', "")).filter(|text| text.contains(BEGIN))
+}
+
+pub(super) fn certificates(text: &str) -> Result<Certificates, Problem> {
+    blocks(text)?
         .iter()
         .filter(|block| matches!(block.label, "CERTIFICATE" | "X509 CERTIFICATE"))
-        .map(|block| block.decode().map(CertificateDer::from))
+        .map(|block| block.decode().map(Into::into))
         .collect()
 }
 
-pub(super) fn identity(bytes: &[u8]) -> Result<Option<Identity>, Problem> {
-    let text = String::from_utf8_lossy(bytes);
-    let Some(block) = blocks(&text)?.into_iter().find(|b| b.label.ends_with("PRIVATE KEY")) else {
+pub(super) fn identity(text: &str, password: Option<&str>) -> Result<Option<Identity>, Problem> {
+    let Some(block) = blocks(text)?.into_iter().find(|b| b.label.ends_with("PRIVATE KEY")) else {
         return Ok(None);
     };
     let key = match block.label {
+        _ if block.body.contains("DEK-Info:") => {
+            return Err(format!("its key has OpenSSL's old encryption; {TO_PKCS8}"));
+        }
         "PRIVATE KEY" => PrivateKeyDer::Pkcs8(block.decode()?.into()),
         "RSA PRIVATE KEY" => PrivateKeyDer::Pkcs1(block.decode()?.into()),
         "EC PRIVATE KEY" => PrivateKeyDer::Sec1(block.decode()?.into()),
+        "ENCRYPTED PRIVATE KEY" => pkcs12::decrypt_key(&block.decode()?, password)?,
         _ => return Err("its key is not in PKCS#8, PKCS#1 or SEC1 form".into()),
     };
-    Ok(Some(Identity { key, chain: certificates(bytes)? }))
+    Ok(Some(Identity { key, chain: certificates(text)? }))
 }
 
+pub(super) const TO_PKCS8: &str = "write it again with `openssl pkcs8 -topk8 -v2 aes256`";
+
 fn blocks(text: &str) -> Result<Vec<Block<'_>>, Problem> {
-    let blocks = text.split("-----BEGIN ").skip(1).map(|block| {
+    let blocks = text.split(BEGIN).skip(1).map(|block| {
         let (label, rest) = block.split_once("-----")?;
         let (body, end) = rest.split_once("-----END ")?;
         end.starts_with(label).then_some(Block { label, body })

@@ -3,6 +3,8 @@
 mod oauth;
 mod provider;
 mod scram;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Display;
 use std::sync::Arc;

@@ -1,0 +1,116 @@
+//! Java's own store format. The `jks` crate allocates by the lengths in a file, so it is not used.
+
+use rustls::pki_types::PrivateKeyDer;
+use sha1::{Digest, Sha1};
+
+use super::{Certificates, Identity, Problem, wrong_password};
+
+const DIGEST: usize = 20;
+const DAMAGED: &str = "this JKS store is damaged or cut short";
+
+struct Entry<'a> {
+    /// `None` for a trusted certificate.
+    protected_key: Option<&'a [u8]>,
+    chain: Certificates,
+}
+
+pub(super) fn certificates(bytes: &[u8], password: Option<&str>) -> Result<Certificates, Problem> {
+    Ok(open(bytes, password)?.into_iter().flat_map(|entry| entry.chain).collect())
+}
+
+pub(super) fn identity(
+    bytes: &[u8],
+    password: Option<&str>,
+    key_password: Option<&str>,
+) -> Result<Option<Identity>, Problem> {
+    let mut entries = open(bytes, password)?.into_iter();
+    let first = entries.find_map(|entry| Some((entry.protected_key?, entry.chain)));
+    first.map(|(key, chain)| Ok(Identity { key: recover(key, key_password)?, chain })).transpose()
+}
+
+/// As in Java, the password only guards the store's integrity, and may be left out.
+fn open<'a>(bytes: &'a [u8], password: Option<&str>) -> Result<Vec<Entry<'a>>, Problem> {
+    let (body, seal) = bytes.split_last_chunk::<DIGEST>().ok_or(DAMAGED)?;
+    let entries = Reader(body).entries().ok_or(DAMAGED)?;
+    match password.filter(|password| !password.is_empty()) {
+        Some(text) if digest(text, &[b"Mighty Aphrodite", body]) != *seal => {
+            Err(wrong_password("store", password))
+        }
+        _ => Ok(entries),
+    }
+}
+
+/// Undoes Sun's key protector: a salt, the key under a chain of digests, and a check.
+fn recover(protected: &[u8], password: Option<&str>) -> Result<PrivateKeyDer<'static>, Problem> {
+    let (salt, masked, check) = Reader(protected).key_parts().ok_or(DAMAGED)?;
+    let text = password.unwrap_or_default();
+    let masks = std::iter::successors(Some(salt), |last| Some(digest(text, &[last]))).skip(1);
+    let key: Vec<u8> = masked.iter().zip(masks.flatten()).map(|(byte, mask)| byte ^ mask).collect();
+    if digest(text, &[&key]) != check {
+        return Err(wrong_password("key", password));
+    }
+    Ok(PrivateKeyDer::Pkcs8(key.into()))
+}
+
+fn digest(password: &str, parts: &[&[u8]]) -> [u8; DIGEST] {
+    let mut hash = Sha1::new();
+    password.encode_utf16().for_each(|unit| hash.update(unit.to_be_bytes()));
+    parts.iter().for_each(|part| hash.update(part));
+    hash.finalize().into()
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn entries(&mut self) -> Option<Vec<Entry<'a>>> {
+        let _magic = self.take(4)?;
+        let version = self.number(4).filter(|version| matches!(version, 1 | 2))?;
+        (0..self.number(4)?).map(|_| self.entry(version)).collect()
+    }
+
+    fn entry(&mut self, version: usize) -> Option<Entry<'a>> {
+        let (tag, _alias, _date) = (self.number(4)?, self.sized(2)?, self.take(8)?);
+        let (protected_key, certificates) = match tag {
+            1 => (Some(self.sized(4)?), self.number(4)?),
+            2 => (None, 1),
+            _ => return None,
+        };
+        let chain = (0..certificates).map(|_| {
+            if version == 2 {
+                let _type = self.sized(2)?;
+            }
+            Some(self.sized(4)?.to_vec().into())
+        });
+        Some(Entry { protected_key, chain: chain.collect::<Option<_>>()? })
+    }
+
+    /// The data of an `EncryptedPrivateKeyInfo`, in its three parts.
+    fn key_parts(&mut self) -> Option<([u8; DIGEST], &'a [u8], [u8; DIGEST])> {
+        let mut info = Reader(self.der()?);
+        let _algorithm = info.der()?;
+        let (salt, rest) = info.der()?.split_first_chunk()?;
+        let (masked, check) = rest.split_last_chunk()?;
+        Some((*salt, masked, *check))
+    }
+
+    fn der(&mut self) -> Option<&'a [u8]> {
+        let _tag = self.take(1)?;
+        match self.number(1)? {
+            length @ ..=0x7f => self.take(length),
+            width @ 0x81..=0x84 => self.sized(width & 7),
+            _ => None,
+        }
+    }
+
+    fn sized(&mut self, width: usize) -> Option<&'a [u8]> {
+        self.number(width).and_then(|length| self.take(length))
+    }
+
+    fn number(&mut self, width: usize) -> Option<usize> {
+        Some(self.take(width)?.iter().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+    }
+
+    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..length)
+    }
+}

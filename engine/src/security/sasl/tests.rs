@@ -1,0 +1,192 @@
+use std::future::{pending, ready};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, mpsc};
+use std::thread;
+use std::time::SystemTime;
+
+use super::*;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// Starts a login, and runs it up to its first message.
+fn start(sasl: &Sasl) -> Result<(Exchange, String), Error> {
+    let (mut exchange, step) = Exchange::start(sasl, &Address { host: "b".into(), port: 1 });
+    let message = message(&mut exchange, step)?;
+    Ok((exchange, message))
+}
+
+fn message(exchange: &mut Exchange, step: Step) -> Result<String, Error> {
+    match step {
+        Step::Send(bytes) => Ok(String::from_utf8(bytes).unwrap()),
+        Step::Run(job) => exchange.on_job(job()).and_then(|step| message(exchange, step)),
+        Step::Done => panic!("the login ended early"),
+    }
+}
+
+/// A whole OAUTHBEARER login. Gives the message that the broker accepted.
+fn log_in(sasl: &Sasl) -> String {
+    let (mut exchange, message) = start(sasl).unwrap();
+    assert!(matches!(exchange.on_reply(b""), Ok(Step::Done)));
+    message
+}
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T, Error>, words: &str) {
+    let Err(error) = result else { panic!("not refused with {words:?}") };
+    assert_eq!(error.kind(), ErrorKind::Authentication, "{error}");
+    assert!(error.to_string().contains(words), "{error}");
+}
+
+/// A provider that is told the number of its call.
+fn numbered(give: impl Fn(usize) -> Result<Token, &'static str> + Send + Sync + 'static) -> Sasl {
+    let calls = AtomicUsize::new(0);
+    Sasl::oauth(move || ready(give(calls.fetch_add(1, SeqCst)).map_err(Into::into)))
+        .provider_timeout(HOUR)
+}
+
+fn token(call: usize) -> Result<Token, &'static str> {
+    Ok(Token::new(format!("t{call}"), SystemTime::now() + HOUR))
+}
+
+fn pencil() -> Arc<scram::Account> {
+    Arc::new(scram::Account::new(Hash::Sha256, Credentials::new("user", "pencil")))
+}
+
+#[test]
+fn plain_sends_the_user_and_password_once() {
+    let (mut exchange, message) = start(&Sasl::plain("ann", "pä ss")).unwrap();
+    assert_eq!(message, "\0ann\0pä ss");
+    assert!(matches!(exchange.on_reply(b""), Ok(Step::Done)));
+    assert_refused(exchange.on_reply(b""), "out of turn");
+}
+
+#[test]
+fn credentials_that_cannot_be_sent_are_a_config_error() {
+    for sasl in [Sasl::plain("", "p"), Sasl::plain("u", "a\0b"), Sasl::scram_sha_512("u", "")] {
+        assert_eq!(sasl.check().unwrap_err().kind(), ErrorKind::Config);
+    }
+}
+
+#[test]
+fn scram_matches_the_example_of_rfc_7677() {
+    let nonce = "rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
+    let (hello, first) = scram::Hello::new(pencil(), nonce[..20].into());
+    assert_eq!(first, b"n,,n=user,r=rOprNGfwEbeRWgbNEkqO");
+    let challenge = format!("r={nonce},s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096");
+    let challenge = hello.on_reply(challenge.as_bytes()).unwrap();
+    let key = challenge.derivation()();
+    let (proof, last) = challenge.prove(key);
+    let expected = format!("c=biws,r={nonce},p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=");
+    assert_eq!(last, expected.as_bytes());
+    proof.on_reply(b"v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=").unwrap();
+}
+
+#[test]
+fn scram_escapes_the_user_and_never_repeats_a_nonce() {
+    let sasl = Sasl::scram_sha_512("a=b,c", "p");
+    let (first, second) = (start(&sasl).unwrap().1, start(&sasl).unwrap().1);
+    assert!(first.starts_with("n,,n=a=3Db=2Cc,r="), "{first}");
+    assert_ne!(first, second);
+}
+
+#[test]
+fn scram_derives_a_key_once_for_each_salt() {
+    let account = pencil();
+    let key = |salt: &str| {
+        let (hello, _) = scram::Hello::new(account.clone(), "n".into());
+        hello.on_reply(format!("r=nn,s={salt},i=4096").as_bytes()).unwrap().derivation()()
+    };
+    let first = key("AAAA");
+    assert!(Arc::ptr_eq(&first, &key("AAAA")));
+    assert_ne!(first, key("BBBB"));
+}
+
+#[test]
+fn scram_refuses_a_broker_that_breaks_the_rules() {
+    let sasl = Sasl::scram_sha_256("u", "p");
+    let challenge = |template: &str| {
+        let (mut exchange, hello) = start(&sasl)?;
+        let reply = template.replace("OURS", hello.split_once("r=").unwrap().1);
+        let step = exchange.on_reply(reply.as_bytes())?;
+        message(&mut exchange, step).map(|_| exchange)
+    };
+    for (reply, words) in [
+        ("r=foreign,s=AAAA,i=4096", "nonce"),
+        ("r=OURS,s=AAAA,i=4096", "nonce"),
+        ("r=OURSx,s=!,i=4096", "salt"),
+        ("r=OURSx,s=AAAA,i=4095", "4095 iterations"),
+        ("r=OURSx,s=AAAA,i=1000001", "1000001 iterations"),
+        ("r=OURSx,s=AAAA,i=-1", "-1 iterations"),
+        ("m=must,r=OURSx,s=AAAA,i=4096", "lacks"),
+        ("", "lacks"),
+        ("e=unknown\nuser", "said unknown user"),
+    ] {
+        assert_refused(challenge(reply), words);
+    }
+    for (reply, words) in [("v=AAAA", "signature"), ("v=", "signature"), ("e=no", "said no")] {
+        let mut exchange = challenge("r=OURSx,s=AAAA,i=4096").unwrap();
+        assert_refused(exchange.on_reply(reply.as_bytes()), words);
+    }
+}
+
+#[test]
+fn a_token_goes_out_with_its_extensions() {
+    let expiry = SystemTime::now() + HOUR;
+    let sasl = numbered(move |_| Ok(Token::new("t\r\n", expiry).extension("pool", "p-1")));
+    assert_eq!(log_in(&sasl), "n,,\x01auth=Bearer t\x01pool=p-1\x01\x01");
+}
+
+#[test]
+fn many_logins_share_one_call_of_the_provider() {
+    let sasl = numbered(token);
+    thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| assert!(log_in(&sasl.clone()).contains("Bearer t0")));
+        }
+    });
+}
+
+#[test]
+fn a_refused_token_is_replaced_and_not_quoted() {
+    let sasl = numbered(token);
+    assert_refused(start(&sasl).unwrap().0.on_reply(b"bad t0!"), "with bad [hidden]!");
+    assert!(start(&sasl).unwrap().1.contains("Bearer t1"), "dropped before the verdict");
+    assert!(log_in(&sasl).contains("Bearer t2"));
+}
+
+#[test]
+fn the_old_token_serves_while_the_provider_fails() {
+    let sasl = numbered(|call| if call == 1 { Err("down") } else { token(call) });
+    drop(start(&sasl));
+    assert!(log_in(&sasl).contains("Bearer t0"));
+    assert!(log_in(&sasl).contains("Bearer t2"));
+}
+
+#[test]
+fn a_provider_that_fails_is_named_and_asked_again() {
+    let later = SystemTime::now() + HOUR;
+    let sasl = numbered(move |call| match call {
+        0 => Err("no route"),
+        1 => panic!("a bug in the provider"),
+        2 => Ok(Token::new("t", SystemTime::UNIX_EPOCH)),
+        3 => Ok(Token::new("a\x01b", later)),
+        4 => Ok(Token::new("t", later).extension("auth", "v")),
+        5 => Ok(Token::new("t", later).extension("k", "a\x01b")),
+        _ => token(call),
+    });
+    for words in ["failed: no route", "panicked", "expired", "not ASCII", "legal name", "value"] {
+        assert_refused(start(&sasl), words);
+    }
+    assert!(log_in(&sasl).contains("Bearer t6"));
+}
+
+#[test]
+fn a_provider_that_hangs_or_blocks_meets_its_deadline() {
+    let (_release, released) = mpsc::channel::<()>();
+    let released = Mutex::new(released);
+    let blocks = numbered(move |_| released.lock().unwrap().recv().or(Err("end")).and(token(0)));
+    for sasl in [blocks, Sasl::oauth(pending)] {
+        let sasl = sasl.provider_timeout(Duration::from_millis(10));
+        assert_refused(start(&sasl), "gave no token within 10ms");
+    }
+}
