@@ -1,1 +1,22 @@
-//! Sockets, timers and threads.
+//! Sockets, timers and threads: everything that a [`Machine`](crate::port::Machine) leaves to
+//! its driver.
+//!
+//! `threads` starts a `driver` per shard. The driver's `connection`s are made by `dial`, pass
+//! through `tls` where it is configured, and end in a `backend`: `uring` or `epoll`.
+
+mod backend;
+mod connection;
+mod dial;
+mod doorbell;
+mod driver;
+mod epoll;
+mod offload;
+mod outbox;
+mod threads;
+mod timer;
+#[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
+mod tls;
+mod uring;
+
+pub use threads::start;
+pub use uring::probe_uring;

@@ -1,0 +1,50 @@
+//! What differs between io_uring and epoll.
+
+use std::io;
+use std::net::TcpStream;
+use std::task::{Context, Poll};
+
+use super::outbox::Outbox;
+use crate::Error;
+
+/// Replies are small, and a larger one only takes more reads.
+pub const READ_SIZE: usize = 16 << 10;
+
+/// A runtime for one thread.
+pub trait Backend: Sized + 'static {
+    type Socket: Socket;
+
+    fn new() -> Result<Self, Error>;
+
+    fn block_on<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T;
+
+    /// Lets the kernel start and finish I/O for a task that has no time to sleep.
+    async fn breathe();
+}
+
+/// A connected socket in non-blocking mode. `Pending` means that the task will be woken.
+pub trait Socket: Sized {
+    fn new(stream: TcpStream) -> io::Result<Self>;
+
+    fn stream(&self) -> &TcpStream;
+
+    /// Shows `sink` the next bytes that have arrived, or none at the end of the stream. The task
+    /// is woken for further bytes even after `Ready`.
+    fn poll_receive<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        sink: impl FnOnce(&[u8]) -> T,
+    ) -> Poll<io::Result<T>>;
+
+    /// Ready once the kernel has taken all of the outbox, which must be the same in every call.
+    /// `in_company` says that enough other sockets have output to share a system call with.
+    fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        outbox: &mut Outbox,
+        in_company: bool,
+    ) -> Poll<io::Result<()>>;
+
+    /// After a shutdown, ready once the kernel has let go of every buffer.
+    fn poll_released(&mut self, cx: &mut Context<'_>) -> Poll<()>;
+}

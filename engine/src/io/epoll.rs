@@ -1,0 +1,91 @@
+//! The back end for hosts that forbid io_uring.
+
+use std::io::{self, Read};
+use std::net::TcpStream;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::unix::AsyncFd;
+use tokio::runtime::{Builder, Runtime};
+
+use super::backend::{Backend, READ_SIZE, Socket};
+use super::outbox::Outbox;
+use crate::{Error, ErrorKind};
+
+pub struct Epoll(pub Runtime);
+
+impl Backend for Epoll {
+    type Socket = EpollSocket;
+
+    fn new() -> Result<Self, Error> {
+        Builder::new_current_thread().enable_io().build().map(Self).map_err(|cause| {
+            let message = format!("cannot start epoll: {cause}; check `ulimit -n`");
+            Error::new(ErrorKind::System, message)
+        })
+    }
+
+    fn block_on<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T {
+        self.0.block_on(task)
+    }
+
+    async fn breathe() {
+        tokio::task::yield_now().await;
+    }
+}
+
+pub struct EpollSocket {
+    stream: AsyncFd<TcpStream>,
+    buffer: Box<[u8]>,
+}
+
+impl Socket for EpollSocket {
+    fn new(stream: TcpStream) -> io::Result<Self> {
+        // SAFETY: a `TcpStream` owns its descriptor, and this one is never replaced.
+        let stream = unsafe { AsyncFd::register(stream) }?;
+        Ok(Self { stream, buffer: vec![0; READ_SIZE].into() })
+    }
+
+    fn stream(&self) -> &TcpStream {
+        self.stream.get_ref()
+    }
+
+    fn poll_receive<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        sink: impl FnOnce(&[u8]) -> T,
+    ) -> Poll<io::Result<T>> {
+        loop {
+            let mut readiness = ready!(self.stream.poll_read_ready(cx))?;
+            let Ok(read) = readiness.try_io(|fd| fd.get_ref().read(&mut self.buffer)) else {
+                continue;
+            };
+            let count = read?;
+            // A short read has emptied the socket: no need for another call to find that out.
+            if count < READ_SIZE {
+                readiness.clear_ready();
+            }
+            if self.stream.poll_read_ready(cx).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+            return Poll::Ready(Ok(sink(&self.buffer[..count])));
+        }
+    }
+
+    fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        outbox: &mut Outbox,
+        _in_company: bool,
+    ) -> Poll<io::Result<()>> {
+        while !outbox.is_empty() {
+            let mut readiness = ready!(self.stream.poll_write_ready(cx))?;
+            if let Ok(sent) = readiness.try_io(|fd| outbox.send_directly(fd.get_ref())) {
+                sent?;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_released(&mut self, _: &mut Context<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
+}

@@ -1,0 +1,72 @@
+//! Work that may block or panic, kept away from the shards and their cores.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread;
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tokio::sync::oneshot;
+
+use crate::{Error, ErrorKind};
+
+thread_local! {
+    /// Where this thread could run before it was pinned.
+    static FORMER_CORES: Cell<Option<CpuSet>> = const { Cell::new(None) };
+}
+
+/// Pins this thread, but not those that it offloads to.
+pub fn pin_to(core: usize) -> Result<(), Error> {
+    let refusal = |cause: &dyn std::fmt::Display| {
+        let message = format!(
+            "cannot pin a shard to core {core}: {cause}; \
+             choose `cores` that exist and are in this process's cpuset"
+        );
+        Error::new(ErrorKind::System, message)
+    };
+    if core >= CpuSet::MAX_CPU {
+        return Err(refusal(&format_args!("the limit is {}", CpuSet::MAX_CPU - 1)));
+    }
+    FORMER_CORES.set(sched_getaffinity(None).ok());
+    let mut only = CpuSet::new();
+    only.set(core);
+    sched_setaffinity(None, &only).map_err(|cause| refusal(&cause))
+}
+
+/// Runs `work` on a thread of its own, which nothing waits for once the future is dropped.
+pub async fn offload<T: Send + 'static>(
+    what: &'static str,
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let (sender, receiver) = oneshot::channel();
+    let cores = FORMER_CORES.get();
+    spawn("kring-job".into(), move || {
+        if let Some(cores) = cores {
+            // At worst it shares the shard's core.
+            let _ = sched_setaffinity(None, &cores);
+        }
+        let _ = sender.send(catch(what, work).and_then(|outcome| outcome));
+    })?;
+    let vanished = |_| Err(Error::new(ErrorKind::Internal, format!("{what} gave no result")));
+    receiver.await.unwrap_or_else(vanished)
+}
+
+pub fn spawn(
+    name: String,
+    body: impl FnOnce() + Send + 'static,
+) -> Result<thread::JoinHandle<()>, Error> {
+    thread::Builder::new().name(name).spawn(body).map_err(|cause| {
+        let message =
+            format!("cannot start a thread: {cause}; check `ulimit -u` and the cgroup's pids.max");
+        Error::new(ErrorKind::System, message)
+    })
+}
+
+/// Turns a panic into an error.
+pub fn catch<T>(what: &str, work: impl FnOnce() -> T) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let literal = panic.downcast_ref::<&str>().copied();
+        let text = literal.or(panic.downcast_ref::<String>().map(String::as_str));
+        let message = format!("{what} panicked: {}", text.unwrap_or("no message"));
+        Error::new(ErrorKind::Internal, message)
+    })
+}

@@ -1,0 +1,114 @@
+//! Starts and ends the shards' threads.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, Once, mpsc};
+use std::task::Poll;
+
+use super::backend::Backend;
+use super::driver::Driver;
+use super::epoll::Epoll;
+use super::offload::{catch, pin_to, spawn};
+use super::uring::{Uring, probe_uring};
+use crate::port::Machine;
+use crate::{Error, Io, Settings};
+
+const SHARD: &str = "a shard";
+
+/// Starts a detached thread for every shard, or none, and tells which back end they use.
+///
+/// Each thread drives the machine that `make` gives it. Its last act, with the machine dropped and
+/// its descriptors closed, is to call `on_exit`, with an error if it panicked.
+pub fn start<M: Machine + 'static>(
+    settings: &Arc<Settings>,
+    make: impl Fn(usize) -> M + Send + Sync + 'static,
+    on_exit: impl Fn(usize, Option<Error>) + Send + Sync + 'static,
+) -> Result<Io, Error> {
+    let plan =
+        Plan { settings: settings.clone(), make: Arc::new(make), on_exit: Arc::new(on_exit) };
+    let on_uring = || probe_uring().and_then(|()| plan.launch::<Uring>()).map(|()| Io::Uring);
+    let on_epoll = || plan.launch::<Epoll>().map(|()| Io::Epoll);
+    match settings.io {
+        Io::Uring => on_uring(),
+        Io::Epoll => on_epoll(),
+        Io::Auto => on_uring().or_else(|cause| {
+            static NOTICE: Once = Once::new();
+            on_epoll().inspect(|_| NOTICE.call_once(|| tracing::warn!("using epoll: {cause}")))
+        }),
+    }
+}
+
+struct Plan<M> {
+    settings: Arc<Settings>,
+    make: Arc<dyn Fn(usize) -> M + Send + Sync>,
+    on_exit: Arc<dyn Fn(usize, Option<Error>) + Send + Sync>,
+}
+
+impl<M: Machine + 'static> Plan<M> {
+    fn launch<B: Backend>(&self) -> Result<(), Error> {
+        let mut waiting = Vec::new();
+        // One at a time, so that the first failure is the only one.
+        let prepared = (0..self.settings.shards).try_for_each(|shard| {
+            let (report, readiness) = mpsc::channel();
+            let (go, permission) = mpsc::channel();
+            let body = self.thread_body::<B>(shard, report, permission);
+            waiting.push((spawn(format!("kring-shard-{shard}"), body)?, go));
+            readiness.recv().expect("a shard reports even if it panics")
+        });
+        for (thread, go) in waiting {
+            if prepared.is_ok() {
+                let _ = go.send(());
+            } else {
+                drop(go);
+                let _ = thread.join();
+            }
+        }
+        prepared
+    }
+
+    fn thread_body<B: Backend>(
+        &self,
+        shard: usize,
+        report: mpsc::Sender<Result<(), Error>>,
+        permission: mpsc::Receiver<()>,
+    ) -> impl FnOnce() + Send + use<B, M> {
+        let (settings, make, on_exit) =
+            (self.settings.clone(), self.make.clone(), self.on_exit.clone());
+        move || {
+            let prepared = catch(SHARD, || prepare::<B>(settings, shard)).and_then(|ready| ready);
+            let _ = report.send(prepared.as_ref().map(drop).map_err(Error::clone));
+            if let (Ok((backend, driver)), Ok(())) = (prepared, permission.recv()) {
+                let ended = catch(SHARD, || backend.block_on(serve(driver, move || make(shard))));
+                drop(backend);
+                on_exit(shard, ended.and_then(|served| served).err());
+            }
+        }
+    }
+}
+
+fn prepare<B: Backend>(settings: Arc<Settings>, shard: usize) -> Result<(B, Driver<B>), Error> {
+    if let Some(&core) = settings.cores.get(shard) {
+        pin_to(core)?;
+    }
+    let backend = B::new()?;
+    let driver = backend.block_on(async { Driver::new(settings) })?;
+    Ok((backend, driver))
+}
+
+/// Runs a machine, and closes its connections in good order even if it panics.
+async fn serve<M: Machine>(
+    mut driver: Driver<impl Backend>,
+    make: impl FnOnce() -> M,
+) -> Result<(), Error> {
+    let mut machine = catch(SHARD, make)?;
+    let outcome = {
+        let mut run = pin!(driver.run(&mut machine));
+        poll_fn(|cx| match catch(SHARD, || run.as_mut().poll(cx)) {
+            Ok(progress) => progress.map(Ok),
+            Err(panic) => Poll::Ready(Err(panic)),
+        })
+        .await
+    };
+    driver.close().await;
+    outcome.and(catch(SHARD, || drop(machine)))
+}

@@ -1,0 +1,153 @@
+//! The TLS handshake and record layer, over either back end.
+
+use std::io::{self, BufRead, IoSlice, Write};
+use std::net::TcpStream;
+use std::task::{Context, Poll, ready};
+
+use rustls::ClientConnection;
+
+use super::backend::Socket;
+use super::offload::offload;
+use super::outbox::{Outbox, send};
+use crate::port::Event;
+use crate::security::tls_error;
+use crate::{Address, Error, ErrorKind, Settings};
+
+/// Plain text per system call: sixteen full records, which are sent while still in cache.
+const STRIDE: usize = 256 << 10;
+
+pub struct Session {
+    tls: Box<ClientConnection>,
+    /// Records that the socket had no room for.
+    backlog: Outbox,
+    /// The plain text whose records the kernel has taken.
+    sent: u64,
+    established: bool,
+}
+
+impl Session {
+    /// Gives a session if TLS is configured.
+    pub async fn prepare(settings: &Settings, address: &Address) -> Result<Option<Self>, Error> {
+        let Some(config) = settings.security.tls.clone() else { return Ok(None) };
+        let host = address.host.clone();
+        // It may read certificate files.
+        let mut tls = offload("TLS setup", move || config.connect(&host).map(Box::new)).await?;
+        tls.set_buffer_limit(None);
+        Ok(Some(Self { tls, backlog: Outbox::default(), sent: 0, established: false }))
+    }
+
+    pub fn sent(&self) -> u64 {
+        self.sent
+    }
+
+    /// Sends handshake messages, and `plain` once the handshake is over.
+    pub fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        socket: &mut impl Socket,
+        plain: &mut Outbox,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            ready!(socket.poll_send(cx, &mut self.backlog, false))?;
+            self.sent = plain.consumed();
+            if self.established && !plain.is_empty() {
+                plain.write_with(STRIDE, |slices| self.tls.writer().write_vectored(slices))?;
+            }
+            if !self.tls.wants_write() {
+                return Poll::Ready(Ok(()));
+            }
+            let mut sink = Sink { stream: socket.stream(), backlog: &mut self.backlog };
+            while self.tls.wants_write() {
+                self.tls.write_tls(&mut sink)?;
+            }
+        }
+    }
+
+    /// Takes bytes from the socket. Gives `false` once the peer has said that it is closing.
+    pub fn receive(
+        &mut self,
+        mut records: &[u8],
+        address: &Address,
+        emit: &mut impl FnMut(Event<'_>),
+    ) -> Result<bool, Error> {
+        while !records.is_empty() {
+            let taken = self.tls.read_tls(&mut records);
+            taken.map_err(|cause| {
+                self.explain(address, &rustls::Error::General(cause.to_string()))
+            })?;
+            let state = self.tls.process_new_packets().map_err(|e| self.explain(address, &e))?;
+            if !self.established && !self.tls.is_handshaking() {
+                self.established = true;
+                emit(Event::Connected);
+            }
+            let mut reader = self.tls.reader();
+            while let Ok(text @ [_, ..]) = reader.fill_buf() {
+                let length = text.len();
+                emit(Event::Received(text));
+                reader.consume(length);
+            }
+            if state.peer_has_closed() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// What it means that the connection ended, if more than that it did.
+    pub fn explain_end(&self, address: &Address) -> Option<Error> {
+        (!self.established).then(|| not_tls(address, "closed the connection during"))
+    }
+
+    /// Tells the peer why we are leaving, if that can be done without waiting.
+    pub fn say_goodbye(&mut self, stream: &TcpStream) {
+        self.tls.send_close_notify();
+        let _ = self.tls.write_tls(&mut Sink { stream, backlog: &mut self.backlog });
+    }
+
+    fn explain(&self, address: &Address, cause: &rustls::Error) -> Error {
+        match cause {
+            rustls::Error::InvalidMessage(_) if !self.established => {
+                not_tls(address, "gave an answer that is not TLS to")
+            }
+            _ => tls_error(address, cause),
+        }
+    }
+}
+
+fn not_tls(address: &Address, did: &str) -> Error {
+    let message = format!(
+        "{address} {did} the TLS handshake: if it is a plaintext port, \
+         use the broker's TLS port or turn TLS off"
+    );
+    Error::new(ErrorKind::Tls, message)
+}
+
+/// Sends records from rustls's own buffers, and copies only those that would have to wait.
+struct Sink<'a> {
+    stream: &'a TcpStream,
+    backlog: &'a mut Outbox,
+}
+
+impl Write for Sink<'_> {
+    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
+        self.write_vectored(&[IoSlice::new(record)])
+    }
+
+    fn write_vectored(&mut self, records: &[IoSlice<'_>]) -> io::Result<usize> {
+        if self.backlog.is_empty() {
+            match send(self.stream, records) {
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
+                sent => return sent,
+            }
+        }
+        let length = records.iter().map(|record| record.len()).sum();
+        let mut copy = Vec::with_capacity(length);
+        records.iter().for_each(|record| copy.extend_from_slice(record));
+        self.backlog.push(copy.into());
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,234 @@
+//! The io_uring back end: a standing read per socket, and writes that share a system call.
+
+use std::io;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::net::TcpStream;
+use std::os::fd::AsRawFd;
+use std::panic::resume_unwind;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use io_uring::{IoUring, cqueue, opcode, squeue, types::Fd};
+use rustix::process::{Resource, getrlimit};
+use tokio_uring::{InFlightOneshot, OneshotOutputTransform, Runtime, UnsubmittedOneshot};
+
+use super::backend::{Backend, READ_SIZE, Socket};
+use super::outbox::{IOV_MAX, Outbox};
+use crate::{Error, ErrorKind};
+
+/// The most that fit two pages of locked memory. A full queue only costs a system call.
+const RING_ENTRIES: u32 = 64;
+
+/// Checks that this process may use io_uring. The error names what forbids it, and the remedy.
+pub fn probe_uring() -> Result<(), Error> {
+    let ring = IoUring::new(RING_ENTRIES).map_err(explain)?;
+    // A filter may allow the one system call and refuse the other.
+    ring.submit().map_err(explain)?;
+    if ring.params().is_feature_fast_poll() {
+        Ok(())
+    } else {
+        Err(explain(io::Error::from_raw_os_error(libc::ENOSYS)))
+    }
+}
+
+fn explain(cause: io::Error) -> Error {
+    const SECCOMP: &str = "a seccomp filter forbids it, as Docker's and containerd's do by \
+        default: use a profile that allows io_uring_setup and io_uring_enter";
+    let sysctl = std::fs::read_to_string("/proc/sys/kernel/io_uring_disabled").unwrap_or_default();
+    let reason = match (cause.raw_os_error(), sysctl.trim()) {
+        (Some(libc::EPERM), level @ ("1" | "2")) => {
+            format!("the sysctl kernel.io_uring_disabled is {level}: set it to 0")
+        }
+        (Some(libc::EPERM), _) => SECCOMP.into(),
+        (Some(libc::EACCES), _) => "a security module, such as SELinux, forbids it".into(),
+        (Some(libc::ENOSYS), _) => {
+            format!("either the kernel lacks it (5.7 or later is needed), or {SECCOMP}")
+        }
+        (Some(libc::ENOMEM), _) => match getrlimit(Resource::Memlock).current {
+            Some(limit) => format!(
+                "rings count against the memlock limit of {} KiB, which all of this user's \
+                 processes share: raise `ulimit -l`, or use fewer shards",
+                limit >> 10
+            ),
+            None => "the kernel is out of memory".into(),
+        },
+        (Some(libc::EMFILE | libc::ENFILE), _) => "raise `ulimit -n`".into(),
+        _ => "use epoll instead".into(),
+    };
+    Error::new(ErrorKind::System, format!("cannot use io_uring: {cause}; {reason}"))
+}
+
+pub struct Uring(Runtime);
+
+impl Backend for Uring {
+    type Socket = UringSocket;
+
+    /// Probe first: tokio-uring leaks three descriptors when it cannot make a ring.
+    fn new() -> Result<Self, Error> {
+        Runtime::new(tokio_uring::builder().entries(RING_ENTRIES)).map(Self).map_err(explain)
+    }
+
+    fn block_on<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T {
+        // A spawned task runs straight after the one that reaps completions. The main future
+        // would run before it, and again after one more system call.
+        let outcome = self.0.block_on(async { tokio_uring::spawn(task).await });
+        outcome.unwrap_or_else(|failure| resume_unwind(failure.into_panic()))
+    }
+
+    async fn breathe() {
+        // tokio-uring submits only when its thread parks, which a yield does not bring about.
+        let _ = tokio_uring::no_op().await;
+    }
+}
+
+pub struct UringSocket {
+    stream: Rc<TcpStream>,
+    /// Never dropped while it runs: that would not cancel it.
+    read: Option<Operation<Box<[u8]>>>,
+    write: Option<Operation<Box<Message>>>,
+    spare_message: Option<Box<Message>>,
+}
+
+impl UringSocket {
+    fn start_read(&mut self, mut buffer: Box<[u8]>) {
+        let fd = Fd(self.stream.as_raw_fd());
+        let entry = opcode::Recv::new(fd, buffer.as_mut_ptr(), buffer.len() as u32).build();
+        self.read = Some(submit(&self.stream, buffer, entry));
+    }
+
+    fn start_write(&mut self, outbox: &mut Outbox) {
+        let mut message = self.spare_message.take().unwrap_or_else(Message::empty);
+        message.borrow_from(outbox);
+        let entry = opcode::SendMsg::new(Fd(self.stream.as_raw_fd()), &message.header)
+            .flags(libc::MSG_NOSIGNAL as u32)
+            .build();
+        self.write = Some(submit(&self.stream, message, entry));
+    }
+}
+
+impl Socket for UringSocket {
+    fn new(stream: TcpStream) -> io::Result<Self> {
+        let stream = Rc::new(stream);
+        let mut socket = Self { stream, read: None, write: None, spare_message: None };
+        socket.start_read(vec![0; READ_SIZE].into());
+        Ok(socket)
+    }
+
+    fn stream(&self) -> &TcpStream {
+        &self.stream
+    }
+
+    fn poll_receive<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        sink: impl FnOnce(&[u8]) -> T,
+    ) -> Poll<io::Result<T>> {
+        let Some((buffer, count)) = ready!(poll_done(&mut self.read, cx)) else {
+            return Poll::Ready(Err(io::ErrorKind::NotConnected.into()));
+        };
+        let output = sink(&buffer[..count?]);
+        self.start_read(buffer);
+        // It cannot be done before it is submitted: this only leaves the waker.
+        let _ = poll_done(&mut self.read, cx);
+        Poll::Ready(Ok(output))
+    }
+
+    fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        outbox: &mut Outbox,
+        in_company: bool,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            if let Some((mut message, count)) = ready!(poll_done(&mut self.write, cx)) {
+                message.return_to(outbox);
+                self.spare_message = Some(message);
+                outbox.consume(count?);
+            }
+            if outbox.is_empty() {
+                return Poll::Ready(Ok(()));
+            }
+            if !in_company {
+                match outbox.send_directly(&self.stream) {
+                    Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
+                    sent => return Poll::Ready(sent),
+                }
+            }
+            self.start_write(outbox);
+        }
+    }
+
+    fn poll_released(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        ready!(poll_done(&mut self.read, cx));
+        poll_done(&mut self.write, cx).map(drop)
+    }
+}
+
+/// The argument of a SENDMSG, with all that it points to.
+struct Message {
+    header: libc::msghdr,
+    slices: Vec<libc::iovec>,
+    parts: Vec<Bytes>,
+}
+
+impl Message {
+    fn empty() -> Box<Self> {
+        // SAFETY: `msghdr` is integers and raw pointers, for which zero is valid. Some targets
+        // give it private padding, so it cannot be written as a literal.
+        let header = unsafe { mem::zeroed() };
+        Box::new(Self { header, slices: Vec::new(), parts: Vec::new() })
+    }
+
+    fn borrow_from(&mut self, outbox: &mut Outbox) {
+        self.parts.extend(outbox.parts.drain(..outbox.parts.len().min(IOV_MAX)));
+        self.slices.clear();
+        self.slices.extend(self.parts.iter().map(|part| libc::iovec {
+            iov_base: part.as_ptr().cast_mut().cast(),
+            iov_len: part.len(),
+        }));
+        self.header.msg_iov = self.slices.as_mut_ptr();
+        self.header.msg_iovlen = self.slices.len() as _;
+    }
+
+    fn return_to(&mut self, outbox: &mut Outbox) {
+        self.parts.drain(..).rev().for_each(|part| outbox.parts.push_front(part));
+    }
+}
+
+/// What the kernel uses until an operation completes. If the operation is dropped sooner, this
+/// leaks: tokio-uring would free it before cancelling, and the kernel write to freed memory.
+type Lent<T> = ManuallyDrop<(Rc<TcpStream>, T)>;
+type Operation<T> = InFlightOneshot<Lent<T>, Reclaim<T>>;
+
+struct Reclaim<T>(PhantomData<T>);
+
+impl<T> OneshotOutputTransform for Reclaim<T> {
+    type Output = (T, io::Result<usize>);
+    type StoredData = Lent<T>;
+
+    fn transform_oneshot_output(self, lent: Lent<T>, completion: cqueue::Entry) -> Self::Output {
+        let code = completion.result();
+        let count = usize::try_from(code).map_err(|_| io::Error::from_raw_os_error(-code));
+        (ManuallyDrop::into_inner(lent).1, count)
+    }
+}
+
+/// `entry` must point only to `stream` and to heap memory that `memory` owns.
+fn submit<T>(stream: &Rc<TcpStream>, memory: T, entry: squeue::Entry) -> Operation<T> {
+    let lent = ManuallyDrop::new((stream.clone(), memory));
+    UnsubmittedOneshot::new(lent, Reclaim(PhantomData), entry).submit()
+}
+
+/// Ready with the outcome of the operation, or with `None` if there is none.
+fn poll_done<T: Unpin>(
+    slot: &mut Option<Operation<T>>,
+    cx: &mut Context<'_>,
+) -> Poll<Option<(T, io::Result<usize>)>> {
+    let Some(operation) = slot else { return Poll::Ready(None) };
+    let outcome = ready!(Pin::new(operation).poll(cx));
+    *slot = None;
+    Poll::Ready(Some(outcome))
+}
