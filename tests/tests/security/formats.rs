@@ -1,0 +1,85 @@
+//! Writers of key stores. The suite for real Kafka reads those of `keytool` too.
+
+use p12_keystore::{EncryptionAlgorithm, KeyStoreEntry, MacAlgorithm, PrivateKey, PrivateKeyChain};
+use pkcs8::pkcs5::pbes2;
+use pkcs8::{LineEnding, PrivateKeyInfoRef};
+use rcgen::Certificate;
+use sha1::{Digest, Sha1};
+
+use crate::pki::Holder;
+
+pub const PASSWORD: &str = "störe secret";
+pub const KEY_PASSWORD: &str = "key secret";
+
+pub const CIPHERS: [EncryptionAlgorithm; 3] = [
+    EncryptionAlgorithm::PbeWithHmacSha256AndAes256,
+    EncryptionAlgorithm::PbeWithShaAnd3KeyTripleDesCbc,
+    EncryptionAlgorithm::PbeWithShaAnd40BitRc4Cbc,
+];
+
+/// The key, under `KEY_PASSWORD`. It claims the iterations, but has had only one.
+pub fn encrypted_key(holder: &Holder, iterations: u32) -> String {
+    let params = |n| pbes2::Parameters::generate_pbkdf2_sha256_aes256cbc(n, b"salt", [7; 16]);
+    let plain = PrivateKeyInfoRef::try_from(holder.key.serialized_der()).unwrap();
+    let sealed = plain.encrypt_with_params(params(1).unwrap(), KEY_PASSWORD).unwrap();
+    let mut info: pkcs8::EncryptedPrivateKeyInfoRef<'_> = sealed.decode_msg().unwrap();
+    info.encryption_algorithm = params(iterations).unwrap().into();
+    let document = pkcs8::SecretDocument::encode_msg(&info).unwrap();
+    document.to_pem("ENCRYPTED PRIVATE KEY", LineEnding::LF).unwrap().to_string()
+}
+
+pub fn pkcs12(
+    holder: Option<&Holder>,
+    trusted: &[Certificate],
+    cipher: EncryptionAlgorithm,
+) -> Vec<u8> {
+    let convert = |it: &Certificate| p12_keystore::Certificate::from_der(it.der()).unwrap();
+    let mut store = p12_keystore::KeyStore::new();
+    for (index, certificate) in trusted.iter().enumerate() {
+        store.add_entry(&format!("ca{index}"), KeyStoreEntry::Certificate(convert(certificate)));
+    }
+    if let Some(Holder { key, chain }) = holder {
+        let key = PrivateKey::from_der(key.serialized_der()).unwrap();
+        let entry = PrivateKeyChain::new("id", key, chain.iter().map(convert));
+        store.add_entry("me", KeyStoreEntry::PrivateKeyChain(entry));
+    }
+    let mac = if cipher == CIPHERS[0] { MacAlgorithm::HmacSha256 } else { MacAlgorithm::HmacSha1 };
+    let writer = store.writer(PASSWORD).encryption_algorithm(cipher).mac_algorithm(mac);
+    writer.encryption_iterations(1).mac_iterations(1).write().unwrap()
+}
+
+pub fn jks(holder: Option<&Holder>, trusted: &[Certificate]) -> Vec<u8> {
+    let number = |n: usize| (n as u32).to_be_bytes().to_vec();
+    let sized = |bytes: &[u8]| [&number(bytes.len()), bytes].concat();
+    let certificate = |it: &Certificate| [&b"\0\x05X.509"[..], &sized(it.der())].concat();
+    let header = |tag| [&number(tag), &b"\0\x01a"[..], &[0; 8]].concat();
+    let entries = trusted.len() + usize::from(holder.is_some());
+    let mut store = [number(0xfeed_feed), number(2), number(entries)].concat();
+    store.extend(trusted.iter().flat_map(|it| [header(2), certificate(it)].concat()));
+    if let Some(Holder { key, chain }) = holder {
+        store.extend(
+            [header(1), sized(&protect(key.serialized_der())), number(chain.len())].concat(),
+        );
+        store.extend(chain.iter().flat_map(certificate));
+    }
+    store.extend(sha1(PASSWORD, &[b"Mighty Aphrodite", &store[..]].concat()));
+    store
+}
+
+fn protect(key: &[u8]) -> Vec<u8> {
+    let mut mask = vec![9; 20];
+    let mut data = mask.clone();
+    for block in key.chunks(20) {
+        mask = sha1(KEY_PASSWORD, &mask);
+        data.extend(block.iter().zip(&mask).map(|(byte, mask)| byte ^ mask));
+    }
+    data.extend(sha1(KEY_PASSWORD, key));
+    let der = |tag, body: &[u8]| [&[tag, 0x81, u8::try_from(body.len()).unwrap()], body].concat();
+    let algorithm = b"\x30\x0c\x06\x0a\x2b\x06\x01\x04\x01\x2a\x02\x11\x01\x01";
+    der(0x30, &[&algorithm[..], &der(0x04, &data)].concat())
+}
+
+fn sha1(password: &str, data: &[u8]) -> Vec<u8> {
+    let password: Vec<u8> = password.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    Sha1::digest([&password, data].concat()).to_vec()
+}
