@@ -1,8 +1,9 @@
 //! Writers of key stores. The suite for real Kafka reads those of `keytool` too.
 
 use p12_keystore::{EncryptionAlgorithm, KeyStoreEntry, MacAlgorithm, PrivateKey, PrivateKeyChain};
+use pkcs8::der::{Encode, asn1::OctetStringRef};
 use pkcs8::pkcs5::pbes2;
-use pkcs8::{LineEnding, PrivateKeyInfoRef};
+use pkcs8::{LineEnding, PrivateKeyInfoRef, SecretDocument};
 use rcgen::Certificate;
 use sha1::{Digest, Sha1};
 
@@ -24,8 +25,19 @@ pub fn encrypted_key(holder: &Holder, iterations: u32) -> String {
     let sealed = plain.encrypt_with_params(params(1).unwrap(), KEY_PASSWORD).unwrap();
     let mut info: pkcs8::EncryptedPrivateKeyInfoRef<'_> = sealed.decode_msg().unwrap();
     info.encryption_algorithm = params(iterations).unwrap().into();
-    let document = pkcs8::SecretDocument::encode_msg(&info).unwrap();
-    document.to_pem("ENCRYPTED PRIVATE KEY", LineEnding::LF).unwrap().to_string()
+    pem("ENCRYPTED PRIVATE KEY", &info)
+}
+
+/// A P-256 key that ends after the private scalar.
+pub fn javas_ec_key(holder: &Holder) -> String {
+    let mut info = PrivateKeyInfoRef::try_from(holder.key.serialized_der()).unwrap();
+    let bare = [b"\x30\x25", &info.private_key.as_bytes()[2..39]].concat();
+    info.private_key = OctetStringRef::new(&bare).unwrap();
+    pem("PRIVATE KEY", &info)
+}
+
+fn pem(label: &'static str, info: &impl Encode) -> String {
+    SecretDocument::encode_msg(info).unwrap().to_pem(label, LineEnding::LF).unwrap().to_string()
 }
 
 pub fn pkcs12(

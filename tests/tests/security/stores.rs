@@ -6,7 +6,7 @@ use kring::{ErrorKind, KeyStore, Tls};
 use kring_engine::security::{Security, keys};
 
 use crate::assert_error;
-use crate::formats::{CIPHERS, KEY_PASSWORD, PASSWORD, encrypted_key, jks, pkcs12};
+use crate::formats::{CIPHERS, KEY_PASSWORD, PASSWORD, encrypted_key, javas_ec_key, jks, pkcs12};
 use crate::handshake::shake;
 use crate::pki::{Authority, Holder};
 
@@ -72,6 +72,18 @@ fn every_form_of_identity_gives_its_key_and_chain() {
     for store in identities(&client, &Authority::new("other")) {
         shake(&ca.trusted().identity(unlocked(store)), "a.test", &server, Some(&ca)).unwrap();
     }
+}
+
+#[test]
+fn an_ec_key_without_its_public_half_is_completed_from_its_certificate() {
+    let ca = Authority::new("ca");
+    let (server, client) = (ca.issue("a.test"), ca.issue("client"));
+    let key = KeyStore::inline(javas_ec_key(&client));
+    let with = |holder: &Holder| {
+        ca.trusted().certificate_and_key(KeyStore::inline(holder.chain_pem()), key.clone())
+    };
+    shake(&with(&client), "a.test", &server, Some(&ca)).unwrap();
+    assert_refused(with(&server), "must match the certificate");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use rustls::pki_types::PrivateKeyDer;
 use sha1::{Digest, Sha1};
 
+use super::der::{OCTET_STRING, SEQUENCE, big_endian, find};
 use super::{Certificates, Identity, Problem, wrong_password};
 
 const DIGEST: usize = 20;
@@ -42,7 +43,9 @@ fn open<'a>(bytes: &'a [u8], password: Option<&str>) -> Result<Vec<Entry<'a>>, P
 
 /// Undoes Sun's key protector: a salt, the key under a chain of digests, and a check.
 fn recover(protected: &[u8], password: Option<&str>) -> Result<PrivateKeyDer<'static>, Problem> {
-    let (salt, masked, check) = Reader(protected).key_parts().ok_or(DAMAGED)?;
+    let data = find(protected, &[(SEQUENCE, 0), (OCTET_STRING, 0)]).ok_or(DAMAGED)?;
+    let (&salt, rest) = data.split_first_chunk().ok_or(DAMAGED)?;
+    let (masked, &check) = rest.split_last_chunk().ok_or(DAMAGED)?;
     let text = password.unwrap_or_default();
     let masks = std::iter::successors(Some(salt), |last| Some(digest(text, &[last]))).skip(1);
     let key: Vec<u8> = masked.iter().zip(masks.flatten()).map(|(byte, mask)| byte ^ mask).collect();
@@ -84,30 +87,12 @@ impl<'a> Reader<'a> {
         Some(Entry { protected_key, chain: chain.collect::<Option<_>>()? })
     }
 
-    /// The data of an `EncryptedPrivateKeyInfo`, in its three parts.
-    fn key_parts(&mut self) -> Option<([u8; DIGEST], &'a [u8], [u8; DIGEST])> {
-        let mut info = Reader(self.der()?);
-        let _algorithm = info.der()?;
-        let (salt, rest) = info.der()?.split_first_chunk()?;
-        let (masked, check) = rest.split_last_chunk()?;
-        Some((*salt, masked, *check))
-    }
-
-    fn der(&mut self) -> Option<&'a [u8]> {
-        let _tag = self.take(1)?;
-        match self.number(1)? {
-            length @ ..=0x7f => self.take(length),
-            width @ 0x81..=0x84 => self.sized(width & 7),
-            _ => None,
-        }
-    }
-
     fn sized(&mut self, width: usize) -> Option<&'a [u8]> {
         self.number(width).and_then(|length| self.take(length))
     }
 
     fn number(&mut self, width: usize) -> Option<usize> {
-        Some(self.take(width)?.iter().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+        self.take(width).map(big_endian)
     }
 
     fn take(&mut self, length: usize) -> Option<&'a [u8]> {

@@ -1,10 +1,13 @@
 //! Readers for certificates and keys, in whichever format the bytes turn out to be.
 
+mod der;
+mod ec;
 mod jks;
 mod pem;
 mod pkcs12;
 mod snapshot;
 
+pub use ec::with_public_half;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 pub(super) use snapshot::Snapshot;
 

@@ -4,6 +4,7 @@ use p12_keystore::error::Error as Failure;
 use p12_keystore::{Certificate, CertificateBag, Pkcs12Archive, PrivateKeyBag};
 use rustls::pki_types::PrivateKeyDer;
 
+use super::der::{FIELD_0, OCTET_STRING, SEQUENCE, wrap};
 use super::pem::TO_PKCS8;
 use super::{CONVERT, Certificates, Identity, Problem, wrong_password};
 
@@ -27,9 +28,9 @@ pub(super) fn decrypt_key(
     const VERSION: &[u8] = b"\x02\x01\x03";
     const DATA: &[u8] = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01";
     const SHROUDED_KEY: &[u8] = b"\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01\x02";
-    let sequence = |body: &[u8]| der(0x30, body);
-    let typed = |oid: &[u8], content: &[u8]| sequence(&[oid, &der(0xa0, content)].concat());
-    let list_of_one = |item: &[u8]| typed(DATA, &der(0x04, &sequence(item)));
+    let sequence = |body: &[u8]| wrap(SEQUENCE, body);
+    let typed = |oid: &[u8], content: &[u8]| sequence(&[oid, &wrap(FIELD_0, content)].concat());
+    let list_of_one = |item: &[u8]| typed(DATA, &wrap(OCTET_STRING, &sequence(item)));
     let safes = list_of_one(&list_of_one(&typed(SHROUDED_KEY, encrypted)));
     let store = sequence(&[VERSION, &safes].concat());
 
@@ -79,12 +80,4 @@ fn chain(key: &PrivateKeyBag, bags: &[CertificateBag]) -> Certificates {
         .take(MAX_CHAIN)
         .map(|certificate| certificate.as_der().to_vec().into())
         .collect()
-}
-
-fn der(tag: u8, body: &[u8]) -> Vec<u8> {
-    let length = body.len().to_be_bytes();
-    match &length[body.len().leading_zeros() as usize / 8..] {
-        _ if body.len() < 0x80 => [&[tag, body.len() as u8], body].concat(),
-        digits => [&[tag, 0x80 | digits.len() as u8], digits, body].concat(),
-    }
 }

@@ -10,7 +10,7 @@ use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
 use super::verifier::{Trust, Verifier};
 use super::{Options, Tls};
 use crate::security::KeyStore;
-use crate::security::keys::Snapshot;
+use crate::security::keys::{Snapshot, with_public_half};
 use crate::{Error, ErrorKind};
 
 pub(super) type Cache = Arc<Mutex<Option<Loaded>>>;
@@ -116,12 +116,17 @@ fn identity(
 ) -> Result<CertifiedKey, Error> {
     let found = store.identity()?;
     let chain = chain.unwrap_or(found.chain);
-    if chain.is_empty() {
+    let Some(leaf) = chain.first() else {
         return Err(store.error("it holds a private key, but no certificate for it"));
-    }
-    let key = provider.key_provider.load_private_key(found.key).map_err(|_| {
-        store.error("its key is not RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or Ed25519")
-    })?;
+    };
+    let completed = with_public_half(&found.key, leaf);
+    let mut forms = [found.key].into_iter().chain(completed);
+    let Some(key) = forms.find_map(|key| provider.key_provider.load_private_key(key).ok()) else {
+        return Err(store.error(
+            "its key must match the certificate, and be RSA of 2048 to 4096 bits, \
+             ECDSA P-256 or P-384, or Ed25519",
+        ));
+    };
     let identity = CertifiedKey::new(chain, key);
     // Other errors are the broker's to judge: it takes X.509 v1, which rustls cannot read.
     if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
