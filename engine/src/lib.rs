@@ -7,6 +7,7 @@ pub mod batch;
 pub mod error;
 pub mod io;
 pub mod port;
+pub mod remedy;
 pub mod security;
 pub mod settings;
 pub mod stats;

@@ -1,0 +1,168 @@
+//! What to do about each error code of each request.
+
+use crate::wire::{ApiKey, Code};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Idempotence is off.
+    Plain,
+    Idempotent,
+    TransactionV1,
+    TransactionV2,
+}
+
+/// Ordered by weight: of the codes in one coordinator reply, act on the greatest remedy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Remedy {
+    Done,
+    /// Send the same again, after the usual backoff.
+    Retry,
+    /// As `Retry`, for a collision that healthy clusters have and that clears within moments.
+    RetrySoon,
+    /// Refresh the metadata, then retry.
+    FindLeader,
+    /// Find the coordinator, then retry. The request may have taken effect.
+    FindCoordinator,
+    /// Send the batch in smaller pieces, if it can be split.
+    Split,
+    /// The sequence was refused: resend in order if an earlier batch explains it, or else bump.
+    Resequence,
+    FailBatch,
+    /// The transaction can only be aborted.
+    Abort,
+    /// The producer is finished.
+    Stop,
+}
+
+/// For EndTxn this is the answer to a commit. An abort that gets `Abort` must stop.
+pub fn remedy(key: ApiKey, code: Code, mode: Mode) -> Remedy {
+    if code == Code::NONE {
+        return Remedy::Done;
+    }
+    match key {
+        ApiKey::Produce => produce(code, mode),
+        ApiKey::InitProducerId
+        | ApiKey::AddPartitionsToTxn
+        | ApiKey::AddOffsetsToTxn
+        | ApiKey::TxnOffsetCommit
+        | ApiKey::EndTxn => coordinator(key, code, mode),
+        ApiKey::FindCoordinator => match code {
+            Code::COORDINATOR_LOAD_IN_PROGRESS
+            | Code::COORDINATOR_NOT_AVAILABLE
+            | Code::REQUEST_TIMED_OUT
+            | Code::NETWORK_EXCEPTION => Remedy::Retry,
+            Code::GROUP_AUTHORIZATION_FAILED => Remedy::Abort,
+            _ => Remedy::Stop,
+        },
+        ApiKey::Metadata => match code {
+            Code::INVALID_TOPIC_EXCEPTION | Code::TOPIC_AUTHORIZATION_FAILED => Remedy::FailBatch,
+            _ => Remedy::Retry,
+        },
+        ApiKey::ApiVersions | ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => Remedy::Stop,
+    }
+}
+
+fn produce(code: Code, mode: Mode) -> Remedy {
+    let transactional = matches!(mode, Mode::TransactionV1 | Mode::TransactionV2);
+    match code {
+        Code::DUPLICATE_SEQUENCE_NUMBER => Remedy::Done,
+        Code::NETWORK_EXCEPTION
+        | Code::NOT_LEADER_OR_FOLLOWER
+        | Code::KAFKA_STORAGE_ERROR
+        | Code::LEADER_NOT_AVAILABLE
+        | Code::REPLICA_NOT_AVAILABLE
+        | Code::FENCED_LEADER_EPOCH
+        | Code::UNKNOWN_TOPIC_OR_PARTITION
+        | Code::UNKNOWN_TOPIC_ID => Remedy::FindLeader,
+        // In a transaction this also stands for a failed check with the coordinator.
+        Code::NOT_ENOUGH_REPLICAS if transactional => Remedy::RetrySoon,
+        Code::CONCURRENT_TRANSACTIONS => Remedy::RetrySoon,
+        Code::REQUEST_TIMED_OUT
+        | Code::NOT_ENOUGH_REPLICAS
+        | Code::NOT_ENOUGH_REPLICAS_AFTER_APPEND => Remedy::Retry,
+        Code::MESSAGE_TOO_LARGE => Remedy::Split,
+        Code::OUT_OF_ORDER_SEQUENCE_NUMBER | Code::UNKNOWN_PRODUCER_ID if mode != Mode::Plain => {
+            Remedy::Resequence
+        }
+        Code::INVALID_PRODUCER_ID_MAPPING
+        | Code::PRODUCER_FENCED
+        | Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+            if transactional =>
+        {
+            Remedy::Stop
+        }
+        Code::CLUSTER_AUTHORIZATION_FAILED | Code::UNSUPPORTED_VERSION => Remedy::Stop,
+        _ if transactional => Remedy::Abort,
+        _ => Remedy::FailBatch,
+    }
+}
+
+fn coordinator(key: ApiKey, code: Code, mode: Mode) -> Remedy {
+    use ApiKey::{AddOffsetsToTxn, AddPartitionsToTxn, EndTxn, InitProducerId, TxnOffsetCommit};
+    let v2 = mode == Mode::TransactionV2;
+    match (code, key) {
+        (
+            Code::REQUEST_TIMED_OUT
+            | Code::NETWORK_EXCEPTION
+            | Code::COORDINATOR_NOT_AVAILABLE
+            | Code::NOT_COORDINATOR,
+            _,
+        ) => Remedy::FindCoordinator,
+        (Code::COORDINATOR_LOAD_IN_PROGRESS, _) => Remedy::Retry,
+        (Code::CONCURRENT_TRANSACTIONS, _) => Remedy::RetrySoon,
+        (_, InitProducerId) => Remedy::Stop,
+
+        (Code::UNKNOWN_PRODUCER_ID | Code::TRANSACTION_ABORTABLE, _) => Remedy::Abort,
+        // Under V2 this is how a commit learns of a timeout, and the abort then succeeds.
+        (Code::INVALID_TXN_STATE, EndTxn) if v2 => Remedy::Abort,
+        (_, EndTxn) => Remedy::Stop,
+
+        (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, TxnOffsetCommit) => {
+            Remedy::Retry
+        }
+        (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, _) => Remedy::FindLeader,
+        // The lightest remedy short of success, so that the other partitions' codes decide.
+        (Code::OPERATION_NOT_ATTEMPTED, AddPartitionsToTxn | AddOffsetsToTxn) => Remedy::Retry,
+        // Under V2 only the abort tells a timeout from a successor.
+        (Code::INVALID_PRODUCER_EPOCH | Code::PRODUCER_FENCED, _) if !v2 => Remedy::Stop,
+        (Code::INVALID_TXN_STATE, AddPartitionsToTxn | AddOffsetsToTxn) => Remedy::Stop,
+        (
+            Code::INVALID_PRODUCER_ID_MAPPING
+            | Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+            | Code::CLUSTER_AUTHORIZATION_FAILED
+            | Code::INVALID_REQUEST
+            | Code::INVALID_TRANSACTION_TIMEOUT,
+            _,
+        ) => Remedy::Stop,
+        _ => Remedy::Abort,
+    }
+}
+
+/// Whether the attempt that got this answer to Produce may be in the log. Unknown codes may.
+pub fn may_have_written(code: Code) -> bool {
+    !matches!(
+        code,
+        Code::CORRUPT_MESSAGE
+            | Code::MESSAGE_TOO_LARGE
+            | Code::INVALID_TOPIC_EXCEPTION
+            | Code::RECORD_LIST_TOO_LARGE
+            | Code::NOT_ENOUGH_REPLICAS
+            | Code::INVALID_REQUIRED_ACKS
+            | Code::TOPIC_AUTHORIZATION_FAILED
+            | Code::CLUSTER_AUTHORIZATION_FAILED
+            | Code::INVALID_TIMESTAMP
+            | Code::UNSUPPORTED_VERSION
+            | Code::UNSUPPORTED_FOR_MESSAGE_FORMAT
+            | Code::OUT_OF_ORDER_SEQUENCE_NUMBER
+            | Code::INVALID_PRODUCER_EPOCH
+            | Code::INVALID_TXN_STATE
+            | Code::INVALID_PRODUCER_ID_MAPPING
+            | Code::CONCURRENT_TRANSACTIONS
+            | Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+            | Code::UNKNOWN_PRODUCER_ID
+            | Code::UNSUPPORTED_COMPRESSION_TYPE
+            | Code::INVALID_RECORD
+            | Code::PRODUCER_FENCED
+            | Code::TRANSACTION_ABORTABLE
+    )
+}

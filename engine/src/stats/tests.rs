@@ -1,0 +1,120 @@
+use std::collections::BTreeSet;
+
+use super::histogram::Histogram;
+use super::*;
+use crate::Error;
+
+const MS: Duration = Duration::from_millis(1);
+
+fn busy_producer() -> Stats {
+    let mut shard = Recorder::default();
+    shard.connected(1);
+    shard.batch_sent(1, 600, 200, 1000, MS);
+    shard.batch_sent(2, 2400, 800, 1000, 3 * MS);
+    shard.request_done(1, 5 * MS);
+    shard.acknowledged(1, 7);
+    shard.retried(2);
+    shard.throttled(2, 250 * MS);
+    shard.error(Some(-1), ErrorKind::Connection);
+    shard.failed(Some(2), 3, true, &Error::new(ErrorKind::TimedOut, "late"));
+    shard.failed(None, 4, false, &Error::new(ErrorKind::UnknownTopic, "missing"));
+    shard.epoch_bumped();
+    let mut transactions = TransactionRecorder::default();
+    transactions.committed(8 * MS);
+    (0..2).for_each(|_| transactions.aborted());
+    (0..3).for_each(|_| transactions.refused());
+    (0..4).for_each(|_| transactions.epoch_bumped());
+    Stats::collect(&[shard.clone(), shard], &transactions, 10, 64)
+}
+
+#[test]
+fn the_total_covers_every_shard_and_broker() {
+    let stats = busy_producer();
+    let total = stats.total();
+    assert_eq!((total.acknowledged, total.not_written, total.maybe_written), (14, 8, 6));
+    assert_eq!((total.batches, total.retries, total.connections), (4, 2, 2));
+    assert_eq!(total.failures, [(ErrorKind::TimedOut, 6), (ErrorKind::UnknownTopic, 8)].into());
+    assert_eq!(total.errors, [(ErrorKind::Connection, 2)].into());
+    assert_eq!(total.throttle_time, 500 * MS);
+    assert_eq!(total.compression_ratio(), Some(3.0));
+    assert_eq!((total.queue_time.count, total.queue_time.max), (4, 3 * MS));
+    assert_eq!(total.wire_time.sum, 10 * MS);
+}
+
+#[test]
+fn a_batch_is_never_more_than_full() {
+    let brokers = &busy_producer().shards[0].brokers;
+    assert_eq!((brokers[&1].batch_fill(), brokers[&2].batch_fill()), (Some(0.6), Some(1.0)));
+    assert_eq!(Traffic::default().batch_fill(), None);
+}
+
+#[test]
+fn percentiles_are_rounded_up_by_at_most_an_eighth() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        let (count, scale) = (random.usize(1..2000), 1 << random.u32(1..41));
+        let mut times: Vec<_> =
+            (0..count).map(|_| Duration::from_nanos(random.u64(..scale))).collect();
+        let mut histogram = Histogram::default();
+        times.iter().for_each(|&time| histogram.record(time));
+        times.sort();
+        let Percentiles { p50, p99, p999, max, .. } = histogram.percentiles();
+        for (got, thousandths) in [(p50, 500), (p99, 990), (p999, 999), (max, 1000)] {
+            let exact = times[(count * thousandths).div_ceil(1000) - 1];
+            let limit = exact + exact / 8 + Duration::from_micros(1);
+            assert!((exact..=limit).contains(&got), "{got:?} for {exact:?}");
+        }
+    }
+}
+
+#[test]
+fn no_timings_and_endless_ones_are_summed_up() {
+    let mut histogram = Histogram::default();
+    assert_eq!(histogram.percentiles(), Percentiles::default());
+    (0..2).for_each(|_| histogram.record(Duration::MAX));
+    let Percentiles { sum, p50, .. } = histogram.percentiles();
+    assert_eq!((sum, p50), (Duration::MAX, Duration::MAX));
+}
+
+#[test]
+fn prometheus_text_has_the_figures() {
+    let text = busy_producer().to_prometheus();
+    for line in [
+        r#"kring_records_acknowledged_total{shard="1",broker="1"} 7"#,
+        r#"kring_errors_total{shard="0",broker="none",kind="connection"} 1"#,
+        r#"kring_record_failures_total{shard="0",broker="2",kind="timed_out"} 3"#,
+        r#"kring_throttle_seconds_total{shard="0",broker="2"} 0.25"#,
+        r#"kring_wire_seconds{shard="0",broker="1",quantile="0.99"} 0.005"#,
+        r#"kring_wire_seconds{shard="0",broker="2",quantile="0.99"} NaN"#,
+        r#"kring_epoch_bumps_total{shard="1"} 1"#,
+        r#"kring_commit_seconds{quantile="0.5"} 0.008"#,
+        "kring_commit_seconds_count 1",
+        "kring_transactions_committed_total 1",
+        "kring_transactions_aborted_total 2",
+        "kring_transaction_refusals_total 3",
+        "kring_transaction_epoch_bumps_total 4",
+        "kring_budget_used_bytes 10",
+    ] {
+        assert!(text.lines().any(|each| each == line), "no {line} in\n{text}");
+    }
+}
+
+#[test]
+fn each_prometheus_series_appears_once_under_its_own_type() {
+    let text = busy_producer().to_prometheus();
+    let (mut family, mut seen) = ("", BTreeSet::new());
+    for line in text.lines() {
+        match line.split(' ').collect::<Vec<_>>()[..] {
+            ["#", "HELP", ..] => {}
+            ["#", "TYPE", name, "counter" | "gauge" | "summary"] => {
+                assert!(seen.insert(line), "{line}");
+                family = name;
+            }
+            [series, value] => {
+                assert!(series.starts_with(family) && seen.insert(series), "{line}");
+                assert!(value.parse::<f64>().is_ok(), "{line}");
+            }
+            _ => panic!("malformed: {line}"),
+        }
+    }
+}
