@@ -17,7 +17,7 @@ pub struct Holder {
 
 impl Authority {
     pub fn new(name: &str) -> Self {
-        let (params, key) = (authority(name), KeyPair::generate().unwrap());
+        let (params, key) = (authority(name), p256_key());
         Self { chain: vec![params.self_signed(&key).unwrap()], issuer: Issuer::new(params, key) }
     }
 
@@ -33,7 +33,7 @@ impl Authority {
     }
 
     pub fn sign(&self, params: &CertificateParams) -> Holder {
-        let key = KeyPair::generate().unwrap();
+        let key = p256_key();
         let mut chain = vec![params.signed_by(&key, &self.issuer).unwrap()];
         chain.extend_from_slice(&self.chain[..self.chain.len() - 1]);
         Holder { key, chain }
@@ -69,4 +69,8 @@ pub fn authority(name: &str) -> CertificateParams {
     let mut params = for_host(name);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params
+}
+
+fn p256_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
