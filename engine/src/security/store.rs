@@ -9,6 +9,7 @@ use super::secret::Secret;
 ///
 /// The format is told from the bytes, not from the file's name. A store holds up to 4 MiB.
 #[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "tls"), allow(dead_code))]
 pub struct KeyStore {
     pub(super) source: Source,
     pub(super) password: Option<Secret>,
