@@ -50,10 +50,10 @@ pub async fn offload<T: Send + 'static>(
     receiver.await.unwrap_or_else(vanished)
 }
 
-pub fn spawn(
+pub fn spawn<T: Send + 'static>(
     name: String,
-    body: impl FnOnce() + Send + 'static,
-) -> Result<thread::JoinHandle<()>, Error> {
+    body: impl FnOnce() -> T + Send + 'static,
+) -> Result<thread::JoinHandle<T>, Error> {
     thread::Builder::new().name(name).spawn(body).map_err(|cause| {
         let message =
             format!("cannot start a thread: {cause}; check `ulimit -u` and the cgroup's pids.max");

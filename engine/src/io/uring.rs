@@ -16,6 +16,7 @@ use rustix::process::{Resource, getrlimit};
 use tokio_uring::{InFlightOneshot, OneshotOutputTransform, Runtime, UnsubmittedOneshot};
 
 use super::backend::{Backend, READ_SIZE, Socket};
+use super::offload::spawn;
 use super::outbox::{IOV_MAX, Outbox};
 use crate::{Error, ErrorKind};
 
@@ -24,6 +25,11 @@ const RING_ENTRIES: u32 = 64;
 
 /// Checks that this process may use io_uring. The error names what forbids it, and the remedy.
 pub fn probe_uring() -> Result<(), Error> {
+    // Closing a ring interrupts the threads that used it, so the caller's must not be one.
+    spawn("kring-probe".into(), try_ring)?.join().unwrap_or_else(|panic| resume_unwind(panic))
+}
+
+fn try_ring() -> Result<(), Error> {
     let ring = IoUring::new(RING_ENTRIES).map_err(explain)?;
     // A filter may allow the one system call and refuse the other.
     ring.submit().map_err(explain)?;

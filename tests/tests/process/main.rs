@@ -1,0 +1,11 @@
+//! Tests that count or change something about a whole process, and so each get their own.
+
+mod driver;
+mod own_process;
+#[allow(dead_code, reason = "shared with the socket tests")]
+#[path = "../sockets/puppet.rs"]
+mod puppet;
+mod restrictions;
+#[allow(dead_code, reason = "shared with the socket tests")]
+#[path = "../sockets/support.rs"]
+mod support;

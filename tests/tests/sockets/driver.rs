@@ -1,0 +1,283 @@
+//! The I/O layer under a scripted machine.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use bytes::Bytes;
+use kring_engine::port::{Action, ConnectionId, JobResult};
+use kring_engine::settings::Opaque;
+use kring_engine::time::Clock;
+use kring_engine::{Address, ErrorKind, Io, Settings};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
+
+use crate::puppet::{
+    Order, Report, Strings, close, connect, connect_to_name, finished, next_is, write,
+};
+use crate::support::{DeadPort, assert_mentions, listener, on_both_back_ends, wait_until};
+
+/// Bytes in which no shift or swap goes unnoticed.
+pub fn noise(length: usize) -> Bytes {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(length as u64).fill(&mut bytes);
+    bytes.into()
+}
+
+pub fn assert_reads(peer: &mut impl Read, expected: &[u8]) {
+    let mut got = vec![0; expected.len()];
+    peer.read_exact(&mut got).unwrap();
+    assert!(got == expected, "the peer read other bytes than were written");
+}
+
+pub fn assert_receives(strings: &Strings, id: u64, expected: &[u8]) {
+    let mut got = Vec::new();
+    while got.len() < expected.len() {
+        got.extend(next_is!(strings, Report::Received(from, bytes) if from == id => bytes));
+    }
+    assert!(got == expected, "the machine got other bytes than were sent");
+}
+
+fn ping_pong(strings: &Strings, id: u64, peer: &mut TcpStream) {
+    strings.order([write(id, ["pi", "", "ng"])]);
+    assert_reads(peer, b"ping");
+    peer.write_all(b"pong").unwrap();
+    next_is!(strings, Report::Written(written) if written == id => ());
+    assert_receives(strings, id, b"pong");
+}
+
+fn with_resolver(
+    io: Io,
+    resolver: impl Fn(&Address) -> io::Result<Vec<SocketAddr>> + Send + Sync + 'static,
+) -> Settings {
+    Settings { io, resolver: Some(Opaque(Arc::new(resolver))), ..Settings::default() }
+}
+
+fn run(job: impl FnOnce() -> JobResult + Send + 'static) -> Order {
+    Order::Act(Action::Run { id: ConnectionId(0), job: Box::new(job) })
+}
+
+#[test]
+fn requests_and_replies_pass_whether_or_not_the_shard_spins() {
+    on_both_back_ends(|io| {
+        for spin in [Duration::ZERO, Duration::from_micros(20), Duration::MAX] {
+            let strings = Strings::with(Settings { io, spin, ..Settings::default() });
+            let mut peer = strings.connect(1, &listener().0);
+            (0..50).for_each(|_| ping_pong(&strings, 1, &mut peer));
+            peer.write_all(&noise(100_000)).unwrap();
+            assert_receives(&strings, 1, &noise(100_000));
+        }
+    });
+}
+
+#[test]
+fn short_writes_resume_inside_a_slice_and_wide_ones_are_split() {
+    on_both_back_ends(|io| {
+        let strings = Strings::with(Settings { io, send_buffer: Some(1), ..Settings::default() });
+        let mut peer = strings.connect(1, &listener().0);
+        let all = noise(5 * 60_000);
+        for (request, slice) in all.chunks(60_000).zip([60_000, 7, 20_000, 11, 999]) {
+            strings.order([write(1, request.chunks(slice).map(|part| all.slice_ref(part)))]);
+        }
+        assert_reads(&mut peer, &all);
+        (0..5).for_each(|_| next_is!(strings, Report::Written(1) => ()));
+        assert!(all.is_unique(), "written parts must be dropped before they are confirmed");
+    });
+}
+
+#[test]
+fn hundreds_of_connections_outnumber_the_ring_even_on_a_shard_that_never_parks() {
+    on_both_back_ends(|io| {
+        for order in [None, Some(Order::StayBusy)] {
+            let (strings, (listener, _)) = (Strings::on(io), listener());
+            let mut peers: Vec<_> = (0..200).map(|id| strings.connect(id, &listener)).collect();
+            strings.order(order);
+            strings.order((0..200).map(|id| write(id, [noise(100 + id as usize)])));
+            for (id, peer) in peers.iter_mut().enumerate() {
+                assert_reads(peer, &noise(100 + id));
+                peer.write_all(&[id as u8]).unwrap();
+            }
+            let mut stages = [0; 200];
+            for _ in 0..400 {
+                match strings.next() {
+                    Report::Written(id) if stages[id as usize] == 0 => stages[id as usize] = 1,
+                    Report::Received(id, byte) if byte == [id as u8] => stages[id as usize] *= 2,
+                    other => panic!("{other:?}"),
+                }
+            }
+            assert_eq!(stages, [2; 200]);
+            strings.order([Order::Finish]);
+            next_is!(strings, Report::Exited(None) => ());
+        }
+    });
+}
+
+#[test]
+fn a_blocked_write_keeps_its_buffer_until_the_connection_is_closed() {
+    on_both_back_ends(|io| {
+        let strings = Strings::with(Settings { io, send_buffer: Some(1), ..Settings::default() });
+        let (listener, _) = listener();
+        let (mut stalled, mut healthy) =
+            (strings.connect(1, &listener), strings.connect(2, &listener));
+        let large = noise(1 << 20);
+        strings.order([write(1, [large.clone()])]);
+        ping_pong(&strings, 2, &mut healthy);
+        assert!(!large.is_unique());
+
+        strings.order([close(1)]);
+        wait_until("the buffer is released", || large.is_unique());
+        let mut got = Vec::new();
+        stalled.read_to_end(&mut got).unwrap();
+        assert!(got.len() < large.len() && large.starts_with(&got));
+    });
+}
+
+#[test]
+fn a_peers_last_bytes_arrive_before_its_close() {
+    on_both_back_ends(|io| {
+        let (strings, (listener, address)) = (Strings::on(io), listener());
+        strings.connect(1, &listener).write_all(b"bye").unwrap();
+        assert_receives(&strings, 1, b"bye");
+        let cause = next_is!(strings, Report::Closed(cause) => cause);
+        assert_eq!(cause.kind(), ErrorKind::Connection);
+        assert_eq!(cause.to_string(), format!("{address} closed the connection"));
+    });
+}
+
+#[test]
+fn a_failure_to_connect_names_the_address_and_the_cause() {
+    on_both_back_ends(|io| {
+        let dead = DeadPort::refusing();
+        let refusing = dead.address;
+        let strings = Strings::with(with_resolver(io, move |address| match &*address.host {
+            "refusing" => Ok(vec![refusing]),
+            "empty" => Ok(Vec::new()),
+            _ => Err(io::Error::other("no such name")),
+        }));
+        for (order, words) in [
+            (connect(1, refusing), [&*refusing.to_string(), "refused"]),
+            (connect_to_name(2, "refusing", 1), ["refusing:1", "at 127.0.0.1"]),
+            (connect_to_name(3, "empty", 1), ["empty:1", "no address"]),
+            (connect_to_name(4, "unknown", 1), ["resolve unknown:1", "no such name"]),
+        ] {
+            strings.order([order]);
+            let cause = next_is!(strings, Report::Closed(cause) => cause);
+            assert_eq!(cause.kind(), ErrorKind::Connection);
+            assert_mentions(&cause, &words);
+        }
+    });
+}
+
+#[test]
+fn every_address_of_a_name_is_tried_even_after_one_that_never_answers() {
+    on_both_back_ends(|io| {
+        let (refusing, silent, (_listener, open)) =
+            (DeadPort::refusing(), DeadPort::silent(), listener());
+        let found = vec![refusing.address, silent.address, open];
+        let settings = with_resolver(io, move |_| Ok(found.clone()));
+        let connect_timeout = Duration::from_millis(200);
+        let strings = Strings::with(Settings { connect_timeout, ..settings });
+        strings.order([connect_to_name(1, "broker", 1)]);
+        next_is!(strings, Report::Connected(1) => ());
+    });
+}
+
+#[test]
+fn the_systems_resolver_and_ipv6_literals_work() {
+    on_both_back_ends(|io| {
+        let (strings, (_listener, address)) = (Strings::on(io), listener());
+        strings.order([connect_to_name(1, "localhost", address.port())]);
+        next_is!(strings, Report::Connected(1) => ());
+        match TcpListener::bind("[::1]:0") {
+            Ok(listener) => ping_pong(&strings, 2, &mut strings.connect(2, &listener)),
+            // On a host without IPv6, the failure must at least be clear.
+            Err(_) => {
+                strings.order([connect_to_name(2, "::1", address.port())]);
+                assert_mentions(&next_is!(strings, Report::Closed(cause) => cause), &["[::1]:"]);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_stalled_resolver_or_job_holds_up_neither_other_connections_nor_the_exit() {
+    on_both_back_ends(|io| {
+        let (_release, stall) = mpsc::channel::<()>();
+        let stall = Arc::new(Mutex::new(stall));
+        let job_stall = stall.clone();
+        let strings = Strings::with(with_resolver(io, move |_| {
+            let _ = stall.lock().unwrap().recv();
+            Ok(Vec::new())
+        }));
+        strings.order([
+            connect_to_name(1, "slow", 1),
+            run(move || Ok(Box::new(job_stall.lock().unwrap().recv()))),
+        ]);
+        ping_pong(&strings, 2, &mut strings.connect(2, &listener().0));
+        strings.order([Order::Finish]);
+        while !matches!(strings.next(), Report::Exited(None)) {}
+    });
+}
+
+#[test]
+fn a_job_gives_its_result_or_its_panic() {
+    on_both_back_ends(|io| {
+        let strings = Strings::on(io);
+        strings.order([run(|| Ok(Box::new(7_u8)))]);
+        let result = next_is!(strings, Report::JobDone(Ok(result)) => result);
+        assert_eq!(result.downcast_ref(), Some(&7_u8));
+        strings.order([run(|| panic!("no token"))]);
+        assert_mentions(&next_is!(strings, Report::JobDone(Err(cause)) => cause), &["no token"]);
+    });
+}
+
+#[test]
+fn a_deadline_wakes_the_shard_whatever_was_armed_before() {
+    on_both_back_ends(|io| {
+        let strings = Strings::on(io);
+        let after = |micros| Clock::System.now() + Duration::from_micros(micros);
+        for earlier in [0, 50, 500, 3_600_000_000, u64::MAX] {
+            for wait in [0, 100, 2_000] {
+                // The job's report shows that the shard has parked with the earlier deadline.
+                strings.order([Order::Alarm(after(earlier)), run(|| Ok(Box::new(())))]);
+                while !matches!(strings.next(), Report::JobDone(_)) {}
+                let due = after(wait);
+                strings.order([Order::Alarm(due)]);
+                while !matches!(strings.next(), Report::Alarm(rung) if rung >= due) {}
+            }
+        }
+    });
+}
+
+#[test]
+fn a_shard_is_pinned_to_its_core() {
+    let allowed = sched_getaffinity(None).unwrap();
+    let core = (0..CpuSet::MAX_CPU).rfind(|&core| allowed.is_set(core)).unwrap();
+    on_both_back_ends(|io| {
+        let settings = Arc::new(Settings { io, cores: vec![core], ..Settings::default() });
+        let (sender, masks) = mpsc::channel();
+        let on_exit = move |_, _| sender.send(sched_getaffinity(None).unwrap()).unwrap();
+        kring_engine::io::start(&settings, |_| finished(), on_exit).unwrap();
+        let mask = masks.recv().unwrap();
+        assert!(mask.is_set(core) && mask.count() == 1);
+
+        let strings = Strings::with(Settings::clone(&settings));
+        strings.order([run(|| Ok(Box::new(sched_getaffinity(None).unwrap().count())))]);
+        let cores = next_is!(strings, Report::JobDone(Ok(cores)) => cores);
+        assert_eq!(cores.downcast_ref(), Some(&allowed.count()), "jobs are not pinned");
+    });
+}
+
+#[test]
+fn no_shard_starts_if_one_cannot() {
+    for (io, core) in [(Io::Auto, 1023), (Io::Uring, usize::MAX), (Io::Epoll, 1023)] {
+        let first = sched_getcpu();
+        let settings = Settings { io, shards: 2, cores: vec![first, core], ..Settings::default() };
+        let (made, machines) = mpsc::channel();
+        let make = move |shard| made.send(shard).map(|()| finished()).unwrap();
+        let error = kring_engine::io::start(&Arc::new(settings), make, |_, _| ()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::System);
+        assert_mentions(&error, &[&format!("core {core}"), "cpuset"]);
+        assert_eq!(machines.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+    }
+}
