@@ -22,3 +22,13 @@ pub fn with_resolver(
     config.base.resolver = Some(Opaque(Arc::new(resolve)));
     config
 }
+
+/// Reads the contents of a properties file.
+pub fn parse_properties(contents: &[u8]) -> Result<Config, Error> {
+    Config::from_bytes(contents)
+}
+
+/// Every property that is not skipped. A final `*` stands for any ending.
+pub fn property_names() -> impl Iterator<Item = &'static str> {
+    crate::config::key_names()
+}

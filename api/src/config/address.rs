@@ -3,8 +3,10 @@
 use std::net::Ipv6Addr;
 
 use kring_engine::Address;
+use kring_engine::security::Security;
 
-use super::invalid;
+use super::security::PROTOCOLS;
+use super::{invalid, values};
 use crate::Error;
 
 const DEFAULT_PORT: u16 = 9092;
@@ -12,16 +14,36 @@ const MAX_HOST_LENGTH: usize = 253;
 
 /// One entry of the list, with the listener name that stood before `://`.
 pub(super) struct Broker<'a> {
-    pub scheme: Option<&'a str>,
+    scheme: Option<&'a str>,
     pub address: Address,
+}
+
+impl Broker<'_> {
+    /// An address that promises TLS or a login must not be dialled without it.
+    pub fn check_scheme(&self, security: &Security) -> Result<(), Error> {
+        let Self { scheme, address } = self;
+        let scheme = scheme.unwrap_or_default();
+        let (tls, sasl) = values::one_of(scheme, PROTOCOLS).unwrap_or_default();
+        if tls && security.tls.is_none() || sasl && security.sasl.is_none() {
+            return Err(invalid(format!(
+                "bootstrap address {scheme}://{address} asks for security that is not \
+                 configured; set security.protocol={scheme}, or drop the prefix"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// A URL's login, or a line that ran on into the next, may hold a password.
+pub(super) fn is_quotable(list: &str) -> bool {
+    !list.contains(['@', '='])
 }
 
 pub(super) fn parse_list(list: &str) -> Result<Vec<Broker<'_>>, Error> {
     let entries = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|e| !e.is_empty());
     let brokers = (1..).zip(entries).map(|(position, entry)| {
         parse(entry).map_err(|fault| {
-            // A URL's login, or a line that ran on into the next, may hold a password.
-            let quotable = !list.contains(['@', '=']) && entry.len() <= 2 * MAX_HOST_LENGTH;
+            let quotable = is_quotable(list) && entry.len() <= 2 * MAX_HOST_LENGTH;
             let entry = if quotable { format!("{entry:?}") } else { position.to_string() };
             invalid(format!("bootstrap address {entry} {fault}; write host:port or [IPv6]:port"))
         })

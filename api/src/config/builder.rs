@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::Config;
-use crate::{Acks, Compression, Io, Partitioner};
+use super::security::Layer;
+use crate::{Acks, Compression, Io, Partitioner, Sasl, Tls};
 
 impl Config {
     /// Replaces the brokers given to [`Config::new`] or found in a file.
@@ -18,6 +19,20 @@ impl Config {
         self
     }
 
+    /// Encrypts every connection. It takes the place of the `ssl.*` keys given so far.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.security_keys.replace(Layer::Tls);
+        self.base.security.tls = Some(tls);
+        self
+    }
+
+    /// Logs every connection in. It takes the place of the `sasl.*` keys given so far.
+    pub fn sasl(mut self, sasl: Sasl) -> Self {
+        self.security_keys.replace(Layer::Sasl);
+        self.base.security.sasl = Some(sasl);
+        self
+    }
+
     /// Which replicas must have a record before it counts as written. Default [`Acks::All`].
     pub fn acks(mut self, acks: Acks) -> Self {
         self.base.acks = acks;
@@ -28,7 +43,7 @@ impl Config {
     ///
     /// It needs [`Acks::All`], at least one retry, and at most five requests in flight.
     pub fn idempotence(mut self, on: bool) -> Self {
-        self.base.idempotence = on;
+        self.implied.idempotence = Some(on);
         self
     }
 
@@ -46,7 +61,8 @@ impl Config {
 
     /// How a key picks a partition. Default [`Partitioner::Murmur2`], as in Java.
     pub fn partitioner(mut self, partitioner: Partitioner) -> Self {
-        self.base.partitioner = partitioner;
+        self.implied.partitioner = Some(partitioner);
+        self.implied.ignore_keys = false;
         self
     }
 
@@ -65,6 +81,7 @@ impl Config {
     /// The codec's level. Default 1 for zstd and 6 for gzip.
     pub fn compression_level(mut self, level: i32) -> Self {
         self.base.compression_level = Some(level);
+        (self.implied.gzip_level, self.implied.zstd_level) = (None, None);
         self
     }
 
@@ -83,7 +100,7 @@ impl Config {
 
     /// The limit on a record's key, value and headers together. Default 1 MiB; at most 512 MiB.
     pub fn max_record_size(mut self, bytes: usize) -> Self {
-        self.base.max_record_size = bytes;
+        self.implied.max_record_size = Some(bytes);
         self
     }
 
@@ -192,7 +209,7 @@ impl Config {
 
     /// The number of I/O threads, from 1 to 256. Default 1, or one for each of [`Config::cores`].
     pub fn shards(mut self, count: usize) -> Self {
-        self.shards = Some(count);
+        self.implied.shards = Some(count);
         self
     }
 

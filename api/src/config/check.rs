@@ -13,7 +13,7 @@ use crate::{Acks, Error};
 pub(super) const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
 /// A broker remembers this many batches of a partition to spot duplicates.
 pub(super) const IDEMPOTENT_IN_FLIGHT: usize = 5;
-pub(super) const MAX_BATCH_SIZE: usize = 64 << 20;
+const MAX_BATCH_SIZE: usize = 64 << 20;
 pub(super) const MAX_RECORD_SIZE: usize = 512 << 20;
 pub(super) const MAX_CORE: usize = 1023;
 const MAX_STRING: usize = i16::MAX as usize;
@@ -27,13 +27,20 @@ pub(super) fn check(settings: &Settings) -> Result<(), Error> {
 
 fn check_sizes(s: &Settings) -> Result<(), Error> {
     within("the length of client_id", s.client_id.len(), 0..=MAX_STRING)?;
-    within("shards", s.shards, 1..=256)?;
-    within("max_in_flight", s.max_in_flight, 1..=1_000_000)?;
-    within("batch_size", s.batch_size, 1..=MAX_BATCH_SIZE)?;
-    within("max_record_size", s.max_record_size, 1..=MAX_RECORD_SIZE)?;
-    within("max_request_size", s.max_request_size, 1..=1 << 30)?;
-    within("memory_budget", s.memory_budget as u64, 64 << 10..=1 << 42)?;
-    for (name, size) in [("send_buffer", s.send_buffer), ("receive_buffer", s.receive_buffer)] {
+    within("shards (kring.shards)", s.shards, 1..=256)?;
+    within(
+        "max_in_flight (max.in.flight.requests.per.connection)",
+        s.max_in_flight,
+        1..=1_000_000,
+    )?;
+    within("max_request_size (max.request.size)", s.max_request_size, 1..=1 << 30)?;
+    within("batch_size (batch.size)", s.batch_size, 1..=MAX_BATCH_SIZE)?;
+    within("max_record_size (kring.max.record.size)", s.max_record_size, 1..=MAX_RECORD_SIZE)?;
+    within("memory_budget (buffer.memory)", s.memory_budget as u64, 64 << 10..=1 << 42)?;
+    for (name, size) in [
+        ("send_buffer (send.buffer.bytes)", s.send_buffer),
+        ("receive_buffer (receive.buffer.bytes)", s.receive_buffer),
+    ] {
         size.map_or(Ok(()), |size| within(name, size, 1..=1 << 30))?;
     }
     Ok(())
@@ -41,12 +48,12 @@ fn check_sizes(s: &Settings) -> Result<(), Error> {
 
 fn check_times(s: &Settings) -> Result<(), Error> {
     for (name, time) in [
-        ("delivery_timeout", s.delivery_timeout),
-        ("request_timeout", s.request_timeout),
-        ("connect_timeout", s.connect_timeout),
-        ("metadata_max_age", s.metadata_max_age),
-        ("idle_timeout", s.idle_timeout),
-        ("transaction_timeout", s.transaction_timeout),
+        ("delivery_timeout (delivery.timeout.ms)", s.delivery_timeout),
+        ("request_timeout (request.timeout.ms)", s.request_timeout),
+        ("connect_timeout (socket.connection.setup.timeout.ms)", s.connect_timeout),
+        ("metadata_max_age (metadata.max.age.ms)", s.metadata_max_age),
+        ("idle_timeout (connections.max.idle.ms)", s.idle_timeout),
+        ("transaction_timeout (transaction.timeout.ms)", s.transaction_timeout),
     ] {
         within(name, time, Duration::from_millis(1)..=LONGEST)?;
     }
@@ -64,7 +71,11 @@ fn check_times(s: &Settings) -> Result<(), Error> {
     }
     if let Some(idle) = s.keepalive {
         // The range of the kernel's TCP_KEEPIDLE.
-        within("keepalive", idle, Duration::from_secs(1)..=Duration::from_secs(32_767))?;
+        within(
+            "keepalive (kring.keepalive.ms)",
+            idle,
+            Duration::from_secs(1)..=Duration::from_secs(32_767),
+        )?;
     }
     if s.linger >= s.delivery_timeout {
         return Err(invalid(format!(

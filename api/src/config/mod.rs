@@ -3,43 +3,153 @@
 mod address;
 mod builder;
 mod check;
+mod effective;
+mod file;
+mod implied;
+mod jaas;
+mod keys;
+mod properties;
+mod security;
+mod skipped;
+mod text;
+mod typos;
+mod values;
+
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use kring_engine::Settings;
 
+use self::implied::Implied;
+pub(crate) use self::keys::names as key_names;
+use self::keys::{Action, Dialect};
+use self::security::SecurityKeys;
 use crate::{Error, ErrorKind};
 
 /// How a producer connects and behaves.
-#[derive(Clone, Debug)]
+///
+/// Methods, a properties file and [`set`](Self::set) can be mixed, and the last word on a setting
+/// stands. Limits and contradictions are checked when the producer connects. `Display` and `Debug`
+/// print the [effective](Self::effective) configuration, with secrets hidden.
+///
+/// ```
+/// use kring::{Compression, Config};
+///
+/// let config = Config::new("kafka-1:9092,kafka-2:9092")
+///     .compression(Compression::Lz4)
+///     .set("linger.ms", "0.5")?;
+/// assert!(config.to_string().contains("compression.type=lz4"));
+/// # Ok::<(), kring::Error>(())
+/// ```
+#[derive(Clone)]
 #[must_use]
 pub struct Config {
     pub(crate) base: Settings,
     bootstrap: String,
-    shards: Option<usize>,
+    transactional_id: Option<String>,
+    implied: Implied,
+    security_keys: SecurityKeys,
+    skipped: BTreeSet<String>,
+    remarks: BTreeSet<String>,
 }
 
+/// What is wrong with a key or its value, as the end of a sentence. It holds no secret.
+type Fault = String;
+
 impl Config {
-    /// The defaults, for the cluster that these brokers belong to: `host:port`, with commas between.
+    /// The defaults, for the cluster of these brokers: `host:port`, with commas between.
+    ///
+    /// The port defaults to 9092. An IPv6 address goes in brackets.
     pub fn new(bootstrap: impl Into<String>) -> Self {
-        Self { base: Settings::default(), bootstrap: bootstrap.into(), shards: None }
+        Self {
+            base: Settings::default(),
+            bootstrap: bootstrap.into(),
+            transactional_id: None,
+            implied: Implied::default(),
+            security_keys: SecurityKeys::default(),
+            skipped: BTreeSet::new(),
+            remarks: BTreeSet::new(),
+        }
     }
 
-    /// The settings that the engine runs with, all checked.
+    /// Reads a client's properties file, written for Java or for librdkafka, of at most 1 MiB.
+    ///
+    /// A file in librdkafka's dialect keeps that client's default partitioner, so that keys stay
+    /// on their partitions. [`notices`](Self::notices) says so, and lists the keys that were skipped.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Config`], with the line, for an unknown key or a value that kring cannot honour.
+    pub fn from_properties(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let config = file::read(path).and_then(|bytes| Self::from_bytes(&bytes));
+        config.map_err(|error| invalid(format!("{}: {error}", path.display())))
+    }
+
+    /// Sets one property, by Java's name or librdkafka's, in that client's units.
+    ///
+    /// Blanks around the value are dropped, and backslashes are kept.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Config`] for an unknown key, or a value that kring cannot honour.
+    pub fn set(self, key: impl AsRef<str>, value: impl AsRef<str>) -> Result<Self, Error> {
+        let key = key.as_ref().trim();
+        self.apply(key, value.as_ref(), typos::is_name(key)).map_err(invalid)
+    }
+
+    /// The value of `transactional.id`, to pass to `TransactionalProducer::connect`.
+    pub fn transactional_id(&self) -> Option<&str> {
+        self.transactional_id.as_deref()
+    }
+
+    /// What a person should know about how properties were read: keys that were skipped, the
+    /// partitioner in use, and settings that gave way to others. Connecting logs them too.
+    pub fn notices(&self) -> Vec<String> {
+        let mut notices = Vec::new();
+        if !self.skipped.is_empty() {
+            let keys = Vec::from_iter(self.skipped.iter().map(String::as_str)).join(", ");
+            notices.push(format!("skipped keys that have no use in this producer: {keys}"));
+        }
+        notices.extend(self.remarks.iter().cloned());
+        notices.extend(self.security_keys.notices());
+        notices.extend(self.implied_notices());
+        notices
+    }
+
+    /// The settings that the engine runs with, all checked. It reads the TLS stores.
     pub(crate) fn settings(&self) -> Result<Settings, Error> {
-        let mut settings = self.base.clone();
+        let mut settings = self.unchecked();
         let brokers = address::parse_list(&self.bootstrap)?;
-        settings.bootstrap = brokers
-            .into_iter()
-            .map(|broker| {
-                let _ = broker.scheme;
-                broker.address
-            })
-            .collect();
-        settings.shards = self.shards.unwrap_or(settings.cores.len().max(1));
-        settings.retry_backoff_max = settings.retry_backoff_max.max(settings.retry_backoff);
-        settings.reconnect_backoff_max =
-            settings.reconnect_backoff_max.max(settings.reconnect_backoff);
         check::check(&settings)?;
+        settings.security = self.security_keys.resolve(&settings.security).map_err(invalid)?;
+        for broker in brokers {
+            broker.check_scheme(&settings.security)?;
+            settings.bootstrap.push(broker.address);
+        }
+        settings.security.check()?;
+        self.notices().iter().for_each(|notice| tracing::info!("{notice}"));
         Ok(settings)
+    }
+
+    /// `quotable` tells whether the key may stand in an error, if it is unknown.
+    fn apply(mut self, key: &str, value: &str, quotable: bool) -> Result<Self, Fault> {
+        let (dialect, action) = keys::find(key).ok_or_else(|| typos::unknown(key, quotable))?;
+        self.implied.librdkafka_keys |= dialect == Dialect::Librdkafka;
+        let applied = match action {
+            Action::Skip => {
+                self.skipped.insert(key.into());
+                Ok(self)
+            }
+            _ if values::has_placeholder(value) => {
+                Err("holds a ${provider:...} placeholder, and kring runs no config providers; \
+                     put the value itself there"
+                    .into())
+            }
+            Action::Set(set) => set(self, value.trim()),
+            Action::Secure(role) => self.security_keys.insert(key, role, value).map(|()| self),
+        };
+        applied.map_err(|fault| format!("{key} {fault}"))
     }
 }
 

@@ -1,0 +1,91 @@
+//! The configuration as it takes effect, safe to print.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::security::HIDDEN;
+use super::values::{ACKS, CODECS, IO, name_of};
+use super::{Config, address};
+use crate::Partitioner;
+
+impl Config {
+    /// Every setting, defaults included, by its property's name. Secrets read `[hidden]`.
+    pub fn effective(&self) -> Vec<(String, String)> {
+        let s = self.unchecked();
+        let or_default = |size: Option<usize>| size.map_or("-1".into(), |size| size.to_string());
+        let brokers = if address::is_quotable(&self.bootstrap) { &self.bootstrap } else { HIDDEN };
+        let cores = Vec::from_iter(s.cores.iter().map(usize::to_string));
+        let rows = [
+            ("bootstrap.servers", brokers.into()),
+            ("client.id", s.client_id),
+            ("acks", name_of(s.acks, ACKS).into()),
+            ("enable.idempotence", s.idempotence.to_string()),
+            ("retries", s.retries.to_string()),
+            ("max.in.flight.requests.per.connection", s.max_in_flight.to_string()),
+            ("kring.stop.on.failure", s.stop_on_failure.to_string()),
+            ("partitioner", partitioner_name(&s.partitioner).into()),
+            ("allow.auto.create.topics", s.auto_create_topics.to_string()),
+            ("compression.type", name_of(s.compression, CODECS).into()),
+            ("compression.level", s.compression_level.unwrap_or(-1).to_string()),
+            ("linger.ms", millis(s.linger)),
+            ("batch.size", s.batch_size.to_string()),
+            ("max.request.size", s.max_request_size.to_string()),
+            ("kring.max.record.size", s.max_record_size.to_string()),
+            ("buffer.memory", s.memory_budget.to_string()),
+            ("delivery.timeout.ms", millis(s.delivery_timeout)),
+            ("max.block.ms", millis(s.admission_timeout.unwrap_or(s.delivery_timeout))),
+            ("request.timeout.ms", millis(s.request_timeout)),
+            ("socket.connection.setup.timeout.ms", millis(s.connect_timeout)),
+            ("kring.missing.topic.timeout.ms", millis(s.missing_topic_timeout)),
+            ("retry.backoff.ms", millis(s.retry_backoff)),
+            ("retry.backoff.max.ms", millis(s.retry_backoff_max)),
+            ("reconnect.backoff.ms", millis(s.reconnect_backoff)),
+            ("reconnect.backoff.max.ms", millis(s.reconnect_backoff_max)),
+            ("metadata.max.age.ms", millis(s.metadata_max_age)),
+            ("connections.max.idle.ms", millis(s.idle_timeout)),
+            ("transactional.id", self.transactional_id.clone().unwrap_or_default()),
+            ("transaction.timeout.ms", millis(s.transaction_timeout)),
+            ("kring.explicit.add", s.explicit_add.to_string()),
+            ("kring.shards", s.shards.to_string()),
+            ("kring.cores", cores.join(",")),
+            ("kring.io", name_of(s.io, IO).into()),
+            ("kring.spin.ms", millis(s.spin)),
+            ("kring.keepalive.ms", millis(s.keepalive.unwrap_or_default())),
+            ("send.buffer.bytes", or_default(s.send_buffer)),
+            ("receive.buffer.bytes", or_default(s.receive_buffer)),
+        ];
+        let rows = rows.into_iter().map(|(key, value)| (key.into(), value));
+        rows.chain(self.security_keys.effective(&s.security)).collect()
+    }
+}
+
+/// One `key=value` on each line.
+impl fmt::Display for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.effective().iter().try_for_each(|(key, value)| {
+            let plain = !value.contains(char::is_control);
+            if plain { writeln!(f, "{key}={value}") } else { writeln!(f, "{key}={value:?}") }
+        })
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Config ")?;
+        f.debug_map().entries(self.effective()).finish()
+    }
+}
+
+fn millis(time: Duration) -> String {
+    (time.as_nanos() as f64 / 1e6).to_string()
+}
+
+fn partitioner_name(partitioner: &Partitioner) -> &'static str {
+    match partitioner {
+        Partitioner::Murmur2 => "murmur2_random",
+        Partitioner::Crc32 => "consistent_random",
+        Partitioner::Fnv1a => "fnv1a_random",
+        Partitioner::IgnoreKeys => "random",
+        _ => "custom",
+    }
+}

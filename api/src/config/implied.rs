@@ -1,0 +1,99 @@
+//! Settings that follow from others unless they are chosen, in whichever order those were given.
+
+use kring_engine::Settings;
+
+use super::Config;
+use super::check::{IDEMPOTENT_IN_FLIGHT, MAX_RECORD_SIZE};
+use super::keys::Dialect;
+use crate::{Acks, Compression, Partitioner};
+
+#[derive(Clone, Default)]
+pub(super) struct Implied {
+    pub shards: Option<usize>,
+    pub idempotence: Option<bool>,
+    pub max_record_size: Option<usize>,
+    pub partitioner: Option<Partitioner>,
+    pub ignore_keys: bool,
+    /// Other clients have one limit for requests, batches and records.
+    pub size_limit: Option<usize>,
+    pub gzip_level: Option<i32>,
+    pub zstd_level: Option<i32>,
+    /// A key set acks, retries or the requests in flight. Files that do so rarely mention
+    /// idempotence, since other clients then do without it.
+    pub delivery_keys: bool,
+    pub librdkafka_keys: bool,
+    /// `None` if no file was read.
+    pub file_dialect: Option<Dialect>,
+}
+
+impl Config {
+    /// All but the brokers and the security keys, which can fail.
+    pub(super) fn unchecked(&self) -> Settings {
+        let Self { implied, base, .. } = self;
+        let mut s = base.clone();
+        s.shards = implied.shards.unwrap_or(s.cores.len().max(1));
+        s.retry_backoff_max = s.retry_backoff_max.max(s.retry_backoff);
+        s.reconnect_backoff_max = s.reconnect_backoff_max.max(s.reconnect_backoff);
+
+        s.idempotence = implied.idempotence.unwrap_or(s.idempotence);
+        if implied.delivery_keys && implied.idempotence.is_none() {
+            s.idempotence = self.transactional_id.is_some() || s.acks == Acks::All && s.retries > 0;
+            if s.idempotence {
+                s.max_in_flight = s.max_in_flight.min(IDEMPOTENT_IN_FLIGHT);
+            }
+        }
+
+        if let Some(limit) = implied.size_limit {
+            s.batch_size = s.batch_size.min(limit);
+            s.max_record_size = limit.min(MAX_RECORD_SIZE);
+        }
+        s.max_record_size = implied.max_record_size.unwrap_or(s.max_record_size);
+
+        s.compression_level = match s.compression {
+            Compression::Gzip => implied.gzip_level.or(s.compression_level),
+            Compression::Zstd => implied.zstd_level.or(s.compression_level),
+            _ => s.compression_level,
+        };
+        s.partitioner = match (&implied.partitioner, implied.file_dialect) {
+            _ if implied.ignore_keys => Partitioner::IgnoreKeys,
+            (Some(chosen), _) => chosen.clone(),
+            (None, Some(Dialect::Librdkafka)) => Partitioner::Crc32,
+            (None, _) => s.partitioner,
+        };
+        s
+    }
+
+    pub(super) fn implied_notices(&self) -> impl Iterator<Item = String> {
+        let settings = self.unchecked();
+        let idempotence = (!settings.idempotence && self.implied.idempotence.is_none()).then_some(
+            "idempotence is off, since it needs acks=all and retries: records may be duplicated \
+             or reordered; set enable.idempotence=false to confirm",
+        );
+        let in_flight = (settings.max_in_flight < self.base.max_in_flight).then_some(
+            "requests in flight are capped at 5 for idempotence; set enable.idempotence=false \
+             for more",
+        );
+        [self.implied.partitioner_notice(), idempotence, in_flight]
+            .into_iter()
+            .flatten()
+            .map(String::from)
+    }
+}
+
+impl Implied {
+    fn partitioner_notice(&self) -> Option<&'static str> {
+        match self.file_dialect {
+            _ if self.partitioner.is_some() || self.ignore_keys => None,
+            Some(Dialect::Java) => None,
+            None if !self.librdkafka_keys => None,
+            Some(Dialect::Librdkafka) => Some(
+                "the file is in librdkafka's dialect, so keys are placed by CRC32, as librdkafka \
+                 does; set partitioner=murmur2_random to place them as Java does",
+            ),
+            Some(Dialect::Either) | None => Some(
+                "keys are placed by murmur2, as Java does; if librdkafka has been writing these \
+                 topics, set partitioner=consistent_random to keep keys on their partitions",
+            ),
+        }
+    }
+}

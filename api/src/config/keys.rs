@@ -1,0 +1,206 @@
+//! Every property that kring knows, and what it does.
+
+use kring_engine::Settings;
+
+use super::security::{self, Role};
+use super::values::{ACKS, CODECS, IO};
+use super::values::{cores, count, flag, level, millis, millis_or_never, one_of, socket_buffer};
+use super::{Config, Fault, skipped};
+use crate::Partitioner;
+use Dialect::{Either, Java, Librdkafka};
+
+/// Whose name a key is, or whose file a file is. kring's own keys tell neither way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    Java,
+    Librdkafka,
+    Either,
+}
+
+pub(super) enum Action {
+    Set(Setter),
+    Secure(Role),
+    Skip,
+}
+
+type Setter = fn(Config, &str) -> Result<Config, Fault>;
+
+pub(super) fn find(key: &str) -> Option<(Dialect, Action)> {
+    let setting = SETTINGS.iter().find(|(name, ..)| *name == key);
+    (setting.map(|&(_, dialect, set)| (dialect, Action::Set(set))))
+        .or_else(|| security::find(key).map(|(dialect, role)| (dialect, Action::Secure(role))))
+        .or_else(|| skipped::find(key).map(|dialect| (dialect, Action::Skip)))
+}
+
+/// The keys that are not skipped.
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    SETTINGS.iter().map(|(name, ..)| *name).chain(security::names())
+}
+
+#[rustfmt::skip]
+const SETTINGS: &[(&str, Dialect, Setter)] = &[
+    ("bootstrap.servers", Either, |c, v| Ok(c.bootstrap(v))),
+    ("metadata.broker.list", Librdkafka, |c, v| Ok(c.bootstrap(v))),
+    ("client.id", Either, |c, v| Ok(c.client_id(v))),
+
+    ("acks", Either, acks),
+    ("request.required.acks", Librdkafka, acks),
+    ("enable.idempotence", Either, |c, v| Ok(c.idempotence(flag(v)?))),
+    ("retries", Either, retries),
+    ("message.send.max.retries", Librdkafka, retries),
+    ("max.in.flight.requests.per.connection", Either, max_in_flight),
+    ("max.in.flight", Librdkafka, max_in_flight),
+    ("enable.gapless.guarantee", Librdkafka, |c, v| Ok(c.stop_on_failure(flag(v)?))),
+    ("kring.stop.on.failure", Either, |c, v| Ok(c.stop_on_failure(flag(v)?))),
+    ("allow.auto.create.topics", Either, |c, v| Ok(c.auto_create_topics(flag(v)?))),
+    ("partitioner", Librdkafka, partitioner),
+    ("partitioner.class", Java, partitioner_class),
+    ("partitioner.ignore.keys", Java, ignore_keys),
+
+    ("compression.type", Either, |c, v| Ok(c.compression(one_of(v, CODECS)?))),
+    ("compression.codec", Librdkafka, |c, v| Ok(c.compression(one_of(v, CODECS)?))),
+    ("compression.gzip.level", Java, gzip_level),
+    ("compression.zstd.level", Java, zstd_level),
+    ("compression.level", Librdkafka, |c, v| zstd_level(gzip_level(c, v)?, v)),
+    ("linger.ms", Either, |c, v| Ok(c.linger(millis(v)?))),
+    ("queue.buffering.max.ms", Librdkafka, |c, v| Ok(c.linger(millis(v)?))),
+    // Java's 0 turns batching off.
+    ("batch.size", Either, |c, v| Ok(c.batch_size(count::<usize>(v)?.max(1)))),
+    ("max.request.size", Java, size_limit),
+    ("message.max.bytes", Librdkafka, size_limit),
+    ("kring.max.record.size", Either, |c, v| Ok(c.max_record_size(count(v)?))),
+    ("buffer.memory", Java, |c, v| Ok(c.memory_budget(count(v)?))),
+    ("queue.buffering.max.kbytes", Librdkafka, budget_in_kib),
+
+    ("delivery.timeout.ms", Either, |c, v| Ok(c.delivery_timeout(millis_or_never(v)?))),
+    ("message.timeout.ms", Librdkafka, |c, v| Ok(c.delivery_timeout(millis_or_never(v)?))),
+    ("max.block.ms", Java, |c, v| Ok(c.admission_timeout(millis(v)?))),
+    ("request.timeout.ms", Either, |c, v| Ok(c.request_timeout(millis(v)?))),
+    ("socket.timeout.ms", Librdkafka, |c, v| Ok(c.request_timeout(millis(v)?))),
+    ("socket.connection.setup.timeout.ms", Either, |c, v| Ok(c.connect_timeout(millis(v)?))),
+    ("topic.metadata.propagation.max.ms", Librdkafka, missing_topic_timeout),
+    ("kring.missing.topic.timeout.ms", Either, missing_topic_timeout),
+    ("retry.backoff.ms", Either, |c, v| Ok(c.retry_backoff(millis(v)?))),
+    ("retry.backoff.max.ms", Either, |c, v| Ok(c.retry_backoff_max(millis(v)?))),
+    ("reconnect.backoff.ms", Either, |c, v| Ok(c.reconnect_backoff(millis(v)?))),
+    ("reconnect.backoff.max.ms", Either, |c, v| Ok(c.reconnect_backoff_max(millis(v)?))),
+    ("metadata.max.age.ms", Either, |c, v| Ok(c.metadata_max_age(millis(v)?))),
+    ("topic.metadata.refresh.interval.ms", Librdkafka, refresh_interval),
+    ("connections.max.idle.ms", Either, |c, v| Ok(c.idle_timeout(millis_or_never(v)?))),
+
+    ("transactional.id", Either, transactional_id),
+    ("transaction.timeout.ms", Either, |c, v| Ok(c.transaction_timeout(millis(v)?))),
+    ("transaction.two.phase.commit.enable", Java, two_phase_commit),
+    ("kring.explicit.add", Either, |c, v| Ok(c.explicit_add(flag(v)?))),
+
+    ("kring.shards", Either, |c, v| Ok(c.shards(count(v)?))),
+    ("kring.cores", Either, |c, v| Ok(c.cores(cores(v)?))),
+    ("kring.io", Either, |c, v| Ok(c.io(one_of(v, IO)?))),
+    ("kring.spin.ms", Either, |c, v| Ok(c.spin(millis(v)?))),
+    ("kring.keepalive.ms", Either, keepalive),
+    ("socket.keepalive.enable", Librdkafka, enable_keepalive),
+    ("send.buffer.bytes", Java, |c, v| Ok(c.send_buffer(socket_buffer(v)?))),
+    ("socket.send.buffer.bytes", Librdkafka, |c, v| Ok(c.send_buffer(socket_buffer(v)?))),
+    ("receive.buffer.bytes", Java, |c, v| Ok(c.receive_buffer(socket_buffer(v)?))),
+    ("socket.receive.buffer.bytes", Librdkafka, |c, v| Ok(c.receive_buffer(socket_buffer(v)?))),
+];
+
+fn acks(mut config: Config, value: &str) -> Result<Config, Fault> {
+    config.implied.delivery_keys = true;
+    Ok(config.acks(one_of(value, ACKS)?))
+}
+
+fn retries(mut config: Config, value: &str) -> Result<Config, Fault> {
+    config.implied.delivery_keys = true;
+    Ok(config.retries(count(value)?))
+}
+
+fn max_in_flight(mut config: Config, value: &str) -> Result<Config, Fault> {
+    config.implied.delivery_keys = true;
+    Ok(config.max_in_flight(count(value)?))
+}
+
+fn partitioner(mut config: Config, value: &str) -> Result<Config, Fault> {
+    let names = [
+        ("murmur2_random", Partitioner::Murmur2),
+        ("consistent_random", Partitioner::Crc32),
+        ("fnv1a_random", Partitioner::Fnv1a),
+        ("random", Partitioner::IgnoreKeys),
+        ("murmur2", Partitioner::Murmur2),
+        ("consistent", Partitioner::Crc32),
+        ("fnv1a", Partitioner::Fnv1a),
+    ];
+    config.implied.partitioner = Some(one_of(value, &names)?);
+    let name = value.to_ascii_lowercase();
+    if !name.ends_with("random") {
+        config.remarks.insert(format!(
+            "partitioner={name} is read as {name}_random: records with no key are spread over \
+             the partitions, not sent to one"
+        ));
+    }
+    Ok(config)
+}
+
+fn partitioner_class(mut config: Config, value: &str) -> Result<Config, Fault> {
+    config.implied.partitioner = match value.strip_prefix("org.apache.kafka.clients.producer.") {
+        None if value.is_empty() => return Ok(config),
+        Some("internals.DefaultPartitioner") => Some(Partitioner::Murmur2),
+        Some("RoundRobinPartitioner" | "UniformStickyPartitioner") => Some(Partitioner::IgnoreKeys),
+        _ => return Err("names a Java class; give its logic to Partitioner::custom".into()),
+    };
+    Ok(config)
+}
+
+fn ignore_keys(mut config: Config, value: &str) -> Result<Config, Fault> {
+    config.implied.ignore_keys = flag(value)?;
+    Ok(config)
+}
+
+fn gzip_level(mut config: Config, value: &str) -> Result<Config, Fault> {
+    config.implied.gzip_level = level(value)?;
+    Ok(config)
+}
+
+fn zstd_level(mut config: Config, value: &str) -> Result<Config, Fault> {
+    config.implied.zstd_level = level(value)?;
+    Ok(config)
+}
+
+fn size_limit(mut config: Config, value: &str) -> Result<Config, Fault> {
+    let limit = count(value)?;
+    config.implied.size_limit = Some(limit);
+    Ok(config.max_request_size(limit))
+}
+
+fn budget_in_kib(config: Config, value: &str) -> Result<Config, Fault> {
+    Ok(config.memory_budget(count::<usize>(value)?.saturating_mul(1024)))
+}
+
+fn missing_topic_timeout(config: Config, value: &str) -> Result<Config, Fault> {
+    Ok(config.missing_topic_timeout(millis(value)?))
+}
+
+fn refresh_interval(config: Config, value: &str) -> Result<Config, Fault> {
+    Ok(config.metadata_max_age(millis_or_never(value)?))
+}
+
+fn transactional_id(config: Config, value: &str) -> Result<Config, Fault> {
+    Ok(Config { transactional_id: (!value.is_empty()).then(|| value.into()), ..config })
+}
+
+fn two_phase_commit(config: Config, value: &str) -> Result<Config, Fault> {
+    if flag(value)? {
+        Err("must be false: kring has no two-phase commit".into())
+    } else {
+        Ok(config)
+    }
+}
+
+fn keepalive(config: Config, value: &str) -> Result<Config, Fault> {
+    Ok(config.keepalive(Some(millis(value)?).filter(|idle| !idle.is_zero())))
+}
+
+fn enable_keepalive(config: Config, value: &str) -> Result<Config, Fault> {
+    let idle = config.base.keepalive.or(Settings::default().keepalive);
+    Ok(config.keepalive(if flag(value)? { idle } else { None }))
+}

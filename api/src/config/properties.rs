@@ -1,0 +1,91 @@
+//! The two syntaxes of a properties file. Lines end in LF by now.
+
+use super::Fault;
+
+pub(super) struct Entry {
+    pub line: usize,
+    pub key: String,
+    pub value: String,
+}
+
+/// As `java.util.Properties` reads it.
+pub(super) fn java(text: &str) -> Result<Vec<Entry>, Fault> {
+    let mut entries = Vec::new();
+    let mut lines = numbered(text);
+    while let Some((line, mut part)) = lines.find(|(_, text)| has_content(text)) {
+        let mut joined = String::new();
+        while (part.len() - part.trim_end_matches('\\').len()) % 2 == 1 {
+            joined.push_str(&part[..part.len() - 1]);
+            part = lines.next().map_or("", |(_, text)| text);
+        }
+        joined.push_str(part);
+        if joined.is_empty() {
+            continue;
+        }
+        let (key, value) = split(&joined);
+        let (key, value) = unescape(key).zip(unescape(value)).ok_or_else(|| {
+            format!("line {line}: \\u needs the four hex digits of a character; write \\\\ for \\")
+        })?;
+        entries.push(Entry { line, key, value });
+    }
+    Ok(entries)
+}
+
+/// As kcat reads it: a `key=value` on each line, where only `\:` and `\=` are escapes.
+pub(super) fn librdkafka(text: &str) -> Option<Vec<Entry>> {
+    let entries = numbered(text).filter(|(_, text)| has_content(text)).map(|(line, text)| {
+        let (key, value) = text.split_once('=')?;
+        let value = value.trim_start_matches(is_blank).replace("\\:", ":").replace("\\=", "=");
+        Some(Entry { line, key: key.trim_end_matches(is_blank).into(), value })
+    });
+    entries.collect()
+}
+
+fn numbered(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.split('\n').map(|line| line.trim_start_matches(is_blank)))
+}
+
+fn has_content(line: &str) -> bool {
+    !line.is_empty() && !line.starts_with(['#', '!'])
+}
+
+/// Java's three, and those that come unseen from web pages and from joining files.
+fn is_blank(c: char) -> bool {
+    matches!(c, ' ' | '\t' | '\x0c' | '\u{a0}' | '\u{200b}' | '\u{feff}')
+}
+
+fn split(line: &str) -> (&str, &str) {
+    let mut escaped = false;
+    let key_end = line.find(|c| {
+        let ends = !escaped && (c == '=' || c == ':' || is_blank(c));
+        escaped = !escaped && c == '\\';
+        ends
+    });
+    let (key, rest) = line.split_at(key_end.unwrap_or(line.len()));
+    let rest = rest.trim_start_matches(is_blank);
+    (key, rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start_matches(is_blank))
+}
+
+/// Works in UTF-16, since two `\u` escapes may make one character.
+fn unescape(text: &str) -> Option<String> {
+    let mut units = Vec::with_capacity(text.len());
+    let mut chars = text.chars();
+    while let Some(mut c) = chars.next() {
+        if c == '\\' {
+            c = match chars.next()? {
+                't' => '\t',
+                'n' => '\n',
+                'r' => '\r',
+                'f' => '\x0c',
+                'u' => {
+                    let digit = |unit, _| Some(unit << 4 | chars.next()?.to_digit(16)? as u16);
+                    units.push((0..4).try_fold(0, digit)?);
+                    continue;
+                }
+                other => other,
+            };
+        }
+        units.extend_from_slice(c.encode_utf16(&mut [0; 2]));
+    }
+    String::from_utf16(&units).ok()
+}

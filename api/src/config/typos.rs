@@ -1,0 +1,58 @@
+//! What to say about a key that nobody knows.
+
+use super::{Fault, keys, skipped};
+
+/// Whether the text could be a key, and not a stretch of a file.
+pub(super) fn is_name(text: &str) -> bool {
+    (1..=100).contains(&text.len())
+        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
+}
+
+/// A key that is neither `quotable` nor near a known one may be a stray piece of a password.
+pub(super) fn unknown(key: &str, quotable: bool) -> Fault {
+    match nearest(key) {
+        Some(known) => format!("unknown key {key:?}; did you mean {known}?"),
+        None if quotable => format!("unknown key {key:?}; no key is spelled like it"),
+        None => "unknown key, not shown since it may be part of a secret; write key=value, and \
+                 end a line with a backslash to continue it"
+            .into(),
+    }
+}
+
+fn nearest(key: &str) -> Option<&'static str> {
+    if !is_name(key) {
+        return None;
+    }
+    let key = key.to_ascii_lowercase().replace(['_', '-'], ".");
+    let candidates = keys::names().chain(skipped::names()).filter(|name| !name.ends_with('*'));
+    let scored = candidates.map(|name| {
+        // A name that only lacks its unit or our prefix, or has a framework's, is a near miss.
+        let bare = name.trim_start_matches("kring.").trim_end_matches(".ms");
+        let prefixed = key.strip_suffix(name).is_some_and(|prefix| prefix.ends_with('.'));
+        (
+            if key == bare {
+                1
+            } else if prefixed {
+                2
+            } else {
+                distance(&key, name)
+            },
+            name,
+        )
+    });
+    let (edits, name) = scored.min_by_key(|(edits, _)| *edits)?;
+    (edits <= (key.len() / 4).clamp(2, 4)).then_some(name)
+}
+
+/// Levenshtein's.
+fn distance(a: &str, b: &str) -> usize {
+    let mut row = Vec::from_iter(0..=b.len());
+    for (i, x) in a.bytes().enumerate() {
+        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
+        for (j, y) in b.bytes().enumerate() {
+            let best = (diagonal + usize::from(x != y)).min(row[j] + 1).min(row[j + 1] + 1);
+            diagonal = std::mem::replace(&mut row[j + 1], best);
+        }
+    }
+    row[b.len()]
+}
