@@ -5,7 +5,9 @@ use std::process::{self, Command};
 use std::sync::OnceLock;
 use std::{env, fs, thread};
 
-use super::{Java, Proxy, Version, output, script, unique};
+use kring::Config;
+
+use super::{Java, PATIENCE, Proxy, Version, output, script, unique};
 
 pub struct Cluster {
     dir: PathBuf,
@@ -41,6 +43,16 @@ impl Cluster {
     /// The addresses of the plaintext listener.
     pub fn bootstrap(&self) -> &str {
         &self.bootstrap
+    }
+
+    /// A configuration for this cluster whose timeouts a stalled machine does not hit.
+    pub fn config(&self) -> Config {
+        Config::new(self.bootstrap())
+            .connect_timeout(PATIENCE)
+            .request_timeout(PATIENCE)
+            .missing_topic_timeout(PATIENCE)
+            .delivery_timeout(2 * PATIENCE)
+            .transaction_timeout(3 * PATIENCE)
     }
 
     /// The addresses of a listener given to [`ClusterBuilder::listener`].
