@@ -1,0 +1,74 @@
+"""Builds drivers into the cache, where every clone finds them."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+SOURCES = Path(__file__).resolve().parent.parent
+ROOT = SOURCES.parent.parent
+KAFKA_SCRIPT = ROOT / "scripts/kafka"
+CACHE = Path(os.environ.get("KRING_CACHE") or Path.home() / ".cache/kring").resolve() / "peers"
+# Workspaces of their own, which change with the main one.
+OURS = ("kring", "mock")
+JVM = (
+    "-XX:+UseParallelGC",
+    "-Xmx512m",
+    "-XX:-UseDynamicNumberOfCompilerThreads",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+)
+
+
+def build(driver: str) -> list[str]:
+    """Returns the command that runs the driver."""
+    if driver in OURS:
+        return [str(cargo_build(driver))]
+    # Cargo goes by modification times, and would link again for each new clone.
+    built = CACHE / "bin" / f"{driver}-{digest(driver)}"
+    built.parent.mkdir(parents=True, exist_ok=True)
+    if driver == "java":
+        jars = subprocess.check_output(
+            [KAFKA_SCRIPT, "classpath", "--version", "4.4.0"], text=True
+        ).strip()
+        if not (built / "Driver.class").exists():
+            run("javac", "-proc:none", "-cp", jars, "-d", built, SOURCES / "java/Driver.java")
+        return ["java", *JVM, "-cp", f"{built}:{jars}", "Driver"]
+    if not built.exists():
+        if driver == "franz-go":
+            run("go", "build", "-C", SOURCES / driver, "-o", built)
+        else:
+            shutil.copy(cargo_build(driver), built)
+    return [str(built)]
+
+
+def lint() -> None:
+    cargo("clippy", SOURCES, "--workspace", "--", "-D", "warnings")
+    for driver in OURS:
+        cargo("clippy", SOURCES / driver, "--", "-D", "warnings")
+    run("go", "vet", "-C", SOURCES / "franz-go")
+
+
+def cargo_build(driver: str) -> Path:
+    if driver in OURS and (ROOT / "Cargo.lock").exists():
+        # Cargo keeps the versions that it finds here, and adds what the driver needs.
+        shutil.copy(ROOT / "Cargo.lock", SOURCES / driver)
+    cargo("build", SOURCES / driver, "--release")
+    return CACHE / f"target/release/{driver}-driver"
+
+
+def cargo(action: str, package: Path, *args: str) -> None:
+    where = ("--manifest-path", package / "Cargo.toml", "--target-dir", CACHE / "target")
+    run("cargo", action, *where, *args)
+
+
+def run(*command: str | Path) -> None:
+    subprocess.run([str(word) for word in command], check=True)
+
+
+def digest(driver: str) -> str:
+    files = list((SOURCES / driver).rglob("*"))
+    if (SOURCES / driver / "Cargo.toml").exists():
+        files += [*(SOURCES / "harness").rglob("*"), *SOURCES.glob("Cargo.*")]
+    contents = (path.read_bytes() for path in sorted(files) if path.is_file())
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:12]

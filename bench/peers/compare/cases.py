@@ -1,0 +1,101 @@
+"""What can be run: a case is one client, with one set of flags, under one load."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Mode = Literal["flat", "single", "paced", "txn"]
+MODES: tuple[Mode, ...] = ("flat", "single", "paced", "txn")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    name: str
+    brokers: int
+    mock: bool = False
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    driver: str
+    flags: tuple[str, ...] = ()
+    modes: tuple[Mode, ...] = MODES
+    why_not_others: str = ""
+
+
+@dataclass(frozen=True)
+class Load:
+    """The cases of one load run in turns."""
+
+    name: str
+    cluster: Cluster
+    mode: Mode
+    partitions: int = 16
+    size: int = 100
+    compression: str = "none"
+    rate: int = 10_000
+    tls: bool = False
+    # Loads with few events a second get longer windows.
+    stretch: int = 1
+
+
+@dataclass(frozen=True)
+class Case:
+    load: Load
+    peer: Peer
+    variant: str = ""
+    # Pairs of flag and value, which take the place of the load's. A switch has an empty value.
+    flags: tuple[tuple[str, str], ...] = ()
+    own_partitions: int | None = None
+
+    @property
+    def key(self) -> str:
+        return ": ".join(filter(None, [self.load.name, self.peer.name, self.variant]))
+
+    @property
+    def partitions(self) -> int:
+        return self.own_partitions or self.load.partitions
+
+    @property
+    def topic(self) -> str:
+        return f"compare-{self.partitions}"
+
+    def options(self) -> dict[str, str]:
+        load = self.load
+        return {
+            "--topic": self.topic,
+            "--mode": load.mode,
+            "--size": str(load.size),
+            "--compression": load.compression,
+            "--linger-us": "5000" if load.mode == "flat" else "0",
+            "--outstanding": "50000" if load.size <= 100 else "10000",
+            "--rate": str(load.rate),
+            **dict(self.flags),
+        }
+
+
+KRING = Peer("kring", "kring")
+BULK = Peer(
+    "barnabas-bulk",
+    "barnabas",
+    ("--bulk",),
+    ("flat",),
+    "the barnabas figure already uses this call",
+)
+PEERS = (
+    KRING,
+    Peer("rdkafka", "rdkafka"),
+    Peer(
+        "rdkafka-future",
+        "rdkafka",
+        ("--future",),
+        ("flat", "single"),
+        "not driven: the same library as rdkafka, behind a slower API",
+    ),
+    Peer("java", "java"),
+    Peer("franz-go", "franz-go"),
+    Peer("krafka", "krafka"),
+    Peer("barnabas", "barnabas"),
+    BULK,
+)
+BARE = Peer("bare", "bare")

@@ -1,0 +1,61 @@
+"""Runs one driver once, and reads its report."""
+
+import json
+import select
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+
+from .figures import Run
+
+
+class Drivers:
+    """Each run is a new process, except that one JVM serves all of Java's, and so stays warm."""
+
+    def __init__(self, commands: Mapping[str, Sequence[str]]) -> None:
+        self.commands = commands
+        self._jvm: Process | None = None
+
+    def run(self, driver: str, arguments: Sequence[str], timeout: float) -> Run:
+        if driver != "java":
+            process = Process([*self.commands[driver], *arguments])
+            try:
+                return process.report(timeout)
+            finally:
+                process.stop()
+        self._jvm = self._jvm or Process(self.commands[driver])
+        report = self._jvm.report(timeout, request="\t".join(arguments) + "\n")
+        if "error" in report:
+            self.close()
+        return report
+
+    def close(self) -> None:
+        if self._jvm:
+            self._jvm.stop()
+        self._jvm = None
+
+
+class Process:
+    def __init__(self, command: Sequence[str]) -> None:
+        self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (stop closes it)
+        pipe = subprocess.PIPE
+        self._child = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=self._log, text=True
+        )
+
+    def report(self, timeout: float, request: str = "") -> Run:
+        assert self._child.stdin and self._child.stdout
+        print(request, end="", file=self._child.stdin, flush=True)
+        if not select.select([self._child.stdout], [], [], timeout)[0]:
+            return {"error": f"no report after {timeout:.0f} s"}
+        if line := self._child.stdout.readline():
+            return dict(json.loads(line))
+        self._log.seek(0)
+        # Indented lines are stack frames.
+        said = [line.strip() for line in self._log if not line[0].isspace()]
+        return {"error": " ".join(said[-2:])[:300] or f"exit status {self._child.wait()}"}
+
+    def stop(self) -> None:
+        self._child.kill()
+        self._child.communicate()
+        self._log.close()

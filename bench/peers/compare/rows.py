@@ -1,0 +1,189 @@
+"""Every row of the comparison, with its target."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .cases import BARE, BULK, KRING, PEERS, Case, Cluster, Load
+from .figures import Factor, Gap, Limit, Metric, Row, Target, Within
+
+Entries = dict[str, Sequence[Case] | str]
+
+TXN_RECORDS = 10
+CPU = Metric("ns", lambda run: run["cpu_seconds"] * 1e9 / run["records"])
+RATE = Metric("records/s", lambda run: run["records"] / run["seconds"], higher_is_better=True)
+COMMITS = Metric("per second", lambda run: RATE.of(run) / TXN_RECORDS, higher_is_better=True)
+REFUSALS = Metric("refusals", lambda run: run["refusals"] * TXN_RECORDS / run["records"])
+MEMORY = Metric("MiB", lambda run: run["peak_rss_bytes"] / 2**20)
+P50 = Metric("us", lambda run: run["p50_us"])
+P99 = Metric("us", lambda run: run["p99_us"])
+WAKEUPS = Metric("wake-ups", lambda run: run["wakeups"])
+
+KAFKA, KAFKA_3 = Cluster("kafka", 1), Cluster("kafka-3", 3)
+MOCK, MOCK_32 = Cluster("mock", 1, mock=True), Cluster("mock-32", 32, mock=True)
+
+SMALL = Load("100 B", KAFKA, "flat")
+SMALL_LZ4 = replace(SMALL, name="100 B lz4", compression="lz4")
+SMALL_TLS = replace(SMALL, name="100 B over TLS", tls=True)
+LARGE = Load("1 KiB", KAFKA, "flat", size=1024)
+LARGE_LZ4 = replace(LARGE, name="1 KiB lz4", compression="lz4")
+LARGE_ZSTD = replace(LARGE, name="1 KiB zstd", compression="zstd")
+SINGLE = Load("one at a time", KAFKA, "single")
+PACED_10K = Load("10,000 records/s", KAFKA, "paced")
+PACED_100K = Load("100,000 records/s", KAFKA, "paced", rate=100_000)
+TXN_1 = Load("one broker", KAFKA, "txn", partitions=6, stretch=2)
+TXN_3 = Load("three brokers", KAFKA_3, "txn", partitions=6, stretch=3)
+ONE_PARTITION = Load("one partition", KAFKA, "paced", partitions=1, rate=20_000)
+IDLE = Load("idle", KAFKA, "single", stretch=2)
+PARTITIONS = Load("partitions", KAFKA, "flat")
+MOCK_SMALL = Load("mock 100 B", MOCK, "flat")
+MOCK_LARGE = Load("mock 1 KiB", MOCK, "flat", size=1024)
+MOCK_SINGLE = Load("mock one at a time", MOCK, "single")
+
+SPIN_US = 500
+BUDGET_MIB = 64
+
+
+def kring(load: Load, variant: str = "", **flags: object) -> list[Case]:
+    pairs = tuple(("--" + flag.replace("_", "-"), str(value)) for flag, value in flags.items())
+    return [Case(load, KRING, variant, pairs)]
+
+
+def everyone(load: Load) -> Entries:
+    entries: Entries = {}
+    for peer in PEERS:
+        if load.mode not in peer.modes:
+            entries[peer.name] = peer.why_not_others
+        elif load.mode == "paced" and peer != KRING:
+            entries[peer.name] = [
+                Case(load, peer, f"linger {ms} ms", (("--linger-us", str(ms * 1000)),))
+                for ms in (0, 1, 5)
+            ]
+        else:
+            entries[peer.name] = [Case(load, peer)]
+    return entries
+
+
+def cpu(name: str, load: Load, *targets: Target) -> Row:
+    return Row(name, f"CPU per record, {load.name}", CPU, everyone(load), targets)
+
+
+def real_kafka() -> list[Row]:
+    one_by_one = tuple(peer.name for peer in PEERS if peer not in (KRING, BULK))
+    small = Factor(4, one_by_one, "any record-at-a-time API"), Factor(2, (BULK.name,), BULK.name)
+    single = everyone(SINGLE) | {"kring": kring(SINGLE) + kring(SINGLE, "spin", spin_us=SPIN_US)}
+    lowest = Factor(1), Limit(BUDGET_MIB + 32)
+    return [
+        cpu("cpu-100b", SMALL, *small),
+        cpu("cpu-100b-lz4", SMALL_LZ4, Factor(2.2)),
+        cpu("cpu-1k", LARGE, Factor(2)),
+        cpu("cpu-1k-lz4", LARGE_LZ4, Factor(1.5)),
+        cpu("cpu-1k-zstd", LARGE_ZSTD, Factor(1)),
+        cpu("cpu-100b-tls", SMALL_TLS, Factor(3)),
+        Row("rate-100b", "Throughput, 100 B", RATE, everyone(SMALL), [Factor(1.5)]),
+        Row("single-p50", "One record at a time, p50", P50, single, [Factor(1)]),
+        Row("single-p99", "One record at a time, p99", P99, single, [Factor(1)]),
+        Row("paced-10k", f"p99 at {PACED_10K.name}", P99, everyone(PACED_10K), [Factor(1)]),
+        Row("paced-100k", f"p99 at {PACED_100K.name}", P99, everyone(PACED_100K), [Factor(1)]),
+        Row("memory-100b", "Peak memory, 100 B", MEMORY, everyone(SMALL), lowest),
+        Row("memory-1k", "Peak memory, 1 KiB", MEMORY, everyone(LARGE), lowest),
+    ]
+
+
+def transactions() -> list[Row]:
+    one, three = everyone(TXN_1), everyone(TXN_3)
+    java, rdkafka = Factor(4, ("java",), "java"), Factor(3, ("rdkafka",), "rdkafka")
+    either = Factor(2, ("java", "rdkafka"), "java or rdkafka")
+    return [
+        Row("txn-1-rate", "Commits, one broker", COMMITS, one, [Factor(2), either]),
+        Row("txn-1-p99", "p99 of a transaction, one broker", P99, one, [either]),
+        Row("txn-3-rate", "Commits, three brokers", COMMITS, three, [Factor(2), java, rdkafka]),
+        Row("txn-3-p99", "p99 of a transaction, three brokers", P99, three),
+    ]
+
+
+def own_transactions(load: Load) -> list[Row]:
+    name, where = f"txn-{load.cluster.brokers}", load.name
+    shards: Entries = {"4 shards": kring(load, "4 shards", shards=4), "1 shard": kring(load)}
+    alone: Entries = {"1 shard": kring(load)}
+    return [
+        Row(f"{name}-refusals", f"Refusals per transaction, {where}", REFUSALS, alone, [Limit(8)]),
+        Row(
+            f"{name}-shards", f"Commits with four shards, {where}", COMMITS, shards, [Within(1.25)]
+        ),
+    ]
+
+
+def kring_alone() -> list[Row]:
+    partitions: Entries = {
+        "1,000": [Case(PARTITIONS, KRING, "1,000", own_partitions=1000)],
+        "16": kring(PARTITIONS),
+    }
+    large: Entries = {
+        "transactions": kring(SMALL, "transactions", txn_records=200_000),
+        "idempotent": kring(SMALL),
+    }
+    two: Entries = {
+        "two": kring(MOCK_SMALL, "two of each", threads=2, shards=2),
+        "one": kring(MOCK_SMALL),
+    }
+    flat: Entries = {"flat out": kring(SMALL, "calls", time_calls="")}
+    paced: Entries = {PACED_10K.name: kring(PACED_10K, "calls", time_calls="")}
+    lanes: Entries = {"16": kring(ONE_PARTITION, "16 lanes", lanes=16), "1": kring(ONE_PARTITION)}
+    idle: Entries = {"idle": kring(IDLE, idle="")}
+    full: Entries = {"1 KiB": kring(LARGE, "full budget", outstanding=200_000)}
+    return [
+        Row("partitions", "CPU per record by partitions", CPU, partitions, [Within(1.5)]),
+        Row("large-txn", "CPU per record in transactions of 200,000", CPU, large, [Within(1.1)]),
+        Row("two-shards", "CPU per record by lanes and shards (mock)", CPU, two, [Within(1.15)]),
+        Row("call-flat", "p99 inside try_send", P99, flat, [Limit(1)]),
+        Row("call-paced", "p99 inside try_send", P99, paced, [Limit(10)]),
+        Row("lanes", "p99 by lanes, on one partition", P99, lanes, [Within(1.5)]),
+        Row("idle", "Shards and other threads at rest", WAKEUPS, idle, [Limit(0)]),
+        Row("budget", "Peak memory with a full budget", MEMORY, full, [Limit(BUDGET_MIB + 32)]),
+        *own_transactions(TXN_1),
+        *own_transactions(TXN_3),
+    ]
+
+
+def on_the_mock() -> list[Row]:
+    return [
+        cpu("mock-cpu-100b", MOCK_SMALL),
+        cpu("mock-cpu-1k", MOCK_LARGE),
+        Row("mock-rate-100b", "Throughput, mock 100 B", RATE, everyone(MOCK_SMALL)),
+        Row("mock-rate-1k", "Throughput, mock 1 KiB", RATE, everyone(MOCK_LARGE)),
+    ]
+
+
+def back_ends(cluster: Cluster) -> list[Row]:
+    name = f"io-{cluster.brokers}"
+    where = "1 connection" if cluster.brokers == 1 else f"{cluster.brokers} connections"
+
+    def both(load: Load) -> Entries:
+        return {io: kring(load, io, io=io) for io in ("uring", "epoll")}
+
+    flat = both(Load(f"{where} flat out", cluster, "flat", partitions=32))
+    paced = both(Load(f"{where} paced", cluster, "paced", partitions=32, rate=50_000))
+    return [
+        Row(f"{name}-cpu", f"CPU per record flat out, {where}", CPU, flat, [Gap()]),
+        Row(f"{name}-paced-cpu", f"CPU per record at 50,000/s, {where}", CPU, paced, [Gap()]),
+        Row(f"{name}-paced-p99", f"p99 at 50,000/s, {where}", P99, paced, [Gap()]),
+    ]
+
+
+def hop(name: str, title: str, cases: list[Case]) -> Row:
+    entries: Entries = {"through a shard": cases, "bare socket": [Case(MOCK_SINGLE, BARE)]}
+    return Row(name, title, P50, entries, [Gap()])
+
+
+SECTIONS = {
+    "On real Kafka": real_kafka(),
+    "Back-to-back transactions on real Kafka": transactions(),
+    "kring alone": kring_alone(),
+    "On the mock": on_the_mock(),
+    "io_uring against epoll, on the mock": back_ends(MOCK) + back_ends(MOCK_32),
+    "The hop to the shard and back, on the mock": [
+        hop("hop", "One record at a time, p50", kring(MOCK_SINGLE)),
+        hop("hop-spin", "The same with spin", kring(MOCK_SINGLE, "spin", spin_us=SPIN_US)),
+    ],
+}
+ROWS = [row for rows in SECTIONS.values() for row in rows]

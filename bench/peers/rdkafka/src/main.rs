@@ -1,0 +1,45 @@
+//! librdkafka through the rdkafka crate: `BaseProducer`, or `FutureProducer` with `--future`.
+
+mod base;
+mod future;
+
+use harness::{Arguments, Load, Mode, Result};
+use rdkafka::ClientConfig;
+
+fn main() -> Result<()> {
+    let mut args = Arguments::from_env();
+    let future = args.contains("--future");
+    let load = Load::parse(args)?;
+
+    // A future is ready just before its record leaves the queue, so that queue needs slack.
+    let queue = if future { 2 * load.outstanding } else { load.outstanding };
+    let mut settings = vec![
+        ("enable.idempotence", "true".into()),
+        ("acks", "all".into()),
+        ("partitioner", "murmur2_random".into()),
+        ("linger.ms", (load.linger.as_secs_f64() * 1e3).to_string()),
+        ("batch.size", load.batch.to_string()),
+        ("queue.buffering.max.messages", queue.to_string()),
+        ("compression.type", load.compression.clone()),
+        ("socket.nagle.disable", "true".into()),
+    ];
+    if load.compression == "zstd" {
+        settings.push(("compression.level", "1".into()));
+    }
+
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", &load.bootstrap);
+    if let Some(ca) = &load.ca {
+        config.set("security.protocol", "ssl").set("ssl.ca.location", ca);
+    }
+    if load.mode == Mode::Txn {
+        config.set("transactional.id", load.transactional_id());
+    }
+    let mut described = format!("librdkafka {}", rdkafka::util::get_rdkafka_version().1);
+    for (key, value) in settings {
+        described += &format!(" {key}={value}");
+        config.set(key, value);
+    }
+    let run = if future { future::run } else { base::run };
+    run(&load, &config, &described)
+}
