@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use kring_engine::Settings;
+use kring_engine::batch::codec::Compressor;
 
 use super::invalid;
 use crate::{Acks, Error};
@@ -22,6 +23,7 @@ pub(super) fn check(settings: &Settings) -> Result<(), Error> {
     check_sizes(settings)?;
     check_times(settings)?;
     check_idempotence(settings)?;
+    Compressor::new(settings.compression, settings.compression_level)?;
     check_cores(settings)
 }
 

@@ -3,6 +3,7 @@
 mod formats;
 mod handshake;
 mod pki;
+mod properties;
 mod stores;
 
 use kring::{Error, ErrorKind};
