@@ -12,16 +12,13 @@ pub(super) struct Entry {
 pub(super) fn java(text: &str) -> Result<Vec<Entry>, Fault> {
     let mut entries = Vec::new();
     let mut lines = numbered(text);
-    while let Some((line, mut part)) = lines.find(|(_, text)| has_content(text)) {
+    while let Some((line, mut part)) = lines.find(|(_, text)| has_content(text) && *text != "\\") {
         let mut joined = String::new();
         while (part.len() - part.trim_end_matches('\\').len()) % 2 == 1 {
             joined.push_str(&part[..part.len() - 1]);
             part = lines.next().map_or("", |(_, text)| text);
         }
         joined.push_str(part);
-        if joined.is_empty() {
-            continue;
-        }
         let (key, value) = split(&joined);
         let (key, value) = unescape(key).zip(unescape(value)).ok_or_else(|| {
             format!("line {line}: \\u needs the four hex digits of a character; write \\\\ for \\")

@@ -97,6 +97,7 @@ fn a_key_that_weakens_or_misses_its_mark_gets_a_notice() {
         ("ssl.endpoint.identification.algorithm=None", "host names are not verified"),
         ("enable.ssl.certificate.verification=false", "anyone can pose"),
         ("ssl.enabled.protocols=TLSv1.2, TLSv1.1", "always offers"),
+        ("sasl.password='a'", "quotes around sasl.password"),
         ("sasl.kerberos.service.name=kafka", "no effect"),
     ] {
         assert_notice(&parse(text).unwrap(), words);

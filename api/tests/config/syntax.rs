@@ -25,6 +25,7 @@ fn javas_syntax_is_read_in_full() {
         ("client.id=a\\\\\\\nb", "a\\b"),
         ("client.id=a\\\n\nacks=1", "a"),
         ("client.id=a\\", "a"),
+        ("\\\n# a\\\nclient.id=b", "b"),
         ("# a \\\nclient.id=b\n  ! c=d", "b"),
         ("acks=bad\rclient.id=a\racks=1\rclient.id=b", "b"),
         ("acks=1\n\u{feff}client.id\u{a0}=\u{a0}a", "a"),

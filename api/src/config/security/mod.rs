@@ -173,6 +173,8 @@ impl SecurityKeys {
         let mut notices = tls::notices(self);
         let inert = self.given.iter().filter(|(_, given)| matches!(given.role, Role::Inert));
         notices.extend(inert.map(|(key, _)| format!("{key} has no effect without GSSAPI")));
+        let quoted = self.given.iter().filter(|(_, given)| is_quoted(&given.value));
+        notices.extend(quoted.map(|(key, _)| format!("the quotes around {key} are part of it")));
         if !self.replaced.is_empty() {
             let keys = self.replaced.join(", ");
             notices.push(format!("Config::tls or Config::sasl takes the place of {keys}"));
@@ -209,6 +211,10 @@ impl SecurityKeys {
     fn get(&self, key: &str) -> Option<&str> {
         self.given.get(key).map(|given| given.value.as_str())
     }
+}
+
+fn is_quoted(value: &str) -> bool {
+    value.len() > 2 && ['"', '\''].iter().any(|&q| value.starts_with(q) && value.ends_with(q))
 }
 
 fn layer_of(key: &str) -> Option<Layer> {
