@@ -1,0 +1,236 @@
+//! The cluster's handle: starting it, and changing its topics and brokers.
+
+mod faults;
+mod inspect;
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::error::require;
+use crate::model::Model;
+use crate::model::brokers::{Coordinator, Status};
+use crate::server::{Server, lock};
+use crate::{Builder, Error, Sasl};
+
+const FIRST_SIMULATED_PORT: u16 = 9092;
+
+/// A Kafka cluster served by one thread of this process. Dropping it stops it.
+///
+/// Every change takes effect before its method returns.
+pub struct Cluster {
+    model: Arc<Mutex<Model>>,
+    /// A simulation has none.
+    server: Option<Server>,
+}
+
+impl Cluster {
+    /// Starts one broker on a free loopback port, with the defaults of [`Builder`].
+    pub fn start() -> Result<Cluster, Error> {
+        Cluster::builder().start()
+    }
+
+    /// Settings for a cluster.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Every broker's `host:port`, joined by commas.
+    pub fn bootstrap_servers(&self) -> String {
+        self.look(|model| {
+            let addresses = model.brokers.ring_from(0).map(|id| model.brokers.address(id));
+            addresses.collect::<Vec<_>>().join(",")
+        })
+    }
+
+    /// One broker's `host:port`.
+    pub fn address(&self, broker: i32) -> Result<String, Error> {
+        self.look(|model| {
+            model.brokers.named(broker)?;
+            Ok(model.brokers.address(broker))
+        })
+    }
+
+    /// Creates a topic. Partition `p` is led by broker `p` modulo the number of brokers.
+    pub fn create_topic(&self, name: &str, partitions: u32) -> Result<(), Error> {
+        self.change(|model| Ok(model.topics.create(name, partitions, &model.brokers).map(drop)?))
+    }
+
+    /// Gives a topic this many more partitions.
+    pub fn add_partitions(&self, topic: &str, more: u32) -> Result<(), Error> {
+        self.change(|model| model.topics.grow(topic, more, &model.brokers))
+    }
+
+    /// Deletes a topic. One created under its name later has a new id and knows no producer.
+    pub fn delete_topic(&self, topic: &str) -> Result<(), Error> {
+        self.change(|model| model.topics.delete(topic))
+    }
+
+    /// Sets a topic's configuration by Kafka's name. `max.message.bytes`, `min.insync.replicas`,
+    /// `message.timestamp.type` and `cleanup.policy` have an effect; others are only reported back.
+    pub fn set_topic_config(&self, topic: &str, key: &str, value: &str) -> Result<(), Error> {
+        self.change(|model| {
+            model.topics.named(topic)?.config.set(key, value).map_err(Error::Invalid)
+        })
+    }
+
+    /// Moves a partition to a broker, or with `None` leaves it leaderless. Its leader epoch rises.
+    pub fn move_leader(
+        &self,
+        topic: &str,
+        partition: u32,
+        to: impl Into<Option<i32>>,
+    ) -> Result<(), Error> {
+        let to = to.into();
+        self.change(|model| {
+            to.map(|broker| model.brokers.named(broker)).transpose()?;
+            model.topics.named_partition(topic, partition)?.set_leader(to);
+            Ok(())
+        })
+    }
+
+    /// Moves the coordinator of every transactional id. It starts on broker 1, if there is one.
+    pub fn move_transaction_coordinator(&self, to: i32) -> Result<(), Error> {
+        self.change(|model| model.brokers.move_coordinator(Coordinator::Transaction, to))
+    }
+
+    /// Moves the coordinator of every group. It starts on broker 2, if there is one.
+    pub fn move_group_coordinator(&self, to: i32) -> Result<(), Error> {
+        self.change(|model| model.brokers.move_coordinator(Coordinator::Group, to))
+    }
+
+    /// Stops a broker. Its connections close, its port refuses new ones, Metadata leaves it out, and
+    /// what it led or coordinated moves to the next broker. No data is lost.
+    pub fn stop_broker(&self, broker: i32) -> Result<(), Error> {
+        self.halt(broker, Status::Stopped)
+    }
+
+    /// Stops a broker without the cluster noticing: it stays listed, leader and coordinator,
+    /// until [`stop_broker`](Self::stop_broker) or [`start_broker`](Self::start_broker).
+    pub fn crash_broker(&self, broker: i32) -> Result<(), Error> {
+        self.halt(broker, Status::Crashed)
+    }
+
+    /// Starts a stopped or crashed broker on its old port. Leaders that moved do not move back.
+    pub fn start_broker(&self, broker: i32) -> Result<(), Error> {
+        self.change(|model| {
+            let port = model.brokers.named(broker)?.port;
+            self.listen(model, broker, port)
+        })
+    }
+
+    /// Starts or restarts a broker on another free port. The old one refuses connections.
+    pub fn start_broker_on_new_port(&self, broker: i32) -> Result<(), Error> {
+        self.change(|model| {
+            model.brokers.named(broker)?;
+            model.disconnect(broker);
+            self.listen(model, broker, 0)
+        })
+    }
+
+    /// Changes the `transaction.version` feature. Clients see it in their next ApiVersions reply.
+    pub fn set_transaction_version(&self, level: i16) -> Result<(), Error> {
+        self.change(|model| model.set_transaction_version(level))
+    }
+
+    /// Changes [`Builder::marker_delay`] for the transactions that end from now on.
+    pub fn set_marker_delay(&self, delay: Duration) {
+        self.change(|model| model.transactions.marker_delay = delay);
+    }
+
+    /// Replaces the users, tokens and the rest for later logins. The cluster must have started with SASL.
+    pub fn set_sasl(&self, sasl: Sasl) -> Result<(), Error> {
+        self.change(|model| {
+            require(model.settings.sasl.is_some(), "the cluster was started without SASL")?;
+            model.settings.sasl = Some(sasl);
+            Ok(())
+        })
+    }
+
+    /// Sets a group's generation and its members, each a member id and perhaps an instance id.
+    /// TxnOffsetCommit is fenced against them; consumers cannot join by themselves.
+    pub fn set_group(&self, group: &str, generation: i32, members: &[(&str, Option<&str>)]) {
+        self.change(|model| {
+            let group = model.groups.entry(group);
+            group.generation = generation;
+            group.members = members
+                .iter()
+                .map(|&(id, instance)| (id.into(), instance.map(Into::into)))
+                .collect();
+        });
+    }
+
+    pub(crate) fn serve(settings: Builder) -> Result<Cluster, Error> {
+        let unix_start = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let model = Model::new(settings.clone(), Some(unix_start.as_millis() as i64))?;
+        let model = Arc::new(Mutex::new(model));
+        let server = Some(Server::start(&settings, model.clone())?);
+        Cluster { model, server }.listen_from(settings.port)
+    }
+
+    pub(crate) fn simulate(settings: Builder) -> Result<Cluster, Error> {
+        let port = settings.port;
+        let model = Arc::new(Mutex::new(Model::new(settings, None)?));
+        Cluster { model, server: None }.listen_from(port)
+    }
+
+    /// Runs `look` on the model as it is now.
+    pub(crate) fn look<T>(&self, look: impl FnOnce(&mut Model) -> T) -> T {
+        look(&mut lock(&self.model))
+    }
+
+    /// Runs `change` on the model, then all that it makes due.
+    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut Model) -> T) -> T {
+        let mut model = lock(&self.model);
+        let now = self.server.as_ref().map_or(model.now, Server::now);
+        model.advance(now);
+        let result = change(&mut model);
+        model.advance(now);
+        if let Some(server) = &self.server {
+            server.wake();
+        }
+        result
+    }
+
+    fn listen_from(self, first_port: u16) -> Result<Cluster, Error> {
+        self.change(|model| {
+            (0..model.brokers.count()).try_for_each(|broker| {
+                let port =
+                    if first_port == 0 { Some(0) } else { first_port.checked_add(broker as u16) };
+                let port =
+                    port.ok_or_else(|| Error::Invalid("the brokers' ports pass 65535".into()))?;
+                self.listen(model, broker, port)
+            })
+        })?;
+        Ok(self)
+    }
+
+    /// Runs a broker on this port, or with 0 on a new one.
+    fn listen(&self, model: &mut Model, broker: i32, port: u16) -> Result<(), Error> {
+        model.brokers[broker].port = match &self.server {
+            Some(server) => server.listen(broker, port)?,
+            None if port > 0 => port,
+            None => {
+                let highest = model.brokers.iter_mut().map(|it| it.port).max().unwrap_or(0);
+                highest.saturating_add(1).max(FIRST_SIMULATED_PORT)
+            }
+        };
+        model.set_status(broker, Status::Running)
+    }
+
+    fn halt(&self, broker: i32, status: Status) -> Result<(), Error> {
+        self.change(|model| {
+            model.set_status(broker, status)?;
+            if let Some(server) = &self.server {
+                server.refuse(broker);
+            }
+            Ok(())
+        })
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cluster").field(&self.bootstrap_servers()).finish()
+    }
+}

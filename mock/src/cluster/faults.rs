@@ -1,0 +1,132 @@
+//! Making the cluster misbehave.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::error::require;
+use crate::model::pacing::Meter;
+use crate::{Api, Cluster, Error, Fault, Resource};
+
+impl Cluster {
+    /// Arms a fault. When several match a request, only the oldest strikes it.
+    pub fn inject(&self, fault: Fault) {
+        if fault.times > 0 {
+            self.change(|model| model.faults.push(fault));
+        }
+    }
+
+    /// Lets every request and reply that is held now go on, in the order of their connections.
+    pub fn release(&self) {
+        self.change(|model| model.release());
+    }
+
+    /// Disarms every fault, releases what is held, and ends delays, pauses, ceilings and the quota.
+    /// Brokers, leaders, denials and version limits stay as they are.
+    pub fn clear_faults(&self) {
+        self.change(|model| {
+            model.faults.clear();
+            model.capacity = Meter::default();
+            for broker in model.brokers.iter_mut() {
+                (broker.delay, broker.paused_until) = Default::default();
+                (broker.capacity, broker.quota) = Default::default();
+            }
+            model.release();
+            model.reschedule();
+        });
+    }
+
+    /// Closes every connection to a broker, which keeps running.
+    pub fn disconnect(&self, broker: i32) -> Result<(), Error> {
+        self.change(|model| {
+            model.brokers.named(broker)?;
+            model.disconnect(broker);
+            Ok(())
+        })
+    }
+
+    /// Makes a broker take this long over each request.
+    pub fn set_delay(&self, broker: i32, delay: Duration) -> Result<(), Error> {
+        self.change(|model| model.brokers.named(broker).map(|broker| broker.delay = delay))
+    }
+
+    /// Freezes every broker for a while: connections are accepted, but nothing runs or is answered.
+    pub fn pause(&self, time: Duration) {
+        self.change(|model| {
+            let until = model.now.saturating_add(time);
+            model.brokers.iter_mut().for_each(|broker| broker.paused_until = until);
+            model.reschedule();
+        });
+    }
+
+    /// Freezes one broker for a while, as [`pause`](Self::pause) does.
+    pub fn pause_broker(&self, broker: i32, time: Duration) -> Result<(), Error> {
+        self.change(|model| {
+            model.brokers.named(broker)?.paused_until = model.now.saturating_add(time);
+            model.reschedule();
+            Ok(())
+        })
+    }
+
+    /// Caps the records per second that the whole cluster acknowledges; the excess queues. `None` lifts the cap.
+    pub fn set_capacity(&self, records_per_second: impl Into<Option<u64>>) -> Result<(), Error> {
+        let rate = positive(records_per_second.into())?;
+        self.change(|model| model.capacity = Meter::new(rate));
+        Ok(())
+    }
+
+    /// Caps one broker, as [`set_capacity`](Self::set_capacity) does the cluster.
+    pub fn set_broker_capacity(
+        &self,
+        broker: i32,
+        records_per_second: impl Into<Option<u64>>,
+    ) -> Result<(), Error> {
+        let rate = positive(records_per_second.into())?;
+        self.change(|model| model.brokers.named(broker).map(|it| it.capacity = Meter::new(rate)))
+    }
+
+    /// Gives each broker a quota of batch bytes per second, shared by all its clients. Above it, replies
+    /// carry a throttle time for which the connection is not read (KIP-219). `None` lifts the quota.
+    pub fn set_quota(&self, bytes_per_second: impl Into<Option<u64>>) -> Result<(), Error> {
+        let rate = positive(bytes_per_second.into())?;
+        self.change(|model| model.brokers.iter_mut().for_each(|it| it.quota = Meter::new(rate)));
+        Ok(())
+    }
+
+    /// Serves and advertises only those of [`Api::versions`] that lie in `versions`.
+    pub fn limit_versions(&self, api: Api, versions: RangeInclusive<i16>) -> Result<(), Error> {
+        let (min, max) = api.versions().into_inner();
+        let limited = min.max(*versions.start())..=max.min(*versions.end());
+        require(!limited.is_empty(), &format!("the mock serves {api:?} versions {min} to {max}"))?;
+        self.change(|model| model.version_limits.insert(api, limited));
+        Ok(())
+    }
+
+    /// Denies every client the use of a resource.
+    pub fn deny(&self, resource: Resource<'_>) {
+        self.change(|model| model.access.set(resource, false));
+    }
+
+    /// Undoes [`deny`](Self::deny).
+    pub fn allow(&self, resource: Resource<'_>) {
+        self.change(|model| model.access.set(resource, true));
+    }
+
+    /// Makes every partition forget the epochs and sequences of producers that have no transaction open there.
+    pub fn expire_producers(&self) {
+        self.change(|model| model.topics.partitions_mut().for_each(|it| it.log.producers.expire()));
+    }
+
+    /// Makes the coordinator forget an idle transactional id. False if it is unknown or in a transaction.
+    pub fn expire_transactional_id(&self, transactional_id: &str) -> bool {
+        self.change(|model| model.transactions.expire(transactional_id))
+    }
+
+    /// Aborts an open transaction as if its timeout had passed. False if none is open.
+    pub fn time_out_transaction(&self, transactional_id: &str) -> bool {
+        self.change(|model| model.transactions.abort_open(model.now, transactional_id))
+    }
+}
+
+fn positive(rate: Option<u64>) -> Result<Option<u64>, Error> {
+    require(rate != Some(0), "a rate must be above 0; pass None to lift it").map(|()| rate)
+}

@@ -1,0 +1,27 @@
+//! Why a call on the mock failed.
+
+/// Why a call on the mock failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No broker has this id.
+    #[error("the mock has no broker {0}; ids count from 0")]
+    UnknownBroker(i32),
+    /// No topic has this name.
+    #[error("the mock has no topic {0:?}")]
+    UnknownTopic(String),
+    /// The topic has fewer partitions.
+    #[error("topic {0:?} has no partition {1}")]
+    UnknownPartition(String, u32),
+    /// An argument or setting cannot be used; the text says why.
+    #[error("{0}")]
+    Invalid(String),
+    /// A socket or the server's thread could not be set up.
+    #[error("the mock cannot listen: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+/// Fails with `complaint` unless `condition` holds.
+pub(crate) fn require(condition: bool, complaint: &str) -> Result<(), Error> {
+    if condition { Ok(()) } else { Err(Error::Invalid(complaint.to_owned())) }
+}

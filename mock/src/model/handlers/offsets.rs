@@ -1,0 +1,144 @@
+//! The requests that the group coordinator serves.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponsePartition, OffsetFetchResponseTopic,
+};
+use kafka_protocol::messages::txn_offset_commit_request::TxnOffsetCommitRequestPartition;
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{
+    OffsetFetchRequest, OffsetFetchResponse, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
+};
+
+use super::text;
+use crate::Resource;
+use crate::model::brokers::Coordinator;
+use crate::model::call::{Call, Outcome, after, before, under};
+use crate::model::groups::{Position, Positions};
+use crate::model::transactions::Participant;
+use crate::model::{Identity, Model};
+use crate::wire::{Code, code_of};
+
+const MAX_METADATA_BYTES: usize = 4096;
+
+impl Model {
+    pub(super) fn txn_offset_commit(
+        &mut self,
+        call: &Call,
+        request: &TxnOffsetCommitRequest,
+    ) -> Outcome {
+        let mut positions = Positions::new();
+        for topic in &request.topics {
+            for asked in &topic.partitions {
+                if let Ok(position) = self.position(call, request, &topic.name, asked) {
+                    positions.insert((topic.name.to_string(), asked.partition_index), position);
+                }
+            }
+        }
+        let staged =
+            if positions.is_empty() { Ok(()) } else { self.stage(call, request, positions) };
+        let mut response =
+            TxnOffsetCommitResponse::default().with_throttle_time_ms(call.throttle_ms());
+        for topic in &request.topics {
+            let answer = |asked: &TxnOffsetCommitRequestPartition| {
+                let result = self.position(call, request, &topic.name, asked).and(staged);
+                let result =
+                    after(call.effect_on(&topic.name, Some(asked.partition_index)), result);
+                TxnOffsetCommitResponsePartition::default()
+                    .with_partition_index(asked.partition_index)
+                    .with_error_code(code_of(&result))
+            };
+            response.topics.push(
+                TxnOffsetCommitResponseTopic::default()
+                    .with_name(topic.name.clone())
+                    .with_partitions(topic.partitions.iter().map(answer).collect()),
+            );
+        }
+        call.reply(response)
+    }
+
+    fn position(
+        &self,
+        call: &Call,
+        request: &TxnOffsetCommitRequest,
+        topic: &str,
+        asked: &TxnOffsetCommitRequestPartition,
+    ) -> Result<Position, Code> {
+        before(call.effect_on(topic, Some(asked.partition_index)))?;
+        self.access.check(Resource::TransactionalId(&request.transactional_id))?;
+        self.access.check(Resource::Group(&request.group_id))?;
+        self.check_partition(topic, asked.partition_index)?;
+        let metadata = asked.committed_metadata.as_deref().unwrap_or("").to_owned();
+        if metadata.len() > MAX_METADATA_BYTES {
+            return Err(Code::OffsetMetadataTooLarge);
+        }
+        Ok(Position {
+            offset: asked.committed_offset,
+            leader_epoch: asked.committed_leader_epoch,
+            metadata,
+        })
+    }
+
+    fn stage(
+        &mut self,
+        call: &Call,
+        request: &TxnOffsetCommitRequest,
+        positions: Positions,
+    ) -> Result<(), Code> {
+        let group = request.group_id.as_str();
+        if group.is_empty() {
+            return Err(Code::InvalidGroupId);
+        }
+        self.brokers.check_coordinator(Coordinator::Group, call.broker)?;
+        let identity = Identity { id: request.producer_id.0, epoch: request.producer_epoch };
+        let participant = Participant::Group(group.to_owned());
+        match self.enrol(&request.transactional_id, identity, participant, call.version >= 5) {
+            Err(Code::TransactionAbortable) if call.version < 4 => Err(Code::InvalidTxnState),
+            other => other,
+        }?;
+        let instance = request.group_instance_id.as_deref();
+        self.groups.check_member(group, request.generation_id, &request.member_id, instance)?;
+        self.groups.entry(group).stage(identity, positions)
+    }
+
+    pub(super) fn offset_fetch(&self, call: &Call, request: &OffsetFetchRequest) -> Outcome {
+        let allowed = under(call.effect(), || {
+            self.access.check(Resource::Group(&request.group_id))?;
+            self.brokers.check_coordinator(Coordinator::Group, call.broker)
+        });
+        let group = self.groups.get(&request.group_id).filter(|_| allowed.is_ok());
+        let mut asked = BTreeMap::<&str, Vec<i32>>::new();
+        for topic in request.topics.iter().flatten() {
+            asked.entry(&topic.name).or_default().extend(&topic.partition_indexes);
+        }
+        for (topic, index) in
+            group.filter(|_| request.topics.is_none()).iter().flat_map(|it| it.committed.keys())
+        {
+            asked.entry(topic).or_default().push(*index);
+        }
+        let answer = |topic: &str, index: i32| {
+            let key = (topic.to_owned(), index);
+            let unstable = request.require_stable && group.is_some_and(|it| it.is_pending(&key));
+            let result =
+                allowed.and(if unstable { Err(Code::UnstableOffsetCommit) } else { Ok(()) });
+            let answer = OffsetFetchResponsePartition::default().with_partition_index(index);
+            match group.and_then(|it| it.committed.get(&key)).filter(|_| result.is_ok()) {
+                Some(position) => answer
+                    .with_committed_offset(position.offset)
+                    .with_committed_leader_epoch(position.leader_epoch)
+                    .with_metadata(Some(text(&position.metadata))),
+                None => answer.with_committed_offset(-1).with_error_code(code_of(&result)),
+            }
+        };
+        let topics = asked.into_iter().map(|(topic, indexes)| {
+            OffsetFetchResponseTopic::default()
+                .with_name(text(topic).into())
+                .with_partitions(indexes.into_iter().map(|index| answer(topic, index)).collect())
+        });
+        let response = OffsetFetchResponse::default().with_throttle_time_ms(call.throttle_ms());
+        call.reply(response.with_error_code(code_of(&allowed)).with_topics(topics.collect()))
+    }
+}

@@ -1,0 +1,179 @@
+//! The whole cluster as a state machine: no sockets, no clock, no randomness.
+//!
+//! A driver calls [`Model::advance`], then feeds connections, bytes and closes, then drains
+//! [`Model::outputs`] and sleeps until [`Model::next_deadline`].
+
+mod access;
+pub(crate) mod brokers;
+mod call;
+mod connection;
+mod groups;
+mod handlers;
+mod log;
+mod login;
+mod observed;
+pub(crate) mod pacing;
+mod producers;
+mod topic_config;
+mod topics;
+mod transactions;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::error::require;
+use crate::sim::Output;
+use crate::{Api, Batch, Builder, Counters, Error, Fault};
+use brokers::{Brokers, Status};
+use transactions::{LAST_EPOCH, Participant, Transactions};
+
+/// A producer's id and epoch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Identity {
+    id: i64,
+    epoch: i16,
+}
+
+impl Identity {
+    const NONE: Identity = Identity { id: -1, epoch: -1 };
+
+    fn of(batch: &Batch) -> Identity {
+        Identity { id: batch.producer_id, epoch: batch.producer_epoch }
+    }
+}
+
+pub(crate) struct Model {
+    pub settings: Builder,
+    /// The time since the cluster started.
+    pub now: Duration,
+    /// The start in milliseconds since the Unix epoch; a simulation has none.
+    unix_start: Option<i64>,
+    pub brokers: Brokers,
+    pub topics: topics::Topics,
+    pub transactions: Transactions,
+    pub groups: groups::Groups,
+    pub access: access::Access,
+    pub faults: Vec<Fault>,
+    pub capacity: pacing::Meter,
+    pub version_limits: BTreeMap<Api, RangeInclusive<i16>>,
+    features_epoch: i64,
+    connections: connection::Connections,
+    pub outputs: VecDeque<Output>,
+    pub observed: observed::Observed,
+}
+
+impl Model {
+    pub fn new(settings: Builder, unix_start: Option<i64>) -> Result<Model, Error> {
+        require((1..=1000).contains(&settings.brokers), "the mock takes 1 to 1000 brokers")?;
+        require(settings.default_partitions > 0, "default_partitions must be at least 1")?;
+        require(
+            (0..=LAST_EPOCH).contains(&settings.first_epoch),
+            "first_epoch must be 0 to 32766",
+        )?;
+        let host = settings.advertised_host.clone().unwrap_or_else(|| settings.ip.to_string());
+        let mut model = Model {
+            now: Duration::ZERO,
+            unix_start,
+            brokers: Brokers::new(host, settings.brokers),
+            topics: topics::Topics::new(settings.retention_bytes),
+            transactions: Transactions::new(0, settings.marker_delay, settings.first_epoch),
+            groups: Default::default(),
+            access: Default::default(),
+            faults: Vec::new(),
+            capacity: Default::default(),
+            version_limits: BTreeMap::new(),
+            features_epoch: 0,
+            connections: Default::default(),
+            outputs: VecDeque::new(),
+            observed: Default::default(),
+            settings,
+        };
+        model.set_transaction_version(model.settings.transaction_version)?;
+        for (name, partitions) in &model.settings.topics {
+            model.topics.create(name, *partitions, &model.brokers)?;
+        }
+        Ok(model)
+    }
+
+    /// Does all that is due by `now`, each thing at its own time. Time never goes back.
+    pub fn advance(&mut self, now: Duration) {
+        while let Some(due) = self.next_deadline().filter(|due| *due <= now) {
+            self.now = self.now.max(due);
+            self.write_due_markers();
+            self.drive_due_connections();
+        }
+        self.now = self.now.max(now);
+    }
+
+    pub fn next_deadline(&self) -> Option<Duration> {
+        let deadlines = [self.connections.next_deadline(), self.transactions.next_deadline()];
+        deadlines.into_iter().flatten().min().filter(|due| *due < Duration::MAX)
+    }
+
+    pub fn set_transaction_version(&mut self, level: i16) -> Result<(), Error> {
+        require((0..=2).contains(&level), "transaction_version must be 0, 1 or 2")?;
+        self.transactions.level = level;
+        self.features_epoch += 1;
+        Ok(())
+    }
+
+    /// Changes a broker's status, and moves what a stopped broker led.
+    pub fn set_status(&mut self, id: i32, status: Status) -> Result<(), Error> {
+        self.brokers.named(id)?.status = status;
+        if status != Status::Running {
+            self.disconnect(id);
+        }
+        self.brokers.elect_coordinators();
+        let heir = self.brokers.listed_from(id).next();
+        for partition in self.topics.partitions_mut() {
+            if partition.orphaned || (status == Status::Stopped && partition.leader == Some(id)) {
+                partition.set_leader(heir);
+                partition.orphaned = heir.is_none();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn counters(&self) -> Counters {
+        Counters {
+            open_connections: self.connections.open() as u64,
+            held: self.connections.held() as u64,
+            open_transactions: self.transactions.unfinished() as u64,
+            ..self.observed.counters
+        }
+    }
+
+    fn versions(&self, api: Api) -> RangeInclusive<i16> {
+        self.version_limits.get(&api).cloned().unwrap_or_else(|| api.versions())
+    }
+
+    /// The broker's clock, in milliseconds.
+    fn timestamp(&self) -> i64 {
+        self.unix_start.unwrap_or(0).saturating_add(self.now.as_millis() as i64)
+    }
+
+    fn write_due_markers(&mut self) {
+        while let Some(markers) = self.transactions.poll(self.now) {
+            let (identity, commit, timestamp) =
+                (markers.identity, markers.commit, self.timestamp());
+            let counters = &mut self.observed.counters;
+            *(if commit { &mut counters.commits } else { &mut counters.aborts }) += 1;
+            for participant in markers.participants {
+                match participant {
+                    Participant::Group(name) => {
+                        self.groups.entry(&name).end_transaction(identity, commit)
+                    }
+                    Participant::Partition(name, index) => {
+                        // A partition that has been deleted needs no marker.
+                        let _ = self.topics.get(&name).map(|topic| topic.id).and_then(|id| {
+                            self.topics.write(id, index, |log| {
+                                log.append_marker(identity, commit, timestamp)
+                            })
+                        });
+                    }
+                }
+            }
+        }
+    }
+}

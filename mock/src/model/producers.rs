@@ -1,0 +1,110 @@
+//! What a partition remembers of each producer.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, VecDeque};
+
+use super::Identity;
+use crate::Batch;
+use crate::wire::Code;
+
+const REMEMBERED_BATCHES: usize = 5;
+/// Beyond this many producers, a partition forgets the oldest.
+const MAX_PRODUCERS: usize = 10_000;
+
+#[derive(Default)]
+pub(crate) struct Producers {
+    states: BTreeMap<i64, State>,
+    /// Where each producer's open transaction starts.
+    open: BTreeMap<i64, i64>,
+}
+
+#[derive(Default)]
+struct State {
+    epoch: i16,
+    batches: VecDeque<Batch>,
+}
+
+pub(crate) enum Admission {
+    New,
+    Duplicate { base_offset: i64 },
+}
+
+impl Producers {
+    /// Judges a batch's epoch and sequence. Under transaction protocol V2 even a stranger starts at 0.
+    pub fn admit(&self, batch: &Batch, v2: bool) -> Result<Admission, Code> {
+        let expected = match self.states.get(&batch.producer_id) {
+            None if v2 && batch.transactional => 0,
+            None => return Ok(Admission::New),
+            Some(state) => match batch.producer_epoch.cmp(&state.epoch) {
+                Ordering::Less => return Err(Code::InvalidProducerEpoch),
+                Ordering::Greater => 0,
+                Ordering::Equal => {
+                    let range = |batch: &Batch| (batch.base_sequence, batch.records);
+                    if let Some(old) = state.batches.iter().find(|old| range(old) == range(batch)) {
+                        return Ok(Admission::Duplicate { base_offset: old.base_offset });
+                    }
+                    state.batches.back().map_or(0, next_sequence)
+                }
+            },
+        };
+        if batch.base_sequence != expected {
+            return Err(Code::OutOfOrderSequenceNumber);
+        }
+        if !batch.transactional && self.open.contains_key(&batch.producer_id) {
+            return Err(Code::InvalidTxnState);
+        }
+        Ok(Admission::New)
+    }
+
+    /// Notes an admitted batch, whose base offset is filled in.
+    pub fn remember(&mut self, batch: Batch) {
+        if batch.producer_id < 0 {
+            return;
+        }
+        if batch.transactional {
+            self.open.entry(batch.producer_id).or_insert(batch.base_offset);
+        }
+        let batches = &mut self.raise_epoch(Identity::of(&batch)).batches;
+        if batches.len() == REMEMBERED_BATCHES {
+            batches.pop_front();
+        }
+        batches.push_back(batch);
+    }
+
+    /// Notes a marker, and returns where its transaction started if it wrote here.
+    pub fn end_transaction(&mut self, identity: Identity) -> Option<i64> {
+        self.raise_epoch(identity);
+        self.open.remove(&identity.id)
+    }
+
+    pub fn in_transaction(&self, identity: Identity) -> bool {
+        self.open.contains_key(&identity.id)
+            && self.states.get(&identity.id).is_some_and(|state| state.epoch == identity.epoch)
+    }
+
+    pub fn first_unstable_offset(&self) -> Option<i64> {
+        self.open.values().copied().min()
+    }
+
+    /// Forgets every producer that has no transaction open.
+    pub fn expire(&mut self) {
+        self.states.retain(|id, _| self.open.contains_key(id));
+    }
+
+    fn raise_epoch(&mut self, identity: Identity) -> &mut State {
+        if self.states.len() >= MAX_PRODUCERS && !self.states.contains_key(&identity.id) {
+            let oldest = self.states.keys().copied().find(|id| !self.open.contains_key(id));
+            oldest.and_then(|id| self.states.remove(&id));
+        }
+        let state = self.states.entry(identity.id).or_default();
+        if identity.epoch > state.epoch {
+            state.epoch = identity.epoch;
+            state.batches.clear();
+        }
+        state
+    }
+}
+
+fn next_sequence(batch: &Batch) -> i32 {
+    batch.base_sequence.wrapping_add(batch.records) & i32::MAX
+}

@@ -1,0 +1,83 @@
+//! Serves the model over TCP, from one thread.
+
+mod event_loop;
+mod ports;
+mod socket;
+#[cfg(feature = "tls")]
+pub(crate) mod tls;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use mio::{Poll, Token, Waker};
+
+use crate::model::Model;
+use crate::{Builder, Error};
+use event_loop::EventLoop;
+use ports::Ports;
+
+/// Tokens below this are brokers' listeners, and those above it are connections.
+const WAKER: Token = Token(1 << 10);
+
+pub(crate) struct Server {
+    shared: Arc<Shared>,
+    waker: Waker,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Shared {
+    start: Instant,
+    /// Never locked before the model.
+    ports: Mutex<Ports>,
+    stopping: AtomicBool,
+}
+
+impl Server {
+    pub fn start(settings: &Builder, model: Arc<Mutex<Model>>) -> Result<Server, Error> {
+        let acceptor = socket::Acceptor::new(settings)?;
+        let poll = Poll::new()?;
+        let waker = Waker::new(poll.registry(), WAKER)?;
+        let ports = Mutex::new(Ports::new(settings.ip, poll.registry().try_clone()?));
+        let shared = Arc::new(Shared { start: Instant::now(), ports, stopping: false.into() });
+        let event_loop = EventLoop::new(poll, model, shared.clone(), acceptor);
+        let thread = thread::Builder::new().name("kring-mock".into()).spawn(|| event_loop.run())?;
+        Ok(Server { shared, waker, thread: Some(thread) })
+    }
+
+    pub fn now(&self) -> Duration {
+        self.shared.start.elapsed()
+    }
+
+    /// Makes the thread look at the model again.
+    pub fn wake(&self) {
+        // It fails only if the thread's poll is gone, and then there is nobody to wake.
+        let _ = self.waker.wake();
+    }
+
+    /// Listens for a broker on `port`, or with 0 on a new one, and returns the port.
+    pub fn listen(&self, broker: i32, port: u16) -> io::Result<u16> {
+        lock(&self.shared.ports).listen(broker, port)
+    }
+
+    pub fn refuse(&self, broker: i32) {
+        lock(&self.shared.ports).refuse(broker);
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.shared.stopping.store(true, Ordering::Release);
+        self.wake();
+        if let Some(thread) = self.thread.take() {
+            // A panic there has already been printed.
+            let _ = thread.join();
+        }
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
