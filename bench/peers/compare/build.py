@@ -43,9 +43,9 @@ def build(driver: str) -> list[str]:
 
 
 def lint() -> None:
-    cargo("clippy", SOURCES, "--workspace", "--", "-D", "warnings")
-    for driver in OURS:
-        cargo("clippy", SOURCES / driver, "--", "-D", "warnings")
+    # One by one and in release, as they are built, so that their C libraries are not built again.
+    for manifest in sorted(SOURCES.glob("*/Cargo.toml")):
+        cargo("clippy", manifest.parent, "--", "-D", "warnings")
     run("go", "vet", "-C", SOURCES / "franz-go")
 
 
@@ -53,13 +53,13 @@ def cargo_build(driver: str) -> Path:
     if driver in OURS and (ROOT / "Cargo.lock").exists():
         # Cargo keeps the versions that it finds here, and adds what the driver needs.
         shutil.copy(ROOT / "Cargo.lock", SOURCES / driver)
-    cargo("build", SOURCES / driver, "--release")
+    cargo("build", SOURCES / driver)
     return CACHE / f"target/release/{driver}-driver"
 
 
 def cargo(action: str, package: Path, *args: str) -> None:
     where = ("--manifest-path", package / "Cargo.toml", "--target-dir", CACHE / "target")
-    run("cargo", action, *where, *args)
+    run("cargo", action, "--release", *where, *args)
 
 
 def run(*command: str | Path) -> None:
