@@ -190,3 +190,23 @@ fn a_provider_that_hangs_or_blocks_meets_its_deadline() {
         assert_refused(start(&sasl), "gave no token within 10ms");
     }
 }
+
+#[test]
+fn a_token_is_renewed_before_it_expires() {
+    let (renewed_early, seen) = mpsc::channel();
+    let last_expiry = Mutex::new(SystemTime::UNIX_EPOCH);
+    let sasl = numbered(move |_| {
+        let (now, mut expiry) = (SystemTime::now(), last_expiry.lock().unwrap());
+        if now + Duration::from_millis(10) < *expiry {
+            renewed_early.send(()).unwrap();
+        }
+        *expiry = now + Duration::from_millis(200);
+        Ok(Token::new("t", *expiry))
+    });
+    // A stall lets a token expire, and only costs another round.
+    let renewed = (0..20_000).any(|_| {
+        let _ = start(&sasl).and_then(|(mut exchange, _)| exchange.on_reply(b""));
+        seen.recv_timeout(Duration::from_millis(5)).is_ok()
+    });
+    assert!(renewed);
+}
