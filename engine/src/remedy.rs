@@ -166,3 +166,88 @@ pub fn may_have_written(code: Code) -> bool {
             | Code::TRANSACTION_ABORTABLE
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Remedy::*;
+    use super::*;
+
+    const MODES: [Mode; 4] =
+        [Mode::Plain, Mode::Idempotent, Mode::TransactionV1, Mode::TransactionV2];
+
+    /// The row that lists `code`, or else the last one.
+    fn row<T>(table: &'static [(&[i16], T)], code: i16) -> &'static T {
+        &table.iter().find(|(codes, _)| codes.contains(&code)).or(table.last()).unwrap().1
+    }
+
+    #[test]
+    fn produce_follows_its_table() {
+        // Whether it may be written, and the remedy in each mode.
+        const TABLE: &[(&[i16], (bool, [Remedy; 4]))] = &[
+            (&[0, 46], (true, [Done; 4])),
+            (&[3, 5, 6, 9, 13, 56, 74, 100], (true, [FindLeader; 4])),
+            (&[7, 20], (true, [Retry; 4])),
+            (&[19], (false, [Retry, Retry, RetrySoon, RetrySoon])),
+            (&[51], (false, [RetrySoon; 4])),
+            (&[10], (false, [Split; 4])),
+            (&[2, 17, 18, 21, 29, 32, 43, 76, 87], (false, [FailBatch, FailBatch, Abort, Abort])),
+            (&[45, 59], (false, [FailBatch, Resequence, Resequence, Resequence])),
+            (&[47, 48, 120], (false, [FailBatch, FailBatch, Abort, Abort])),
+            (&[49, 53, 90], (false, [FailBatch, FailBatch, Stop, Stop])),
+            (&[31, 35], (false, [Stop; 4])),
+            (&[], (true, [FailBatch, FailBatch, Abort, Abort])),
+        ];
+        for code in -2..200 {
+            let remedies = MODES.map(|mode| remedy(ApiKey::Produce, Code(code), mode));
+            assert_eq!(&(may_have_written(Code(code)), remedies), row(TABLE, code), "{code}");
+        }
+    }
+
+    #[test]
+    fn coordinator_requests_follow_their_table() {
+        // InitProducerId, the two adds, TxnOffsetCommit and EndTxn; under V1, then under V2.
+        const TABLE: &[(&[i16], [[Remedy; 4]; 2])] = &[
+            (&[0], [[Done; 4]; 2]),
+            (&[7, 13, 15, 16], [[FindCoordinator; 4]; 2]),
+            (&[14], [[Retry; 4]; 2]),
+            (&[51], [[RetrySoon; 4]; 2]),
+            (&[3, 100], [[Stop, FindLeader, Retry, Stop]; 2]),
+            (&[55], [[Stop, Retry, Abort, Stop]; 2]),
+            (&[47, 90], [[Stop; 4], [Stop, Abort, Abort, Stop]]),
+            (&[48], [[Stop, Stop, Abort, Stop], [Stop, Stop, Abort, Abort]]),
+            (&[59, 120], [[Stop, Abort, Abort, Abort]; 2]),
+            (&[31, 42, 49, 50, 53], [[Stop; 4]; 2]),
+            (&[], [[Stop, Abort, Abort, Stop]; 2]),
+        ];
+        for add in [ApiKey::AddPartitionsToTxn, ApiKey::AddOffsetsToTxn] {
+            let keys = [ApiKey::InitProducerId, add, ApiKey::TxnOffsetCommit, ApiKey::EndTxn];
+            for code in -2..200 {
+                let remedies = [Mode::TransactionV1, Mode::TransactionV2]
+                    .map(|mode| keys.map(|key| remedy(key, Code(code), mode)));
+                assert_eq!(&remedies, row(TABLE, code), "{code}");
+            }
+        }
+    }
+
+    #[test]
+    fn look_ups_and_logins_follow_their_table() {
+        // FindCoordinator, Metadata and SaslAuthenticate.
+        const TABLE: &[(&[i16], [Remedy; 3])] = &[
+            (&[0], [Done; 3]),
+            (&[7, 13, 14, 15], [Retry, Retry, Stop]),
+            (&[30], [Abort, Retry, Stop]),
+            (&[17, 29], [Stop, FailBatch, Stop]),
+            (&[], [Stop, Retry, Stop]),
+        ];
+        let keys = [ApiKey::FindCoordinator, ApiKey::Metadata, ApiKey::SaslAuthenticate];
+        for (code, mode) in (-2..200).flat_map(|code| MODES.map(|mode| (code, mode))) {
+            assert_eq!(&keys.map(|key| remedy(key, Code(code), mode)), row(TABLE, code), "{code}");
+        }
+    }
+
+    #[test]
+    fn a_partition_that_was_not_attempted_yields_to_the_one_at_fault() {
+        let add = |code| remedy(ApiKey::AddPartitionsToTxn, Code(code), Mode::TransactionV1);
+        assert!((1..200).all(|code| add(code).max(add(55)) == add(code)));
+    }
+}
