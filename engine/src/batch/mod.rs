@@ -1,3 +1,8 @@
-//! Record batches.
+//! Record batches: encoding in place, pooled memory, compression and the header.
 
+pub mod body;
+pub mod buffer;
 pub mod codec;
+pub mod header;
+pub mod pool;
+pub mod record;

@@ -1,0 +1,81 @@
+//! The records of a sealed batch, and how batches are merged and split.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use smallvec::{SmallVec, smallvec};
+
+use super::record::{self, Prefix};
+
+/// What the batch header says of a run of records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub count: u32,
+    /// Encoded bytes, before compression.
+    pub len: usize,
+    pub base_timestamp: i64,
+    pub max_timestamp: i64,
+}
+
+impl Span {
+    #[inline(always)]
+    pub fn next_prefix(&self, content_len: usize, timestamp: i64) -> Prefix {
+        let delta = if self.count == 0 { 0 } else { timestamp - self.base_timestamp };
+        Prefix::new(content_len, delta, self.count)
+    }
+
+    /// Timestamps are never negative.
+    #[inline(always)]
+    pub fn add(&mut self, len: usize, timestamp: i64) {
+        if self.count == 0 {
+            self.base_timestamp = timestamp;
+        }
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+        self.count += 1;
+        self.len += len;
+    }
+}
+
+#[derive(Default)]
+pub struct Body {
+    pub span: Span,
+    /// The encoded records, in order.
+    pub parts: SmallVec<[Bytes; 1]>,
+    /// The pooled memory that the parts lie in.
+    pub chunks: SmallVec<[Bytes; 1]>,
+}
+
+/// Encodes records of other bodies afresh, since each record holds its place in its batch.
+#[derive(Default)]
+pub struct Rewrite {
+    span: Span,
+    bytes: Vec<u8>,
+}
+
+impl Rewrite {
+    pub fn add(&mut self, body: &Body, wanted: Range<u32>) {
+        let joined;
+        let mut records = match &body.parts[..] {
+            [only] => &only[..],
+            parts => {
+                joined = parts.concat();
+                &joined[..]
+            }
+        };
+        for index in 0..wanted.end {
+            let (delta, content) = record::split_first(&mut records);
+            if index >= wanted.start {
+                let timestamp = body.span.base_timestamp + delta;
+                let prefix = self.span.next_prefix(content.len(), timestamp);
+                prefix.write(&mut self.bytes);
+                self.bytes.extend_from_slice(content);
+                self.span.add(prefix.record_len(), timestamp);
+            }
+        }
+    }
+
+    pub fn finish(self) -> Body {
+        let bytes = self.bytes.into_boxed_slice().into();
+        Body { span: self.span, parts: smallvec![bytes], chunks: SmallVec::new() }
+    }
+}

@@ -1,0 +1,176 @@
+//! Where transactions begin, one at a time, and where the coordinator task leaves their ends.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use super::ending::{CommitError, Ending};
+use super::hub::Hub;
+use super::mailbox::AlarmId;
+use super::scope::{Scope, Session};
+use super::sync::{Mutex, Ordering::Relaxed, Wakeups};
+use crate::time::Time;
+use crate::{Error, ErrorKind};
+
+#[derive(Default)]
+pub struct Desk(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// Here while no transaction is open or ending, so that `begin` needs no other thread.
+    session: Option<Session>,
+    last: Option<Arc<Scope>>,
+    /// The last transaction whose end was unknown, or was not waited for.
+    to_resolve: Option<Arc<Scope>>,
+    closed: Option<Error>,
+    /// Why the producer stopped before the last transaction had ended.
+    cut_short: Option<Error>,
+    /// Calls of `begin`, in the order of their first poll.
+    line: BTreeMap<u64, Waker>,
+    next_number: u64,
+}
+
+impl State {
+    fn wake_line(&self, wakeups: &mut Wakeups) {
+        wakeups.add(self.line.values().cloned());
+    }
+
+    fn wake_first(&self, wakeups: &mut Wakeups) {
+        wakeups.add(self.line.values().next().cloned());
+    }
+}
+
+impl Desk {
+    /// Publishes a transaction's result, the session for the next, or both at once.
+    pub fn publish(&self, result: Option<Result<(), CommitError>>, session: Option<Session>) {
+        let mut wakeups = Wakeups::default();
+        let mut state = self.0.lock();
+        if let (Some(result), Some(scope)) = (result, state.last.clone()) {
+            if let Err(CommitError::Unknown { .. }) = result {
+                state.to_resolve = Some(scope.clone());
+            }
+            scope.set_result(result, &mut wakeups);
+        }
+        state.session = session;
+        state.wake_first(&mut wakeups);
+    }
+
+    pub fn leave_for_resolve(&self, scope: Arc<Scope>) {
+        let known = &mut self.0.lock().to_resolve;
+        if known.as_ref().is_none_or(|known| known.serial < scope.serial) {
+            *known = Some(scope);
+        }
+    }
+
+    /// Whether no transaction is open or ending.
+    pub fn is_idle(&self) -> bool {
+        let state = self.0.lock();
+        state.session.is_some() || state.last.is_none()
+    }
+
+    /// Refuses every later `begin`, and aborts a transaction that is still open.
+    pub fn close(&self, hub: &Hub, cause: &Error) {
+        let mut wakeups = Wakeups::default();
+        let last = {
+            let mut state = self.0.lock();
+            state.closed.get_or_insert_with(|| cause.clone());
+            state.wake_line(&mut wakeups);
+            state.last.clone()
+        };
+        if let Some(scope) = last {
+            scope.abort(hub, cause);
+            // Another thread may be ending it, and not have closed every lane yet.
+            scope.lanes.close(hub, cause);
+        }
+    }
+
+    /// Ends whatever the coordinator task left, when every core has gone.
+    pub fn sweep(&self, cause: &Error) {
+        let Some(scope) = self.0.lock().last.clone() else { return };
+        scope.lanes.sweep(cause);
+        let maybe_committed = scope.commit_in_doubt.load(Relaxed);
+        let result = Err(CommitError::Fatal { cause: cause.clone(), maybe_committed });
+        let mut wakeups = Wakeups::default();
+        let mut state = self.0.lock();
+        if scope.set_result(result, &mut wakeups) {
+            state.cut_short = Some(cause.clone());
+        }
+    }
+
+    pub fn cut_short(&self) -> Option<Error> {
+        self.0.lock().cut_short.clone()
+    }
+}
+
+impl Hub {
+    pub fn begin(self: &Arc<Self>) -> Beginning {
+        Beginning { hub: self.clone(), place: None, alarm: None }
+    }
+
+    pub fn resolve(self: &Arc<Self>) -> Ending {
+        let scope = self.desk.0.lock().to_resolve.clone();
+        Ending::new(self.clone(), scope, self.clock.now() + self.settings.delivery_timeout)
+    }
+}
+
+/// A call of `begin`. Dropping it leaves the line.
+pub struct Beginning {
+    hub: Arc<Hub>,
+    /// Its number in the line, and its deadline.
+    place: Option<(u64, Time)>,
+    alarm: Option<AlarmId>,
+}
+
+impl Beginning {
+    pub fn poll(&mut self, waker: &Waker) -> Poll<Result<Arc<Scope>, CommitError>> {
+        let result = std::task::ready!(self.attempt(waker));
+        self.leave();
+        Poll::Ready(result)
+    }
+
+    fn attempt(&mut self, waker: &Waker) -> Poll<Result<Arc<Scope>, CommitError>> {
+        let (hub, now) = (&self.hub, self.hub.clock.now());
+        let mut state = hub.desk.0.lock();
+        if let Some(error) = state.last.as_ref().and_then(|last| last.owed()) {
+            return Poll::Ready(Err(error));
+        }
+        if let Some(cause) = state.closed.clone() {
+            return Poll::Ready(Err(CommitError::Fatal { cause, maybe_committed: false }));
+        }
+        let is_first = state.line.keys().next().copied() == self.place.map(|(number, _)| number);
+        if let Some(session) = state.session.take_if(|_| is_first) {
+            let last = state.last.as_ref();
+            let serial = last.map_or(0, |last| last.serial) + 1;
+            let is_spread = last.is_none_or(|last| !last.is_small());
+            let scope = Arc::new(Scope::new(serial, session, now, is_spread));
+            return Poll::Ready(Ok(state.last.insert(scope).clone()));
+        }
+        state.next_number += 1;
+        let timeout = hub.admission_timeout();
+        let (number, deadline) = *self.place.get_or_insert((state.next_number, now + timeout));
+        if now >= deadline {
+            let message = format!("begin waited {timeout:?} for the last transaction to end");
+            let cause = Error::new(ErrorKind::TimedOut, message);
+            return Poll::Ready(Err(CommitError::Busy { cause }));
+        }
+        state.line.insert(number, waker.clone());
+        drop(state);
+        hub.first_mailbox().set_alarm(&mut self.alarm, deadline, waker);
+        Poll::Pending
+    }
+
+    fn leave(&mut self) {
+        let Some((number, _)) = self.place.take() else { return };
+        self.hub.first_mailbox().cancel_alarm(self.alarm.take());
+        let mut wakeups = Wakeups::default();
+        let mut state = self.hub.desk.0.lock();
+        state.line.remove(&number);
+        state.wake_first(&mut wakeups);
+    }
+}
+
+impl Drop for Beginning {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}

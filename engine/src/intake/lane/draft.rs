@@ -1,0 +1,107 @@
+//! A batch that is still in its lane.
+
+use std::sync::Arc;
+
+use super::Lane;
+use crate::batch::buffer::{Buffer, Entry};
+use crate::intake::budget::{BATCH_OVERHEAD, Charge, Need};
+use crate::intake::receipt::{Completion, DeliveryError, Fate, Receipt};
+use crate::intake::sync::Wakeups;
+use crate::Error;
+use crate::intake::sealed::{Batch, Claim};
+use crate::intake::waiters::{Place, Stream};
+use crate::time::Time;
+
+/// A record that asks for memory, and where its sender stands in line.
+#[derive(Clone, Copy)]
+pub struct Applicant<'a> {
+    pub entry: Entry<'a>,
+    pub stream: Stream,
+    pub place: Option<Place>,
+}
+
+pub struct Draft {
+    buffer: Buffer,
+    completion: Arc<Completion>,
+    /// Keeps the lane alive for the last sweep, should the ticket die with its shard.
+    lane: Arc<Lane>,
+    charge: Charge,
+    generation: u64,
+    pub opened: Time,
+}
+
+impl Draft {
+    /// Opens a batch with its first record, if the budget allows.
+    pub fn open(
+        lane: &Arc<Lane>,
+        applicant: Applicant<'_>,
+        broker: i32,
+        expected_len: usize,
+    ) -> Option<(Self, Receipt)> {
+        let Applicant { entry, stream, place } = applicant;
+        let (mut buffer, mut charge) = (Buffer::default(), Charge { broker, bytes: 0 });
+        let need = Need {
+            shortfall: buffer.shortfall(entry),
+            preferred_chunk: expected_len,
+            other: BATCH_OVERHEAD + entry.referred_len(),
+        };
+        buffer.append(entry, lane.hub.budget.take(&mut charge, need, stream, place)?);
+        let (generation, opened) = (lane.progress.open(), lane.hub.clock.now());
+        let (completion, lane) = (Arc::default(), lane.clone());
+        let draft = Self { buffer, completion, lane, charge, generation, opened };
+        let receipt = draft.last_receipt(entry);
+        Some((draft, receipt))
+    }
+
+    #[inline(always)]
+    pub fn try_append(&mut self, entry: Entry<'_>, limit: usize) -> Option<Receipt> {
+        self.buffer.try_append(entry, limit).then(|| self.last_receipt(entry))
+    }
+
+    /// Appends the record in fresh chunks, if the budget allows.
+    pub fn grow(&mut self, applicant: Applicant<'_>) -> Option<Receipt> {
+        let Applicant { entry, stream, place } = applicant;
+        let need = Need {
+            shortfall: self.buffer.shortfall(entry),
+            preferred_chunk: self.copied_len(),
+            other: entry.referred_len(),
+        };
+        let chunks = self.lane.hub.budget.take(&mut self.charge, need, stream, place)?;
+        self.buffer.append(entry, chunks);
+        Some(self.last_receipt(entry))
+    }
+
+    pub fn len(&self) -> usize {
+        self.buffer.span().len
+    }
+
+    pub fn copied_len(&self) -> usize {
+        self.buffer.copied()
+    }
+
+    pub fn len_with(&self, entry: Entry<'_>) -> usize {
+        self.buffer.len_with(entry)
+    }
+
+    pub fn broker(&self) -> i32 {
+        self.charge.broker
+    }
+
+    #[inline(always)]
+    fn last_receipt(&self, entry: Entry<'_>) -> Receipt {
+        Receipt::new(self.completion.clone(), self.buffer.span().count - 1, entry.timestamp)
+    }
+
+    pub fn fail(self, cause: Error, wakeups: &mut Wakeups) {
+        let records = self.buffer.span().count.into();
+        self.lane.hub.recorders[0].lock().failed(None, records, false, &cause);
+        self.seal().settle(Err(DeliveryError { cause, fate: Fate::NotWritten }), wakeups);
+    }
+
+    pub fn seal(self) -> Batch {
+        let Self { buffer, completion, lane, charge, generation, opened } = self;
+        let count = buffer.span().count;
+        let claim = Claim { lane, completion, generation, charge, first: 0, count, total: count };
+        Batch::new(buffer.seal(), opened, claim)
+    }
+}

@@ -1,0 +1,23 @@
+//! All that callers' threads and shards share.
+//!
+//! Locks are taken in this order: the desk, a group of lanes, a lane, then any one of the rest.
+//! No waker is woken while a lock is held.
+
+pub mod budget;
+pub mod desk;
+pub mod ending;
+pub mod hub;
+pub mod inputs;
+pub mod lane;
+pub mod life;
+pub mod mailbox;
+pub mod partitioner;
+pub mod progress;
+pub mod promise;
+pub mod receipt;
+pub mod scope;
+pub mod sealed;
+pub mod sending;
+pub mod sync;
+pub mod topic;
+mod waiters;

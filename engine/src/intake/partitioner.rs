@@ -1,0 +1,67 @@
+//! From a record's key to its partition.
+
+use crate::Partitioner;
+
+/// Where a record is to go, as far as can be told without the topic's metadata.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Route {
+    Partition(u32),
+    /// Modulo the partition count, leaderless partitions included.
+    Hash(u32),
+    Any,
+}
+
+/// A custom partitioner is not asked here. Its keys get a route that keeps them in line.
+#[inline(always)]
+pub fn route(partitioner: &Partitioner, partition: Option<u32>, key: Option<&[u8]>) -> Route {
+    match (partition, key, partitioner) {
+        (Some(partition), ..) => Route::Partition(partition),
+        (_, None, _) | (.., Partitioner::IgnoreKeys) | (_, Some([]), Partitioner::Crc32) => {
+            Route::Any
+        }
+        (_, Some(key), Partitioner::Murmur2 | Partitioner::Custom(_)) => {
+            Route::Hash(murmur2(key) & 0x7fff_ffff)
+        }
+        (_, Some(key), Partitioner::Crc32) => Route::Hash(crc32fast::hash(key)),
+        (_, Some(key), Partitioner::Fnv1a) => Route::Hash((fnv1a(key) as i32).unsigned_abs()),
+    }
+}
+
+#[inline]
+fn murmur2(key: &[u8]) -> u32 {
+    const M: u32 = 0x5bd1_e995;
+    let (words, rest) = key.as_chunks::<4>();
+    let mut hash = 0x9747_b28c ^ key.len() as u32;
+    for word in words {
+        let word = u32::from_le_bytes(*word).wrapping_mul(M);
+        hash = hash.wrapping_mul(M) ^ (word ^ word >> 24).wrapping_mul(M);
+    }
+    if !rest.is_empty() {
+        let rest = rest.iter().rev().fold(0, |sum, byte| sum << 8 | u32::from(*byte));
+        hash = (hash ^ rest).wrapping_mul(M);
+    }
+    hash = (hash ^ hash >> 13).wrapping_mul(M);
+    hash ^ hash >> 15
+}
+
+fn fnv1a(key: &[u8]) -> u32 {
+    key.iter().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn routes(partitioner: Partitioner) -> [Route; 3] {
+        ["", "kafka", "1234"].map(|key| route(&partitioner, None, Some(key.as_bytes())))
+    }
+
+    #[test]
+    fn keys_hash_as_in_the_java_client_and_librdkafka() {
+        use Route::{Any, Hash};
+        assert_eq!(routes(Partitioner::Murmur2), [0x106e_08d9, 0x5067_cf64, 0x1fc9_7b14].map(Hash));
+        assert_eq!(routes(Partitioner::Crc32), [Any, Hash(0x5bbc_7517), Hash(0x9be3_e0a3)]);
+        assert_eq!(routes(Partitioner::Fnv1a), [0x7ee3_623b, 0x0d33_c4e1, 0x023b_dd03].map(Hash));
+        assert_eq!(routes(Partitioner::IgnoreKeys), [Any; 3]);
+    }
+}

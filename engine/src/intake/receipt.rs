@@ -1,0 +1,157 @@
+//! How each record ends. One completion serves a whole batch, and a receipt is an index into it.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::task::{Poll, Waker};
+
+use smallvec::SmallVec;
+
+use super::sync::{Mutex, Wakeups};
+use crate::Error;
+
+/// Where a record was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// The partition that holds the record.
+    pub partition: u32,
+    /// Its offset. `None` with `Acks::None`, or if the broker did not say.
+    pub offset: Option<i64>,
+    /// Its timestamp in milliseconds: the broker's, if the topic uses log append time.
+    pub timestamp: i64,
+}
+
+/// Why a record was not acknowledged, and whether it may be in the log all the same.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeliveryError {
+    /// What went wrong.
+    pub cause: Error,
+    /// Whether sending the record again could duplicate it.
+    pub fate: Fate,
+}
+
+/// What is known of a record that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It is not in the log, and never will be. It is safe to send again.
+    NotWritten,
+    /// An attempt went unanswered, so it may be in the log. Sending it again may duplicate it.
+    MaybeWritten,
+}
+
+impl fmt::Display for DeliveryError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.fate {
+            Fate::NotWritten => write!(f, "the record was not written: {}", self.cause),
+            Fate::MaybeWritten => write!(f, "the record may have been written: {}", self.cause),
+        }
+    }
+}
+
+impl std::error::Error for DeliveryError {}
+
+/// Where a run of records was written.
+#[derive(Clone, Copy, Debug)]
+pub struct Written {
+    pub partition: u32,
+    pub first_offset: Option<i64>,
+    pub append_time: Option<i64>,
+}
+
+impl Written {
+    pub fn skip(self, records: u32) -> Self {
+        let first_offset = self.first_offset.and_then(|first| first.checked_add(records.into()));
+        Self { first_offset, ..self }
+    }
+}
+
+pub type Outcome = Result<Written, DeliveryError>;
+
+/// The outcome of the records from an index on. Only a batch that was split has several.
+type Pieces = SmallVec<[(u32, Outcome); 1]>;
+
+#[derive(Default)]
+pub struct Completion {
+    whole: OnceLock<Pieces>,
+    partial: Mutex<Partial>,
+}
+
+#[derive(Default)]
+struct Partial {
+    pieces: Pieces,
+    settled: u32,
+    wakers: SmallVec<[Waker; 1]>,
+}
+
+impl Completion {
+    /// Settles `count` of the `total` records, from `first`. Tells whether they were the last.
+    pub fn settle(
+        &self,
+        (first, count, total): (u32, u32, u32),
+        outcome: Outcome,
+        wakeups: &mut Wakeups,
+    ) -> bool {
+        let mut partial = self.partial.lock();
+        partial.pieces.push((first, outcome));
+        partial.settled += count;
+        if partial.settled < total {
+            return false;
+        }
+        partial.pieces.sort_unstable_by_key(|(first, _)| *first);
+        let fresh = self.whole.set(std::mem::take(&mut partial.pieces)).is_ok();
+        debug_assert!(fresh, "each record is settled once");
+        wakeups.add(partial.wakers.drain(..));
+        true
+    }
+}
+
+pub struct Receipt {
+    completion: Arc<Completion>,
+    timestamp: i64,
+    index: u32,
+    /// Where this receipt last left a waker, so that polling again leaves no second one.
+    waker_slot: u32,
+}
+
+impl Receipt {
+    #[inline]
+    pub fn new(completion: Arc<Completion>, index: u32, timestamp: i64) -> Self {
+        Self { completion, timestamp, index, waker_slot: 0 }
+    }
+
+    #[inline]
+    pub fn result(&self) -> Option<Result<Delivery, DeliveryError>> {
+        let pieces = self.completion.whole.get()?;
+        let (first, outcome) = pieces.iter().rfind(|(first, _)| *first <= self.index)?;
+        Some(match outcome {
+            Ok(written) => Ok(Delivery {
+                partition: written.partition,
+                offset: written.skip(self.index - first).first_offset,
+                timestamp: written.append_time.unwrap_or(self.timestamp),
+            }),
+            Err(error) => Err(error.clone()),
+        })
+    }
+
+    #[inline]
+    pub fn poll(&mut self, waker: &Waker) -> Poll<Result<Delivery, DeliveryError>> {
+        if self.completion.whole.get().is_none() {
+            self.waker_slot = self.watch(waker);
+        }
+        self.result().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Has the waker woken when the record is settled, unless it already is.
+    pub fn watch(&self, waker: &Waker) -> u32 {
+        const RECENT: usize = 8;
+        let wakers = &mut self.completion.partial.lock().wakers;
+        let recent = wakers.len().saturating_sub(RECENT)..wakers.len();
+        let known = |slot: &usize| wakers.get(*slot).is_some_and(|known| known.will_wake(waker));
+        let slot = [self.waker_slot as usize].into_iter().chain(recent).find(known);
+        slot.unwrap_or_else(|| {
+            wakers.push(waker.clone());
+            wakers.len() - 1
+        }) as u32
+    }
+}
