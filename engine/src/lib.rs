@@ -4,14 +4,20 @@
 compile_error!("kring runs on Linux only: it is built on io_uring and epoll");
 
 pub mod batch;
+pub mod cluster;
+pub mod core;
 pub mod error;
+pub mod intake;
 pub mod io;
+pub mod link;
 pub mod port;
 pub mod remedy;
 pub mod security;
 pub mod settings;
+pub mod shard;
 pub mod stats;
 pub mod time;
+pub mod txn;
 pub mod wire;
 
 pub use error::{Error, ErrorKind};

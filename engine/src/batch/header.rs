@@ -27,6 +27,12 @@ pub struct Stamp {
     pub sequence: Sequence,
 }
 
+impl Stamp {
+    pub fn after(self, records: u32) -> Self {
+        Self { sequence: self.sequence.after(records), ..self }
+    }
+}
+
 /// `payload` is the records as sent, compressed or not. There is no stamp without idempotence.
 pub fn encode(
     span: &Span,

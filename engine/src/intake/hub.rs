@@ -55,6 +55,8 @@ impl Hub {
         if let Some(id) = transactional_id {
             check_transactional(id, &settings)?;
             settings.delivery_timeout = settings.delivery_timeout.min(settings.transaction_timeout);
+            // A transaction stops at its first failure anyway, and the next must be free to go on.
+            settings.stop_on_failure = false;
         }
         let full = "the memory budget has no room for the record now: try again, or use send";
         Ok(Arc::new(Self {

@@ -29,6 +29,8 @@ pub enum ShardMail {
     Hurry,
     /// Leaders, addresses or topics have changed.
     Rerouted,
+    /// The cluster has asked for a fresh start from the bootstrap addresses.
+    Disconnect,
     /// The coordinator has added partitions to the transaction.
     Released,
     /// The transaction will not commit.
@@ -70,6 +72,10 @@ pub struct Warming {
 }
 
 impl Warming {
+    pub fn is_awaited(&self) -> bool {
+        self.promise.lock().as_ref().is_some_and(Promise::is_awaited)
+    }
+
     pub fn end(&self, result: Result<(), Error>) {
         let promise = self.promise.lock().take();
         if let Some(promise) = promise {

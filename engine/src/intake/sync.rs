@@ -34,6 +34,12 @@ impl Wakeups {
     pub fn add(&mut self, wakers: impl IntoIterator<Item = Waker>) {
         self.0.extend(wakers);
     }
+
+    pub fn wake(&mut self) {
+        if !self.0.is_empty() {
+            self.0.drain(..).for_each(Waker::wake);
+        }
+    }
 }
 
 /// The wakers of those who wait for one thing, each once.
@@ -53,6 +59,6 @@ impl Watchers {
 
 impl Drop for Wakeups {
     fn drop(&mut self) {
-        self.0.drain(..).for_each(Waker::wake);
+        self.wake();
     }
 }

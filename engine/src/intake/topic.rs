@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use super::sync::Ordering::{Acquire, Relaxed, Release};
 use super::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Mutex};
 use crate::batch::header::Stamp;
-use crate::time::Time;
 use crate::wire::TopicId;
 use crate::{Error, ErrorKind};
 
@@ -51,9 +50,8 @@ pub struct Partition {
     pub stopped: OnceLock<Error>,
     /// The serial number of the last transaction that may write here.
     pub enrolled_in: AtomicU64,
-    /// The next stamp, and when the last was acknowledged. The next transaction may give the
-    /// partition to another shard, which goes on from here.
-    pub handover: Mutex<Option<(Stamp, Time)>>,
+    /// Kept here because the next transaction may give the partition to another shard.
+    pub next_stamp: Mutex<Option<Stamp>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,7 +160,7 @@ impl Partition {
             backlog: AtomicU32::new(0),
             stopped: OnceLock::new(),
             enrolled_in: AtomicU64::new(0),
-            handover: Mutex::default(),
+            next_stamp: Mutex::default(),
         }
     }
 

@@ -135,6 +135,15 @@ pub struct Identity {
 
 impl Identity {
     pub const NONE: Self = Self { producer_id: -1, epoch: -1 };
+
+    /// A success that carries no identity would turn idempotence off in silence.
+    pub fn checked(self) -> Result<Self, Error> {
+        if self.producer_id < 0 || self.epoch < 0 {
+            let message = format!("the broker gave an impossible identity, {self:?}");
+            return Err(Error::new(crate::ErrorKind::Protocol, message));
+        }
+        Ok(self)
+    }
 }
 
 /// Changes when a topic is deleted and made again. Zero where the broker has none.

@@ -212,10 +212,6 @@ impl Lane {
         flush
     }
 
-    /// A transaction stops at its first failure anyway, and the next must be free to go on.
-    pub fn stops_on_failure(&self) -> bool {
-        self.hub.settings.stop_on_failure && self.scope.is_none()
-    }
 
     pub fn note_failure(&self, records: u32, error: &DeliveryError, wakeups: &mut Wakeups) {
         let group = self.scope.as_ref().map_or(&self.hub.lanes, |scope| &scope.lanes);
@@ -236,17 +232,24 @@ impl Lane {
         }
     }
 
-    /// Fails the topic's records that were parked at `until` or before, and tells when the next was.
-    pub fn fail_parked_until(
-        self: &Arc<Self>,
+    pub fn oldest_parked(&self, topic: &Topic) -> Option<Time> {
+        self.state.lock().tables.get(topic.index as usize)?.as_ref()?.oldest_parked()
+    }
+
+    /// Fails the topic's parked records that are too old, and tells when the next was parked.
+    pub fn fail_parked(
+        &self,
         topic: &Topic,
-        until: Time,
-        cause: impl Fn() -> Error,
+        is_too_old: impl Fn(Time) -> bool,
+        cause: Error,
     ) -> Option<Time> {
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         let table = state.tables.get_mut(topic.index as usize)?.as_mut()?;
-        table.fail_parked_until(self, until, cause, &mut wakeups)
+        if table.fail_parked(is_too_old, &cause, &mut wakeups) && self.hub.settings.stop_on_failure {
+            table.fail_parked(|_| true, &stopped(topic.stopped.get_or_init(|| cause)), &mut wakeups);
+        }
+        table.oldest_parked()
     }
 
     fn close(&self, reason: &Error) {

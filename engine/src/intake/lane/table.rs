@@ -196,28 +196,20 @@ impl Table {
         }
     }
 
-    /// Fails the records that were parked at `until` or before, and tells when the next was.
-    pub fn fail_parked_until(
-        &mut self,
-        lane: &Arc<Lane>,
-        until: Time,
-        cause: impl Fn() -> Error,
-        wakeups: &mut Wakeups,
-    ) -> Option<Time> {
-        let oldest = self.parked.front()?.1.opened;
-        if oldest > until {
-            return Some(oldest);
-        }
-        let cause = cause();
-        let stop = lane.stops_on_failure();
-        if stop {
-            self.topic.stopped.get_or_init(|| cause.clone());
-        }
-        let expired = self.parked.partition_point(|(_, draft)| stop || draft.opened <= until);
-        for (_, draft) in self.parked.drain(..expired) {
-            draft.fail(cause.clone(), wakeups);
-        }
+    pub fn oldest_parked(&self) -> Option<Time> {
         self.parked.front().map(|(_, draft)| draft.opened)
+    }
+
+    /// Tells whether any record was too old.
+    pub fn fail_parked(
+        &mut self,
+        is_too_old: impl Fn(Time) -> bool,
+        cause: &Error,
+        wakeups: &mut Wakeups,
+    ) -> bool {
+        let too_old = self.parked.partition_point(|(_, draft)| is_too_old(draft.opened));
+        self.parked.drain(..too_old).for_each(|(_, draft)| draft.fail(cause.clone(), wakeups));
+        too_old > 0
     }
 }
 

@@ -1,0 +1,120 @@
+//! A link for one request at a time, to a given broker or to any.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::intake::hub::Hub;
+use crate::link::{Context, Link, News, Sent};
+use crate::time::Time;
+use crate::wire::{self, ApiKey, Reply, Request, Versions};
+use crate::{Address, Error};
+
+pub struct Contact {
+    pub link: Link<()>,
+    /// With none, the known brokers take turns, and then the bootstrap addresses (KIP-899).
+    target: Option<Address>,
+    turn: usize,
+}
+
+pub struct Answer {
+    version: i16,
+    frame: Bytes,
+}
+
+pub enum Heard {
+    Answer(Answer),
+    /// The request may or may not have been carried out.
+    Lost(Error),
+    /// The link is down, and the target forgotten. This follows `Lost`.
+    Down(Error),
+}
+
+impl Contact {
+    pub fn new(cx: &mut Context) -> Self {
+        Self { link: Link::new(Time(0)), target: None, turn: cx.random_index() }
+    }
+
+    pub fn aim(&mut self, cx: &mut Context, target: Option<Address>) {
+        if target.is_some() && self.link.address() != target.as_ref() {
+            self.link.hang_up(cx);
+        }
+        self.target = target;
+    }
+
+    pub fn is_aimed(&self) -> bool {
+        self.target.is_some()
+    }
+
+    /// Leaves a broker that answers, but not usefully.
+    pub fn move_on(&mut self, cx: &mut Context) {
+        self.link.hang_up(cx);
+        self.turn += 1;
+    }
+
+    pub fn ready(&mut self, cx: &mut Context, hub: &Hub) -> Option<&Versions> {
+        if self.link.in_flight() > 0 {
+            return None;
+        }
+        let any = || {
+            let brokers = hub.brokers.lock();
+            let seeds = &hub.settings.bootstrap;
+            let mut all = brokers.values().chain(seeds);
+            all.nth(self.turn % (brokers.len() + seeds.len())).expect("in range").clone()
+        };
+        self.link.ready(cx, || self.target.clone().unwrap_or_else(any))
+    }
+
+    /// Sends the request if the link is ready, and tells whether it did.
+    pub fn ask<R: Request>(
+        &mut self,
+        cx: &mut Context,
+        hub: &Hub,
+        request: &R,
+        versions: RangeInclusive<i16>,
+    ) -> Result<bool, Error> {
+        let Some(theirs) = self.ready(cx, hub) else { return Ok(false) };
+        let version = theirs.pick(R::KEY, versions)?;
+        let sent = Sent { version, at: cx.now, timeout: timeout(cx, R::KEY), is_answered: true };
+        self.link.send(cx, sent, |header| (vec![wire::frame(request, header)], ()));
+        Ok(true)
+    }
+
+    pub fn hear(&mut self, cx: &mut Context) -> Option<Heard> {
+        self.link.tick(cx);
+        loop {
+            match self.link.next_news()? {
+                News::Up | News::Written(()) => {}
+                News::Reply((), Sent { version, .. }, frame) => {
+                    return Some(Heard::Answer(Answer { version, frame }));
+                }
+                News::Lost((), error) => return Some(Heard::Lost(error)),
+                News::Down(error) => {
+                    self.turn += 1;
+                    self.target = None;
+                    return Some(Heard::Down(error));
+                }
+            }
+        }
+    }
+
+    /// A reply that cannot be read costs the connection.
+    pub fn read<R: Request>(&mut self, cx: &mut Context, answer: &Answer) -> Result<R::Reply, Error> {
+        let reply = wire::decode::<R>(answer.version, &answer.frame);
+        match &reply {
+            Ok(reply) => self.link.throttle(cx, reply.throttle()),
+            Err(error) => self.link.fail(cx, error.clone()),
+        }
+        reply
+    }
+}
+
+/// Look-ups wait for no replica, and any other broker could answer them.
+fn timeout(cx: &Context, key: ApiKey) -> Duration {
+    let timeout = cx.settings.request_timeout;
+    match key {
+        ApiKey::Metadata | ApiKey::FindCoordinator => timeout.min(cx.settings.connect_timeout),
+        _ => timeout,
+    }
+}

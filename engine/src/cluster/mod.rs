@@ -1,0 +1,314 @@
+//! The metadata task. It also makes first contact, and fetches the idempotent producer id.
+
+pub mod contact;
+mod schedule;
+mod waiting;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use self::contact::{Contact, Heard};
+use self::schedule::Schedule;
+use self::waiting::Waiting;
+use crate::intake::hub::Hub;
+use crate::intake::mailbox::{ClusterMail, ShardMail};
+use crate::intake::sync::{Ordering::Relaxed, Wakeups};
+use crate::intake::topic::{Leader, NO_LEADER, Topic};
+use crate::link::{self, Context};
+use crate::remedy::{Mode, Remedy, remedy};
+use crate::time::Time;
+use crate::wire::{
+    ApiKey, Code, Identity, InitProducerId, InitProducerIdReply, Metadata, MetadataReply, Request,
+    TopicMetadata,
+};
+use crate::{Error, ErrorKind};
+
+pub struct Cluster {
+    hub: Arc<Hub>,
+    pub contact: Contact,
+    asked: Option<Asked>,
+    schedule: Schedule,
+    waiting: BTreeMap<u32, Waiting>,
+    /// When every topic is next looked up, needed or not.
+    stale_at: Time,
+    cluster_id: Option<String>,
+    /// Until the first metadata has come.
+    approach: Option<Approach>,
+    producer_id: ProducerId,
+    /// Refusals in a row, and the last.
+    refused: (u32, Option<Error>),
+}
+
+enum Asked {
+    Metadata(Vec<Arc<Topic>>),
+    ProducerId,
+}
+
+struct Approach {
+    deadline: Time,
+    failures: usize,
+    /// A wrong port or certificate says more than a later refused connection.
+    cause: Option<Error>,
+}
+
+enum ProducerId {
+    Unneeded,
+    Wanted { not_before: Time, deadline: Time },
+    Held(Identity),
+}
+
+impl Cluster {
+    pub fn new(hub: Arc<Hub>, cx: &mut Context) -> Self {
+        let settings = &hub.settings;
+        let producer_id = if settings.idempotence && hub.transactional_id.is_none() {
+            let deadline = cx.now + settings.connect_timeout.max(settings.delivery_timeout);
+            ProducerId::Wanted { not_before: cx.now, deadline }
+        } else {
+            ProducerId::Unneeded
+        };
+        let deadline = cx.now + settings.connect_timeout;
+        Self {
+            contact: Contact::new(cx),
+            asked: None,
+            schedule: Schedule::new(),
+            waiting: BTreeMap::new(),
+            stale_at: cx.now + settings.metadata_max_age,
+            cluster_id: None,
+            approach: Some(Approach { deadline, failures: 0, cause: None }),
+            producer_id,
+            refused: (0, None),
+            hub,
+        }
+    }
+
+    pub fn is_reached(&self) -> bool {
+        self.approach.is_none()
+    }
+
+    pub fn on_mail(&mut self, cx: &mut Context, mail: ClusterMail) {
+        match mail {
+            ClusterMail::Refresh(topic) => self.schedule.want(topic.index),
+            ClusterMail::Parked(topic, lane) => self.waiting_for(topic).add_lane(lane),
+            ClusterMail::Ready(topic, promise) => self.waiting_for(topic).add_call(promise, cx.now),
+            ClusterMail::Exhausted(used_up) => {
+                if matches!(self.producer_id, ProducerId::Held(held) if held == used_up) {
+                    self.producer_id = ProducerId::Wanted { not_before: cx.now, deadline: Time::NEVER };
+                }
+            }
+        }
+    }
+
+    fn waiting_for(&mut self, topic: Arc<Topic>) -> &mut Waiting {
+        let is_asked = matches!(&self.asked, Some(Asked::Metadata(topics)) if topics.iter().any(|asked| asked.index == topic.index));
+        if topic.count() == 0 && !is_asked {
+            self.schedule.want(topic.index);
+        }
+        self.waiting.entry(topic.index).or_insert_with(|| Waiting::new(topic))
+    }
+
+    pub fn turn(&mut self, cx: &mut Context) {
+        if let Err(cause) = self.listen(cx).and_then(|()| self.ask(cx)) {
+            self.hub.stop(&cause);
+        }
+        let trouble = self.contact.link.last_error().or(self.refused.1.as_ref());
+        self.waiting.retain(|_, waiting| waiting.review(cx, &self.hub, trouble));
+    }
+
+    /// Here and below, an error is the end of the producer.
+    fn listen(&mut self, cx: &mut Context) -> Result<(), Error> {
+        while let Some(heard) = self.contact.hear(cx) {
+            match (heard, self.asked.take()) {
+                (Heard::Answer(answer), Some(Asked::Metadata(topics))) => {
+                    match self.contact.read::<Metadata>(cx, &answer) {
+                        Ok(reply) => self.on_metadata(cx, &topics, reply)?,
+                        Err(_) => self.ask_again(&topics, cx.now),
+                    }
+                }
+                (Heard::Answer(answer), Some(Asked::ProducerId)) => {
+                    if let Ok(reply) = self.contact.read::<InitProducerId>(cx, &answer) {
+                        self.on_producer_id(cx, &reply)?;
+                    }
+                }
+                (Heard::Lost(_), Some(Asked::Metadata(topics))) => self.ask_again(&topics, cx.now),
+                (Heard::Down(error), _) => self.note_failed_approach(error),
+                _ => {}
+            }
+        }
+        self.check_start(cx)
+    }
+
+    fn note_failed_approach(&mut self, error: Error) {
+        if let Some(approach) = &mut self.approach {
+            approach.failures += 1;
+            if !approach.cause.as_ref().is_some_and(link::is_lasting) {
+                approach.cause = Some(error);
+            }
+        }
+    }
+
+    /// `connect` gives up only when every bootstrap address has had its chance.
+    fn check_start(&mut self, cx: &mut Context) -> Result<(), Error> {
+        if let Some(Approach { deadline, failures, cause: Some(cause) }) = &self.approach {
+            let all_tried = *failures >= self.hub.settings.bootstrap.len();
+            if cause.kind() == ErrorKind::Authentication
+                || all_tried && (link::is_lasting(cause) || cx.is_due(*deadline))
+            {
+                return Err(cause.clone());
+            }
+        }
+        match self.producer_id {
+            ProducerId::Wanted { deadline, .. } if self.is_reached() && cx.is_due(deadline) => {
+                let cause = self.contact.link.last_error().or(self.refused.1.as_ref()).cloned();
+                Err(Error::new(ErrorKind::TimedOut, "no broker gave a producer id").after(cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn ask(&mut self, cx: &mut Context) -> Result<(), Error> {
+        if cx.is_due(self.stale_at) {
+            self.stale_at = cx.now + self.hub.settings.metadata_max_age;
+            cx.wake_by(self.stale_at);
+            let known = self.hub.topics().into_iter().filter(|topic| topic.count() > 0);
+            self.ask_again(&known.collect::<Vec<_>>(), cx.now);
+        }
+        if let ProducerId::Wanted { not_before, .. } = self.producer_id
+            && self.is_reached()
+            && cx.is_due(not_before)
+        {
+            let timeout = self.hub.settings.transaction_timeout;
+            let request = InitProducerId { transactional_id: None, timeout, identity: Identity::NONE };
+            if self.contact.ask(cx, &self.hub, &request, InitProducerId::VERSIONS)? {
+                self.asked = Some(Asked::ProducerId);
+            }
+        }
+        if self.schedule.is_due(cx) && self.contact.ready(cx, &self.hub).is_some() {
+            let indexes = self.schedule.take(cx);
+            let topics: Vec<_> = indexes.into_iter().map(|index| self.hub.topic_at(index)).collect();
+            topics.iter().for_each(|topic| topic.refresh_asked.store(false, Relaxed));
+            let names: Vec<_> = topics.iter().map(|topic| &*topic.name).collect();
+            let request = Metadata { topics: &names, auto_create: self.hub.settings.auto_create_topics };
+            self.contact.ask(cx, &self.hub, &request, Metadata::VERSIONS)?;
+            self.asked = Some(Asked::Metadata(topics));
+        }
+        Ok(())
+    }
+
+    fn ask_again(&mut self, topics: &[Arc<Topic>], when: Time) {
+        self.schedule.want_brokers(when);
+        topics.iter().for_each(|topic| self.schedule.want(topic.index));
+    }
+
+    /// Leaves the broker, and gives the time at which to try another.
+    fn note_refusal(&mut self, cx: &mut Context, error: Error) -> Time {
+        self.contact.move_on(cx);
+        self.refused = (self.refused.0.saturating_add(1), Some(error));
+        cx.retry_at(self.refused.0)
+    }
+
+    fn on_producer_id(&mut self, cx: &mut Context, reply: &InitProducerIdReply) -> Result<(), Error> {
+        let error = || reply.code.error("asking for a producer id");
+        match remedy(ApiKey::InitProducerId, reply.code, Mode::Idempotent) {
+            Remedy::Done => {
+                let identity = reply.identity.checked()?;
+                tracing::info!(producer_id = identity.producer_id, "got a producer id");
+                (self.producer_id, self.refused) = (ProducerId::Held(identity), (0, None));
+                self.hub.tell_shards(|| ShardMail::ProducerId(identity), &mut Wakeups::default());
+                self.hub.life.start();
+            }
+            Remedy::Stop => return Err(error()),
+            _ => {
+                let later = self.note_refusal(cx, error());
+                if let ProducerId::Wanted { not_before, .. } = &mut self.producer_id {
+                    *not_before = later;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn on_metadata(
+        &mut self,
+        cx: &mut Context,
+        topics: &[Arc<Topic>],
+        reply: MetadataReply,
+    ) -> Result<(), Error> {
+        let mut wakeups = Wakeups::default();
+        if reply.code != Code::NONE || reply.brokers.is_empty() {
+            if reply.code == Code::REBOOTSTRAP_REQUIRED {
+                tracing::info!("the cluster asks for a return to the bootstrap addresses");
+                self.hub.brokers.lock().clear();
+                self.hub.tell_shards(|| ShardMail::Disconnect, &mut wakeups);
+            }
+            let error = match reply.code {
+                Code::NONE => Error::new(ErrorKind::Connection, "the metadata lists no broker"),
+                code => code.error("asking for metadata"),
+            };
+            self.note_failed_approach(error.clone());
+            let later = self.note_refusal(cx, error);
+            self.ask_again(topics, later);
+            return Ok(());
+        }
+        self.check_cluster_id(reply.cluster_id)?;
+        let brokers = BTreeMap::from_iter(reply.brokers);
+        let mut changed = std::mem::replace(&mut *self.hub.brokers.lock(), brokers.clone()) != brokers;
+        let answers: BTreeMap<_, _> = reply.topics.iter().map(|topic| (&*topic.name, topic)).collect();
+        for topic in topics {
+            changed |= self.on_topic(topic, answers.get(&*topic.name).copied());
+        }
+        if changed {
+            tracing::debug!(brokers = brokers.len(), "leaders or brokers have changed");
+            self.hub.tell_shards(|| ShardMail::Rerouted, &mut wakeups);
+        }
+        if !matches!(self.producer_id, ProducerId::Wanted { .. }) {
+            self.refused = (0, None);
+        }
+        if self.approach.take().is_some() && !self.hub.settings.idempotence {
+            self.hub.life.start();
+        }
+        Ok(())
+    }
+
+    /// Sequence numbers and transactions mean nothing to another cluster.
+    fn check_cluster_id(&mut self, id: Option<String>) -> Result<(), Error> {
+        match (&self.cluster_id, id) {
+            (Some(ours), Some(id)) if *ours != id => {
+                let message = format!("the addresses led to cluster {ours}, and now lead to {id}");
+                return Err(Error::new(ErrorKind::Protocol, message));
+            }
+            (None, id) => self.cluster_id = id,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Tells whether a leader, or the topic itself, has changed.
+    fn on_topic(&mut self, topic: &Arc<Topic>, answer: Option<&TopicMetadata>) -> bool {
+        let code = match answer {
+            Some(answer) if answer.code != Code::NONE => answer.code,
+            Some(answer) if !answer.partitions.is_empty() => {
+                return topic.update(answer.id, &leaders(answer));
+            }
+            _ => Code::LEADER_NOT_AVAILABLE,
+        };
+        let trouble = code.error(format_args!("topic {}", topic.name));
+        topic.set_trouble(trouble.clone());
+        if remedy(ApiKey::Metadata, code, Mode::Plain) == Remedy::FailBatch {
+            self.waiting.remove(&topic.index).into_iter().for_each(|waiting| waiting.fail(&trouble));
+        } else if self.waiting.contains_key(&topic.index) {
+            self.schedule.want(topic.index);
+        }
+        false
+    }
+}
+
+/// The count is that of the entries, so that no index can ask for memory.
+fn leaders(topic: &TopicMetadata) -> Vec<Leader> {
+    let mut leaders = vec![Leader { node: NO_LEADER, epoch: -1 }; topic.partitions.len()];
+    for partition in &topic.partitions {
+        if let Some(leader) = usize::try_from(partition.index).ok().and_then(|i| leaders.get_mut(i)) {
+            *leader = Leader { node: partition.leader, epoch: partition.leader_epoch };
+        }
+    }
+    leaders
+}

@@ -1,0 +1,117 @@
+//! The batches of one partition that have never been sent.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::intake::lane::{Counter, Lane};
+use crate::intake::mailbox::Ticket;
+use crate::intake::sealed::Batch;
+use crate::intake::sync::Wakeups;
+use crate::time::Time;
+
+#[derive(Default)]
+pub struct Backlog {
+    /// Already out of their lanes, and older than any ticket's.
+    taken: VecDeque<Batch>,
+    /// Their batches stay in the lanes, and go on growing, until they can be sent.
+    tickets: VecDeque<Ticket>,
+    /// How many of those are full. Below zero while the ticket that says so is in the mail.
+    full: i32,
+}
+
+/// Takes batches from lanes, and keeps the usual lane locked from one to the next.
+pub struct Collector<'a> {
+    usual: Option<&'a Arc<Lane>>,
+    counter: Option<Counter<'a>>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(usual: Option<&'a Arc<Lane>>) -> Self {
+        Self { usual, counter: None }
+    }
+
+    fn take(&mut self, ticket: &Ticket) -> (Batch, bool) {
+        if let Some(lane) = self.usual.filter(|usual| Arc::ptr_eq(usual, &ticket.lane)) {
+            return self.counter.get_or_insert_with(|| lane.counter()).take(ticket);
+        }
+        // Two shards that each held two lanes could deadlock.
+        self.counter = None;
+        ticket.lane.counter().take(ticket)
+    }
+}
+
+impl Backlog {
+    pub fn len(&self) -> usize {
+        self.taken.len() + self.tickets.len()
+    }
+
+    pub fn has_full(&self) -> bool {
+        self.full > 0 || !self.taken.is_empty()
+    }
+
+    pub fn oldest(&self) -> Option<Time> {
+        let ticket = || self.tickets.front().map(|ticket| ticket.opened);
+        self.taken.front().map(|batch| batch.opened).or_else(ticket)
+    }
+
+    pub fn first_lane(&self) -> Option<&Arc<Lane>> {
+        self.tickets.front().map(|ticket| &ticket.lane)
+    }
+
+    pub fn push(&mut self, ticket: Ticket) {
+        self.full += i32::from(ticket.filled);
+        self.tickets.push_back(ticket);
+    }
+
+    pub fn put_back(&mut self, batch: Batch) {
+        self.taken.push_front(batch);
+    }
+
+    /// Takes enough for one good batch out of the lanes, and gives that batch's size.
+    pub fn stage(&mut self, collector: &mut Collector<'_>, limit: usize) -> usize {
+        let (mut count, mut len) = self.mergeable(limit);
+        while count == self.taken.len()
+            && len <= limit / 4 * 3
+            && let Some(next) = self.take_next(collector)
+            && (count == 0 || len + next <= limit)
+        {
+            (count, len) = (count + 1, len + next);
+        }
+        len
+    }
+
+    fn take_next(&mut self, collector: &mut Collector<'_>) -> Option<usize> {
+        let (batch, was_full) = collector.take(&self.tickets.pop_front()?);
+        self.full -= i32::from(was_full);
+        let len = batch.body.span.len;
+        self.taken.push_back(batch);
+        Some(len)
+    }
+
+    /// How many of the taken batches make one, and its size.
+    fn mergeable(&self, limit: usize) -> (usize, usize) {
+        let (mut count, mut len) = (0, 0);
+        for batch in &self.taken {
+            if count > 0 && len + batch.body.span.len > limit {
+                break;
+            }
+            (count, len) = (count + 1, len + batch.body.span.len);
+        }
+        (count, len)
+    }
+
+    /// Gives what was staged, as one batch.
+    pub fn pop_merged(&mut self, limit: usize, wakeups: &mut Wakeups) -> Batch {
+        match self.mergeable(limit).0 {
+            ..=1 => self.taken.pop_front().expect("a batch was staged"),
+            count => Batch::merge(self.taken.drain(..count), wakeups),
+        }
+    }
+
+    pub fn pop_oldest(&mut self) -> Option<Batch> {
+        if self.taken.is_empty() {
+            self.take_next(&mut Collector::new(None));
+        }
+        self.taken.pop_front()
+    }
+}

@@ -1,0 +1,37 @@
+//! What the partitions of one shard have in common.
+
+use std::sync::Arc;
+
+use crate::batch::codec::Compressor;
+use crate::intake::hub::Hub;
+use crate::intake::scope::Scope;
+use crate::intake::sync::{MutexGuard, Wakeups};
+use crate::remedy::Mode;
+use crate::stats::Recorder;
+use crate::wire::Identity;
+
+pub struct Common {
+    pub hub: Arc<Hub>,
+    pub index: usize,
+    /// The latest transaction with a batch here. Every earlier one is settled.
+    pub scope: Option<Arc<Scope>>,
+    /// Outside transactions. Each partition raises the epoch by itself.
+    pub producer_id: Identity,
+    pub compressor: Compressor,
+    /// Gathered, so that a caller is woken once for a reply and not once for each batch.
+    pub wakeups: Wakeups,
+}
+
+impl Common {
+    pub fn mode(&self) -> Mode {
+        match &self.scope {
+            Some(scope) => scope.session.mode,
+            None if self.hub.settings.idempotence => Mode::Idempotent,
+            None => Mode::Plain,
+        }
+    }
+
+    pub fn recorder(&self) -> MutexGuard<'_, Recorder> {
+        self.hub.recorders[self.index].lock()
+    }
+}

@@ -1,0 +1,82 @@
+//! When to knock at a coordinator that is still writing the last transaction's markers.
+//!
+//! Other clients sleep for 20 ms at each refusal. This learns how long the markers take, waits for
+//! a little less, and then tries in steps that start small and grow.
+
+use std::time::Duration;
+
+use crate::time::Time;
+
+const SHORTEST_STEP: Duration = Duration::from_micros(50);
+const LONGEST_STEP: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Pacer {
+    /// The least of these is the estimate, so that one stall does not slow what follows.
+    samples: [Duration; 3],
+    /// When the last transaction ended, until the next one is let in.
+    ended: Option<Time>,
+    /// When the last refused request was sent, and the wait that followed it.
+    refused: Option<(Time, Duration)>,
+}
+
+impl Pacer {
+    pub fn transaction_ended(&mut self, now: Time) {
+        (self.ended, self.refused) = (Some(now), None);
+    }
+
+    pub fn first_attempt(&self) -> Time {
+        self.ended.map_or(Time(0), |ended| ended + self.estimate())
+    }
+
+    /// Gives the wait before the next attempt.
+    pub fn refused(&mut self, sent: Time) -> Duration {
+        let step = self.refused.map_or(self.estimate() / 6, |(_, step)| step * 3 / 2);
+        self.refused.insert((sent, step.clamp(SHORTEST_STEP, LONGEST_STEP))).1
+    }
+
+    pub fn accepted(&mut self, sent: Time) {
+        let refused = self.refused.take();
+        let Some(ended) = self.ended.take() else { return };
+        let sample = match refused {
+            Some((refused, _)) => ((refused - ended) + (sent - ended)) / 2,
+            None => self.estimate() * 3 / 4,
+        };
+        self.samples.rotate_left(1);
+        self.samples[2] = sample;
+    }
+
+    fn estimate(&self) -> Duration {
+        self.samples.into_iter().min().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refusals_are_few_and_little_time_is_lost_however_long_the_markers_take() {
+        let round_trip = Duration::from_micros(100);
+        for markers in [300, 2_000, 15_000, 200_000, 3_000_000].map(Duration::from_micros) {
+            let (mut pacer, mut now, mut refusals) = (Pacer::default(), Time(0), 0);
+            let mut random = fastrand::Rng::with_seed(1);
+            let mut least_possible = Duration::ZERO;
+            for _ in 0..100 {
+                pacer.transaction_ended(now);
+                let took = markers * random.u32(50..150) / 100;
+                least_possible += took + round_trip;
+                let written = now + took;
+                now = now.max(pacer.first_attempt());
+                while now < written {
+                    refusals += 1;
+                    now = now + round_trip + pacer.refused(now);
+                }
+                pacer.accepted(now);
+                now = now + round_trip;
+            }
+            assert!(refusals <= 500, "{refusals} refusals with markers of {markers:?}");
+            assert!(now - Time(0) < least_possible * 13 / 10, "with markers of {markers:?}");
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! One transaction's way to its end: which request comes next, and what each answer changes.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::request::Ask;
+use crate::intake::ending::CommitError;
+use crate::intake::hub::Hub;
+use crate::intake::mailbox::{Mail, ShardMail};
+use crate::intake::progress::Flush;
+use crate::intake::scope::Scope;
+use crate::intake::sync::Ordering::{Relaxed, Release};
+use crate::intake::sync::Wakeups;
+use crate::intake::topic::PartitionKey;
+use crate::link::Context;
+use crate::remedy::Mode;
+use crate::time::Time;
+use crate::wire::Code;
+use crate::{Error, ErrorKind};
+
+pub struct Transaction {
+    pub scope: Arc<Scope>,
+    step: Step,
+    /// Held by their shards until the coordinator has added them.
+    pub to_add: Vec<PartitionKey>,
+    pub footprint: Footprint,
+    /// When its caller must have an answer, whatever is known by then.
+    answer_by: Time,
+    /// A commit went unanswered. From then on only the same commit, or a refusal of it, may follow.
+    pub has_lost_commit: bool,
+}
+
+enum Step {
+    Open,
+    /// The lanes are closed, and the barrier waits for every batch that they had admitted.
+    Draining(Flush),
+    /// For the group at this index.
+    AddingOffsets(usize),
+    CommittingOffsets(usize),
+    Committing,
+    Aborting,
+}
+
+/// Whether the coordinator holds anything of the transaction.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub enum Footprint {
+    None,
+    Possible,
+    Certain,
+}
+
+pub enum Next {
+    Wait,
+    Ask(Ask),
+    /// It ends with no request, since the coordinator knows nothing of it.
+    Done,
+}
+
+impl Transaction {
+    pub fn new(scope: Arc<Scope>) -> Self {
+        Self {
+            scope,
+            step: Step::Open,
+            to_add: Vec::new(),
+            footprint: Footprint::None,
+            answer_by: Time::NEVER,
+            has_lost_commit: false,
+        }
+    }
+
+    pub fn is_v2(&self) -> bool {
+        self.scope.session.mode == Mode::TransactionV2
+    }
+
+    pub fn is_committing(&self) -> bool {
+        matches!(self.step, Step::Committing)
+    }
+
+    pub fn enrol(&mut self, hub: &Hub, keys: Vec<PartitionKey>) {
+        self.to_add.extend(keys);
+        if self.is_v2() && !hub.settings.explicit_add {
+            self.release(hub, self.to_add.len());
+        }
+    }
+
+    fn release(&mut self, hub: &Hub, count: usize) {
+        self.footprint = Footprint::Certain;
+        let mut shards = vec![false; hub.mailboxes.len()];
+        for key in self.to_add.drain(..count) {
+            hub.topic_at(key.topic).partition(key.index).enrolled_in.store(self.scope.serial, Release);
+            shards[hub.owner(key, Some(&self.scope))] = true;
+        }
+        let mut wakeups = Wakeups::default();
+        for (mailbox, _) in hub.mailboxes.iter().zip(shards).filter(|(_, is_told)| *is_told) {
+            mailbox.post(Mail::Shard(ShardMail::Released), &mut wakeups);
+        }
+    }
+
+    pub fn end(&mut self, cx: &Context, hub: &Hub) {
+        self.step = Step::Draining(self.scope.lanes.flush(hub));
+        self.answer_by = cx.now + cx.settings.delivery_timeout;
+    }
+
+    /// Only while no request is outstanding.
+    pub fn next(&mut self, waker: &Waker) -> Next {
+        if let Step::Draining(flush) = &mut self.step
+            && flush.is_done(Some(waker))
+        {
+            self.step = self.offsets_step(0);
+        }
+        // Read after the barrier, since a batch that fails dooms before it counts as settled.
+        let is_doomed = self.scope.doomed_by().is_some();
+        if is_doomed && matches!(self.step, Step::AddingOffsets(_) | Step::CommittingOffsets(_)) {
+            self.step = Step::Aborting;
+        }
+        Next::Ask(match self.step {
+            Step::Open | Step::Draining(_) if is_doomed || self.to_add.is_empty() => return Next::Wait,
+            Step::Open | Step::Draining(_) => Ask::AddPartitions(self.to_add.len()),
+            Step::AddingOffsets(group) => Ask::AddOffsets(group),
+            Step::CommittingOffsets(group) => Ask::CommitOffsets(group),
+            Step::Committing | Step::Aborting if self.footprint == Footprint::None => return Next::Done,
+            Step::Committing => Ask::End { commit: true },
+            Step::Aborting => Ask::End { commit: false },
+        })
+    }
+
+    fn offsets_step(&self, group: usize) -> Step {
+        if self.scope.doomed_by().is_some() {
+            Step::Aborting
+        } else if group == self.scope.inputs.lock().to_commit.len() {
+            Step::Committing
+        } else if self.is_v2() {
+            Step::CommittingOffsets(group)
+        } else {
+            Step::AddingOffsets(group)
+        }
+    }
+
+    pub fn on_accepted(&mut self, hub: &Hub, ask: Ask) {
+        self.footprint = Footprint::Certain;
+        match ask {
+            Ask::AddPartitions(count) => self.release(hub, count),
+            Ask::AddOffsets(group) => self.step = Step::CommittingOffsets(group),
+            Ask::CommitOffsets(group) => self.step = self.offsets_step(group + 1),
+            Ask::Init(_) | Ask::End { .. } => {}
+        }
+    }
+
+    /// The request may have been carried out, or may be yet. Under V1 nothing ties it to this
+    /// transaction, so a new epoch must shut it out of the next.
+    pub fn on_lost(&mut self, ask: Ask) {
+        self.footprint = self.footprint.max(Footprint::Possible);
+        self.scope.needs_new_epoch.store(true, Relaxed);
+        self.has_lost_commit |= ask == Ask::End { commit: true };
+    }
+
+    /// The coordinator will not have the transaction committed.
+    pub fn on_refused(&mut self, hub: &Hub, cause: &Error) {
+        self.scope.doom(hub, cause, &mut Wakeups::default());
+        self.scope.needs_new_epoch.store(true, Relaxed);
+        // Under V2 only the answer to an abort tells a timeout from a successor.
+        if self.is_v2() {
+            self.footprint = self.footprint.max(Footprint::Possible);
+        }
+        if self.is_committing() {
+            self.step = Step::Aborting;
+        }
+    }
+
+    /// Gives the caller's answer, once, if the end is overdue. The work towards it goes on.
+    pub fn overdue(
+        &mut self,
+        cx: &mut Context,
+        hub: &Hub,
+        last_cause: impl FnOnce() -> Option<Error>,
+    ) -> Option<CommitError> {
+        if !cx.is_due(self.answer_by) {
+            return None;
+        }
+        self.answer_by = Time::NEVER;
+        let message = format!("the transaction did not end within {:?}", cx.settings.delivery_timeout);
+        let cause = Error::new(ErrorKind::TimedOut, message).after(last_cause());
+        if self.scope.commit_in_doubt.load(Relaxed) {
+            return Some(CommitError::Unknown { cause });
+        }
+        self.scope.doom(hub, &cause, &mut Wakeups::default());
+        if self.is_committing() {
+            self.step = Step::Aborting;
+        }
+        self.result(cx).err()
+    }
+
+    pub fn result(&self, cx: &Context) -> Result<(), CommitError> {
+        match self.scope.doomed_by().filter(|_| !self.is_committing()) {
+            None => Ok(()),
+            Some(cause) => {
+                let cause = self.explain(cx, cause.clone(), ErrorKind::TimedOut);
+                Err(CommitError::Aborted { cause, rewind: Vec::new() })
+            }
+        }
+    }
+
+    /// A broker reports a timeout as if the producer had been fenced.
+    pub fn explain(&self, cx: &Context, error: Error, kind: ErrorKind) -> Error {
+        let (age, timeout) = (cx.now - self.scope.begun, cx.settings.transaction_timeout);
+        let codes = [Code::INVALID_PRODUCER_EPOCH, Code::PRODUCER_FENCED, Code::INVALID_TXN_STATE];
+        match error.broker_code().filter(|code| age >= timeout && codes.contains(&Code(*code))) {
+            None => error,
+            Some(code) => {
+                let message = format!(
+                    "the transaction was open for {age:.1?}, longer than its timeout of \
+                     {timeout:?}, so the broker most likely aborted it"
+                );
+                Error::new(kind, message).with_code(code).after(Some(error))
+            }
+        }
+    }
+}
