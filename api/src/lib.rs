@@ -1,12 +1,68 @@
-//! A Kafka producer for Linux.
+//! A Kafka producer for Linux: idempotent, transactional, thread-per-core, on io_uring.
+//!
+//! Every call that waits returns a future that works on any executor. Each also has a blocking
+//! `wait`, which needs no runtime.
+//!
+//! ```
+//! use kring::{Config, Producer, Record};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let cluster = kring_mock::Cluster::start()?;
+//! # let address = cluster.bootstrap_servers();
+//! let producer = Producer::connect(Config::new(address)).wait()?;
+//! let orders = producer.topic("orders")?;
+//!
+//! let receipt = producer.send(Record::to(&orders).key("42").value("paid")).wait()?;
+//! assert_eq!(receipt.wait()?.offset, Some(0));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Sending has two steps. [`Producer::send`] waits only for buffer space, and fixes the record's
+//! order. The [`Receipt`] that it gives tells how the record ended. To go fast, send many records
+//! before waiting for a receipt, or drop the receipts and [`flush`](Producer::flush).
+//!
+//! For exactly-once delivery across partitions and topics, see [`TransactionalProducer`].
 
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
+#![forbid(unsafe_code)]
 
 mod config;
+mod futures;
 #[doc(hidden)]
 pub mod internal;
+mod lane;
+mod producer;
+mod record;
+mod running;
 mod security;
+mod topic;
+mod transaction;
+mod wait;
 
 pub use config::Config;
+pub use futures::{Flush, Pending, Receipt, Sending};
+pub use kring_engine::intake::ending::CommitError;
+pub use kring_engine::intake::inputs::{GroupMetadata, Seek, SeekTo};
+pub use kring_engine::intake::progress::Undelivered;
+pub use kring_engine::intake::receipt::{Delivery, DeliveryError, Fate};
+pub use kring_engine::stats::{Percentiles, ShardStats, Stats, Traffic, TransactionStats};
 pub use kring_engine::{Acks, Compression, Error, ErrorKind, Io, Partitioner};
+pub use lane::Lane;
+pub use producer::Producer;
+pub use record::Record;
 pub use security::{KeyStore, Sasl, Tls, Token};
+pub use topic::Topic;
+pub use transaction::{Begin, Transaction, TransactionalProducer};
+
+/// Implements `Debug` with the type's name alone, so that no record's contents reach a log.
+macro_rules! debug_by_name {
+    ($($name:ident $(<$parameter:tt>)?),*) => {$(
+        impl $(<$parameter>)? std::fmt::Debug for $name $(<$parameter>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+use debug_by_name;

@@ -35,12 +35,13 @@ struct Tasks {
 }
 
 impl Core {
-    pub fn new(hub: Arc<Hub>, index: usize, seed: u64) -> Self {
-        let mut cx = Context::new(hub.settings.clone(), hub.clock.now(), seed);
+    pub fn new(hub: Arc<Hub>, index: usize) -> Self {
+        let mut cx = Context::new(hub.settings.clone(), hub.clock.now(), hub.seed());
         let tasks = (index == 0).then(|| {
             let waker = Waker::from(Arc::new(Nudge(Arc::downgrade(&hub))));
             let is_transactional = hub.transactional_id.is_some();
-            let coordinator = is_transactional.then(|| Coordinator::new(hub.clone(), &mut cx, waker.clone()));
+            let coordinator =
+                is_transactional.then(|| Coordinator::new(hub.clone(), &mut cx, waker.clone()));
             Tasks { cluster: Cluster::new(hub.clone(), &mut cx), coordinator, waker, drain: None }
         });
         let shard = Shard::new(hub.clone(), index);
@@ -82,7 +83,10 @@ impl Machine for Core {
         }
         self.cx.now = now;
         let link = self.tasks.as_mut().and_then(|Tasks { cluster, coordinator, .. }| {
-            let mut links = coordinator.iter_mut().flat_map(Coordinator::links).chain([&mut cluster.contact.link]);
+            let mut links = coordinator
+                .iter_mut()
+                .flat_map(Coordinator::links)
+                .chain([&mut cluster.contact.link]);
             links.find(|link| link.owns(id))
         });
         match link {

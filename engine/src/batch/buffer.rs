@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 use smallvec::SmallVec;
 
 use super::body::{Body, Span};
-use super::record::{Content, Prefix, Sink};
+use super::record::{Content, Sink};
 
 pub type Chunks = SmallVec<[BytesMut; 1]>;
 

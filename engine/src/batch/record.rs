@@ -1,7 +1,6 @@
 //! The encoding of one record.
 
 use bytes::Bytes;
-use smallvec::SmallVec;
 
 /// From this size, a shared value is referred to. Below it, a copy is cheaper than another iovec.
 pub const SHARE_FROM: usize = 16 << 10;
@@ -11,7 +10,46 @@ pub const SHARE_FROM: usize = 16 << 10;
 pub struct Content<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Value<'a>,
-    pub headers: SmallVec<[(&'a str, Option<&'a [u8]>); 4]>,
+    pub headers: Headers<'a>,
+}
+
+pub type Header<'a> = (&'a str, Option<&'a [u8]>);
+
+/// Not a `SmallVec`, which would make the lifetime of a record invariant.
+#[derive(Clone, Default)]
+pub enum Headers<'a> {
+    #[default]
+    None,
+    Few([Header<'a>; 4], usize),
+    Many(Vec<Header<'a>>),
+}
+
+impl<'a> Headers<'a> {
+    #[inline]
+    pub fn push(&mut self, header: Header<'a>) {
+        match self {
+            Self::None => *self = Self::Few([header; 4], 1),
+            Self::Few(few, len) if *len < few.len() => {
+                few[*len] = header;
+                *len += 1;
+            }
+            Self::Few(few, _) => *self = Self::Many([&few[..], &[header]].concat()),
+            Self::Many(many) => many.push(header),
+        }
+    }
+}
+
+impl<'a> std::ops::Deref for Headers<'a> {
+    type Target = [Header<'a>];
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::None => &[],
+            Self::Few(few, len) => &few[..*len],
+            Self::Many(many) => many,
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -99,7 +137,7 @@ impl Content<'_> {
     pub fn encoded_len(&self) -> usize {
         let mut len = field_len(self.key) + field_len(self.value.bytes());
         len += varint_len(self.headers.len() as i64);
-        for (key, value) in &self.headers {
+        for (key, value) in self.headers.iter() {
             len += field_len(Some(key.as_bytes())) + field_len(*value);
         }
         len
@@ -116,7 +154,7 @@ impl Content<'_> {
             None => sink.field(self.value.bytes()),
         }
         sink.varint(self.headers.len() as i64);
-        for (key, value) in &self.headers {
+        for (key, value) in self.headers.iter() {
             sink.field(Some(key.as_bytes()));
             sink.field(*value);
         }

@@ -100,7 +100,11 @@ impl Contact {
     }
 
     /// A reply that cannot be read costs the connection.
-    pub fn read<R: Request>(&mut self, cx: &mut Context, answer: &Answer) -> Result<R::Reply, Error> {
+    pub fn read<R: Request>(
+        &mut self,
+        cx: &mut Context,
+        answer: &Answer,
+    ) -> Result<R::Reply, Error> {
         let reply = wire::decode::<R>(answer.version, &answer.frame);
         match &reply {
             Ok(reply) => self.link.throttle(cx, reply.throttle()),

@@ -92,7 +92,8 @@ impl Cluster {
             ClusterMail::Ready(topic, promise) => self.waiting_for(topic).add_call(promise, cx.now),
             ClusterMail::Exhausted(used_up) => {
                 if matches!(self.producer_id, ProducerId::Held(held) if held == used_up) {
-                    self.producer_id = ProducerId::Wanted { not_before: cx.now, deadline: Time::NEVER };
+                    self.producer_id =
+                        ProducerId::Wanted { not_before: cx.now, deadline: Time::NEVER };
                 }
             }
         }
@@ -177,17 +178,20 @@ impl Cluster {
             && cx.is_due(not_before)
         {
             let timeout = self.hub.settings.transaction_timeout;
-            let request = InitProducerId { transactional_id: None, timeout, identity: Identity::NONE };
+            let request =
+                InitProducerId { transactional_id: None, timeout, identity: Identity::NONE };
             if self.contact.ask(cx, &self.hub, &request, InitProducerId::VERSIONS)? {
                 self.asked = Some(Asked::ProducerId);
             }
         }
         if self.schedule.is_due(cx) && self.contact.ready(cx, &self.hub).is_some() {
             let indexes = self.schedule.take(cx);
-            let topics: Vec<_> = indexes.into_iter().map(|index| self.hub.topic_at(index)).collect();
+            let topics: Vec<_> =
+                indexes.into_iter().map(|index| self.hub.topic_at(index)).collect();
             topics.iter().for_each(|topic| topic.refresh_asked.store(false, Relaxed));
             let names: Vec<_> = topics.iter().map(|topic| &*topic.name).collect();
-            let request = Metadata { topics: &names, auto_create: self.hub.settings.auto_create_topics };
+            let request =
+                Metadata { topics: &names, auto_create: self.hub.settings.auto_create_topics };
             self.contact.ask(cx, &self.hub, &request, Metadata::VERSIONS)?;
             self.asked = Some(Asked::Metadata(topics));
         }
@@ -206,7 +210,11 @@ impl Cluster {
         cx.retry_at(self.refused.0)
     }
 
-    fn on_producer_id(&mut self, cx: &mut Context, reply: &InitProducerIdReply) -> Result<(), Error> {
+    fn on_producer_id(
+        &mut self,
+        cx: &mut Context,
+        reply: &InitProducerIdReply,
+    ) -> Result<(), Error> {
         let error = || reply.code.error("asking for a producer id");
         match remedy(ApiKey::InitProducerId, reply.code, Mode::Idempotent) {
             Remedy::Done => {
@@ -251,8 +259,10 @@ impl Cluster {
         }
         self.check_cluster_id(reply.cluster_id)?;
         let brokers = BTreeMap::from_iter(reply.brokers);
-        let mut changed = std::mem::replace(&mut *self.hub.brokers.lock(), brokers.clone()) != brokers;
-        let answers: BTreeMap<_, _> = reply.topics.iter().map(|topic| (&*topic.name, topic)).collect();
+        let mut changed =
+            std::mem::replace(&mut *self.hub.brokers.lock(), brokers.clone()) != brokers;
+        let answers: BTreeMap<_, _> =
+            reply.topics.iter().map(|topic| (&*topic.name, topic)).collect();
         for topic in topics {
             changed |= self.on_topic(topic, answers.get(&*topic.name).copied());
         }
@@ -294,7 +304,10 @@ impl Cluster {
         let trouble = code.error(format_args!("topic {}", topic.name));
         topic.set_trouble(trouble.clone());
         if remedy(ApiKey::Metadata, code, Mode::Plain) == Remedy::FailBatch {
-            self.waiting.remove(&topic.index).into_iter().for_each(|waiting| waiting.fail(&trouble));
+            self.waiting
+                .remove(&topic.index)
+                .into_iter()
+                .for_each(|waiting| waiting.fail(&trouble));
         } else if self.waiting.contains_key(&topic.index) {
             self.schedule.want(topic.index);
         }
@@ -306,7 +319,8 @@ impl Cluster {
 fn leaders(topic: &TopicMetadata) -> Vec<Leader> {
     let mut leaders = vec![Leader { node: NO_LEADER, epoch: -1 }; topic.partitions.len()];
     for partition in &topic.partitions {
-        if let Some(leader) = usize::try_from(partition.index).ok().and_then(|i| leaders.get_mut(i)) {
+        if let Some(leader) = usize::try_from(partition.index).ok().and_then(|i| leaders.get_mut(i))
+        {
             *leader = Leader { node: partition.leader, epoch: partition.leader_epoch };
         }
     }

@@ -78,7 +78,7 @@ impl Desk {
             state.last.clone()
         };
         if let Some(scope) = last {
-            scope.abort(hub, cause);
+            scope.abort(hub, || cause.clone());
             // Another thread may be ending it, and not have closed every lane yet.
             scope.lanes.close(hub, cause);
         }

@@ -163,7 +163,12 @@ impl Hub {
     pub fn stats(&self) -> Stats {
         let shards: Vec<_> = self.recorders.iter().map(|shard| shard.lock().clone()).collect();
         let used = self.budget.used();
-        Stats::collect(&shards, &self.transaction_recorder.lock(), used, self.settings.memory_budget)
+        Stats::collect(
+            &shards,
+            &self.transaction_recorder.lock(),
+            used,
+            self.settings.memory_budget,
+        )
     }
 }
 

@@ -112,7 +112,8 @@ impl Inputs {
             self.to_commit.push(Offsets { group: group.clone(), positions: BTreeMap::new() });
             self.to_commit.len() - 1
         });
-        partitions(&mut self.to_commit[at].positions, topic, partition)?.insert(partition, position);
+        partitions(&mut self.to_commit[at].positions, topic, partition)?
+            .insert(partition, position);
         Ok(())
     }
 
@@ -120,7 +121,8 @@ impl Inputs {
     pub fn prepare_commit(&mut self, group: Option<&GroupMetadata>) -> Result<(), Error> {
         for (topic, partitions) in self.consumed.clone() {
             for (partition, (_, last)) in partitions {
-                let is_given = || self.given.get(&topic).is_some_and(|p| p.contains_key(&partition));
+                let is_given =
+                    || self.given.get(&topic).is_some_and(|p| p.contains_key(&partition));
                 match group {
                     Some(group) => self.position(group, (&topic, partition, last + 1))?,
                     None if is_given() => {}
@@ -140,9 +142,14 @@ impl Inputs {
             seeks.extend(partitions.keys().map(|index| ((topic, *index), SeekTo::Committed)));
         }
         for (topic, partitions) in &self.consumed {
-            seeks.extend(partitions.iter().map(|(i, range)| ((topic, *i), SeekTo::Offset(range.0))));
+            seeks
+                .extend(partitions.iter().map(|(i, range)| ((topic, *i), SeekTo::Offset(range.0))));
         }
-        let seek = |((topic, partition), to): ((&String, _), _)| Seek { topic: topic.clone(), partition, to };
+        let seek = |((topic, partition), to): ((&String, _), _)| Seek {
+            topic: topic.clone(),
+            partition,
+            to,
+        };
         seeks.into_iter().map(seek).collect()
     }
 }

@@ -153,7 +153,8 @@ impl Mailbox {
         let Some(Urgency { due, broker, is_full }) = urgency else {
             return wakeups.add(state.sleeper.take().map(|(waker, _)| waker));
         };
-        let must_wait = |busy: &Busy| busy.broker == broker && !(is_full && busy.takes_full_batches);
+        let must_wait =
+            |busy: &Busy| busy.broker == broker && !(is_full && busy.takes_full_batches);
         if !state.busy.iter().any(must_wait) {
             state.wake_by(due, wakeups);
         }
@@ -209,7 +210,8 @@ impl Mailbox {
 
     /// From now on mail is dropped, which breaks the promises in it.
     pub fn close(&self) {
-        let state = mem::replace(&mut *self.state.lock(), State { closed: true, ..State::default() });
+        let state =
+            mem::replace(&mut *self.state.lock(), State { closed: true, ..State::default() });
         state.alarms.into_values().for_each(Waker::wake);
     }
 }

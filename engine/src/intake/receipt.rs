@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -71,8 +72,9 @@ pub type Outcome = Result<Written, DeliveryError>;
 /// The outcome of the records from an index on. Only a batch that was split has several.
 type Pieces = SmallVec<[(u32, Outcome); 1]>;
 
-#[derive(Default)]
 pub struct Completion {
+    /// How long a blocking wait polls before it sleeps.
+    spin: Duration,
     whole: OnceLock<Pieces>,
     partial: Mutex<Partial>,
 }
@@ -85,6 +87,10 @@ struct Partial {
 }
 
 impl Completion {
+    pub fn new(spin: Duration) -> Self {
+        Self { spin, whole: OnceLock::new(), partial: Mutex::default() }
+    }
+
     /// Settles `count` of the `total` records, from `first`. Tells whether they were the last.
     pub fn settle(
         &self,
@@ -140,6 +146,10 @@ impl Receipt {
             self.waker_slot = self.watch(waker);
         }
         self.result().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    pub fn spin(&self) -> Duration {
+        self.completion.spin
     }
 
     /// Has the waker woken when the record is settled, unless it already is.

@@ -97,22 +97,22 @@ impl Scope {
 
     pub fn commit(self: &Arc<Self>, hub: &Hub, group: Option<&GroupMetadata>) {
         self.note(hub, |inputs| inputs.prepare_commit(group));
-        self.end(hub, None);
+        self.end(hub, || None);
     }
 
-    pub fn abort(self: &Arc<Self>, hub: &Hub, cause: &Error) {
-        self.end(hub, Some(cause));
+    pub fn abort(self: &Arc<Self>, hub: &Hub, cause: impl FnOnce() -> Error) {
+        self.end(hub, || Some(cause()));
     }
 
     /// Only the first call counts. It closes the lanes, which is the first half of the barrier.
-    fn end(self: &Arc<Self>, hub: &Hub, doom: Option<&Error>) {
+    fn end(self: &Arc<Self>, hub: &Hub, doom: impl FnOnce() -> Option<Error>) {
         if std::mem::replace(&mut self.end.lock().is_asked, true) {
             return;
         }
         let mut wakeups = Wakeups::default();
         self.lanes.close(hub, &Error::new(ErrorKind::Closed, "the transaction has ended"));
-        if let Some(cause) = doom {
-            self.doom(hub, cause, &mut wakeups);
+        if let Some(cause) = doom() {
+            self.doom(hub, &cause, &mut wakeups);
         }
         hub.hurry(&mut wakeups);
         let mail = Mail::Coordinator(CoordinatorMail::End(self.clone()));

@@ -82,7 +82,9 @@ impl Lane {
             let topic = &record.topic.name;
             let message = format!("a record for topic {topic} waited {timeout:?} for {awaited}");
             let cause = record.topic.trouble();
-            return Poll::Ready(Err(self.reject(Error::new(ErrorKind::TimedOut, message).after(cause))));
+            return Poll::Ready(Err(
+                self.reject(Error::new(ErrorKind::TimedOut, message).after(cause))
+            ));
         }
         hub.first_mailbox().set_alarm(&mut waiting.alarm, waiting.since + timeout, waker);
         Poll::Pending

@@ -75,6 +75,7 @@ impl Waiters {
     }
 
     pub fn wake_all(&mut self, wakeups: &mut Wakeups) {
-        wakeups.add(self.lines.values_mut().flat_map(BTreeMap::values_mut).filter_map(Option::take));
+        wakeups
+            .add(self.lines.values_mut().flat_map(BTreeMap::values_mut).filter_map(Option::take));
     }
 }

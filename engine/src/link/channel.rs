@@ -53,7 +53,8 @@ impl Channel {
         } else {
             self.may_get_strays = true;
         }
-        let (parts, tag) = encode(Header { version, correlation, client_id: &cx.settings.client_id });
+        let (parts, tag) =
+            encode(Header { version, correlation, client_id: &cx.settings.client_id });
         cx.actions.push_back(Action::Write { id: self.id, parts, confirm: !is_answered });
         tag
     }
@@ -73,7 +74,8 @@ impl Channel {
                 return Ok(Some(frame));
             }
             if !self.may_get_strays {
-                let message = format!("the reply with correlation id {correlation} is to no request");
+                let message =
+                    format!("the reply with correlation id {correlation} is to no request");
                 return Err(from(Error::new(ErrorKind::Protocol, message)));
             }
         }

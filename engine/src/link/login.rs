@@ -60,7 +60,9 @@ impl Login {
                 let reply = wire::decode::<SaslAuthenticate>(*version, frame)?;
                 if reply.code != Code::NONE {
                     let said = reply.message.map(|text| format!(" ({text})")).unwrap_or_default();
-                    return Err(reply.code.error(format!("logging in to {}{said}", channel.address)));
+                    return Err(reply
+                        .code
+                        .error(format!("logging in to {}{said}", channel.address)));
                 }
                 *lifetime = reply.lifetime;
                 let step = exchange.on_reply(&reply.bytes)?;
@@ -90,7 +92,8 @@ impl Login {
     ) -> Result<Progress, Error> {
         let reply = wire::decode::<ApiVersions>(version, frame)?;
         if reply.code == Code::UNSUPPORTED_VERSION && version > 0 {
-            let highest = reply.versions.range(ApiKey::ApiVersions as i16).map_or(0, |(_, max)| max);
+            let highest =
+                reply.versions.range(ApiKey::ApiVersions as i16).map_or(0, |(_, max)| max);
             self.ask_versions(cx, channel, highest.clamp(0, version - 1));
             return Ok(Progress::Waiting);
         }
@@ -119,9 +122,12 @@ impl Login {
                 mechanisms => format!("which offers {mechanisms}"),
             };
             let (mechanism, address) = (sasl.mechanism(), &channel.address);
-            return Err(reply.code.error(format!("logging in with {mechanism} to {address}, {offer}")));
+            return Err(reply
+                .code
+                .error(format!("logging in with {mechanism} to {address}, {offer}")));
         }
-        let version = channel.versions.pick(ApiKey::SaslAuthenticate, SaslAuthenticate::VERSIONS)?;
+        let version =
+            channel.versions.pick(ApiKey::SaslAuthenticate, SaslAuthenticate::VERSIONS)?;
         let (exchange, step) = Exchange::start(sasl, &channel.address);
         *self = Self::Exchanging { exchange, version, lifetime: None };
         Ok(take_step(cx, channel, step, version, None))

@@ -74,11 +74,15 @@ impl<T> Link<T> {
     }
 
     /// Gives the broker's versions if a request can be sent now. If not, works towards that.
-    pub fn ready(&mut self, cx: &mut Context, address: impl FnOnce() -> Address) -> Option<&Versions> {
+    pub fn ready(
+        &mut self,
+        cx: &mut Context,
+        address: impl FnOnce() -> Address,
+    ) -> Option<&Versions> {
         match &mut self.state {
             State::Down { until } if cx.is_due(*until) => {
                 // Some servers hang up on an ApiVersions that is too new for them.
-                let api_versions = if self.failures % 2 == 0 { 4 } else { 3 };
+                let api_versions = if self.failures.is_multiple_of(2) { 4 } else { 3 };
                 let channel = Box::new(Channel::open(cx, address()));
                 self.log_in(cx, channel, Login::Connecting { api_versions });
             }
@@ -169,7 +173,9 @@ impl<T> Link<T> {
                 let message = format!("{} did not answer within {timeout:?}", channel.address);
                 self.fail(cx, Error::new(ErrorKind::Connection, message));
             }
-            (State::Up { times, .. }, None) if cx.is_due(times.last_active + cx.settings.idle_timeout) => {
+            (State::Up { times, .. }, None)
+                if cx.is_due(times.last_active + cx.settings.idle_timeout) =>
+            {
                 self.hang_up(cx);
             }
             _ => {}
@@ -195,7 +201,10 @@ impl<T> Link<T> {
                 let progress = login.on_job(cx, channel, result)?;
                 self.advance(cx, progress);
             }
-            (Event::Received(bytes), State::LoggingIn { channel, .. } | State::Up { channel, .. }) => {
+            (
+                Event::Received(bytes),
+                State::LoggingIn { channel, .. } | State::Up { channel, .. },
+            ) => {
                 channel.frames.push(bytes);
                 while self.read_reply(cx)? {}
             }
@@ -259,8 +268,11 @@ impl<T> Link<T> {
     /// A broker that wants a login closes the connection at the first ordinary request.
     fn explain(&self, cx: &Context, error: Error) -> Error {
         match &self.state {
-            State::Up { channel, .. } if channel.is_at_first_request() && cx.settings.security.sasl.is_none() => {
-                let message = "the broker hung up at the first request, as one that needs SASL does";
+            State::Up { channel, .. }
+                if channel.is_at_first_request() && cx.settings.security.sasl.is_none() =>
+            {
+                let message =
+                    "the broker hung up at the first request, as one that needs SASL does";
                 Error::new(ErrorKind::Connection, message).after(Some(error))
             }
             _ => error,

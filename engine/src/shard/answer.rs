@@ -24,7 +24,13 @@ impl Partition {
         let remedy = remedy(ApiKey::Produce, answer.code, common.mode());
         if remedy == Remedy::Done {
             let known = |value: i64| (answer.code == Code::NONE && value >= 0).then_some(value);
-            return self.on_written(cx, common, id, known(answer.base_offset), known(answer.append_time));
+            return self.on_written(
+                cx,
+                common,
+                id,
+                known(answer.base_offset),
+                known(answer.append_time),
+            );
         }
         self.window.distrust();
         let Some(at) = self.window.land(id, may_have_written(answer.code)) else { return };
@@ -79,7 +85,14 @@ impl Partition {
         }
     }
 
-    fn retry(&mut self, cx: &mut Context, common: &mut Common, at: usize, remedy: Remedy, error: Error) {
+    fn retry(
+        &mut self,
+        cx: &mut Context,
+        common: &mut Common,
+        at: usize,
+        remedy: Remedy,
+        error: Error,
+    ) {
         if remedy == Remedy::FindLeader {
             common.hub.ask_refresh(&self.topic, &mut common.wakeups);
         }

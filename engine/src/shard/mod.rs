@@ -89,7 +89,8 @@ impl Shard {
                 });
             }
             ShardMail::Disconnect => {
-                let error = Error::new(ErrorKind::Connection, "the cluster asked for a fresh start");
+                let error =
+                    Error::new(ErrorKind::Connection, "the cluster asked for a fresh start");
                 roster.brokers.values_mut().for_each(|broker| broker.link.fail(cx, error.clone()));
             }
             ShardMail::Warm(warming) => self.warming.push(warming),
@@ -99,7 +100,9 @@ impl Shard {
     fn on_ticket(&mut self, cx: &mut Context, ticket: Ticket) {
         let (key, opened) = (ticket.key, ticket.opened);
         let partition = self.roster.partitions.get_or_add(&self.common, key);
-        if let Some(scope) = ticket.lane.scope.as_ref().filter(|scope| scope.serial != partition.serial) {
+        if let Some(scope) =
+            ticket.lane.scope.as_ref().filter(|scope| scope.serial != partition.serial)
+        {
             if self.common.scope.as_ref().is_none_or(|known| known.serial != scope.serial) {
                 self.to_enrol.clear();
                 self.common.scope = Some(scope.clone());
@@ -118,7 +121,8 @@ impl Shard {
     fn follow_addresses(&mut self, cx: &mut Context) {
         let addresses = self.common.hub.brokers.lock().clone();
         for (node, broker) in &mut self.roster.brokers {
-            if let Some(address) = addresses.get(node).filter(|address| **address != broker.address) {
+            if let Some(address) = addresses.get(node).filter(|address| **address != broker.address)
+            {
                 let message = format!("broker {node} has moved to {address}");
                 broker.link.fail(cx, Error::new(ErrorKind::Connection, message));
                 broker.address = address.clone();
@@ -246,7 +250,8 @@ impl Shard {
             }
             let Some((node, last_cause)) = unready else { return false };
             if cx.is_due(warming.deadline) {
-                let message = format!("broker {node}, a leader of {}, is out of reach", warming.topic.name);
+                let message =
+                    format!("broker {node}, a leader of {}, is out of reach", warming.topic.name);
                 warming.end(Err(Error::new(ErrorKind::TimedOut, message).after(last_cause)));
             }
             warming.is_awaited()
@@ -277,7 +282,8 @@ fn leaders(common: &Common, warming: &Warming) -> impl Iterator<Item = i32> {
     let (hub, topic) = (&common.hub, &warming.topic);
     let gets_all = common.index == 0 && hub.transactional_id.is_some();
     let is_ours = move |index: &u32| {
-        gets_all || hub.owner(PartitionKey { topic: topic.index, index: *index }, None) == common.index
+        gets_all
+            || hub.owner(PartitionKey { topic: topic.index, index: *index }, None) == common.index
     };
     (0..topic.count()).filter(is_ours).filter_map(|index| topic.leader(index))
 }

@@ -24,8 +24,11 @@ const BATCH_FRAMING: usize = 96;
 pub struct Manifest {
     /// In the order of their keys, each with its id in the partition's window.
     pub batches: Vec<(PartitionKey, u32)>,
-    topics: SmallVec<[(Arc<Topic>, TopicId, Range<usize>); 1]>,
+    topics: SmallVec<[TopicSent; 1]>,
 }
+
+/// A topic, the id that it was sent under, and which of the batches are its own.
+type TopicSent = (Arc<Topic>, TopicId, Range<usize>);
 
 impl Shard {
     /// Sends to the broker for as long as that is worth while.
@@ -50,12 +53,17 @@ impl Shard {
 
             self.choose(cx, node, is_pipelined);
             let mut keys = self.chosen.iter().map(|(key, _)| *key);
-            let lacks_id = keys.any(|key| self.roster.partitions.get(key).partition.topic_id.is_zero());
+            let lacks_id =
+                keys.any(|key| self.roster.partitions.get(key).partition.topic_id.is_zero());
             match if lacks_id { by_name } else { newest } {
                 Ok(_) if self.chosen.is_empty() => {}
                 Ok(version) => self.send(cx, node, version),
                 Err(error) => self.chosen.iter().for_each(|(key, _)| {
-                    self.roster.partitions.get(*key).partition.fail_unsent(&mut self.common, &error);
+                    self.roster
+                        .partitions
+                        .get(*key)
+                        .partition
+                        .fail_unsent(&mut self.common, &error);
                 }),
             }
             let keys = self.passed_over.drain(..).chain(self.chosen.drain(..).map(|(key, _)| key));
@@ -85,7 +93,8 @@ impl Shard {
                 self.passed_over.push(key);
                 continue;
             };
-            let len = partition.stage(next, &mut collector) + BATCH_FRAMING + partition.topic.name.len();
+            let len =
+                partition.stage(next, &mut collector) + BATCH_FRAMING + partition.topic.name.len();
             if len <= room || self.chosen.is_empty() {
                 self.chosen.push((key, next));
             } else {
@@ -116,7 +125,11 @@ impl Shard {
                 let first = &roster.partitions.get(batches[0].0).partition;
                 let start = manifest.batches.len();
                 request.topic(&first.topic.name, first.topic_id, batches.len());
-                manifest.topics.push((first.topic.clone(), first.topic_id, start..start + batches.len()));
+                manifest.topics.push((
+                    first.topic.clone(),
+                    first.topic_id,
+                    start..start + batches.len(),
+                ));
                 for &(key, next) in batches {
                     let partition = &mut roster.partitions.get(key).partition;
                     let id = partition.write(common, (next, node, sent.at), &mut request);
@@ -142,7 +155,12 @@ impl Shard {
         self.common.recorder().request_done(node, cx.now - sent.at);
         if !reply.throttle.is_zero() {
             self.common.recorder().throttled(node, reply.throttle);
-            self.roster.brokers.get_mut(&node).expect("a known broker").link.throttle(cx, reply.throttle);
+            self.roster
+                .brokers
+                .get_mut(&node)
+                .expect("a known broker")
+                .link
+                .throttle(cx, reply.throttle);
         }
         let mut is_rerouted = !reply.endpoints.is_empty();
         if is_rerouted {
@@ -174,7 +192,11 @@ impl Manifest {
         for (at, answered) in reply.topics.iter().enumerate() {
             let in_order_first = self.topics.iter().skip(at).take(1).chain(&self.topics);
             let (.., range) = in_order_first.into_iter().find(|(topic, id, _)| {
-                if answered.name.is_empty() { answered.id == *id } else { answered.name == topic.name }
+                if answered.name.is_empty() {
+                    answered.id == *id
+                } else {
+                    answered.name == topic.name
+                }
             })?;
             for answer in &answered.partitions {
                 let index = u32::try_from(answer.index).ok()?;

@@ -8,13 +8,13 @@ use super::common::Common;
 use super::partition::Partition;
 use super::produce::Manifest;
 use super::window::Next;
+use crate::Address;
 use crate::intake::sync::Ordering::{Acquire, Relaxed};
 use crate::intake::topic::PartitionKey;
 use crate::link::{Context, Link};
 use crate::remedy::Remedy;
 use crate::time::Time;
 use crate::wire::Code;
-use crate::Address;
 
 /// Between the first connections of one shard and the next, for brokers that limit their rate.
 const STAGGER: Duration = Duration::from_millis(2);

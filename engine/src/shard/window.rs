@@ -64,7 +64,8 @@ impl Window {
     /// A broker that knows nothing of us takes any sequence number, so a second batch could pass
     /// a refused first. Batches therefore go one at a time until this broker has accepted one.
     pub fn next(&self, broker: i32, now: Time) -> Option<Next> {
-        let is_proven = broker == self.broker && self.proven.is_some_and(|at| now < at + PROOF_LASTS);
+        let is_proven =
+            broker == self.broker && self.proven.is_some_and(|at| now < at + PROOF_LASTS);
         if !is_proven && self.in_flight > 0 {
             return None;
         }
@@ -88,7 +89,14 @@ impl Window {
 
     fn entry(&mut self, batch: Batch, stamp: Option<Stamp>) -> Sent {
         self.next_id = self.next_id.wrapping_add(1);
-        Sent { id: self.next_id, batch, stamp, attempts: 0, is_in_flight: false, is_in_doubt: false }
+        Sent {
+            id: self.next_id,
+            batch,
+            stamp,
+            attempts: 0,
+            is_in_flight: false,
+            is_in_doubt: false,
+        }
     }
 
     pub fn launch(&mut self, at: usize, broker: i32) -> &mut Sent {
@@ -105,7 +113,8 @@ impl Window {
     /// Ends an attempt, and gives the batch's place unless it was given up meanwhile.
     pub fn land(&mut self, id: u32, adds_doubt: bool) -> Option<usize> {
         self.in_flight -= 1;
-        let at = self.entries.iter().position(|entry| entry.as_ref().is_some_and(|s| s.id == id))?;
+        let at =
+            self.entries.iter().position(|entry| entry.as_ref().is_some_and(|s| s.id == id))?;
         let sent = self.entries[at].as_mut()?;
         sent.is_in_flight = false;
         sent.is_in_doubt |= adds_doubt;

@@ -41,7 +41,10 @@ pub struct Coordinator {
 
 enum State {
     /// Only the first has a deadline: after it, `begin` keeps its own.
-    Initialising { current: Identity, deadline: Time },
+    Initialising {
+        current: Identity,
+        deadline: Time,
+    },
     /// The session is at the desk, or with a transaction that has sent nothing yet.
     Idle,
     Active(Box<Transaction>),
@@ -61,7 +64,8 @@ impl Coordinator {
             hub,
             waker,
             state: State::Initialising { current: Identity::NONE, deadline },
-            calls: [CoordinatorKind::Transaction, CoordinatorKind::Group].map(|kind| Call::new(cx, kind)),
+            calls: [CoordinatorKind::Transaction, CoordinatorKind::Group]
+                .map(|kind| Call::new(cx, kind)),
             asked: None,
             retry: Retry::default(),
             pacer: Pacer::default(),
@@ -119,10 +123,18 @@ impl Coordinator {
                 };
                 let (ask, sent) = self.asked.take().expect("a request was outstanding");
                 let (call, transaction) = (&mut self.calls[line], self.state.transaction());
-                match answer.and_then(|answer| ask.read(cx, &self.hub, (call, &answer), transaction)) {
-                    Ok(Verdict::Accepted(identity)) => self.on_accepted(cx, (ask, sent), identity)?,
-                    Ok(Verdict::Refused(remedy, error)) => self.on_refused(cx, (ask, sent), remedy, error)?,
-                    Err(error) => self.on_refused(cx, (ask, sent), Remedy::FindCoordinator, error)?,
+                match answer
+                    .and_then(|answer| ask.read(cx, &self.hub, (call, &answer), transaction))
+                {
+                    Ok(Verdict::Accepted(identity)) => {
+                        self.on_accepted(cx, (ask, sent), identity)?
+                    }
+                    Ok(Verdict::Refused(remedy, error)) => {
+                        self.on_refused(cx, (ask, sent), remedy, error)?
+                    }
+                    Err(error) => {
+                        self.on_refused(cx, (ask, sent), Remedy::FindCoordinator, error)?
+                    }
                 }
             }
         }
@@ -130,7 +142,9 @@ impl Coordinator {
     }
 
     fn proceed(&mut self, cx: &mut Context) -> Result<(), Error> {
-        let trouble = || self.calls.iter().find_map(Call::trouble).or(self.retry.last_error.as_ref()).cloned();
+        let trouble = || {
+            self.calls.iter().find_map(Call::trouble).or(self.retry.last_error.as_ref()).cloned()
+        };
         let (ask, paced_until) = match &mut self.state {
             State::Idle => return Ok(()),
             State::Initialising { deadline, .. } if cx.is_due(*deadline) => {
@@ -138,7 +152,9 @@ impl Coordinator {
                 return Err(Error::new(ErrorKind::TimedOut, message).after(trouble()));
             }
             State::Initialising { .. } if self.asked.is_some() => return Ok(()),
-            State::Initialising { current, .. } => (Ask::Init(*current), self.pacer.first_attempt()),
+            State::Initialising { current, .. } => {
+                (Ask::Init(*current), self.pacer.first_attempt())
+            }
             State::Active(transaction) => {
                 if let Some(answer) = transaction.overdue(cx, &self.hub, trouble) {
                     tracing::warn!(%answer, "a transaction is overdue");
@@ -153,13 +169,18 @@ impl Coordinator {
                         self.finish(cx, None);
                         return self.proceed(cx);
                     }
-                    Next::Ask(ask) if transaction.footprint == Footprint::None => (ask, self.pacer.first_attempt()),
+                    Next::Ask(ask) if transaction.footprint == Footprint::None => {
+                        (ask, self.pacer.first_attempt())
+                    }
                     Next::Ask(ask) => (ask, Time(0)),
                 }
             }
         };
-        let (call, transaction) = (&mut self.calls[usize::from(ask.is_for_group())], self.state.transaction());
-        if cx.is_due(self.retry.not_before.max(paced_until)) && ask.send(cx, &self.hub, call, transaction)? {
+        let (call, transaction) =
+            (&mut self.calls[usize::from(ask.is_for_group())], self.state.transaction());
+        if cx.is_due(self.retry.not_before.max(paced_until))
+            && ask.send(cx, &self.hub, call, transaction)?
+        {
             tracing::trace!(?ask, "asked the coordinator");
             self.asked = Some((ask, cx.now));
             if let (Ask::End { commit: true }, Some(transaction)) = (ask, transaction) {
@@ -169,10 +190,17 @@ impl Coordinator {
         Ok(())
     }
 
-    fn on_accepted(&mut self, cx: &mut Context, (ask, sent): (Ask, Time), identity: Identity) -> Result<(), Error> {
+    fn on_accepted(
+        &mut self,
+        cx: &mut Context,
+        (ask, sent): (Ask, Time),
+        identity: Identity,
+    ) -> Result<(), Error> {
         self.retry = Retry::default();
         self.pacer.accepted(sent);
-        if let Some((_, newest)) = self.calls[0].contact.link.versions().and_then(|v| v.range(ApiKey::EndTxn as i16)) {
+        if let Some((_, newest)) =
+            self.calls[0].contact.link.versions().and_then(|v| v.range(ApiKey::EndTxn as i16))
+        {
             self.speaks_v2 = newest >= V2_FROM;
         }
         match (ask, &mut self.state) {
@@ -183,17 +211,27 @@ impl Coordinator {
                 self.finish(cx, next);
             }
             (_, State::Active(transaction)) => transaction.on_accepted(&self.hub, ask),
-            (_, State::Idle | State::Initialising { .. }) => unreachable!("{ask:?} is a transaction's"),
+            (_, State::Idle | State::Initialising { .. }) => {
+                unreachable!("{ask:?} is a transaction's")
+            }
         }
         Ok(())
     }
 
-    fn on_refused(&mut self, cx: &mut Context, (ask, sent): (Ask, Time), remedy: Remedy, error: Error) -> Result<(), Error> {
+    fn on_refused(
+        &mut self,
+        cx: &mut Context,
+        (ask, sent): (Ask, Time),
+        remedy: Remedy,
+        error: Error,
+    ) -> Result<(), Error> {
         tracing::debug!(%error, ?remedy, "the coordinator did not agree");
         let code = error.broker_code().map(Code);
         if let State::Active(transaction) = &mut self.state {
             // A code that we do not know says nothing of what the coordinator did.
-            if remedy == Remedy::FindCoordinator || remedy == Remedy::Stop && code.is_none_or(may_have_written) {
+            if remedy == Remedy::FindCoordinator
+                || remedy == Remedy::Stop && code.is_none_or(may_have_written)
+            {
                 transaction.on_lost(ask);
             }
             if ask == (Ask::End { commit: true }) {
@@ -203,7 +241,9 @@ impl Coordinator {
             match (remedy, ask) {
                 // The add that went unanswered did not open a transaction after all.
                 (_, Ask::End { commit: false })
-                    if code == Some(Code::INVALID_TXN_STATE) && transaction.footprint == Footprint::Possible && !transaction.is_v2() =>
+                    if code == Some(Code::INVALID_TXN_STATE)
+                        && transaction.footprint == Footprint::Possible
+                        && !transaction.is_v2() =>
                 {
                     self.finish(cx, None);
                     return Ok(());
@@ -239,7 +279,11 @@ impl Coordinator {
     }
 
     fn mode(&self, cx: &Context) -> Mode {
-        if self.speaks_v2 && cx.transaction_level() >= 2 { Mode::TransactionV2 } else { Mode::TransactionV1 }
+        if self.speaks_v2 && cx.transaction_level() >= 2 {
+            Mode::TransactionV2
+        } else {
+            Mode::TransactionV1
+        }
     }
 
     fn adopt(&mut self, cx: &Context, old: Identity, identity: Identity) {
@@ -247,7 +291,13 @@ impl Coordinator {
         let Identity { producer_id, epoch } = identity;
         let protocol = if mode == Mode::TransactionV2 { "V2" } else { "V1" };
         if old == Identity::NONE {
-            tracing::info!(transactional_id, producer_id, epoch, protocol, "ready for transactions");
+            tracing::info!(
+                transactional_id,
+                producer_id,
+                epoch,
+                protocol,
+                "ready for transactions"
+            );
         } else {
             tracing::info!(transactional_id, producer_id, epoch, protocol, "raised the epoch");
             self.hub.transaction_recorder.lock().epoch_bumped();
@@ -259,7 +309,9 @@ impl Coordinator {
 
     /// Publishes the result. `next` is the identity that ending the transaction gave, if it did.
     fn finish(&mut self, cx: &Context, next: Option<Identity>) {
-        let State::Active(transaction) = std::mem::replace(&mut self.state, State::Idle) else { return };
+        let State::Active(transaction) = std::mem::replace(&mut self.state, State::Idle) else {
+            return;
+        };
         let Scope { serial, session, begun, needs_new_epoch, .. } = &*transaction.scope;
         let result = transaction.result(cx);
         tracing::debug!(serial, committed = result.is_ok(), "the transaction has ended");

@@ -26,7 +26,9 @@ pub enum Ask {
     /// For the group at this index.
     AddOffsets(usize),
     CommitOffsets(usize),
-    End { commit: bool },
+    End {
+        commit: bool,
+    },
 }
 
 /// An answer, reduced to its weightiest code.
@@ -52,7 +54,8 @@ impl Ask {
         let transactional_id = hub.transactional_id.as_deref().expect("a transactional producer");
         if let Self::Init(identity) = self {
             let timeout = hub.settings.transaction_timeout;
-            let request = InitProducerId { transactional_id: Some(transactional_id), timeout, identity };
+            let request =
+                InitProducerId { transactional_id: Some(transactional_id), timeout, identity };
             return call.ask(cx, hub, transactional_id, (&request, InitProducerId::VERSIONS));
         }
         let transaction = transaction.expect("every other request is a transaction's");
@@ -64,8 +67,10 @@ impl Ask {
                 let keys = &transaction.to_add[..count];
                 let topics: Vec<_> = keys.iter().map(|key| hub.topic_at(key.topic)).collect();
                 let names = topics.iter().map(|topic| &*topic.name);
-                let partitions: Vec<_> = names.zip(keys.iter().map(|key| key.index as i32)).collect();
-                let request = AddPartitionsToTxn { transactional_id, identity, partitions: &partitions };
+                let partitions: Vec<_> =
+                    names.zip(keys.iter().map(|key| key.index as i32)).collect();
+                let request =
+                    AddPartitionsToTxn { transactional_id, identity, partitions: &partitions };
                 call.ask(cx, hub, transactional_id, (&request, AddPartitionsToTxn::VERSIONS))
             }
             Self::AddOffsets(group) => {
@@ -78,7 +83,13 @@ impl Ask {
                 let offsets = wanted.positions.iter().flat_map(|(topic, positions)| {
                     positions.iter().map(move |(&partition, &offset)| {
                         let partition = partition as i32;
-                        CommittedOffset { topic, partition, offset, leader_epoch: -1, metadata: None }
+                        CommittedOffset {
+                            topic,
+                            partition,
+                            offset,
+                            leader_epoch: -1,
+                            metadata: None,
+                        }
                     })
                 });
                 let request = TxnOffsetCommit {
@@ -130,7 +141,8 @@ impl Ask {
                 (ApiKey::AddOffsetsToTxn, reply.code, Identity::NONE, doing)
             }
             Self::CommitOffsets(at) => {
-                let (reply, (group, count)) = (contact.read::<TxnOffsetCommit>(cx, answer)?, group(at));
+                let (reply, (group, count)) =
+                    (contact.read::<TxnOffsetCommit>(cx, answer)?, group(at));
                 let (code, place) = weightiest(&reply, (ApiKey::TxnOffsetCommit, mode), count)?;
                 let doing = format!("sending the offset of group {group:?} in {place}");
                 (ApiKey::TxnOffsetCommit, code, Identity::NONE, doing)
@@ -144,7 +156,10 @@ impl Ask {
         let id = hub.transactional_id.as_deref().unwrap_or_default();
         Ok(match remedy(key, code, mode) {
             Remedy::Done => Verdict::Accepted(identity),
-            remedy => Verdict::Refused(remedy, code.error(format_args!("{doing} for transactional id {id:?}"))),
+            remedy => Verdict::Refused(
+                remedy,
+                code.error(format_args!("{doing} for transactional id {id:?}")),
+            ),
         })
     }
 }
@@ -160,9 +175,10 @@ fn weightiest(
     expected: usize,
 ) -> Result<(Code, String), Error> {
     match reply.codes().max_by_key(|(.., code)| remedy(key, *code, mode)) {
-        Some((topic, partition, code)) if code != Code::NONE => {
-            Ok((code, format!("partition {partition} of topic {}", crate::wire::printable(topic))))
-        }
+        Some((topic, partition, code)) if code != Code::NONE => Ok((
+            code,
+            format!("partition {partition} of topic {}", crate::wire::printable(topic.as_bytes())),
+        )),
         _ if reply.codes().count() == expected => Ok((Code::NONE, String::new())),
         _ => {
             let message = format!("the reply to {key:?} does not answer for each partition");

@@ -87,7 +87,10 @@ impl Transaction {
         self.footprint = Footprint::Certain;
         let mut shards = vec![false; hub.mailboxes.len()];
         for key in self.to_add.drain(..count) {
-            hub.topic_at(key.topic).partition(key.index).enrolled_in.store(self.scope.serial, Release);
+            hub.topic_at(key.topic)
+                .partition(key.index)
+                .enrolled_in
+                .store(self.scope.serial, Release);
             shards[hub.owner(key, Some(&self.scope))] = true;
         }
         let mut wakeups = Wakeups::default();
@@ -114,11 +117,15 @@ impl Transaction {
             self.step = Step::Aborting;
         }
         Next::Ask(match self.step {
-            Step::Open | Step::Draining(_) if is_doomed || self.to_add.is_empty() => return Next::Wait,
+            Step::Open | Step::Draining(_) if is_doomed || self.to_add.is_empty() => {
+                return Next::Wait;
+            }
             Step::Open | Step::Draining(_) => Ask::AddPartitions(self.to_add.len()),
             Step::AddingOffsets(group) => Ask::AddOffsets(group),
             Step::CommittingOffsets(group) => Ask::CommitOffsets(group),
-            Step::Committing | Step::Aborting if self.footprint == Footprint::None => return Next::Done,
+            Step::Committing | Step::Aborting if self.footprint == Footprint::None => {
+                return Next::Done;
+            }
             Step::Committing => Ask::End { commit: true },
             Step::Aborting => Ask::End { commit: false },
         })
@@ -178,7 +185,8 @@ impl Transaction {
             return None;
         }
         self.answer_by = Time::NEVER;
-        let message = format!("the transaction did not end within {:?}", cx.settings.delivery_timeout);
+        let message =
+            format!("the transaction did not end within {:?}", cx.settings.delivery_timeout);
         let cause = Error::new(ErrorKind::TimedOut, message).after(last_cause());
         if self.scope.commit_in_doubt.load(Relaxed) {
             return Some(CommitError::Unknown { cause });

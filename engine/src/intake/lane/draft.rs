@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Lane;
+use crate::Error;
 use crate::batch::buffer::{Buffer, Entry};
 use crate::intake::budget::{BATCH_OVERHEAD, Charge, Need};
 use crate::intake::receipt::{Completion, DeliveryError, Fate, Receipt};
-use crate::intake::sync::Wakeups;
-use crate::Error;
 use crate::intake::sealed::{Batch, Claim};
+use crate::intake::sync::Wakeups;
 use crate::intake::waiters::{Place, Stream};
 use crate::time::Time;
 
@@ -47,7 +47,7 @@ impl Draft {
         };
         buffer.append(entry, lane.hub.budget.take(&mut charge, need, stream, place)?);
         let (generation, opened) = (lane.progress.open(), lane.hub.clock.now());
-        let (completion, lane) = (Arc::default(), lane.clone());
+        let (completion, lane) = (Arc::new(Completion::new(lane.hub.settings.spin)), lane.clone());
         let draft = Self { buffer, completion, lane, charge, generation, opened };
         let receipt = draft.last_receipt(entry);
         Some((draft, receipt))

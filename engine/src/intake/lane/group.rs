@@ -41,7 +41,8 @@ impl Group {
 
     pub fn flush(&self, hub: &Hub) -> Flush {
         let lanes = self.lanes();
-        let flush = Flush::new(lanes.iter().map(|lane| lane.progress.clone()), self.failures.clone());
+        let flush =
+            Flush::new(lanes.iter().map(|lane| lane.progress.clone()), self.failures.clone());
         hub.hurry(&mut Wakeups::default());
         flush
     }

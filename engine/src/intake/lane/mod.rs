@@ -102,7 +102,8 @@ impl Lane {
             && state.closed.is_none()
             && let Some(Some(table)) = state.tables.get_mut(record.topic.index as usize)
             && Arc::ptr_eq(&table.topic, record.topic)
-            && let Some(receipt) = table.try_append(route, Entry { content, content_len, timestamp })
+            && let Some(receipt) =
+                table.try_append(route, Entry { content, content_len, timestamp })
         {
             return Ok(receipt);
         }
@@ -212,7 +213,6 @@ impl Lane {
         flush
     }
 
-
     pub fn note_failure(&self, records: u32, error: &DeliveryError, wakeups: &mut Wakeups) {
         let group = self.scope.as_ref().map_or(&self.hub.lanes, |scope| &scope.lanes);
         group.failures.add(records, error);
@@ -246,8 +246,13 @@ impl Lane {
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         let table = state.tables.get_mut(topic.index as usize)?.as_mut()?;
-        if table.fail_parked(is_too_old, &cause, &mut wakeups) && self.hub.settings.stop_on_failure {
-            table.fail_parked(|_| true, &stopped(topic.stopped.get_or_init(|| cause)), &mut wakeups);
+        if table.fail_parked(is_too_old, &cause, &mut wakeups) && self.hub.settings.stop_on_failure
+        {
+            table.fail_parked(
+                |_| true,
+                &stopped(topic.stopped.get_or_init(|| cause)),
+                &mut wakeups,
+            );
         }
         table.oldest_parked()
     }

@@ -103,7 +103,8 @@ impl Table {
         applicant: Applicant<'_>,
         wakeups: &mut Wakeups,
     ) -> Result<Receipt, Refusal> {
-        let (key, limit) = (PartitionKey { topic: self.topic.index, index }, self.topic.batch_limit());
+        let (key, limit) =
+            (PartitionKey { topic: self.topic.index, index }, self.topic.batch_limit());
         let slot = self.slot(index);
         if let Some(cause) = slot.partition.stopped.get() {
             return Err(Refusal::Failed(stopped(cause)));
@@ -238,7 +239,8 @@ impl Slot {
             broker: self.partition.leader(),
             is_full: filled > 0,
         };
-        let mail = Mail::Shard(ShardMail::Opened(Ticket { lane: lane.clone(), key, opened, filled }));
+        let mail =
+            Mail::Shard(ShardMail::Opened(Ticket { lane: lane.clone(), key, opened, filled }));
         let shard = lane.hub.owner(key, lane.scope.as_deref());
         lane.hub.mailboxes[shard].post_with(mail, (!needs_enrolling).then_some(urgency), wakeups);
     }

@@ -1,0 +1,172 @@
+//! What the calls that wait return.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use kring_engine::intake::{lane, progress, receipt, sending::Waiting};
+
+use crate::wait::{block_on, ready, spin_on, with_unparker};
+use crate::{Delivery, DeliveryError, Error, Record, Undelivered};
+
+crate::debug_by_name!(Sending<'a>, Receipt, Flush, Pending<T>);
+
+/// A record on its way in. It resolves to a [`Receipt`] once there is room for the record.
+///
+/// It takes its place in line when it is first polled. If it is dropped before it resolves,
+/// the record is not sent.
+#[must_use = "the record is not sent until this is awaited, or `wait` is called"]
+pub struct Sending<'a> {
+    lane: &'a Arc<lane::Lane>,
+    record: Record<'a>,
+    timeout: Option<Duration>,
+    waiting: Option<Box<Waiting>>,
+}
+
+impl<'a> Sending<'a> {
+    #[inline]
+    pub(crate) fn new(lane: &'a Arc<lane::Lane>, record: Record<'a>) -> Self {
+        Self { lane, record, timeout: None, waiting: None }
+    }
+
+    /// Waits at most this long for room, in place of the configured admission timeout.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Blocks the thread until the record is admitted or refused.
+    #[inline]
+    pub fn wait(mut self) -> Result<Receipt, Error> {
+        block_on(|waker| self.attempt(waker))
+    }
+
+    #[inline]
+    fn attempt(&mut self, waker: &Waker) -> Poll<Result<Receipt, Error>> {
+        self.lane.poll_send(&self.record.0, self.timeout, &mut self.waiting, waker).map_ok(Receipt)
+    }
+}
+
+impl Future for Sending<'_> {
+    type Output = Result<Receipt, Error>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.get_mut().attempt(cx.waker())
+    }
+}
+
+/// Tells how one record ended, by the delivery deadline at the latest.
+///
+/// Dropping it cancels nothing: a flush or a close still reports the record if it fails.
+/// In a transaction, a delivered record becomes visible only with the commit.
+pub struct Receipt(pub(crate) receipt::Receipt);
+
+impl Receipt {
+    /// Blocks the thread until the record has ended.
+    #[inline]
+    pub fn wait(mut self) -> Result<Delivery, DeliveryError> {
+        let result = self.try_wait().or_else(|| spin_on(self.0.spin(), || self.try_wait()));
+        result.unwrap_or_else(|| block_on(|waker| self.0.poll(waker)))
+    }
+
+    /// Gives the result if there is one yet. This is one atomic load, and may be repeated.
+    #[inline]
+    pub fn try_wait(&self) -> Option<Result<Delivery, DeliveryError>> {
+        self.0.result()
+    }
+
+    /// Blocks the thread until the record has ended, or gives `None` after the timeout.
+    pub fn wait_timeout(&self, timeout: Duration) -> Option<Result<Delivery, DeliveryError>> {
+        self.try_wait().or_else(|| {
+            let start = Instant::now();
+            with_unparker(|waker| self.0.watch(waker));
+            loop {
+                let (result, left) = (self.try_wait(), timeout.saturating_sub(start.elapsed()));
+                if result.is_some() || left.is_zero() {
+                    return result;
+                }
+                std::thread::park_timeout(left);
+            }
+        })
+    }
+}
+
+impl Future for Receipt {
+    type Output = Result<Delivery, DeliveryError>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.get_mut().0.poll(cx.waker())
+    }
+}
+
+/// Resolves when every record admitted before the call of `flush` has ended.
+///
+/// It fails if any record has failed since the last flush of the same lane, producer or
+/// transaction that reported a failure, whether or not the record's receipt was read. So a run of
+/// flushes that all succeed is a watermark: everything before the last of them is written.
+#[must_use = "a flush reports failures only if it is awaited, or `wait` is called"]
+pub struct Flush(pub(crate) progress::Flush);
+
+impl Flush {
+    /// Blocks the thread until the records have ended.
+    pub fn wait(mut self) -> Result<(), Undelivered> {
+        block_on(|waker| self.0.poll(Some(waker)))
+    }
+
+    /// Gives the result if there is one yet.
+    pub fn try_wait(&mut self) -> Option<Result<(), Undelivered>> {
+        ready(self.0.poll(None))
+    }
+}
+
+impl Future for Flush {
+    type Output = Result<(), Undelivered>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.get_mut().0.poll(Some(cx.waker()))
+    }
+}
+
+type PollFn<T> = dyn FnMut(Option<&Waker>) -> Poll<T> + Send + Sync;
+
+/// The result of work that has already started, and that goes on if this is dropped.
+#[must_use = "the result is lost unless this is awaited, or `wait` is called"]
+pub struct Pending<T>(Option<Box<PollFn<T>>>);
+
+impl<T> Pending<T> {
+    pub(crate) fn new(poll: impl FnMut(Option<&Waker>) -> Poll<T> + Send + Sync + 'static) -> Self {
+        Self(Some(Box::new(poll)))
+    }
+
+    /// Blocks the thread until the result is there.
+    ///
+    /// # Panics
+    /// If the result has already been taken.
+    pub fn wait(mut self) -> T {
+        block_on(|waker| self.attempt(Some(waker)))
+    }
+
+    /// Gives the result if it is there. After it has, it gives `None`.
+    pub fn try_wait(&mut self) -> Option<T> {
+        self.0.as_ref()?;
+        ready(self.attempt(None))
+    }
+
+    fn attempt(&mut self, waker: Option<&Waker>) -> Poll<T> {
+        let poll = self.0.as_mut().expect("the result has already been taken");
+        poll(waker).map(|value| {
+            self.0 = None;
+            value
+        })
+    }
+}
+
+impl<T> Future for Pending<T> {
+    type Output = T;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        self.get_mut().attempt(Some(cx.waker()))
+    }
+}

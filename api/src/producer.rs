@@ -1,0 +1,89 @@
+//! The producer for records outside transactions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kring_engine::intake::hub::Hub;
+
+use crate::running::Running;
+use crate::{
+    Config, Error, ErrorKind, Flush, Io, Lane, Pending, Receipt, Record, Sending, Stats, Topic,
+    Undelivered,
+};
+
+crate::debug_by_name!(Producer);
+
+/// Sends records, by default idempotently: retries neither duplicate nor reorder them.
+///
+/// Clones share one [`Lane`]. When the last clone and lane are dropped, the producer delivers the
+/// rest in the background, for as long as the process lives. Call [`close`](Self::close) to wait
+/// for that, and to learn what failed.
+#[derive(Clone)]
+pub struct Producer(Lane);
+
+impl Producer {
+    /// Starts the shards, and resolves once a broker has been reached, the login has worked and
+    /// the producer has its id.
+    ///
+    /// Key stores are read, and threads started, during the call. A configuration that has a
+    /// `transactional.id` is refused, since these records would not be in transactions.
+    pub fn connect(config: Config) -> Pending<Result<Self, Error>> {
+        if config.transactional_id().is_some() {
+            let message = "the configuration has a transactional.id: use TransactionalProducer";
+            return Pending::new(move |_| Err(Error::new(ErrorKind::Config, message)).into());
+        }
+        Running::connect(&config, None, |running| Self(Lane { lane: running.hub.lane(), running }))
+    }
+
+    /// Gives the topic's handle at once, and starts to load its metadata. It fails only if the
+    /// name is not legal. Records sent meanwhile wait in the memory budget.
+    pub fn topic(&self, name: &str) -> Result<Topic, Error> {
+        Topic::new(self.hub(), name)
+    }
+
+    /// Admits a record, waiting for room in the memory budget, first come first served.
+    ///
+    /// An error means that the record was not sent. The [`Receipt`] tells the rest.
+    #[inline]
+    pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {
+        self.0.send(record)
+    }
+
+    /// Admits a record if that needs no waiting, and fails with [`ErrorKind::Full`] if it does.
+    #[inline]
+    pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
+        self.0.try_send(record)
+    }
+
+    /// Makes a new lane, which contends with no other.
+    pub fn lane(&self) -> Lane {
+        Lane { lane: self.hub().lane(), running: self.0.running.clone() }
+    }
+
+    /// Sends what every lane has admitted without lingering, and tells when it has all ended.
+    pub fn flush(&self) -> Flush {
+        Flush(self.hub().lanes.flush(self.hub()))
+    }
+
+    /// Closes every clone and lane, delivers what it can within the timeout, and ends the threads.
+    ///
+    /// It reports the records that were left, and any failures that no [`flush`](Self::flush) has.
+    pub fn close(&self, timeout: Duration) -> Pending<Result<(), Undelivered>> {
+        let mut closing = self.hub().close(timeout);
+        Pending::new(move |waker| closing.poll(waker))
+    }
+
+    /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
+    pub fn io(&self) -> Io {
+        self.0.running.io
+    }
+
+    /// A snapshot of the counters and percentiles since `connect`.
+    pub fn stats(&self) -> Stats {
+        self.hub().stats()
+    }
+
+    fn hub(&self) -> &Arc<Hub> {
+        &self.0.running.hub
+    }
+}

@@ -1,0 +1,79 @@
+//! A record, as a caller builds it.
+
+use bytes::Bytes;
+use kring_engine::batch::record::{Content, Value};
+use kring_engine::intake::lane;
+
+use crate::Topic;
+
+crate::debug_by_name!(Record<'a>);
+
+/// A record to send. It borrows its contents, which are copied once, straight into a batch.
+///
+/// A key or value that is not set is null, which Kafka tells apart from empty.
+#[derive(Clone)]
+#[must_use]
+pub struct Record<'a>(pub(crate) lane::Record<'a>);
+
+impl<'a> Record<'a> {
+    /// Starts a record for a topic of the producer that will send it.
+    #[inline]
+    pub fn to(topic: &'a Topic) -> Self {
+        let content = Content::default();
+        Self(lane::Record { topic: &topic.shared, content, partition: None, timestamp: None })
+    }
+
+    /// Sets the key, which picks the partition.
+    #[inline]
+    pub fn key(mut self, key: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.0.content.key = Some(key.as_ref());
+        self
+    }
+
+    /// Sets the value.
+    #[inline]
+    pub fn value(mut self, value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.0.content.value = Value::Borrowed(value.as_ref());
+        self
+    }
+
+    /// Sets a value that, from 16 KiB, is not copied: the socket reads it from your buffer.
+    ///
+    /// The budget is charged its length. A slice keeps the whole of its buffer alive, though.
+    #[inline]
+    pub fn value_bytes(mut self, value: Bytes) -> Self {
+        self.0.content.value = Value::Shared(value);
+        self
+    }
+
+    /// Adds a header. Names may repeat. More than four headers cost an allocation.
+    #[inline]
+    pub fn header(mut self, name: &'a str, value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.0.content.headers.push((name, Some(value.as_ref())));
+        self
+    }
+
+    /// Adds a header whose value is null.
+    #[inline]
+    pub fn null_header(mut self, name: &'a str) -> Self {
+        self.0.content.headers.push((name, None));
+        self
+    }
+
+    /// Names the partition, whatever the key.
+    #[inline]
+    pub fn partition(mut self, partition: u32) -> Self {
+        self.0.partition = Some(partition);
+        self
+    }
+
+    /// Sets the timestamp, in milliseconds since 1970.
+    ///
+    /// The default is the time of admission. Under load it is read from the kernel's coarse clock,
+    /// and may be one tick early: 1 to 10 ms, as the kernel was built.
+    #[inline]
+    pub fn timestamp(mut self, milliseconds: i64) -> Self {
+        self.0.timestamp = Some(milliseconds);
+        self
+    }
+}

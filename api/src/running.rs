@@ -1,0 +1,47 @@
+//! A producer's threads: started by `connect`, and closed when the last handle goes.
+
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use kring_engine::core::Core;
+use kring_engine::intake::hub::Hub;
+use kring_engine::time::Clock;
+
+use crate::{Config, Error, Io, Pending};
+
+pub struct Running {
+    pub hub: Arc<Hub>,
+    pub io: Io,
+}
+
+impl Running {
+    pub fn connect<T: 'static>(
+        config: &Config,
+        transactional_id: Option<&str>,
+        wrap: fn(Arc<Self>) -> T,
+    ) -> Pending<Result<T, Error>> {
+        let started = Self::start(config, transactional_id);
+        Pending::new(move |waker| {
+            let running = started.clone()?;
+            ready!(running.hub.life.poll_started(waker))?;
+            Poll::Ready(Ok(wrap(running)))
+        })
+    }
+
+    fn start(config: &Config, transactional_id: Option<&str>) -> Result<Arc<Self>, Error> {
+        let hub = Hub::new(config.settings()?, transactional_id, Clock::System, fastrand::u64(..))?;
+        let (making, ending) = (hub.clone(), hub.clone());
+        let io = kring_engine::io::start(
+            &hub.settings,
+            move |index| Core::new(making.clone(), index),
+            move |index, panic| ending.core_ended(index, panic),
+        )?;
+        Ok(Arc::new(Self { hub, io }))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.hub.close(self.hub.settings.delivery_timeout);
+    }
+}

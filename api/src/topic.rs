@@ -1,0 +1,50 @@
+//! A handle to a topic.
+
+use std::fmt;
+use std::sync::Arc;
+
+use kring_engine::intake::{hub::Hub, topic};
+
+use crate::{Error, Pending};
+
+/// A topic, as one producer knows it. Clones are cheap.
+#[derive(Clone)]
+pub struct Topic {
+    pub(crate) shared: Arc<topic::Topic>,
+    hub: Arc<Hub>,
+}
+
+impl Topic {
+    pub(crate) fn new(hub: &Arc<Hub>, name: &str) -> Result<Self, Error> {
+        Ok(Self { shared: hub.topic(name)?, hub: hub.clone() })
+    }
+
+    /// The topic's name.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    /// The number of partitions, once the metadata has come.
+    pub fn partitions(&self) -> Option<u32> {
+        Some(self.shared.count()).filter(|count| *count > 0)
+    }
+
+    /// The node id of the partition's leader, as far as the producer knows.
+    pub fn leader(&self, partition: u32) -> Option<i32> {
+        self.shared.leader(partition)
+    }
+
+    /// Loads the metadata and connects to the leaders, so that the first record need not wait.
+    ///
+    /// This is optional. It fails if the topic is missing or denied, or a leader is out of reach.
+    pub fn ready(&self) -> Pending<Result<(), Error>> {
+        let mut awaited = self.hub.ready(&self.shared);
+        Pending::new(move |waker| awaited.poll(waker))
+    }
+}
+
+impl fmt::Debug for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Topic").field(&self.name()).finish()
+    }
+}

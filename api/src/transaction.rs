@@ -1,0 +1,228 @@
+//! The transactional producer, and its transactions.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use kring_engine::intake::{desk::Beginning, ending::Ending, hub::Hub, scope::Scope};
+use kring_engine::time::Time;
+
+use crate::running::Running;
+use crate::wait::block_on;
+use crate::{
+    CommitError, Config, Error, ErrorKind, Flush, GroupMetadata, Io, Lane, Pending, Receipt,
+    Record, Seek, Sending, Stats, Topic,
+};
+
+crate::debug_by_name!(TransactionalProducer, Begin, Transaction);
+
+/// Writes records, and consumed offsets, in transactions: all of them become visible, or none.
+///
+/// ```
+/// use kring::{CommitError, Config, Record, TransactionalProducer};
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let cluster = kring_mock::Cluster::start()?;
+/// # let config = Config::new(cluster.bootstrap_servers());
+/// let producer = TransactionalProducer::connect(config, "payments-7").wait()?;
+/// let (debits, credits) = (producer.topic("debits")?, producer.topic("credits")?);
+///
+/// let transaction = producer.begin().wait()?;
+/// transaction.send(Record::to(&debits).value("-5")).wait()?;
+/// transaction.send(Record::to(&credits).value("+5")).wait()?;
+///
+/// let mut result = transaction.commit().wait();
+/// while let Err(CommitError::Unknown { .. }) = result {
+///     result = producer.resolve().wait();
+/// }
+/// result?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct TransactionalProducer(Arc<Running>);
+
+impl TransactionalProducer {
+    /// Connects, fences every earlier producer with this id, and aborts what it left open.
+    ///
+    /// Give each instance an id of its own that it keeps across restarts. A `transactional.id` in
+    /// the configuration is not used unless you pass [`Config::transactional_id`] here.
+    pub fn connect(config: Config, transactional_id: &str) -> Pending<Result<Self, Error>> {
+        Running::connect(&config, Some(transactional_id), Self)
+    }
+
+    /// As [`Producer::topic`](crate::Producer::topic). The handle serves every transaction.
+    pub fn topic(&self, name: &str) -> Result<Topic, Error> {
+        Topic::new(&self.0.hub, name)
+    }
+
+    /// Begins a transaction. One is open at a time, and other callers queue.
+    ///
+    /// It never hides how the last one ended. While that is unknown it fails with
+    /// [`CommitError::Unknown`]. If the last one left a rewind that nobody has seen, it fails once
+    /// with [`CommitError::Aborted`], so that a stray `?` cannot skip input.
+    pub fn begin(&self) -> Begin {
+        Begin { beginning: self.0.hub.begin(), running: self.0.clone() }
+    }
+
+    /// Waits again for the last commit that was [`Unknown`](CommitError::Unknown), or whose future
+    /// was dropped. If the delivery timeout passes with no answer, it is `Unknown` again.
+    pub fn resolve(&self) -> Pending<Result<(), CommitError>> {
+        let mut ending = self.0.hub.resolve();
+        Pending::new(move |waker| ending.poll(waker))
+    }
+
+    /// Closes every clone, lets a commit finish, aborts an open transaction, and ends the threads.
+    ///
+    /// It fails if a transaction could not be ended within the timeout. The broker then ends it:
+    /// when it times out, or when the next producer with this id connects.
+    pub fn close(&self, timeout: Duration) -> Pending<Result<(), Error>> {
+        let mut closing = self.0.hub.close(timeout);
+        Pending::new(move |waker| closing.poll_transactional(waker))
+    }
+
+    /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
+    pub fn io(&self) -> Io {
+        self.0.io
+    }
+
+    /// A snapshot of the counters and percentiles since `connect`.
+    pub fn stats(&self) -> Stats {
+        self.0.hub.stats()
+    }
+}
+
+/// Resolves to a [`Transaction`] once the one before it has ended.
+#[must_use = "nothing begins until this is awaited, or `wait` is called"]
+pub struct Begin {
+    beginning: Beginning,
+    running: Arc<Running>,
+}
+
+impl Begin {
+    /// Blocks the thread until the transaction can begin.
+    pub fn wait(mut self) -> Result<Transaction, CommitError> {
+        block_on(|waker| self.attempt(waker))
+    }
+
+    fn attempt(&mut self, waker: &Waker) -> Poll<Result<Transaction, CommitError>> {
+        self.beginning.poll(waker).map_ok(|scope| {
+            let lane = Lane { lane: scope.lane(&self.running.hub), running: self.running.clone() };
+            Transaction { scope, lane }
+        })
+    }
+}
+
+impl Future for Begin {
+    type Output = Result<Transaction, CommitError>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.get_mut().attempt(cx.waker())
+    }
+}
+
+/// An open transaction. Dropping it aborts it.
+///
+/// A record that fails or is invalid rules out the commit, even if nobody looks at its error.
+/// [`ErrorKind::Full`] does not, nor does a send that is dropped before it is admitted.
+#[must_use = "a transaction that is dropped is aborted"]
+pub struct Transaction {
+    scope: Arc<Scope>,
+    lane: Lane,
+}
+
+impl Transaction {
+    /// As [`Producer::send`](crate::Producer::send).
+    #[inline]
+    pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {
+        self.lane.send(record)
+    }
+
+    /// As [`Producer::try_send`](crate::Producer::try_send).
+    #[inline]
+    pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
+        self.lane.try_send(record)
+    }
+
+    /// Makes a lane for another thread or task. It refuses records once the transaction ends.
+    pub fn lane(&self) -> Lane {
+        Lane { lane: self.scope.lane(self.hub()), running: self.lane.running.clone() }
+    }
+
+    /// Tells when what its lanes have admitted has ended. A commit needs no flush before it.
+    pub fn flush(&self) -> Flush {
+        Flush(self.scope.lanes.flush(self.hub()))
+    }
+
+    /// Notes a record that was consumed, by the record's own offset.
+    ///
+    /// [`commit_with`](Self::commit_with) commits the offset after the last one noted, and an
+    /// abort rewinds to the first. Call it before processing the record, so that no failure can
+    /// come between. A negative offset or an illegal name rules out the commit.
+    pub fn consumed(&self, topic: &str, partition: u32, offset: i64) {
+        self.scope.note(self.hub(), |inputs| inputs.consume(topic, partition, offset));
+    }
+
+    /// Adds a consumer's positions, the next offsets to read, to be sent with the commit.
+    ///
+    /// Negative positions are skipped, so a consumer's whole list can be passed.
+    pub fn send_offsets(
+        &self,
+        positions: impl IntoIterator<Item = (impl AsRef<str>, u32, i64)>,
+        group: &GroupMetadata,
+    ) {
+        for (topic, partition, position) in positions {
+            let position = (topic.as_ref(), partition, position);
+            self.scope.note(self.hub(), |inputs| inputs.position(group, position));
+        }
+    }
+
+    /// Commits, once every record is written. It runs to its end even if the future is dropped.
+    ///
+    /// If input was noted with [`consumed`](Self::consumed) and has no position from
+    /// [`send_offsets`](Self::send_offsets), this aborts: use [`commit_with`](Self::commit_with).
+    pub fn commit(self) -> Pending<Result<(), CommitError>> {
+        self.commit_for(None)
+    }
+
+    /// As [`commit`](Self::commit), and moves the group's offsets past what was consumed.
+    pub fn commit_with(self, group: &GroupMetadata) -> Pending<Result<(), CommitError>> {
+        self.commit_for(Some(group))
+    }
+
+    fn commit_for(self, group: Option<&GroupMetadata>) -> Pending<Result<(), CommitError>> {
+        self.scope.commit(self.hub(), group);
+        let mut ending = self.ending();
+        Pending::new(move |waker| ending.poll(waker))
+    }
+
+    /// Aborts, and tells where to read each input partition from. It runs to its end even if the
+    /// future is dropped. An error means that the producer is finished.
+    pub fn abort(self) -> Pending<Result<Vec<Seek>, Error>> {
+        self.scope.abort(self.hub(), || Error::new(ErrorKind::Aborted, "abort was called"));
+        let mut ending = self.ending();
+        Pending::new(move |waker| {
+            ending.poll(waker).map(|result| match result {
+                Err(CommitError::Aborted { rewind, .. }) => Ok(rewind),
+                Err(error) => Err(error.cause().clone()),
+                Ok(()) => unreachable!("a doomed transaction does not commit"),
+            })
+        })
+    }
+
+    fn ending(&self) -> Ending {
+        Ending::new(self.hub().clone(), Some(self.scope.clone()), Time(0))
+    }
+
+    fn hub(&self) -> &Arc<Hub> {
+        &self.lane.running.hub
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        let cause = || Error::new(ErrorKind::Aborted, "it was dropped without a commit");
+        self.scope.abort(self.hub(), cause);
+    }
+}
