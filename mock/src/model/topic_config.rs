@@ -10,6 +10,9 @@ const DEFAULTS: [(&str, &str); 4] = [
     ("min.insync.replicas", "1"),
 ];
 
+/// The most text in a topic's keys and values together.
+const MAX_BYTES: usize = 4096;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Rules {
     pub compacted: bool,
@@ -36,6 +39,14 @@ impl Default for TopicConfig {
 impl TopicConfig {
     /// Keys that have no effect are kept, for DescribeConfigs.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let others = self.overrides.iter().filter(|(other, _)| *other != key);
+        if others.map(|(key, value)| key.len() + value.len()).sum::<usize>()
+            + key.len()
+            + value.len()
+            > MAX_BYTES
+        {
+            return Err(format!("a topic's configuration holds at most {MAX_BYTES} bytes"));
+        }
         self.rules.set(key, value).ok_or_else(|| format!("{value:?} is no value for {key}"))?;
         self.overrides.insert(key.to_owned(), value.to_owned());
         Ok(())

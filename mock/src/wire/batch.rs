@@ -140,16 +140,20 @@ impl RawBatch {
         self.attributes() & CONTROL != 0
     }
 
-    /// Visits each record. `None` if they are malformed, or not as many as the header says.
-    pub fn visit(&self, mut visitor: impl FnMut(RawRecord<'_>)) -> Option<()> {
+    /// Visits each record. Fails if they are malformed, or not as many as the header says.
+    pub fn visit(&self, mut visitor: impl FnMut(RawRecord<'_>)) -> Result<(), Code> {
         let header = self.header();
-        let body = codec::decompress(header.codec, self.0.slice(RECORDS..))?;
+        // Kafka has no code of its own for data that does not decompress.
+        let body = codec::decompress(header.codec, self.0.slice(RECORDS..));
+        let body = body.ok_or(Code::UnknownServerError)?;
         let base_timestamp = self.at(BASE_TIMESTAMP).get_i64();
         let mut rest = &body[..];
         for _ in 0..header.records {
-            visitor(RawRecord::parse(nullable(&mut rest)??, base_timestamp)?);
+            let record =
+                nullable(&mut rest).flatten().and_then(|it| RawRecord::parse(it, base_timestamp));
+            visitor(record.ok_or(Code::InvalidRecord)?);
         }
-        rest.is_empty().then_some(())
+        if rest.is_empty() { Ok(()) } else { Err(Code::InvalidRecord) }
     }
 
     /// The records of a batch that was checked when it was stored.
@@ -158,7 +162,7 @@ impl RawBatch {
         let append_time = (self.attributes() & LOG_APPEND_TIME != 0).then(|| self.max_timestamp());
         let own = |bytes: Option<&[u8]>| bytes.map(Bytes::copy_from_slice);
         let mut records = Vec::new();
-        self.visit(|raw| {
+        let checked = self.visit(|raw| {
             records.push(Record {
                 offset: base_offset + raw.offset_delta,
                 timestamp: append_time.unwrap_or(raw.timestamp),
@@ -167,6 +171,7 @@ impl RawBatch {
                 headers: raw.headers.iter().map(|&(key, value)| (key.into(), own(value))).collect(),
             });
         });
+        debug_assert!(checked.is_ok());
         records
     }
 

@@ -9,6 +9,8 @@ use Field::*;
 
 /// The most array elements and tagged fields in one request.
 const MAX_ELEMENTS: u64 = 500_000;
+/// Kafka's longest string, in every encoding.
+const MAX_TEXT: u64 = i16::MAX as u64;
 
 enum Field {
     Fixed(usize),
@@ -27,7 +29,7 @@ const TOPIC_PARTITIONS: Field = Array(&Struct(&[Text, INTS]));
 const FETCH_PARTITION: Field =
     Struct(&[Fixed(16), Since(5, &Fixed(8)), Since(9, &Fixed(4)), Since(12, &Fixed(4))]);
 
-/// A request's fields, as far as its last array.
+/// A request's fields, as far as its last array or the last string that the cluster keeps.
 fn layout(api: Api) -> &'static [Field] {
     match api {
         Api::Produce => {
@@ -65,12 +67,9 @@ fn layout(api: Api) -> &'static [Field] {
             Array(&Struct(&[Text, Array(&Struct(&[Fixed(12), Since(2, &Fixed(4)), Text]))])),
         ],
         Api::DescribeConfigs => &[Array(&Struct(&[Fixed(1), Text, Array(&Text)]))],
-        Api::SaslHandshake
-        | Api::ApiVersions
-        | Api::InitProducerId
-        | Api::AddOffsetsToTxn
-        | Api::EndTxn
-        | Api::SaslAuthenticate => &[],
+        Api::InitProducerId => &[Text],
+        Api::AddOffsetsToTxn => &[Text, Fixed(10), Text],
+        Api::SaslHandshake | Api::ApiVersions | Api::EndTxn | Api::SaslAuthenticate => &[],
     }
 }
 
@@ -95,7 +94,8 @@ impl Walk<'_> {
                 let size = i16::from_be_bytes(array(&mut self.rest)?);
                 self.skip(size.max(0) as u64)
             }
-            Text | Blob => self.length().and_then(|size| self.skip(size)),
+            Text => self.length().filter(|size| *size <= MAX_TEXT).and_then(|size| self.skip(size)),
+            Blob => self.length().and_then(|size| self.skip(size)),
             Array(element) => {
                 let count = self.length()?;
                 self.repeat(count, |walk| walk.over(element))

@@ -14,4 +14,5 @@ macro_rules! test_on {
     };
 }
 
+mod mock_parity;
 mod oracle;

@@ -1,5 +1,7 @@
 //! Metadata and FindCoordinator.
 
+use std::collections::BTreeSet;
+
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
@@ -30,7 +32,7 @@ impl Model {
         let topics = match &request.topics {
             Some(asked) => {
                 let create = request.allow_auto_topic_creation && self.settings.auto_create_topics;
-                let mut seen = std::collections::BTreeSet::new();
+                let mut seen = BTreeSet::new();
                 let distinct =
                     asked.iter().filter(|topic| seen.insert((&topic.name, topic.topic_id)));
                 distinct.map(|topic| self.look_up(call, topic, create)).collect()

@@ -235,6 +235,6 @@ impl Model {
             }
             index += 1;
         });
-        well_formed.ok_or(Code::InvalidRecord).and(verdict)
+        well_formed.and(verdict)
     }
 }
