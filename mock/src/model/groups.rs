@@ -40,6 +40,14 @@ impl Groups {
         self.0.entry(name.to_owned()).or_default()
     }
 
+    pub fn end_transaction(&mut self, name: &str, identity: Identity, commit: bool) {
+        let Some(group) = self.0.get_mut(name) else { return };
+        group.epochs.insert(identity.id, identity.epoch);
+        if let Some(positions) = group.pending.remove(&identity.id).filter(|_| commit) {
+            group.committed.extend(positions);
+        }
+    }
+
     /// Fences a consumer that is no longer a member (KIP-447).
     pub fn check_member(
         &self,
@@ -78,13 +86,6 @@ impl Group {
         }
         self.pending.entry(identity.id).or_default().extend(positions);
         Ok(())
-    }
-
-    pub fn end_transaction(&mut self, identity: Identity, commit: bool) {
-        self.epochs.insert(identity.id, identity.epoch);
-        if let Some(positions) = self.pending.remove(&identity.id).filter(|_| commit) {
-            self.committed.extend(positions);
-        }
     }
 
     pub fn is_pending(&self, partition: &(String, i32)) -> bool {

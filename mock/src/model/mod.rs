@@ -162,7 +162,7 @@ impl Model {
             for participant in markers.participants {
                 match participant {
                     Participant::Group(name) => {
-                        self.groups.entry(&name).end_transaction(identity, commit)
+                        self.groups.end_transaction(&name, identity, commit)
                     }
                     Participant::Partition(name, index) => {
                         // A partition that has been deleted needs no marker.
