@@ -25,7 +25,7 @@ use crate::{Address, Error, ErrorKind, Settings};
 /// Writes on the ring cost about two system calls in all, and direct ones cost one each.
 const COMPANY: usize = 3;
 
-type Task<T> = Pin<Box<dyn Future<Output = T>>>;
+type Task<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 struct Dial {
     id: ConnectionId,
@@ -33,7 +33,7 @@ struct Dial {
     task: Task<Result<(TcpStream, Option<Session>), Error>>,
 }
 
-/// Call `run`, and `close` before dropping it, both on the runtime that made it.
+/// Used only on the runtime that made it. On io_uring, it leaks its sockets unless it is closed.
 pub struct Driver<B: Backend> {
     settings: Arc<Settings>,
     doorbell: Arc<Doorbell>,

@@ -5,6 +5,7 @@
 //! through `tls` where it is configured, and end in a `backend`: `uring` or `epoll`.
 
 mod backend;
+mod borrowed;
 mod connection;
 mod dial;
 mod doorbell;
@@ -18,5 +19,6 @@ mod timer;
 mod tls;
 mod uring;
 
+pub use borrowed::Borrowed;
 pub use threads::start;
 pub use uring::probe_uring;
