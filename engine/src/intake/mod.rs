@@ -14,6 +14,8 @@ pub mod mailbox;
 pub mod partitioner;
 pub mod progress;
 pub mod promise;
+#[cfg(all(test, feature = "loom"))]
+mod races;
 pub mod receipt;
 pub mod scope;
 pub mod sealed;
