@@ -1,8 +1,5 @@
 //! The internals of the `kring` producer. Nothing here is stable, except what `kring` exports.
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("kring runs on Linux only: it is built on io_uring and epoll");
-
 pub mod batch;
 pub mod cluster;
 pub mod core;
