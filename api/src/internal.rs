@@ -4,14 +4,32 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use kring_engine::intake::hub::Hub;
 use kring_engine::settings::Opaque;
 use kring_engine::{Address, Settings};
 
-use crate::{Config, Error};
+use crate::running::Running;
+use crate::{Config, Error, Io, Pending, Producer, TransactionalProducer};
 
 /// The checked settings that a producer would run with.
 pub fn settings(config: &Config) -> Result<Settings, Error> {
     config.settings()
+}
+
+/// A producer whose cores the caller drives, as a simulation does.
+pub fn producer_on(hub: Result<Arc<Hub>, Error>) -> Pending<Result<Producer, Error>> {
+    Running::once_started(hub.map(without_threads), Producer::on)
+}
+
+/// As [`producer_on`], for a hub that has a transactional id.
+pub fn transactional_producer_on(
+    hub: Result<Arc<Hub>, Error>,
+) -> Pending<Result<TransactionalProducer, Error>> {
+    Running::once_started(hub.map(without_threads), TransactionalProducer)
+}
+
+fn without_threads(hub: Arc<Hub>) -> Arc<Running> {
+    Arc::new(Running { hub, io: Io::Auto })
 }
 
 /// Replaces the system's name resolution.

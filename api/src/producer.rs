@@ -32,7 +32,11 @@ impl Producer {
             let message = "the configuration has a transactional.id: use TransactionalProducer";
             return Pending::new(move |_| Err(Error::new(ErrorKind::Config, message)).into());
         }
-        Running::connect(&config, None, |running| Self(Lane { lane: running.hub.lane(), running }))
+        Running::connect(&config, None, Self::on)
+    }
+
+    pub(crate) fn on(running: Arc<Running>) -> Self {
+        Self(Lane { lane: running.hub.lane(), running })
     }
 
     /// Gives the topic's handle at once, and starts to load its metadata. It fails only if the

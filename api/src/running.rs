@@ -20,7 +20,13 @@ impl Running {
         transactional_id: Option<&str>,
         wrap: fn(Arc<Self>) -> T,
     ) -> Pending<Result<T, Error>> {
-        let started = Self::start(config, transactional_id);
+        Self::once_started(Self::start(config, transactional_id), wrap)
+    }
+
+    pub fn once_started<T: 'static>(
+        started: Result<Arc<Self>, Error>,
+        wrap: fn(Arc<Self>) -> T,
+    ) -> Pending<Result<T, Error>> {
         Pending::new(move |waker| {
             let running = started.clone()?;
             ready!(running.hub.life.poll_started(waker))?;

@@ -41,7 +41,7 @@ crate::debug_by_name!(TransactionalProducer, Begin, Transaction);
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct TransactionalProducer(Arc<Running>);
+pub struct TransactionalProducer(pub(crate) Arc<Running>);
 
 impl TransactionalProducer {
     /// Connects, fences every earlier producer with this id, and aborts what it left open.

@@ -1,0 +1,117 @@
+//! Virtual time, and all that is due to happen in it.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use kring_engine::time::VirtualClock;
+
+use super::network::Hop;
+use super::process::Cue;
+
+/// The upper bounds of the random delays. Each delay is at least half of its bound.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// One way, between a producer and a broker.
+    pub network: Duration,
+    /// From a wake-up until the thread runs, and from its turn until it parks.
+    pub scheduling: Duration,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { network: Duration::from_micros(500), scheduling: Duration::from_micros(20) }
+    }
+}
+
+pub enum Step {
+    /// The cluster has something due.
+    Cluster,
+    Network(Hop),
+    Thread(usize, Cue),
+    Task(usize),
+    Wake(Waker),
+}
+
+pub struct Agenda {
+    pub clock: Arc<VirtualClock>,
+    pub rng: fastrand::Rng,
+    pub pace: Pace,
+    /// By time, and then in the order of planning.
+    planned: BTreeMap<(Duration, u64), Step>,
+    planned_so_far: u64,
+    woken: Arc<Mutex<Vec<Step>>>,
+}
+
+impl Agenda {
+    pub fn new(seed: u64) -> Self {
+        let agenda = Self {
+            clock: Arc::default(),
+            rng: fastrand::Rng::with_seed(seed),
+            pace: Pace::default(),
+            planned: BTreeMap::new(),
+            planned_so_far: 0,
+            woken: Arc::default(),
+        };
+        agenda.set_wall_origin(Duration::from_secs(1_800_000_000));
+        agenda
+    }
+
+    pub fn now(&self) -> Duration {
+        Duration::from_nanos(self.clock.monotonic_ns.load(Relaxed))
+    }
+
+    pub fn set_wall_origin(&self, origin: Duration) {
+        self.clock.wall_origin_ms.store(origin.as_millis() as u64, Relaxed);
+    }
+
+    pub fn plan(&mut self, at: Duration, step: Step) {
+        self.planned_so_far += 1;
+        self.planned.insert((at.max(self.now()), self.planned_so_far), step);
+    }
+
+    /// Plans a step for when the scheduler gets round to it.
+    pub fn plan_soon(&mut self, step: Step) {
+        let at = self.within(self.pace.scheduling);
+        self.plan(at, step);
+    }
+
+    /// A random time from half the bound to the whole of it from now.
+    pub fn within(&mut self, bound: Duration) -> Duration {
+        let bound = bound.as_nanos() as u64;
+        self.now() + Duration::from_nanos(self.rng.u64(bound / 2..=bound))
+    }
+
+    /// A waker that plans a step.
+    pub fn waker(&self, step: impl Fn() -> Step + Send + Sync + 'static) -> Waker {
+        Arc::new(Planner { woken: self.woken.clone(), step }).into()
+    }
+
+    /// Moves the clock to the next step, or to `end` if that comes first.
+    pub fn next(&mut self, end: Duration, cluster: Option<Duration>) -> Option<Step> {
+        let woken = std::mem::take(&mut *self.woken.lock().unwrap());
+        woken.into_iter().for_each(|step| self.plan_soon(step));
+        let cluster = cluster.filter(|due| *due <= end);
+        let (at, step) = match self.planned.first_entry() {
+            Some(first) if first.key().0 <= cluster.unwrap_or(end) => {
+                (first.key().0, Some(first.remove()))
+            }
+            _ => (cluster.unwrap_or(end), cluster.map(|_| Step::Cluster)),
+        };
+        self.clock.monotonic_ns.fetch_max(at.as_nanos() as u64, Relaxed);
+        step
+    }
+}
+
+struct Planner<F> {
+    woken: Arc<Mutex<Vec<Step>>>,
+    step: F,
+}
+
+impl<F: Fn() -> Step> Wake for Planner<F> {
+    fn wake(self: Arc<Self>) {
+        self.woken.lock().unwrap().push((self.step)());
+    }
+}

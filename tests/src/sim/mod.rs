@@ -1,0 +1,244 @@
+//! Real producers against the mock cluster, in one thread, on virtual time.
+//!
+//! Nothing happens except inside [`Sim::wait`], [`Sim::run_for`] and [`Sim::run_until`]. Cores and
+//! futures run only when woken, so a missed wake-up shows as a hang. A hang or a spin is a panic.
+//! Never call a blocking `.wait()` of the producer here: pass the future to [`Sim::wait`].
+
+mod agenda;
+mod network;
+mod process;
+mod tasks;
+
+use std::cell::RefCell;
+use std::ops::Deref;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use kring::{Config, Error, Producer, TransactionalProducer, internal};
+use kring_engine::intake::hub::Hub;
+use kring_engine::time::Clock;
+use kring_mock::sim::Simulation;
+use kring_mock::{Builder, Cluster, Record};
+
+pub use self::agenda::Pace;
+use self::agenda::{Agenda, Step};
+use self::network::Network;
+use self::process::Thread;
+pub use self::tasks::Task;
+
+/// No wait in a test is meant to last this long.
+const HANG: Duration = Duration::from_secs(3600);
+
+/// A handle to one simulated world. It derefs to the [`Cluster`], for faults and inspection.
+#[derive(Clone)]
+pub struct Sim {
+    cluster: Rc<Simulation>,
+    world: Rc<RefCell<World>>,
+}
+
+struct World {
+    agenda: Agenda,
+    network: Network,
+    threads: Vec<Thread>,
+    hubs: Vec<Arc<Hub>>,
+    tasks: Vec<Option<tasks::Body>>,
+}
+
+impl Sim {
+    /// A world with a fixed seed, and the default [`Pace`].
+    pub fn new(cluster: Builder) -> Self {
+        Self::seeded(cluster, 0)
+    }
+
+    pub fn seeded(cluster: Builder, seed: u64) -> Self {
+        let cluster = Rc::new(Simulation::new(cluster).expect("the cluster's settings are valid"));
+        let (agenda, network) = (Agenda::new(seed), Network::new(cluster.clone()));
+        let world = World { agenda, network, threads: vec![], hubs: vec![], tasks: vec![] };
+        Self { cluster, world: Rc::new(RefCell::new(world)) }
+    }
+
+    /// The defaults, with every broker in the bootstrap list.
+    pub fn config(&self) -> Config {
+        Config::new(self.bootstrap_servers())
+    }
+
+    /// A connected producer.
+    pub fn producer(&self, config: Config) -> Producer {
+        self.wait(self.connect(config)).expect("the producer connects")
+    }
+
+    /// A connected transactional producer.
+    pub fn transactional(&self, config: Config, id: &str) -> TransactionalProducer {
+        self.wait(self.connect_transactional(config, id)).expect("the producer connects")
+    }
+
+    /// As [`Producer::connect`].
+    pub fn connect(&self, config: Config) -> kring::Pending<Result<Producer, Error>> {
+        internal::producer_on(self.start(&config, None))
+    }
+
+    /// As [`TransactionalProducer::connect`].
+    pub fn connect_transactional(
+        &self,
+        config: Config,
+        id: &str,
+    ) -> kring::Pending<Result<TransactionalProducer, Error>> {
+        internal::transactional_producer_on(self.start(&config, Some(id)))
+    }
+
+    /// The insides of a producer. Producers are numbered from 0 as they start.
+    pub fn hub(&self, producer: usize) -> Arc<Hub> {
+        self.world.borrow().hubs[producer].clone()
+    }
+
+    /// Ends a producer as `kill -9` would: its connections close, and it never runs again.
+    pub fn kill(&self, producer: usize) {
+        let World { agenda, network, threads, hubs, .. } = &mut *self.world.borrow_mut();
+        let own = threads.iter_mut().filter(|thread| Arc::ptr_eq(&thread.hub, &hubs[producer]));
+        own.for_each(|thread| thread.kill(agenda, network));
+    }
+
+    /// Holds one shard's thread off its processor for a while.
+    pub fn stall(&self, producer: usize, shard: usize, span: Duration) {
+        let World { agenda, threads, hubs, .. } = &mut *self.world.borrow_mut();
+        let mut own = threads.iter_mut().filter(|thread| Arc::ptr_eq(&thread.hub, &hubs[producer]));
+        own.nth(shard).expect("the shard exists").stalled_until = agenda.now() + span;
+    }
+
+    /// Discards all traffic to and from a broker, with no FIN or RST. Connecting to it hangs.
+    pub fn silence(&self, broker: i32) {
+        self.world.borrow_mut().network.silence(broker);
+    }
+
+    /// Lets new connections to the broker work again. Those that were silenced stay so.
+    pub fn unsilence(&self, broker: i32) {
+        self.world.borrow_mut().network.unsilence(broker);
+    }
+
+    pub fn set_pace(&self, pace: Pace) {
+        self.world.borrow_mut().agenda.pace = pace;
+    }
+
+    /// Sets the wall clock, which the monotonic one ignores, to this plus [`now`](Self::now).
+    pub fn set_wall_origin(&self, origin: Duration) {
+        self.world.borrow().agenda.set_wall_origin(origin);
+    }
+
+    /// The time since the start.
+    pub fn now(&self) -> Duration {
+        self.world.borrow().agenda.now()
+    }
+
+    /// How often any shard has turned.
+    pub fn turns(&self) -> u64 {
+        self.world.borrow().threads.iter().map(|thread| thread.turns).sum()
+    }
+
+    /// When each attempt to connect was made, refused ones included.
+    pub fn dials(&self) -> Vec<Duration> {
+        self.world.borrow().network.dials.clone()
+    }
+
+    /// A checksum of every byte that was sent either way, and of when.
+    pub fn fingerprint(&self) -> u32 {
+        self.world.borrow().network.fingerprint
+    }
+
+    /// The values in a partition, those of open and aborted transactions included.
+    pub fn values(&self, topic: &str, partition: u32) -> Vec<String> {
+        texts(self.records(topic, partition).expect("the partition exists"))
+    }
+
+    /// The values that a `read_committed` consumer would see now.
+    pub fn committed_values(&self, topic: &str, partition: u32) -> Vec<String> {
+        texts(self.committed_records(topic, partition).expect("the partition exists"))
+    }
+
+    /// Runs the world until the future resolves.
+    #[track_caller]
+    pub fn wait<F: Future>(&self, future: F) -> F::Output {
+        self.wait_for(HANG, future).expect("a hang: the future was not resolved in an hour")
+    }
+
+    /// Runs the world until the future resolves, or gives `None` once the span has passed.
+    pub fn wait_for<F: Future>(&self, span: Duration, future: F) -> Option<F::Output> {
+        let (mut future, end) = (pin!(future), self.now() + span);
+        let (is_woken, waker) = tasks::flag();
+        loop {
+            if is_woken.take()
+                && let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker))
+            {
+                return Some(value);
+            }
+            if !self.step(end) {
+                return None;
+            }
+        }
+    }
+
+    pub fn run_for(&self, span: Duration) {
+        let end = self.now() + span;
+        while self.step(end) {}
+    }
+
+    /// Runs the world until the condition holds. It is checked after every step.
+    #[track_caller]
+    pub fn run_until(&self, mut holds: impl FnMut() -> bool) {
+        let end = self.now() + HANG;
+        while !holds() {
+            assert!(self.step(end), "a hang: the condition did not hold in an hour");
+        }
+    }
+
+    fn start(&self, config: &Config, id: Option<&str>) -> Result<Arc<Hub>, Error> {
+        let World { agenda, threads, hubs, .. } = &mut *self.world.borrow_mut();
+        let clock = Clock::Virtual(agenda.clock.clone());
+        let hub = Hub::new(internal::settings(config)?, id, clock, agenda.rng.u64(..))?;
+        for shard in 0..hub.settings.shards {
+            threads.push(Thread::start(threads.len(), hub.clone(), shard, agenda));
+        }
+        hubs.push(hub.clone());
+        Ok(hub)
+    }
+
+    /// Takes the next step that is due by `end`. If there is none, time moves on to `end`.
+    fn step(&self, end: Duration) -> bool {
+        let mut world = self.world.borrow_mut();
+        let World { agenda, network, threads, .. } = &mut *world;
+        network.collect_replies(agenda);
+        let step = agenda.next(end, self.cluster.next_deadline());
+        self.cluster.advance(agenda.now());
+        match step {
+            None => return false,
+            Some(Step::Cluster) => {}
+            Some(Step::Wake(waker)) => waker.wake(),
+            Some(Step::Network(hop)) => {
+                if let Some((thread, id, news)) = network.carry(hop, agenda) {
+                    threads[thread].tell(id, news, agenda);
+                }
+            }
+            Some(Step::Thread(thread, cue)) => threads[thread].follow(cue, agenda, network),
+            Some(Step::Task(task)) => {
+                drop(world);
+                self.poll_task(task);
+            }
+        }
+        true
+    }
+}
+
+impl Deref for Sim {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+fn texts(records: Vec<Record>) -> Vec<String> {
+    let text = |record: Record| String::from_utf8_lossy(&record.value.unwrap_or_default()).into();
+    records.into_iter().map(text).collect()
+}

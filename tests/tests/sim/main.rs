@@ -1,0 +1,3 @@
+//! The producer against the mock cluster, on virtual time.
+
+mod harness;
