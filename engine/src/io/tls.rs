@@ -114,12 +114,11 @@ impl Session {
     }
 }
 
+/// A guess, with what was seen as its last cause.
 fn not_tls(address: &Address, did: &str) -> Error {
-    let message = format!(
-        "{address} {did} the TLS handshake: if it is a plaintext port, \
-         use the broker's TLS port or turn TLS off"
-    );
-    Error::new(ErrorKind::Tls, message)
+    let advice = "if this is a plaintext port, use the broker's TLS port or turn TLS off";
+    let seen = Error::new(ErrorKind::Connection, format!("{address} {did} the TLS handshake"));
+    Error::new(ErrorKind::Tls, advice).after(Some(seen))
 }
 
 /// Sends records from rustls's own buffers, and copies only those that would have to wait.

@@ -60,9 +60,9 @@ impl Login {
                 let reply = wire::decode::<SaslAuthenticate>(*version, frame)?;
                 if reply.code != Code::NONE {
                     let said = reply.message.map(|text| format!(" ({text})")).unwrap_or_default();
-                    return Err(reply
-                        .code
-                        .error(format!("logging in to {}{said}", channel.address)));
+                    let (mechanism, address) = (exchange.mechanism, &channel.address);
+                    let doing = format!("logging in with {mechanism} to {address}{said}");
+                    return Err(reply.code.error(doing));
                 }
                 *lifetime = reply.lifetime;
                 let step = exchange.on_reply(&reply.bytes)?;

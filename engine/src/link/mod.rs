@@ -275,6 +275,10 @@ impl<T> Link<T> {
                     "the broker hung up at the first request, as one that needs SASL does";
                 Error::new(ErrorKind::Connection, message).after(Some(error))
             }
+            // A broker that restarts hangs up on a TLS handshake, just as a plaintext port does.
+            State::LoggingIn { .. } if error.kind() == ErrorKind::Tls && self.failures < 2 => {
+                error.last_cause().cloned().unwrap_or(error)
+            }
             _ => error,
         }
     }

@@ -56,7 +56,7 @@ impl Sasl {
     /// OAUTHBEARER, with tokens from your own async function.
     ///
     /// All connections share one token. The provider is called, one call at a time, when a login
-    /// finds three quarters of the token's life gone, or after a broker has refused the token.
+    /// finds half of the token's life gone, or after a broker has refused the token.
     /// If the call fails, the old token serves until it expires.
     ///
     /// The future is polled on a thread of its own, outside any runtime. A provider that needs
@@ -136,7 +136,7 @@ pub enum Step {
 pub struct Exchange {
     /// `None` once the login has ended, either way.
     state: Option<State>,
-    mechanism: &'static str,
+    pub mechanism: &'static str,
     address: Address,
 }
 

@@ -80,9 +80,9 @@ impl Provider {
         let mut state = self.state();
         state.last_failure = outcome.as_ref().err().cloned();
         if let Ok(token) = outcome {
-            // Connections log in again after 85% of a session or more, so they get a new token.
+            // Connections log in again after 70% of a session or more, so they get a new token.
             let life = token.expiry.duration_since(SystemTime::now()).unwrap_or_default();
-            state.held = Some(Held { renew_at: token.expiry - life / 4, token: Arc::new(token) });
+            state.held = Some(Held { renew_at: token.expiry - life / 2, token: Arc::new(token) });
         }
         state.calling = false;
         state.calls_ended += 1;
