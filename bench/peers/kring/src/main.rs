@@ -1,0 +1,142 @@
+//! kring. Beyond the common flags it takes:
+//!
+//! - `--shards N`, `--io auto|uring|epoll`, `--spin-us N`, `--request BYTES`, `--in-flight N`,
+//!   `--budget BYTES` and any `-X key=value`: settings.
+//! - `--threads N`: senders, each with lanes of its own and its share of the outstanding records.
+//! - `--lanes N`: the lanes that each sender uses in turn.
+//! - `--time-calls`: report the time spent inside `try_send` as the latency.
+//! - `--txn-records N`: send flat out, in transactions of this size.
+//! - `--idle`: send for a moment, and then count the wake-ups of an idle producer.
+
+mod sender;
+mod transactions;
+
+use std::thread;
+use std::time::Duration;
+
+use harness::{Arguments, Load, Mode, Result, Tally, Window, measure, sleep_until, status_field};
+use kring::{Config, Io, Producer};
+use sender::Sender;
+
+fn main() -> Result<()> {
+    let mut args = Arguments::from_env();
+    let tuning = Tuning::parse(&mut args)?;
+    let threads: usize = args.opt_value_from_str("--threads")?.unwrap_or(1);
+    let lanes: usize = args.opt_value_from_str("--lanes")?.unwrap_or(1);
+    let txn_records = args.opt_value_from_str("--txn-records")?;
+    let (time_calls, idle) = (args.contains("--time-calls"), args.contains("--idle"));
+    let load = &Load::parse(args)?;
+    let config = tuning.config(load)?;
+    let describe = |io: Io| {
+        format!(
+            "kring on {io:?}, idempotent acks=all linger={:?} batch_size={} compression={} \
+             threads={threads} lanes={lanes} {tuning:?}",
+            load.linger, load.batch, load.compression
+        )
+    };
+    if load.mode == Mode::Txn || txn_records.is_some() {
+        return transactions::run(load, config, txn_records, describe);
+    }
+
+    let producer = Producer::connect(config).wait()?;
+    let topic = producer.topic(&load.topic)?;
+    topic.ready().wait()?;
+    let mut senders: Vec<_> = (0..threads)
+        .map(|_| {
+            let lanes = (0..lanes).map(|_| producer.lane()).collect();
+            Sender::new(load, &topic, lanes, load.outstanding / threads, time_calls)
+        })
+        .collect();
+    measure(load, &describe(producer.io()), |window| match senders.as_mut_slice() {
+        [sender] if idle => count_wakeups(sender, window),
+        [sender] => sender.fill(window),
+        senders => fill_together(senders, window),
+    })
+}
+
+#[derive(Debug)]
+struct Tuning {
+    shards: Option<usize>,
+    io: Option<Io>,
+    spin_us: Option<u64>,
+    request: Option<usize>,
+    in_flight: Option<usize>,
+    budget: Option<usize>,
+    properties: Vec<String>,
+}
+
+impl Tuning {
+    fn parse(args: &mut Arguments) -> Result<Self> {
+        Ok(Self {
+            shards: args.opt_value_from_str("--shards")?,
+            io: args.opt_value_from_fn("--io", |name| match name {
+                "auto" => Ok(Io::Auto),
+                "uring" => Ok(Io::Uring),
+                "epoll" => Ok(Io::Epoll),
+                _ => Err("the choices are auto, uring and epoll"),
+            })?,
+            spin_us: args.opt_value_from_str("--spin-us")?,
+            request: args.opt_value_from_str("--request")?,
+            in_flight: args.opt_value_from_str("--in-flight")?,
+            budget: args.opt_value_from_str("--budget")?,
+            properties: args.values_from_str("-X")?,
+        })
+    }
+
+    fn config(&self, load: &Load) -> Result<Config> {
+        fn maybe<T>(config: Config, set: fn(Config, T) -> Config, value: Option<T>) -> Config {
+            value.into_iter().fold(config, set)
+        }
+        let mut config = Config::new(&load.bootstrap).linger(load.linger).batch_size(load.batch);
+        config = config.set("compression.type", &load.compression)?;
+        config = maybe(config, Config::shards, self.shards);
+        config = maybe(config, Config::io, self.io);
+        config = maybe(config, Config::spin, self.spin_us.map(Duration::from_micros));
+        config = maybe(config, Config::max_request_size, self.request);
+        config = maybe(config, Config::max_in_flight, self.in_flight);
+        config = maybe(config, Config::memory_budget, self.budget);
+        if let Some(ca) = &load.ca {
+            config = config.set("security.protocol", "SSL")?.set("ssl.ca.location", ca)?;
+        }
+        for property in &self.properties {
+            let (key, value) = property.split_once('=').ok_or("-X takes key=value")?;
+            config = config.set(key, value)?;
+        }
+        Ok(config)
+    }
+}
+
+fn fill_together(senders: &mut [Sender], window: Window) -> Result<Tally> {
+    thread::scope(|scope| {
+        let threads: Vec<_> =
+            senders.iter_mut().map(|sender| scope.spawn(move || sender.fill(window))).collect();
+        let mut total = Tally::default();
+        for thread in threads {
+            let tally = thread.join().map_err(|_| "a sender panicked")??;
+            total.records += tally.records;
+            total.latencies.merge(tally.latencies);
+        }
+        Ok(total)
+    })
+}
+
+fn count_wakeups(sender: &mut Sender, window: Window) -> Result<Tally> {
+    let mut tally = sender.flat(0..1000)?;
+    // The shard may still be on its way to sleep.
+    thread::sleep(Duration::from_millis(100));
+    let before = sleeps_of_other_threads()?;
+    sleep_until(window.end);
+    tally.extras.push(("wakeups", (sleeps_of_other_threads()? - before) as f64));
+    Ok(tally)
+}
+
+fn sleeps_of_other_threads() -> Result<u64> {
+    let (main, mut sleeps) = (std::process::id().to_string(), 0);
+    for task in std::fs::read_dir("/proc/self/task")? {
+        let task = task?.path();
+        if !task.ends_with(&main) {
+            sleeps += status_field(task.join("status"), "voluntary_ctxt_switches:")?;
+        }
+    }
+    Ok(sleeps)
+}

@@ -1,0 +1,68 @@
+//! Transactions, back to back: small ones, or large ones that are sent flat out.
+
+use std::time::Instant;
+
+use harness::{Latencies, Load, Result, TXN_PARTITIONS, TXN_RECORDS, Tally, Window, measure};
+use kring::{Config, Io, Topic, TransactionalProducer};
+
+use crate::sender::{Sender, record};
+
+pub fn run(
+    load: &Load,
+    config: Config,
+    large: Option<usize>,
+    describe: impl Fn(Io) -> String,
+) -> Result<()> {
+    let producer = TransactionalProducer::connect(config, &load.transactional_id()).wait()?;
+    let topic = producer.topic(&load.topic)?;
+    topic.ready().wait()?;
+    measure(load, &describe(producer.io()), |window| match large {
+        Some(records) => commit_large(load, &producer, &topic, window, records),
+        None => commit_small(load, &producer, &topic, window),
+    })
+}
+
+fn commit_small(
+    load: &Load,
+    producer: &TransactionalProducer,
+    topic: &Topic,
+    window: Window,
+) -> Result<Tally> {
+    let refused_before = refusals(producer);
+    let (mut latencies, mut receipts) = (Latencies::default(), Vec::new());
+    for number in window.timed(&mut latencies) {
+        let txn = producer.begin().wait()?;
+        for place in 0..TXN_RECORDS {
+            let record = record(load, topic, number * TXN_RECORDS + place);
+            receipts.push(txn.try_send(record.partition((place % TXN_PARTITIONS) as u32))?);
+        }
+        txn.commit().wait()?;
+        for receipt in receipts.drain(..) {
+            receipt.wait()?;
+        }
+    }
+    let mut tally = Tally::timed(latencies, TXN_RECORDS);
+    tally.extras.push(("refusals", (refusals(producer) - refused_before) as f64));
+    Ok(tally)
+}
+
+fn commit_large(
+    load: &Load,
+    producer: &TransactionalProducer,
+    topic: &Topic,
+    window: Window,
+    size: usize,
+) -> Result<Tally> {
+    let mut records = 0;
+    while Instant::now() < window.end {
+        let txn = producer.begin().wait()?;
+        let mut sender = Sender::new(load, topic, vec![txn.lane()], load.outstanding, false);
+        records += sender.flat(records..records + size)?.records;
+        txn.commit().wait()?;
+    }
+    Ok(Tally::counted(records))
+}
+
+fn refusals(producer: &TransactionalProducer) -> u64 {
+    producer.stats().transactions.refused
+}
