@@ -14,6 +14,7 @@ pub struct Channel {
     pub address: Address,
     pub versions: Versions,
     pub frames: Frames,
+    pub has_been_up: bool,
     next_correlation: i32,
     awaited: VecDeque<i32>,
     /// Some servers answer a request with acks=0 all the same.
@@ -29,6 +30,7 @@ impl Channel {
             address,
             versions: Versions::default(),
             frames: Frames::default(),
+            has_been_up: false,
             next_correlation: 0,
             awaited: VecDeque::new(),
             may_get_strays: false,

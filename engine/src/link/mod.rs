@@ -256,13 +256,17 @@ impl<T> Link<T> {
 
     fn advance(&mut self, cx: &mut Context, progress: Progress) {
         let Progress::Done(lifetime) = progress else { return };
-        let Some(channel) = self.take_channel(cx.now) else { return };
-        tracing::debug!(address = %channel.address, ?lifetime, "connected");
+        let Some(mut channel) = self.take_channel(cx.now) else { return };
+        if std::mem::replace(&mut channel.has_been_up, true) {
+            tracing::debug!(address = %channel.address, ?lifetime, "logged in again");
+        } else {
+            tracing::debug!(address = %channel.address, ?lifetime, "connected");
+            self.news.push_back(News::Up);
+        }
         let renewal = |lifetime| cx.now + cx.portion(lifetime, 70..85).max(SHORTEST_LOGIN);
         let log_in_again = lifetime.map_or(Time::NEVER, renewal);
         let times = Times { last_active: cx.now, muted_until: cx.now, log_in_again };
         self.state = State::Up { channel, times };
-        self.news.push_back(News::Up);
     }
 
     /// A broker that wants a login closes the connection at the first ordinary request.

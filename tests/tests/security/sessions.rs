@@ -52,6 +52,8 @@ fn sessions_are_renewed_under_pipelined_load_with_nothing_lost() {
         });
         producer.flush().wait().unwrap();
         assert!(stored(&cluster, TOPIC, 0) == sent, "records were lost, repeated or reordered");
+        let counted = producer.stats().total().connections;
+        assert!(counted < cluster.counters().accepted_connections, "renewals were counted");
     });
 }
 
