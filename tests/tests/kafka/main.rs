@@ -16,3 +16,4 @@ macro_rules! test_on {
 
 mod mock_parity;
 mod oracle;
+mod security;
