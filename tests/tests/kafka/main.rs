@@ -14,6 +14,13 @@ macro_rules! test_on {
     };
 }
 
+mod chaos;
+mod like_java;
 mod mock_parity;
 mod oracle;
+mod protocol;
+mod records;
+mod script;
 mod security;
+mod support;
+mod transactions;

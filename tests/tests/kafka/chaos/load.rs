@@ -1,0 +1,163 @@
+//! Producers that write numbered records until they are told to stop.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::thread::sleep;
+use std::time::Duration;
+
+use kring::{
+    CommitError, Config, Delivery, DeliveryError, Fate, GroupMetadata, Producer, Receipt, Record,
+    Topic, TransactionalProducer,
+};
+use kring_tests::kafka::{Cluster, eventually};
+
+use super::ledger::{Claim, Ledger};
+
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// Its name serves as topic, client id, transactional id and group.
+pub struct Load {
+    pub name: String,
+    pub transactional: bool,
+    config: Config,
+    /// Records between two pauses.
+    burst: usize,
+    /// Records acknowledged, or committed.
+    written: AtomicUsize,
+    /// The highest partition that has a record.
+    reach: AtomicUsize,
+    stopped: AtomicBool,
+}
+
+impl Load {
+    pub fn new(cluster: &Cluster, transactional: bool, burst: usize, config: Config) -> Self {
+        let name = cluster.topic(if transactional { "transactional" } else { "idempotent" }, 6);
+        let config = config.client_id(&name);
+        let (written, reach, stopped) = Default::default();
+        Self { name, transactional, config, burst, written, reach, stopped }
+    }
+
+    pub fn written(&self) -> usize {
+        self.written.load(Relaxed)
+    }
+
+    pub fn has_reached(&self, partition: u32) -> bool {
+        self.reach.load(Relaxed) >= partition as usize
+    }
+
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
+    /// Runs until stopped, and then has the Java consumer judge. Gives the errors that it met.
+    pub fn run(&self, cluster: &Cluster) -> Vec<String> {
+        let ledger = if self.transactional { self.transact(cluster) } else { self.stream() };
+        let (sent, found) = (ledger.claims.len(), ledger.audit(cluster.java(), &self.name));
+        println!("{}: {sent} records sent, {found} read; errors: {:?}", self.name, ledger.errors);
+        ledger.errors.into_keys().collect()
+    }
+
+    fn stream(&self) -> Ledger {
+        let producer = Producer::connect(self.config.clone()).wait().unwrap();
+        let topic = producer.topic(&self.name).unwrap();
+        let (mut ledger, mut receipts) = (Ledger::default(), VecDeque::<Receipt>::new());
+        while !self.stopped.load(Relaxed) || !receipts.is_empty() {
+            let room = !self.stopped.load(Relaxed) && receipts.len() < 1000 * self.burst;
+            for _ in 0..if room { self.burst } else { 0 } {
+                let value = Ledger::value(ledger.claims.len() + receipts.len());
+                receipts.push_back(producer.send(record(&topic, &value)).wait().unwrap());
+            }
+            while let Some(result) = receipts.front().and_then(Receipt::try_wait) {
+                receipts.pop_front();
+                self.enter(&mut ledger, result);
+            }
+            sleep(PAUSE);
+        }
+        ledger
+    }
+
+    fn enter(&self, ledger: &mut Ledger, result: Result<Delivery, DeliveryError>) {
+        let claim = match result {
+            Ok(Delivery { partition, offset, .. }) => {
+                self.written.fetch_add(1, Relaxed);
+                self.reach.fetch_max(partition as usize, Relaxed);
+                Claim::At { partition, offset }
+            }
+            Err(failure) => {
+                ledger.note(&failure);
+                if failure.fate == Fate::NotWritten { Claim::Absent } else { Claim::Unknown }
+            }
+        };
+        ledger.claims.push(claim);
+    }
+
+    /// Each transaction also commits its first record's number as a consumed offset.
+    fn transact(&self, cluster: &Cluster) -> Ledger {
+        let connect = || TransactionalProducer::connect(self.config.clone(), &self.name).wait();
+        let (mut ledger, mut producer) = (Ledger::default(), connect().unwrap());
+        let mut possible_offsets = vec![None];
+        for round in (0..).take_while(|_| !self.stopped.load(Relaxed)) {
+            // Small transactions stay on one shard, and large ones spread.
+            let size = if round % 16 < 14 { self.burst } else { 1000 };
+            let (first, commit) = (ledger.claims.len(), round % 5 != 4);
+            let offset = Some(first as i64 + 1);
+            match self.transaction(&producer, first..first + size, commit) {
+                Ok(Some(receipts)) => {
+                    for receipt in receipts {
+                        self.enter(&mut ledger, Ok(receipt.wait().expect("it was committed")));
+                    }
+                    possible_offsets = vec![offset];
+                }
+                Ok(None) => {}
+                Err(error) => {
+                    ledger.note(&error);
+                    if let CommitError::Fatal { maybe_committed: true, .. } = error {
+                        ledger.claims.resize(first + size, Claim::Unknown);
+                        ledger.doubtful.push(first..first + size);
+                        possible_offsets.push(offset);
+                    }
+                    if !matches!(error, CommitError::Aborted { .. }) {
+                        producer = connect().unwrap();
+                    }
+                }
+            }
+            ledger.claims.resize(first + size, Claim::Absent);
+            sleep(PAUSE);
+        }
+        cluster.java().ended_transaction(&self.name);
+        let offset = cluster.java().committed_offsets(&self.name, &self.name)[0];
+        assert!(possible_offsets.contains(&offset), "{offset:?} is not in {possible_offsets:?}");
+        ledger
+    }
+
+    /// Gives the receipts if it commits, and `None` if it aborts as asked.
+    fn transaction(
+        &self,
+        producer: &TransactionalProducer,
+        numbers: Range<usize>,
+        commit: bool,
+    ) -> Result<Option<Vec<Receipt>>, CommitError> {
+        let topic = producer.topic(&self.name).unwrap();
+        let txn = producer.begin().wait()?;
+        txn.consumed(&self.name, 0, numbers.start as i64);
+        let send = |number| txn.send(record(&topic, &Ledger::value(number))).wait();
+        let receipts: Result<Vec<_>, _> = numbers.map(send).collect();
+        if !commit {
+            // If the abort fails, so does the next `begin`.
+            let _ = txn.abort().wait();
+            return Ok(None);
+        }
+        let mut outcome = txn.commit_with(&GroupMetadata::new(&self.name)).wait();
+        eventually("the outcome of a commit", || {
+            let Err(CommitError::Unknown { .. }) = outcome else { return Some(()) };
+            outcome = producer.resolve().wait();
+            None
+        });
+        outcome.map(|()| Some(receipts.expect("a refused record rules out a commit")))
+    }
+}
+
+fn record<'a>(topic: &'a Topic, value: &'a str) -> Record<'a> {
+    Record::to(topic).key(value.as_bytes()).value(value.as_bytes())
+}

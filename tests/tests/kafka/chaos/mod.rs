@@ -1,0 +1,89 @@
+//! Idempotent and transactional loads on three brokers that are killed, paused and cut off.
+//!
+//! A stalled machine adds faults of its own. So each record is judged by the result that was
+//! reported for it, and progress is demanded only once a fault is healed.
+
+mod faults;
+mod ledger;
+mod load;
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kring::{Compression, Io};
+use kring_tests::kafka::{Cluster, ClusterBuilder};
+
+use faults::{Fault, Saboteur};
+use load::Load;
+
+struct Plan {
+    /// Records that each load sends between pauses of 10 ms.
+    burst: usize,
+    least_faults: usize,
+    least_records: usize,
+}
+
+/// Gives the errors that the producers reported.
+fn run(cluster: ClusterBuilder, plan: &Plan) -> Vec<String> {
+    // Leaders soon move back to a broker that has returned.
+    let cluster = cluster.property("leader.imbalance.check.interval.seconds", "5");
+    let cluster = cluster.three_brokers().quick_failover().start();
+    let config = cluster.config().bootstrap(cluster.proxy().bootstrap()).shards(2).batch_size(4096);
+    let config =
+        config.request_timeout(Duration::from_secs(4)).metadata_max_age(Duration::from_secs(2));
+    let other = config.clone().io(Io::Epoll).compression(Compression::Lz4).explicit_add(false);
+    let loads = [(false, &config), (false, &other), (true, &config), (true, &other)].map(
+        |(transactional, config)| Load::new(&cluster, transactional, plan.burst, config.clone()),
+    );
+
+    thread::scope(|scope| {
+        let runs = loads.each_ref().map(|load| scope.spawn(|| load.run(&cluster)));
+        let sabotage = catch_unwind(AssertUnwindSafe(|| sabotage(&cluster, &loads, plan)));
+        loads.iter().for_each(Load::stop);
+        sabotage.unwrap_or_else(|panic| resume_unwind(panic));
+        runs.into_iter().flat_map(|run| run.join().unwrap()).collect()
+    })
+}
+
+fn sabotage(cluster: &Cluster, loads: &[Load], plan: &Plan) {
+    let (mut saboteur, start) = (Saboteur::new(cluster, loads), Instant::now());
+    for (count, fault) in (1..).zip(Fault::ALL.into_iter().cycle()) {
+        saboteur.inflict(fault);
+        let written: usize = loads.iter().map(Load::written).sum();
+        println!("{:.0?}: fault {count}, {fault:?}; {written} records written", start.elapsed());
+        if count >= plan.least_faults && written >= plan.least_records {
+            return;
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka: run scripts/test kafka"]
+fn every_result_is_true_through_each_kind_of_fault() {
+    run(Cluster::builder(), &Plan { burst: 5, least_faults: Fault::ALL.len(), least_records: 0 });
+}
+
+mod long {
+    use kring_tests::kafka::Version;
+
+    use super::*;
+
+    /// These have the machine to themselves, so every record must get through as well.
+    fn nothing_is_lost(version: Version) {
+        let plan = Plan { burst: 100, least_faults: 30, least_records: 5_000_000 };
+        assert_eq!(run(Cluster::builder().version(version), &plan), [""; 0]);
+    }
+
+    #[test]
+    #[ignore = "needs Kafka and minutes: run scripts/chaos"]
+    fn nothing_is_lost_on_4_4() {
+        nothing_is_lost(Version::V4_4);
+    }
+
+    #[test]
+    #[ignore = "needs Kafka and minutes: run scripts/chaos 3.9"]
+    fn nothing_is_lost_on_3_9() {
+        nothing_is_lost(Version::V3_9);
+    }
+}
