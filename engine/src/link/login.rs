@@ -135,6 +135,9 @@ impl Login {
 
     pub fn timed_out(&self, cx: &Context, channel: &Channel) -> Error {
         let stage = match self {
+            Self::Connecting { .. } if cx.settings.security.tls.is_some() => {
+                "accept a connection and complete the TLS handshake"
+            }
             Self::Connecting { .. } => "accept a connection",
             Self::AskedVersions(_) => "answer as a Kafka broker does",
             Self::AskedMechanism | Self::Exchanging { .. } => "complete the login",
