@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::intake::hub::Hub;
-use crate::link::{Context, Link, News, Sent};
+use crate::link::{Context, Link, News, Sent, blame};
 use crate::time::Time;
 use crate::wire::{self, ApiKey, Reply, Request, Versions};
 use crate::{Address, Error};
@@ -105,7 +105,9 @@ impl Contact {
         cx: &mut Context,
         answer: &Answer,
     ) -> Result<R::Reply, Error> {
-        let reply = wire::decode::<R>(answer.version, &answer.frame);
+        let reply = wire::decode::<R>(answer.version, &answer.frame).map_err(|error| {
+            self.link.address().map_or(error.clone(), |address| blame(address, &error))
+        });
         match &reply {
             Ok(reply) => self.link.throttle(cx, reply.throttle()),
             Err(error) => self.link.fail(cx, error.clone()),

@@ -1,6 +1,7 @@
 //! Requests and replies on one connection, matched by correlation id.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 
 use bytes::Bytes;
 
@@ -41,6 +42,10 @@ impl Channel {
         self.write(cx, version, true, |header| (vec![wire::frame(request, header)], ()));
     }
 
+    pub fn decode<R: Request>(&self, version: i16, frame: &[u8]) -> Result<R::Reply, Error> {
+        wire::decode::<R>(version, frame).map_err(|error| blame(&self.address, &error))
+    }
+
     pub fn write<T>(
         &mut self,
         cx: &mut Context,
@@ -68,7 +73,7 @@ impl Channel {
 
     /// The reply to the oldest request that awaits one, if it is whole.
     pub fn next_reply(&mut self) -> Result<Option<Bytes>, Error> {
-        let from = |error: Error| Error::new(error.kind(), format!("{}: {error}", self.address));
+        let from = |error| blame(&self.address, &error);
         while let Some(frame) = self.frames.next().map_err(from)? {
             let correlation = wire::correlation(&frame).map_err(from)?;
             if self.awaited.front() == Some(&correlation) {
@@ -83,4 +88,9 @@ impl Channel {
         }
         Ok(None)
     }
+}
+
+/// Says who sent a reply that cannot be read.
+pub fn blame(sender: &impl Display, error: &Error) -> Error {
+    Error::new(error.kind(), format!("{sender}: {error}"))
 }

@@ -6,7 +6,7 @@ use super::Context;
 use super::channel::Channel;
 use crate::port::{Action, JobResult};
 use crate::security::{Exchange, Step};
-use crate::wire::{self, ApiKey, ApiVersions, Code, Request, SaslAuthenticate, SaslHandshake};
+use crate::wire::{ApiKey, ApiVersions, Code, Request, SaslAuthenticate, SaslHandshake};
 use crate::{Error, ErrorKind};
 
 const SOFTWARE: ApiVersions<'_> =
@@ -57,7 +57,7 @@ impl Login {
             &mut Self::AskedVersions(version) => self.on_versions(cx, channel, version, frame),
             Self::AskedMechanism => self.on_mechanism(cx, channel, frame),
             Self::Exchanging { exchange, version, lifetime } => {
-                let reply = wire::decode::<SaslAuthenticate>(*version, frame)?;
+                let reply = channel.decode::<SaslAuthenticate>(*version, frame)?;
                 if reply.code != Code::NONE {
                     let said = reply.message.map(|text| format!(" ({text})")).unwrap_or_default();
                     let (mechanism, address) = (exchange.mechanism, &channel.address);
@@ -90,7 +90,7 @@ impl Login {
         version: i16,
         frame: &[u8],
     ) -> Result<Progress, Error> {
-        let reply = wire::decode::<ApiVersions>(version, frame)?;
+        let reply = channel.decode::<ApiVersions>(version, frame)?;
         if reply.code == Code::UNSUPPORTED_VERSION && version > 0 {
             let highest =
                 reply.versions.range(ApiKey::ApiVersions as i16).map_or(0, |(_, max)| max);
@@ -113,7 +113,7 @@ impl Login {
         channel: &mut Channel,
         frame: &[u8],
     ) -> Result<Progress, Error> {
-        let reply = wire::decode::<SaslHandshake>(*SaslHandshake::VERSIONS.end(), frame)?;
+        let reply = channel.decode::<SaslHandshake>(*SaslHandshake::VERSIONS.end(), frame)?;
         let settings = cx.settings.clone();
         let sasl = settings.security.sasl.as_ref().expect("a mechanism was asked for");
         if reply.code != Code::NONE {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use self::channel::Channel;
+pub use self::channel::blame;
 pub use self::context::Context;
 use self::login::{Login, Progress};
 use crate::port::{Action, ConnectionId, Event};

@@ -10,7 +10,7 @@ use super::backlog::Collector;
 use super::window::Next;
 use crate::intake::mailbox::ShardMail;
 use crate::intake::topic::{Leader, PartitionKey, Topic};
-use crate::link::{Context, Sent};
+use crate::link::{Context, Sent, blame};
 use crate::remedy::Mode;
 use crate::time::Time;
 use crate::wire::{ApiKey, Code, ProduceReply, ProduceWriter, ProducedPartition, TopicId};
@@ -147,7 +147,8 @@ impl Shard {
         (manifest, sent): (&Manifest, Sent),
         frame: &[u8],
     ) -> Result<(), Error> {
-        let reply = ProduceReply::decode_frame(sent.version, frame)?;
+        let reply = ProduceReply::decode_frame(sent.version, frame)
+            .map_err(|error| blame(&format_args!("broker {node}"), &error))?;
         let answers = manifest.answers(&reply).ok_or_else(|| {
             let message = format!("broker {node} did not answer once for each partition sent");
             Error::new(ErrorKind::Protocol, message)
