@@ -21,7 +21,7 @@ fn giving_up_a_thousand_reads_and_connects_leaks_no_descriptor() {
             strings.order([connect(id, silent.address)]);
             let mut peer = strings.connect(id + 1, &listener);
             strings.order([close(id), close(id + 1)]);
-            assert_eq!(peer.read(&mut [0]).unwrap(), 0, "the peer must see the end");
+            assert_eq!(peer.read_to_end(&mut Vec::new()).unwrap(), 0, "the peer must see the end");
         }
         wait_until("every socket is closed", || descriptors() == before);
     });

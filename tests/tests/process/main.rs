@@ -1,6 +1,11 @@
 //! Tests that count or change something about a whole process, and so each get their own.
 
+mod allocator;
 mod driver;
+#[allow(dead_code, reason = "shared with the socket tests")]
+#[path = "../sockets/fixture.rs"]
+mod fixture;
+mod memory;
 mod own_process;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/puppet.rs"]
@@ -9,3 +14,4 @@ mod restrictions;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/support.rs"]
 mod support;
+mod threads;

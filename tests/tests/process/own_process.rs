@@ -33,12 +33,21 @@ pub fn descriptors() -> usize {
     fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
-/// The `/proc` status of each of kring's threads.
+/// The `/proc` status of each of the producer's threads.
 pub fn kring_threads() -> Vec<String> {
     let tasks = fs::read_dir("/proc/self/task").unwrap();
     let statuses =
         tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok());
-    statuses.filter(|status| field(status, "Name").starts_with("kring-")).collect()
+    statuses
+        .filter(|status| {
+            field(status, "Name").strip_prefix("kring-").is_some_and(|role| role != "mock")
+        })
+        .collect()
+}
+
+pub fn peak_resident_bytes() -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    field(&status, "VmHWM").trim_end_matches(" kB").parse::<usize>().unwrap() << 10
 }
 
 pub fn field<'a>(status: &'a str, name: &str) -> &'a str {

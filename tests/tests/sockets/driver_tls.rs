@@ -13,6 +13,13 @@ use crate::driver::{assert_reads, assert_receives, noise};
 use crate::puppet::{Report, Strings, connect, next_is, write};
 use crate::support::{accept, assert_mentions, listener, on_both_back_ends};
 
+/// Settings for a mock cluster, and for a client that trusts it.
+pub fn self_signed() -> (kring_mock::Tls, kring::Tls) {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let server = kring_mock::Tls::new(made.cert.pem(), made.signing_key.serialize_pem());
+    (server, kring::Tls::new().trust(kring::KeyStore::inline(made.cert.pem())))
+}
+
 /// A listener with a self-signed certificate.
 struct Server {
     listener: TcpListener,

@@ -1,7 +1,15 @@
 //! Tests over real loopback sockets and threads, each on both I/O back ends.
 
+mod bad_input;
+mod borrowed;
 mod driver;
 mod driver_tls;
+mod fixture;
+mod lifecycle;
+mod network;
 #[allow(dead_code, reason = "shared with the process tests")]
 mod puppet;
+mod relay;
+mod sending;
 mod support;
+mod transactions;

@@ -1,0 +1,93 @@
+//! A proxy that knows nothing of Kafka, and can stop in the middle of any message.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::thread;
+
+use kring::{Config, Io};
+use kring_mock::Cluster;
+
+use crate::fixture::{Fixture, TOPIC};
+use crate::support::listener;
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Requests,
+    Replies,
+}
+
+pub struct Relay {
+    address: SocketAddr,
+    /// For each connection, by direction.
+    valves: Arc<Mutex<Vec<[Arc<Valve>; 2]>>>,
+}
+
+/// How many more bytes may pass. Those beyond are not read, and no FIN or reset tells of that.
+struct Valve(Mutex<usize>, Condvar);
+
+impl Relay {
+    /// A producer whose every connection is relayed, with replies cut into pieces of `piece` bytes.
+    pub fn fixture(io: Io, piece: usize, adjust: impl FnOnce(Config) -> Config) -> (Fixture, Self) {
+        let builder = Cluster::builder().advertised_host("broker.test");
+        let cluster = builder.topic(TOPIC, 1).start().unwrap();
+        let port = cluster.bootstrap_servers().rsplit(':').next().unwrap().parse().unwrap();
+        let relay = Self::start(SocketAddr::from(([127, 0, 0, 1], port)), piece);
+        let address = relay.address;
+        let relayed = |config| kring::internal::with_resolver(config, move |_| Ok(vec![address]));
+        (Fixture::on(cluster, io, |config| adjust(relayed(config))), relay)
+    }
+
+    /// Lets each connection that is open now pass only so many more bytes.
+    pub fn allow(&self, direction: Direction, bytes: usize) {
+        for valves in &*self.valves.lock().unwrap() {
+            let Valve(allowance, changed) = &*valves[direction as usize];
+            *allowance.lock().unwrap() = bytes;
+            changed.notify_all();
+        }
+    }
+
+    fn start(broker: SocketAddr, piece: usize) -> Self {
+        let (listener, address) = listener();
+        let relay = Self { address, valves: Arc::default() };
+        let all_valves = Arc::downgrade(&relay.valves);
+        thread::spawn(move || {
+            while let (Ok((client, _)), Some(all_valves), Ok(server)) =
+                (listener.accept(), Weak::upgrade(&all_valves), TcpStream::connect(broker))
+            {
+                let valves = [(); 2].map(|()| Arc::new(Valve(usize::MAX.into(), Condvar::new())));
+                all_valves.lock().unwrap().push(valves.clone());
+                let [requests, replies] = valves;
+                let ends = [&client, &server].map(|end| end.try_clone().unwrap());
+                thread::spawn(move || pump(ends, &requests, 4096));
+                thread::spawn(move || pump([server, client], &replies, piece));
+            }
+        });
+        relay
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.allow(Direction::Requests, usize::MAX);
+        self.allow(Direction::Replies, usize::MAX);
+        self.valves = Arc::default();
+        // Ends the wait in `accept`.
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+fn pump([mut from, mut to]: [TcpStream; 2], Valve(allowance, changed): &Valve, piece: usize) {
+    let _ = to.set_nodelay(true);
+    let mut buffer = vec![0; piece];
+    while let Ok(arrived @ 1..) = from.peek(&mut buffer) {
+        let mut left = changed.wait_while(allowance.lock().unwrap(), |left| *left == 0).unwrap();
+        let bytes = &mut buffer[..arrived.min(*left)];
+        *left -= bytes.len();
+        drop(left);
+        if from.read_exact(bytes).and_then(|()| to.write_all(bytes)).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Both);
+}
