@@ -1,9 +1,16 @@
 //! A Kafka load generator and capacity planner.
 
+mod admin;
+mod capacity;
 mod exit;
+mod load;
 mod output;
 mod result;
+mod run;
+mod summary;
+mod sweep;
 mod units;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -20,11 +27,22 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Measure one load. With no brokers named, it goes to a mock cluster in this process
+    Run(run::RunArgs),
+    /// Find the highest rate that meets a latency goal, what limits it, and what a target needs
+    Capacity(capacity::CapacityArgs),
+    /// Run a load for each combination of some settings
+    Sweep(sweep::SweepArgs),
+}
 
 impl Command {
     fn execute(self) -> Result<Exit, Failure> {
-        match self {}
+        match self {
+            Self::Run(args) => run::execute(&args),
+            Self::Capacity(args) => capacity::execute(&args),
+            Self::Sweep(args) => sweep::execute(&args),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Measurement {
     /// Keys and values of the acknowledged records.
     #[serde(deserialize_with = "bounded")]
     pub payload_bytes: u64,
-    /// All that was written to sockets, before TLS.
+    /// The batches as they were sent, after compression.
     #[serde(deserialize_with = "bounded")]
     pub wire_bytes: u64,
     #[serde(deserialize_with = "bounded")]

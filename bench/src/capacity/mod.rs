@@ -1,0 +1,236 @@
+//! `capacity`: the highest rate that meets a latency goal, what limits it, and what a target needs.
+
+mod search;
+mod sizing;
+mod verdict;
+
+use std::time::Duration;
+
+use search::{Finding, Probe, Search};
+
+use crate::exit::{Exit, Failure};
+use crate::load::{Extent, Keys, Load, LoadArgs, Pace};
+use crate::output::note;
+use crate::result::{Capacity, Limit, Measurement, RunResult};
+use crate::run::{Outcome, OutputArgs, Rig, announce, rest};
+use crate::units::{self, MAX_RATE, show_micros, show_rate};
+
+const FIRST_RATE: f64 = 1000.0;
+const TRIAL: Duration = Duration::from_secs(3);
+const WARMUP: Duration = Duration::from_millis(500);
+/// Kafka averages a quota over eleven seconds, so it forgives less and remembers no more.
+const QUOTA_WINDOW: Duration = Duration::from_secs(12);
+/// The verdict is read from a trial this far past the limit, where the signs are plain.
+const OVERLOAD: f64 = 1.25;
+/// A backlog that grows by this share of a trial's time means that the rate cannot last.
+const BACKLOG_GROWTH: f64 = 0.03;
+
+#[derive(clap::Args)]
+#[command(mut_arg("rate", |rate| rate.help("The first rate to try [default: 1000]")))]
+#[command(mut_arg("duration", |time| time.help("The length of each trial [default: 3s]")))]
+#[command(mut_arg("warmup", |time| time.help("Before each trial [default: 500ms]")))]
+#[command(mut_args(|arg| match arg.get_long() {
+    Some("steps" | "ramp" | "records" | "worker" | "start-at") => arg.hide(true),
+    _ => arg,
+}))]
+pub struct CapacityArgs {
+    /// The goal for the 99th percentile of latency, such as 10ms
+    #[arg(long, value_name = "TIME", value_parser = units::positive_duration)]
+    p99: Duration,
+    /// How long the best rate is held to confirm it [default: five trials]
+    #[arg(long, value_name = "TIME", value_parser = units::positive_duration)]
+    hold: Option<Duration>,
+    /// Never send faster than this
+    #[arg(long, value_name = "N", value_parser = units::rate)]
+    max_rate: Option<f64>,
+    /// Work out what this many records per second need
+    #[arg(long, value_name = "N", value_parser = units::rate)]
+    target_rate: Option<f64>,
+    /// How long records are kept, to size the disks, such as 7d
+    #[arg(long, value_name = "TIME", value_parser = units::positive_duration)]
+    #[arg(requires = "target_rate")]
+    retention: Option<Duration>,
+    /// The share of capacity to leave unused at the target rate
+    #[arg(long, value_name = "SHARE", value_parser = headroom, default_value = "30%")]
+    #[arg(requires = "target_rate")]
+    headroom: f64,
+    #[command(flatten)]
+    load: LoadArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+fn headroom(text: &str) -> Result<f64, String> {
+    Some(units::ratio(text)?).filter(|&share| share < 1.0).ok_or("must be below 100%".into())
+}
+
+pub fn execute(args: &CapacityArgs) -> Result<Exit, Failure> {
+    let mut flags = args.load.clone();
+    let pace = &mut flags.pace;
+    let refused = [
+        (
+            "--worker",
+            pace.worker.is_some(),
+            "give each worker `run --steps`, and merge the results",
+        ),
+        ("--start-at", pace.start_at.is_some(), "it is for workers"),
+        ("--steps", !pace.steps.is_empty(), "it chooses the rates"),
+        ("--ramp", pace.ramp.is_some(), "it chooses the rates"),
+        ("--records", pace.records.is_some(), "--duration sets the length of a trial"),
+    ];
+    if let Some((flag, _, advice)) = refused.iter().find(|(_, given, _)| *given) {
+        return Err(Failure::usage(format!("capacity does not take {flag}: {advice}")));
+    }
+    let first_rate = *pace.rate.get_or_insert(FIRST_RATE);
+    let trial = *pace.duration.get_or_insert(TRIAL);
+    pace.warmup.get_or_insert(WARMUP);
+    let load = Load::new(&flags)?;
+    let outputs = args.output.prepare()?;
+    announce(&load);
+    let trials = Trials {
+        rig: Rig::new(&load)?,
+        load,
+        goal_us: args.p99.as_micros() as u64,
+        trial,
+        hold: args.hold.unwrap_or(trial * 5),
+        ceiling: args.max_rate.unwrap_or(MAX_RATE),
+        curve: Vec::new(),
+        throttled: false,
+    };
+    let mut outcome = trials.search(first_rate)?;
+    add_sizing(args, &mut outcome.result);
+    outputs.publish(&outcome)
+}
+
+fn add_sizing(args: &CapacityArgs, result: &mut RunResult) {
+    let (Some(rate), Some(max_rate)) = (args.target_rate, result.max_rate) else { return };
+    let target = sizing::Target { rate, headroom: args.headroom, retention: args.retention };
+    let sizing = (max_rate > 0.0).then(|| sizing::size(&target, max_rate, result));
+    let Some(capacity) = &mut result.capacity else { return };
+    capacity.sizing = sizing;
+    if result.limited_by != Some(Limit::Cluster) {
+        let caveat =
+            "The cluster as a whole was not the limit, so the sizing errs on the large side.";
+        capacity.evidence.push(caveat.into());
+    }
+}
+
+struct Trials {
+    rig: Rig,
+    load: Load,
+    goal_us: u64,
+    trial: Duration,
+    hold: Duration,
+    ceiling: f64,
+    curve: Vec<Measurement>,
+    /// The last trial ran into a quota.
+    throttled: bool,
+}
+
+impl Trials {
+    fn search(mut self, first_rate: f64) -> Result<Outcome, Failure> {
+        let mut search = Search::new(first_rate, self.ceiling);
+        let (mut best, mut failure, mut last) = (None, None, Outcome::default());
+        while let Some(probe) = search.next() {
+            let finding;
+            (last, finding) = self.run(probe)?;
+            let result = &last.result;
+            let unsound = result.verification.is_some_and(|found| !found.passed());
+            if result.interrupted || unsound || !result.missed_goals.is_empty() {
+                break;
+            }
+            search.learn(probe, finding);
+            match finding {
+                Finding::Met => best = Some(last.clone()),
+                _ if search.lowest_failure() == Some(probe.rate) => failure = Some(last.clone()),
+                _ => {}
+            }
+        }
+        let finished = search.next().is_none();
+        let (limited_by, evidence) = match failure {
+            Some(failure) => self.judge(failure, finished && search.best().is_some())?,
+            None if finished => (Limit::Generator, vec!["Even --max-rate met the goal.".into()]),
+            None => (Limit::Generator, vec!["The search ended before any rate failed.".into()]),
+        };
+
+        let mut outcome = best.filter(|_| search.best().is_some()).unwrap_or(last.clone());
+        let result = &mut outcome.result;
+        result.interrupted = last.result.interrupted;
+        if !finished {
+            result.verification = last.result.verification;
+            result.missed_goals = last.result.missed_goals;
+        }
+        if search.best().is_none() {
+            result.missed_goals.push("no rate was found that meets --p99".into());
+        }
+        result.steps = self.curve;
+        result.max_rate = Some(search.best().map_or(0.0, |best| best.rate));
+        result.limited_by = Some(limited_by);
+        result.capacity = Some(Capacity {
+            goal_p99_us: self.goal_us,
+            confirmed: finished,
+            evidence,
+            sizing: None,
+        });
+        Ok(outcome)
+    }
+
+    /// Reads the lowest failure, or with `press`, a trial somewhat past it.
+    fn judge(
+        &mut self,
+        mut failure: Outcome,
+        press: bool,
+    ) -> Result<(Limit, Vec<String>), Failure> {
+        if press && self.finding(&failure.result, self.hold) != Finding::Throttled {
+            let rate = failure.result.measured.planned_rate.unwrap_or(0.0) * OVERLOAD;
+            let (pressed, finding) =
+                self.run(Probe { rate: rate.min(self.ceiling), held: false })?;
+            if finding != Finding::Met && !pressed.result.interrupted {
+                failure = pressed;
+            }
+        }
+        Ok(verdict::judge(&failure, self.goal_us, self.load.keys != Keys::None))
+    }
+
+    fn run(&mut self, probe: Probe) -> Result<(Outcome, Finding), Failure> {
+        if self.throttled {
+            self.hold = self.hold.max(QUOTA_WINDOW);
+            note("Resting until the quota has forgotten the last trial.");
+            rest(QUOTA_WINDOW);
+        }
+        let time = if probe.held { self.hold } else { self.trial };
+        (self.load.pace, self.load.extent) = (Pace::Steady(probe.rate), Extent::Time(time));
+        let outcome = self.rig.drive(&self.load, false)?;
+        let finding = self.finding(&outcome.result, time);
+        let measured = &outcome.result.measured;
+        if !outcome.result.interrupted {
+            note(format_args!(
+                "{:>11} records/s for {time:?}: p99 {}, {}",
+                show_rate(probe.rate),
+                show_micros(measured.latency_us.quantile(0.99) as f64),
+                finding.describe()
+            ));
+            self.curve.push(measured.clone());
+        }
+        self.throttled = finding == Finding::Throttled;
+        Ok((outcome, finding))
+    }
+
+    fn finding(&self, result: &RunResult, time: Duration) -> Finding {
+        let (measured, time) = (&result.measured, time.as_secs_f64());
+        // The last records wait as long as the first did, unless a backlog has built up.
+        let growth = measured.seconds - time - measured.latency_us.quantile(0.25) as f64 / 1e6;
+        let fell_short = !result.errors.is_empty() || result.transactions.failed > 0;
+        match measured.goal_latency_us(0.99) {
+            _ if result.brokers.iter().any(|broker| broker.throttled_ms > 0) => Finding::Throttled,
+            Some(p99) if !fell_short && growth <= time * BACKLOG_GROWTH => {
+                if p99 <= self.goal_us {
+                    Finding::Met
+                } else {
+                    Finding::Slow
+                }
+            }
+            _ => Finding::Overloaded,
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The search for the highest rate: double, bisect, then hold.
+
+/// The search ends when the lowest failure is within this factor of the highest pass.
+const PRECISION: f64 = 1.05;
+const LOWEST_RATE: f64 = 1.0;
+
+/// A rate to try.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Probe {
+    pub rate: f64,
+    /// For the hold time, instead of a short trial.
+    pub held: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Finding {
+    Met,
+    /// The cluster kept up, but the latency missed the goal. That may be a passing hiccup.
+    Slow,
+    /// The backlog grew, or records failed.
+    Overloaded,
+    Throttled,
+}
+
+impl Finding {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Met => "met the goal",
+            Self::Slow => "too slow",
+            Self::Overloaded => "not sustained",
+            Self::Throttled => "throttled",
+        }
+    }
+}
+
+pub struct Search {
+    start: f64,
+    ceiling: f64,
+    best: Option<Probe>,
+    /// The lowest rate that failed.
+    failed: Option<f64>,
+    /// A probe that was slow once, and gets a second chance.
+    doubtful: Option<Probe>,
+    /// Short trials passed on credit, from a quota's window or a disk's cache, so all are held.
+    hold_all: bool,
+    /// How far below the lowest failure to look, while nothing has passed.
+    retreat: f64,
+}
+
+impl Search {
+    pub fn new(start: f64, ceiling: f64) -> Self {
+        let start = start.min(ceiling);
+        Self {
+            start,
+            ceiling,
+            best: None,
+            failed: None,
+            doubtful: None,
+            hold_all: false,
+            retreat: 0.5,
+        }
+    }
+
+    /// The next probe, or `None` when the search is over.
+    pub fn next(&self) -> Option<Probe> {
+        let rate = match (self.best, self.failed) {
+            _ if self.doubtful.is_some() => return self.doubtful,
+            (None, None) => self.start,
+            (None, Some(failed)) if failed <= LOWEST_RATE => return None,
+            (None, Some(failed)) => (failed * self.retreat).max(LOWEST_RATE),
+            (Some(best), None) if best.rate < self.ceiling => (best.rate * 2.0).min(self.ceiling),
+            (Some(best), Some(failed)) if failed > best.rate * PRECISION => {
+                (best.rate * failed).sqrt()
+            }
+            (Some(best), _) => return (!best.held).then_some(Probe { held: true, ..best }),
+        };
+        Some(Probe { rate, held: self.hold_all })
+    }
+
+    pub fn learn(&mut self, probe: Probe, finding: Finding) {
+        let second_chance = self.doubtful.take().is_some();
+        match finding {
+            Finding::Met => self.best = Some(probe),
+            Finding::Slow if !second_chance => self.doubtful = Some(probe),
+            _ => {
+                self.failed = Some(probe.rate);
+                if !self.hold_all && (probe.held || finding == Finding::Throttled) {
+                    (self.hold_all, self.best) = (true, None);
+                    self.retreat = if probe.held { 0.9 } else { 0.5 };
+                } else {
+                    self.retreat = (self.retreat * self.retreat).max(0.5);
+                }
+            }
+        }
+    }
+
+    /// The highest rate that has met the goal and still stands.
+    pub fn best(&self) -> Option<Probe> {
+        self.best
+    }
+
+    pub fn lowest_failure(&self) -> Option<f64> {
+        self.failed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(ceiling: f64, mut cluster: impl FnMut(Probe) -> Finding) -> (Option<Probe>, usize) {
+        let (mut search, mut trials) = (Search::new(1000.0, ceiling), 0);
+        while let Some(probe) = search.next() {
+            search.learn(probe, cluster(probe));
+            trials += 1;
+        }
+        (search.best(), trials)
+    }
+
+    fn assert_found(best: Option<Probe>, limit: f64) {
+        let best = best.unwrap();
+        assert!(best.held && best.rate <= limit && best.rate * PRECISION >= limit, "{best:?}");
+    }
+
+    #[test]
+    fn any_ceiling_is_found_within_the_precision_and_held() {
+        for limit in [1.5, 37.0, 999.0, 1000.0, 12_345.0, 4e6] {
+            let (best, trials) = run(1e9, |probe| match probe.rate <= limit {
+                true => Finding::Met,
+                false => Finding::Overloaded,
+            });
+            assert_found(best, limit);
+            assert!(trials <= 18, "{trials} trials for {limit}");
+        }
+    }
+
+    #[test]
+    fn burst_credit_does_not_pass_for_capacity() {
+        for failure in [Finding::Throttled, Finding::Overloaded] {
+            let (best, _) = run(1e9, |probe| {
+                let allowed = if probe.held { 3000.0 } else { 9000.0 };
+                if probe.rate <= allowed { Finding::Met } else { failure }
+            });
+            assert_found(best, 3000.0);
+        }
+    }
+
+    #[test]
+    fn one_hiccup_does_not_end_the_climb() {
+        let mut trial = 0;
+        let (best, _) = run(1e9, |probe| {
+            trial += 1;
+            if trial == 2 || probe.rate > 50_000.0 { Finding::Slow } else { Finding::Met }
+        });
+        assert_found(best, 50_000.0);
+    }
+
+    #[test]
+    fn the_search_ends_when_every_rate_passes_or_none_does() {
+        assert_eq!(run(5000.0, |_| Finding::Met).0, Some(Probe { rate: 5000.0, held: true }));
+        assert_eq!(run(5000.0, |_| Finding::Slow).0, None);
+    }
+}

@@ -1,0 +1,47 @@
+//! The flags that say where the cluster is, and how to talk to it.
+
+use std::path::PathBuf;
+
+use kring::Config;
+
+use crate::exit::Failure;
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClientArgs {
+    /// Brokers, with commas between
+    #[arg(long, short, value_name = "HOST:PORT")]
+    pub bootstrap_server: Option<String>,
+    /// A client's properties file, for Java or librdkafka: TLS, SASL and any other setting
+    #[arg(long, value_name = "FILE")]
+    pub command_config: Option<PathBuf>,
+    /// A producer property, by its Kafka name. Repeatable. It overrides the file
+    #[arg(short = 'X', value_name = "KEY=VALUE")]
+    pub properties: Vec<String>,
+}
+
+impl ClientArgs {
+    /// The file, then `-X`, then `--bootstrap-server`. The brokers may still be missing.
+    pub fn config(&self) -> Result<Config, Failure> {
+        let mut config = match &self.command_config {
+            None => Config::new(""),
+            Some(path) => Config::from_properties(path)
+                .map_err(|error| Failure::from(error).about("--command-config"))?,
+        };
+        for (number, property) in (1..).zip(&self.properties) {
+            // The text is not quoted, since it may be a password.
+            let malformed = || Failure::usage(format!("-X number {number} is not KEY=VALUE"));
+            let (key, value) = property.split_once('=').ok_or_else(malformed)?;
+            config = config.set(key, value).map_err(|error| Failure::from(error).about("-X"))?;
+        }
+        match self.bootstrap_server.as_deref().map(str::trim) {
+            None => Ok(config),
+            Some("") => Err(Failure::usage("--bootstrap-server is empty")),
+            Some(brokers) => Ok(config.bootstrap(brokers)),
+        }
+    }
+}
+
+pub fn names_brokers(config: &Config) -> bool {
+    config.effective().iter().any(|(key, value)| key == "bootstrap.servers" && !value.is_empty())
+}

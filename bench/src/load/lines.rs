@@ -1,0 +1,69 @@
+//! The lines of a payload file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+const MAX_FILE_SIZE: u64 = 1 << 30;
+
+/// The file's bytes without a byte-order mark. UTF-16 becomes UTF-8.
+pub fn read(path: &Path) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())?;
+    if bytes.len() as u64 > MAX_FILE_SIZE {
+        return Err("it is larger than 1 GiB".into());
+    }
+    decode(bytes)
+}
+
+fn decode(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
+    let (unit, body): (fn([u8; 2]) -> u16, _) = match &bytes[..] {
+        [0xff, 0xfe, body @ ..] => (u16::from_le_bytes, body),
+        [0xfe, 0xff, body @ ..] => (u16::from_be_bytes, body),
+        [0xef, 0xbb, 0xbf, ..] => return Ok(bytes.split_off(3)),
+        _ => return Ok(bytes),
+    };
+    let (pairs, odd) = body.as_chunks();
+    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+    let text = text.ok().filter(|_| odd.is_empty()).map(String::into_bytes);
+    text.ok_or_else(|| "it starts with the mark of UTF-16, but is not UTF-16".into())
+}
+
+/// The lines without their endings, empty ones included. A lone CR ends a line only in a file
+/// that has no LF.
+pub fn split(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let ending = if text.contains(&b'\n') { b'\n' } else { b'\r' };
+    text.split_inclusive(move |&byte| byte == ending).map(|line| {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        line.strip_suffix(b"\r").unwrap_or(line)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(file: &[u8]) -> Vec<Vec<u8>> {
+        split(&decode(file.to_vec()).unwrap()).map(<[u8]>::to_vec).collect()
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let utf16 = |unit: fn(u16) -> [u8; 2]| {
+            "\u{feff} a\t\r\né\r\n".encode_utf16().flat_map(unit).collect::<Vec<_>>()
+        };
+        let texts = [" a\t\né\n", " a\t\né", " a\t\r\né\r\n", " a\t\ré\r", "\u{feff} a\t\né\n"];
+        let files = texts.map(Vec::from).into_iter();
+        for file in files.chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]) {
+            assert_eq!(lines(&file), [" a\t".as_bytes(), "é".as_bytes()], "{file:?}");
+        }
+    }
+
+    #[test]
+    fn other_bytes_are_kept() {
+        assert_eq!(lines(b"\xe9\0\rx\n"), [b"\xe9\0\rx"]);
+        assert!(decode(b"\xff\xfea".to_vec()).is_err());
+    }
+}

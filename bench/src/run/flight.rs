@@ -1,0 +1,220 @@
+//! The records that wait for their results, arranged so that few receipts need a look.
+//!
+//! Results come in order within a partition, and in any order between partitions. So records
+//! stand in queues that share a partition, and only a queue's ends are watched. A keyed record's
+//! partition is known. Keyless records stay on one for a while, so those of one short burst make
+//! a queue, and its two ends cover a change of partition in the middle.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::task::{Context, Waker};
+
+/// A record on its way. `R` is its receipt.
+pub struct Flying<R> {
+    pub receipt: R,
+    pub facts: Facts,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Facts {
+    pub due: u64,
+    pub sent: u64,
+    pub serial: u64,
+    pub bytes: u32,
+    pub outlet: u16,
+    pub topic: u16,
+    pub stretch: u16,
+}
+
+/// Which records may share a queue.
+#[derive(Clone, Copy)]
+pub struct Line {
+    /// A small number for the outlet, topic and partition.
+    pub id: usize,
+    /// False if the partition is not known, so that the queue ends with the burst.
+    pub lasting: bool,
+}
+
+pub trait Awaited: Future + Unpin {
+    /// The result if there is one, cheaply.
+    fn result(&self) -> Option<Self::Output>;
+}
+
+impl Awaited for kring::Receipt {
+    fn result(&self) -> Option<Self::Output> {
+        self.try_wait()
+    }
+}
+
+struct Queue<R> {
+    records: VecDeque<Flying<R>>,
+    line: Line,
+}
+
+const CLOSED: u32 = u32::MAX;
+
+pub struct Flight<R> {
+    queues: Vec<Queue<R>>,
+    /// For each line, the queue that takes its next record.
+    open: Vec<u32>,
+    /// Each queue is in one of these: begun in this burst, watched, or empty and kept for reuse.
+    fresh: Vec<u32>,
+    watched: Vec<u32>,
+    spare: Vec<u32>,
+    records: usize,
+}
+
+impl<R: Awaited> Flight<R> {
+    pub fn new() -> Self {
+        let [open, fresh, watched, spare] = Default::default();
+        Self { queues: Vec::new(), open, fresh, watched, spare, records: 0 }
+    }
+
+    pub fn records(&self) -> usize {
+        self.records
+    }
+
+    pub fn queues(&self) -> usize {
+        self.watched.len()
+    }
+
+    #[inline]
+    pub fn push(&mut self, line: Line, record: Flying<R>) {
+        let index = match self.open.get(line.id) {
+            None | Some(&CLOSED) => self.begin(line),
+            Some(&index) => index,
+        };
+        self.queues[index as usize].records.push_back(record);
+        self.records += 1;
+    }
+
+    fn begin(&mut self, line: Line) -> u32 {
+        let index = self.spare.pop().unwrap_or_else(|| {
+            self.queues.push(Queue { records: VecDeque::new(), line });
+            self.queues.len() as u32 - 1
+        });
+        self.queues[index as usize].line = line;
+        self.open.resize(self.open.len().max(line.id + 1), CLOSED);
+        self.open[line.id] = index;
+        self.fresh.push(index);
+        index
+    }
+
+    /// From here on, `waker` is woken when `reap` has something to find.
+    pub fn end_burst(&mut self, waker: &Waker) {
+        for index in self.fresh.drain(..) {
+            let queue = &mut self.queues[index as usize];
+            if !queue.line.lasting {
+                self.open[queue.line.id] = CLOSED;
+            }
+            queue.watch(waker);
+            self.watched.push(index);
+        }
+    }
+
+    /// Hands over the finished records, each with the time at which it was seen to be.
+    pub fn reap(
+        &mut self,
+        waker: &Waker,
+        clock: impl Fn() -> u64,
+        mut finished: impl FnMut(Facts, R::Output, u64),
+    ) {
+        self.watched.retain(|&index| {
+            let queue = &mut self.queues[index as usize];
+            let (before, mut now) = (queue.records.len(), None);
+            while let Some((facts, result)) = queue.pop_finished() {
+                finished(facts, result, *now.get_or_insert_with(&clock));
+            }
+            self.records -= before - queue.records.len();
+            if queue.records.is_empty() {
+                if self.open[queue.line.id] == index {
+                    self.open[queue.line.id] = CLOSED;
+                }
+                self.spare.push(index);
+            } else if now.is_some() {
+                queue.watch(waker);
+            }
+            !queue.records.is_empty()
+        });
+    }
+}
+
+impl<R: Awaited> Queue<R> {
+    #[inline]
+    fn pop_finished(&mut self) -> Option<(Facts, R::Output)> {
+        if let Some(result) = self.records.front()?.receipt.result() {
+            return Some((self.records.pop_front()?.facts, result));
+        }
+        let result = self.records.back()?.receipt.result()?;
+        Some((self.records.pop_back()?.facts, result))
+    }
+
+    fn watch(&mut self, waker: &Waker) {
+        let mut records = self.records.iter_mut();
+        for end in [records.next(), records.next_back()].into_iter().flatten() {
+            if Pin::new(&mut end.receipt).poll(&mut Context::from_waker(waker)).is_ready() {
+                waker.wake_by_ref();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::task::Poll;
+
+    use super::*;
+
+    /// A receipt whose batch is done when the flag is set.
+    struct Flag<'a>(&'a Cell<bool>);
+
+    impl Future for Flag<'_> {
+        type Output = ();
+
+        fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
+            self.result().map_or(Poll::Pending, Poll::Ready)
+        }
+    }
+
+    impl Awaited for Flag<'_> {
+        fn result(&self) -> Option<()> {
+            self.0.get().then_some(())
+        }
+    }
+
+    /// Sends bursts to partitions 0 and 1, of which only 1 answers at first.
+    fn reaped_in_turn(lasting: bool, bursts: &[&[usize]]) -> [Vec<u64>; 2] {
+        let done = [Cell::new(false), Cell::new(false)];
+        let (mut flight, mut serials) = (Flight::new(), 0..);
+        for burst in bursts {
+            for (&partition, serial) in burst.iter().zip(&mut serials) {
+                let line = Line { id: if lasting { partition } else { 0 }, lasting };
+                let facts = Facts { serial, ..Facts::default() };
+                flight.push(line, Flying { receipt: Flag(&done[partition]), facts });
+            }
+            flight.end_burst(Waker::noop());
+        }
+        let reaped = [1, 0].map(|partition| {
+            done[partition].set(true);
+            let mut serials = Vec::new();
+            flight.reap(Waker::noop(), || 0, |facts, (), _| serials.push(facts.serial));
+            serials.sort_unstable();
+            serials
+        });
+        assert_eq!((flight.records(), flight.queues()), (0, 0));
+        reaped
+    }
+
+    #[test]
+    fn a_slow_partition_holds_back_no_other_keyed_record() {
+        let reaped = reaped_in_turn(true, &[&[0, 1, 0, 1, 0], &[1, 0]]);
+        assert_eq!(reaped, [vec![1, 3, 5], vec![0, 2, 4, 6]]);
+    }
+
+    #[test]
+    fn a_slow_partition_holds_back_no_other_keyless_record() {
+        let reaped = reaped_in_turn(false, &[&[0, 0, 1, 1], &[1], &[1, 0], &[0]]);
+        assert_eq!(reaped, [vec![2, 3, 4, 5], vec![0, 1, 6, 7]]);
+    }
+}

@@ -1,0 +1,235 @@
+//! `sweep`: a load for each combination of some settings, with repeats.
+
+use std::path::PathBuf;
+
+use crate::exit::{Exit, Failure};
+use crate::load::{Load, LoadArgs, codec};
+use crate::output::{Output, note, print};
+use crate::result::RunResult;
+use crate::run::{Goals, Rig, announce, exit_for};
+use crate::summary::table;
+use crate::units::{self, show_bytes, show_count, show_micros, show_rate};
+
+const MAX_CELLS: usize = 1000;
+
+#[derive(clap::Args)]
+pub struct SweepArgs {
+    /// A flag and its values, such as linger=0,1ms. Repeatable. The flags are compression,
+    /// linger, batch-size, record-size, shards, txn-records and rate
+    #[arg(long, value_name = "FLAG=VALUES", value_parser = axis, required = true)]
+    vary: Vec<Axis>,
+    /// Runs of each combination. They take turns, so that drift touches all alike
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100))]
+    repeats: u32,
+    /// Write the table as CSV. With -, it goes to stdout and the table to stderr
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    #[command(flatten)]
+    load: LoadArgs,
+    #[command(flatten)]
+    goals: Goals,
+}
+
+#[derive(Clone)]
+struct Axis {
+    flag: String,
+    values: Vec<String>,
+}
+
+fn axis(text: &str) -> Result<Axis, String> {
+    let (flag, values) = text.split_once('=').ok_or("expected FLAG=VALUES, as in linger=0,1ms")?;
+    let values = values.split(',').map(|value| value.trim().into()).collect();
+    Ok(Axis { flag: flag.trim_start_matches('-').into(), values })
+}
+
+/// Tells whether the flag, or one that excludes it, was set already.
+fn set(args: &mut LoadArgs, flag: &str, value: &str) -> Result<bool, String> {
+    let LoadArgs { producer, records, transactions, pace, .. } = args;
+    let shards = || u16::try_from(units::count(value)?).map_err(|_| "is too many".to_string());
+    Ok(match flag {
+        "compression" => producer.compression.replace(codec(value)?).is_some(),
+        "linger" => producer.linger.replace(units::duration(value)?).is_some(),
+        "batch-size" => producer.batch_size.replace(units::size(value)?).is_some(),
+        "shards" => producer.shards.replace(shards()?).is_some(),
+        "record-size" => {
+            records.record_size.replace(value.parse()?).is_some() || records.payload_file.is_some()
+        }
+        "txn-records" => {
+            transactions.txn_records.replace(units::count(value)?).is_some()
+                || transactions.txn_duration.is_some()
+        }
+        "rate" => {
+            let shaped = pace.ramp.is_some() || !pace.steps.is_empty();
+            pace.rate.replace(units::rate(value)?).is_some() || shaped
+        }
+        _ => return Err("this flag cannot be varied; see --help".into()),
+    })
+}
+
+/// One combination, and what its runs measured.
+struct Cell {
+    values: Vec<String>,
+    load: Load,
+    /// Each run's value for each of [`FIGURES`].
+    runs: Vec<[f64; FIGURES.len()]>,
+    failed: u64,
+}
+
+/// A column's name in the CSV, and how it is read from a result.
+type Figure = (&'static str, fn(&RunResult) -> f64);
+
+const FIGURES: [Figure; 9] = [
+    ("records_per_sec", |result| result.measured.records_per_sec),
+    ("payload_bytes_per_sec", |result| result.measured.payload_bytes_per_sec),
+    ("p50_us", |result| result.measured.latency_us.quantile(0.5) as f64),
+    ("p99_us", |result| result.measured.latency_us.quantile(0.99) as f64),
+    ("cpu_ns_per_record", |result| result.measured.cpu_ns_per_record),
+    ("compression_ratio", |result| result.compression_ratio),
+    ("p999_us", |result| result.measured.latency_us.quantile(0.999) as f64),
+    ("wire_bytes_per_sec", |result| result.measured.wire_bytes_per_sec),
+    ("transactions_per_sec", |result| result.transactions.per_sec),
+];
+
+pub fn execute(args: &SweepArgs) -> Result<Exit, Failure> {
+    let mut cells = grid(args)?;
+    let csv = args.csv.as_deref().map(|path| Output::prepare("--csv", path)).transpose()?;
+    announce(&cells[0].load);
+    let ran = run_all(args, &mut cells);
+    cells.retain(|cell| !cell.runs.is_empty());
+    if !cells.is_empty() {
+        let text = to_table(&args.vary, &cells);
+        if csv.iter().any(Output::is_stdout) {
+            note(text.trim_end())
+        } else {
+            print(text)?
+        }
+        csv.map_or(Ok(()), |csv| csv.write(&to_csv(&args.vary, &cells)))?;
+    }
+    ran
+}
+
+/// Every combination, each checked before any runs.
+fn grid(args: &SweepArgs) -> Result<Vec<Cell>, Failure> {
+    if args.load.pace.worker.is_some() || args.load.pace.start_at.is_some() {
+        return Err(Failure::usage("sweep does not take --worker or --start-at"));
+    }
+    let mut grid = vec![(Vec::new(), args.load.clone())];
+    for Axis { flag, values } in &args.vary {
+        if grid.len() * values.len() > MAX_CELLS {
+            return Err(Failure::usage(format!("--vary: at most {MAX_CELLS} combinations")));
+        }
+        let mut wider = Vec::new();
+        for (chosen, flags) in &grid {
+            for value in values {
+                let refuse = |why| Failure::usage(why).about(format_args!("--vary {flag}={value}"));
+                let mut flags = flags.clone();
+                if set(&mut flags, flag, value).map_err(refuse)? {
+                    return Err(refuse("another flag already decides this".into()));
+                }
+                wider.push(([chosen.clone(), vec![value.clone()]].concat(), flags));
+            }
+        }
+        grid = wider;
+    }
+    let cell = |(values, flags)| {
+        Ok(Cell { values, load: Load::new(&flags)?, runs: Vec::new(), failed: 0 })
+    };
+    grid.into_iter().map(cell).collect()
+}
+
+fn run_all(args: &SweepArgs, cells: &mut [Cell]) -> Result<Exit, Failure> {
+    let (mut exit, total) = (Exit::Success, cells.len() * args.repeats as usize);
+    for number in 0..total {
+        let cell = &mut cells[number % cells.len()];
+        let outcome = Rig::new(&cell.load)?.drive(&cell.load, false)?;
+        let mut result = outcome.result;
+        if result.interrupted {
+            break;
+        }
+        result.missed_goals.extend(args.goals.missed(&result));
+        let rate = show_rate(result.measured.records_per_sec);
+        note(format_args!("[{}/{total}] {}: {rate} records/s", number + 1, cell.values.join(" ")));
+        outcome.examples.values().for_each(|error| note(format_args!("  error: {error}")));
+        result.missed_goals.iter().for_each(|goal| note(format_args!("  missed: {goal}")));
+        if let Some(found) = result.verification.filter(|found| !found.passed()) {
+            note(format_args!("  failed: {found:?}"));
+        }
+        if result.measured.generator_behind {
+            note("  warning: the generator fell behind its plan");
+        }
+        exit = exit.max(exit_for(&result));
+        cell.failed += result.measured.records.failed() + result.measured.records.never_sent;
+        cell.runs.push(FIGURES.map(|(_, read)| read(&result)));
+    }
+    Ok(exit)
+}
+
+/// The median, least and greatest of some values.
+fn spread(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    let last = values.len() - 1;
+    [(values[last / 2] + values[values.len() / 2]) / 2.0, values[0], values[last]]
+}
+
+impl Cell {
+    fn spreads(&self) -> [[f64; 3]; FIGURES.len()] {
+        std::array::from_fn(|figure| spread(self.runs.iter().map(|run| run[figure])))
+    }
+}
+
+fn flags(axes: &[Axis]) -> impl Iterator<Item = String> {
+    axes.iter().map(|axis| axis.flag.clone())
+}
+
+fn to_table(axes: &[Axis], cells: &[Cell]) -> String {
+    let heading =
+        ["records/s", "spread", "payload/s", "p50", "p99", "spread", "CPU ns", "ratio", "failed"];
+    let mut rows = vec![flags(axes).chain(heading.map(String::from)).collect()];
+    for cell in cells {
+        let [rate, bytes, p50, p99, cpu, ratio, ..] = cell.spreads();
+        let range = |[median, least, most]: [f64; 3]| {
+            format!("{:.0}%", crate::result::per(most - least, median) * 100.0)
+        };
+        let figures = vec![
+            show_rate(rate[0]),
+            range(rate),
+            show_bytes(bytes[0]),
+            show_micros(p50[0]),
+            show_micros(p99[0]),
+            range(p99),
+            show_rate(cpu[0]),
+            format!("{:.2}", ratio[0]),
+            show_count(cell.failed),
+        ];
+        rows.push([cell.values.clone(), figures].concat());
+    }
+    table(&rows)
+}
+
+/// Nothing needs quoting: every value has been parsed as a number or a codec.
+fn to_csv(axes: &[Axis], cells: &[Cell]) -> String {
+    let names =
+        FIGURES.iter().flat_map(|(name, _)| ["", "_min", "_max"].map(|s| format!("{name}{s}")));
+    let counts = ["runs", "failed_or_unsent"].map(String::from);
+    let mut rows = vec![Vec::from_iter(flags(axes).chain(counts).chain(names))];
+    for cell in cells {
+        let counts = [cell.runs.len().to_string(), cell.failed.to_string()];
+        let figures = cell.spreads().into_iter().flatten().map(|figure| format!("{figure:.2}"));
+        rows.push(cell.values.iter().cloned().chain(counts).chain(figures).collect());
+    }
+    rows.iter().map(|row| row.join(",") + "\n").collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spread_is_the_median_and_both_extremes() {
+        assert_eq!(spread([7.0].into_iter()), [7.0; 3]);
+        assert_eq!(spread([9.0, 1.0, 2.0].into_iter()), [2.0, 1.0, 9.0]);
+        assert_eq!(spread([9.0, 1.0, 2.0, 4.0].into_iter()), [3.0, 1.0, 9.0]);
+    }
+}

@@ -1,0 +1,160 @@
+//! What was sent, against what is read back. It costs up to three bits for each record.
+
+use std::ops::Range;
+
+use crate::result::Verification;
+
+pub const HEADER: &str = "kring-bench";
+
+/// The value of a record's header: which load and stream it belongs to, and its place there.
+///
+/// A stream is one lane of one producer, so its records are in order within a partition.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mark {
+    pub load: u64,
+    pub stream: u32,
+    pub serial: u64,
+}
+
+impl Mark {
+    pub const LEN: usize = 20;
+
+    pub fn encode(self) -> [u8; Self::LEN] {
+        let mut bytes = [0; Self::LEN];
+        bytes[..8].copy_from_slice(&self.load.to_be_bytes());
+        bytes[8..12].copy_from_slice(&self.stream.to_be_bytes());
+        bytes[12..].copy_from_slice(&self.serial.to_be_bytes());
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (load, rest) = bytes.split_first_chunk()?;
+        let (stream, serial) = rest.split_first_chunk()?;
+        Some(Self {
+            load: u64::from_be_bytes(*load),
+            stream: u32::from_be_bytes(*stream),
+            serial: u64::from_be_bytes(serial.try_into().ok()?),
+        })
+    }
+}
+
+/// One stream's records. Each must be read exactly once, unless it is noted otherwise.
+#[derive(Default)]
+pub struct Ledger {
+    pub sent: u64,
+    forbidden: Bits,
+    optional: Bits,
+    seen: Bits,
+}
+
+impl Ledger {
+    /// Aborted, or not written.
+    pub fn forbid(&mut self, serials: Range<u64>) {
+        serials.for_each(|serial| self.forbidden.set(serial));
+    }
+
+    /// Maybe written.
+    pub fn excuse(&mut self, serials: Range<u64>) {
+        serials.for_each(|serial| self.optional.set(serial));
+    }
+
+    fn expected(&self) -> impl Iterator<Item = u64> {
+        (0..self.sent).filter(|&serial| !self.forbidden.get(serial) && !self.optional.get(serial))
+    }
+}
+
+/// Checks the records of one load as they are read.
+pub struct Audit {
+    load: u64,
+    ledgers: Vec<Ledger>,
+    found: Verification,
+}
+
+/// The highest serial of each stream that one partition has shown so far.
+#[derive(Default)]
+pub struct Order(Vec<u64>);
+
+impl Audit {
+    /// The ledgers are in the order of their streams.
+    pub fn new(load: u64, ledgers: Vec<Ledger>) -> Self {
+        Self { load, ledgers, found: Verification::default() }
+    }
+
+    /// Marks of other loads are passed over.
+    pub fn read(&mut self, mark: Mark, order: &mut Order) {
+        let stream = mark.stream as usize;
+        order.0.resize(self.ledgers.len(), 0);
+        let ours = |ledger: &&mut Ledger| mark.load == self.load && mark.serial < ledger.sent;
+        let Some(ledger) = self.ledgers.get_mut(stream).filter(ours) else { return };
+        self.found.read += 1;
+        if ledger.seen.get(mark.serial) {
+            self.found.duplicated += 1;
+            return;
+        }
+        ledger.seen.set(mark.serial);
+        self.found.aborted_visible += u64::from(ledger.forbidden.get(mark.serial));
+        self.found.reordered += u64::from(mark.serial < order.0[stream]);
+        order.0[stream] = order.0[stream].max(mark.serial);
+    }
+
+    pub fn verification(&self) -> Verification {
+        let mut found = self.found;
+        for ledger in &self.ledgers {
+            for serial in ledger.expected() {
+                found.expected += 1;
+                found.lost += u64::from(!ledger.seen.get(serial));
+            }
+        }
+        found
+    }
+}
+
+#[derive(Default)]
+struct Bits(Vec<u64>);
+
+impl Bits {
+    fn get(&self, index: u64) -> bool {
+        self.0.get((index / 64) as usize).is_some_and(|word| word >> (index % 64) & 1 == 1)
+    }
+
+    fn set(&mut self, index: u64) {
+        let word = (index / 64) as usize;
+        self.0.resize(self.0.len().max(word + 1), 0);
+        self.0[word] |= 1 << (index % 64);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Of six records, 4 was aborted and 5 is in doubt. Gives lost, duplicated, reordered, visible.
+    fn faults(partitions: &[&[u64]]) -> [u64; 4] {
+        let mut ledger = Ledger { sent: 6, ..Ledger::default() };
+        ledger.forbid(4..5);
+        ledger.excuse(5..6);
+        let mut audit = Audit::new(9, vec![ledger]);
+        for serials in partitions {
+            let mut order = Order::default();
+            for &serial in *serials {
+                for (load, stream) in [(9, 0), (8, 0), (9, 1)] {
+                    let mark = Mark::decode(&Mark { load, stream, serial }.encode()).unwrap();
+                    audit.read(mark, &mut order);
+                }
+            }
+        }
+        let found = audit.verification();
+        assert_eq!(found.expected, 4);
+        [found.lost, found.duplicated, found.reordered, found.aborted_visible]
+    }
+
+    #[test]
+    fn each_fault_is_counted_as_itself() {
+        assert_eq!(faults(&[&[1, 3], &[0, 2]]), [0, 0, 0, 0]);
+        assert_eq!(faults(&[&[0, 1, 2, 3, 5]]), [0, 0, 0, 0]);
+        assert_eq!(faults(&[&[0, 3]]), [2, 0, 0, 0]);
+        assert_eq!(faults(&[&[0, 1, 0, 2], &[2, 3]]), [0, 2, 0, 0]);
+        assert_eq!(faults(&[&[2, 3, 0, 1]]), [0, 0, 2, 0]);
+        assert_eq!(faults(&[&[0, 1, 2, 3, 4]]), [0, 0, 0, 1]);
+    }
+}
