@@ -11,9 +11,9 @@ use crate::time::Time;
 
 #[derive(Default)]
 pub struct Backlog {
-    /// Already out of their lanes, and older than any ticket's.
+    /// Already out of their lanes, and the first to be sent.
     taken: VecDeque<Batch>,
-    /// Their batches stay in the lanes, and go on growing, until they can be sent.
+    /// Oldest first. Their batches stay in the lanes, and go on growing, until they can be sent.
     tickets: VecDeque<Ticket>,
     /// How many of those are full. Below zero while the ticket that says so is in the mail.
     full: i32,
@@ -50,17 +50,19 @@ impl Backlog {
     }
 
     pub fn oldest(&self) -> Option<Time> {
-        let ticket = || self.tickets.front().map(|ticket| ticket.opened);
-        self.taken.front().map(|batch| batch.opened).or_else(ticket)
+        let ticket = self.tickets.front().map(|ticket| ticket.opened);
+        self.taken.iter().map(|batch| batch.opened).chain(ticket).min()
     }
 
     pub fn first_lane(&self) -> Option<&Arc<Lane>> {
         self.tickets.front().map(|ticket| &ticket.lane)
     }
 
+    /// A batch that waited for metadata can be older than those of other lanes that are here.
     pub fn push(&mut self, ticket: Ticket) {
         self.full += i32::from(ticket.filled);
-        self.tickets.push_back(ticket);
+        let at = self.tickets.partition_point(|known| known.opened <= ticket.opened);
+        self.tickets.insert(at, ticket);
     }
 
     pub fn put_back(&mut self, batch: Batch) {
@@ -108,10 +110,13 @@ impl Backlog {
         }
     }
 
-    pub fn pop_oldest(&mut self) -> Option<Batch> {
-        if self.taken.is_empty() {
-            self.take_next(&mut Collector::new(None));
+    /// Gives a batch that was opened early enough, if there is one.
+    pub fn pop_old(&mut self, is_old: impl Fn(Time) -> bool) -> Option<Batch> {
+        if let Some(at) = self.taken.iter().position(|batch| is_old(batch.opened)) {
+            return self.taken.remove(at);
         }
-        self.taken.pop_front()
+        self.tickets.front().filter(|ticket| is_old(ticket.opened))?;
+        self.take_next(&mut Collector::new(None));
+        self.taken.pop_back()
     }
 }

@@ -203,7 +203,7 @@ impl Partition {
         while let Some(sent) = self.window.remove_first(|sent| !sent.is_in_flight) {
             self.give_up(common, sent, cause.clone());
         }
-        while let Some(batch) = self.backlog.pop_oldest() {
+        while let Some(batch) = self.backlog.pop_old(|_| true) {
             self.fail(common, batch, Fate::NotWritten, cause.clone());
         }
     }
@@ -225,8 +225,7 @@ impl Partition {
             while let Some(sent) = self.window.remove_first(|sent| is_late(sent.batch.opened)) {
                 self.give_up(common, sent, cause.clone());
             }
-            while self.backlog.oldest().is_some_and(is_late) {
-                let batch = self.backlog.pop_oldest().expect("there is an oldest");
+            while let Some(batch) = self.backlog.pop_old(is_late) {
                 self.fail(common, batch, Fate::NotWritten, cause.clone());
             }
         }
