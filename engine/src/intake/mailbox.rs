@@ -94,6 +94,8 @@ impl Drop for Warming {
 #[derive(Clone, Copy)]
 pub struct Urgency {
     pub due: Time,
+    /// Its delivery deadline, which a throttled broker's reply may come after.
+    pub expires: Time,
     pub broker: i32,
     pub is_full: bool,
 }
@@ -150,14 +152,13 @@ impl Mailbox {
         }
         state.mail.push(mail);
         self.has_mail.store(true, Relaxed);
-        let Some(Urgency { due, broker, is_full }) = urgency else {
+        let Some(Urgency { due, expires, broker, is_full }) = urgency else {
             return wakeups.add(state.sleeper.take().map(|(waker, _)| waker));
         };
         let must_wait =
             |busy: &Busy| busy.broker == broker && !(is_full && busy.takes_full_batches);
-        if !state.busy.iter().any(must_wait) {
-            state.wake_by(due, wakeups);
-        }
+        let wake_by = if state.busy.iter().any(must_wait) { expires } else { due };
+        state.wake_by(wake_by, wakeups);
     }
 
     pub fn has_mail(&self) -> bool {

@@ -236,6 +236,7 @@ impl Slot {
         let needs_enrolling = lane.scope.as_ref().is_some_and(|scope| scope.serial != enrolled_in);
         let urgency = Urgency {
             due: if filled > 0 { opened } else { opened + lane.hub.settings.linger },
+            expires: opened + lane.hub.settings.delivery_timeout,
             broker: self.partition.leader(),
             is_full: filled > 0,
         };
