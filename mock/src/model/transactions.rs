@@ -159,13 +159,12 @@ impl Transactions {
     ) -> Result<Identity, Code> {
         let txn = self.by_id.get(id).ok_or(Code::InvalidProducerIdMapping)?;
         let retry = v2 && txn.follows(identity);
+        // After an overflow, the caller's new id is not the coordinator's until the markers are in.
+        if v2 {
+            txn.check_settled()?;
+        }
         if !retry {
-            match txn.check_owner(identity) {
-                Err(Code::ProducerFenced) if v2 => {
-                    txn.check_settled().and(Err(Code::ProducerFenced))
-                }
-                other => other,
-            }?;
+            txn.check_owner(identity)?;
         }
         txn.check_settled()?;
         let bump = if v2 { Bump::Renew } else { Bump::None };
