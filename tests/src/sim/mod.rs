@@ -89,6 +89,11 @@ impl Sim {
         internal::transactional_producer_on(self.start(&config, Some(id)))
     }
 
+    /// How many producers have been started.
+    pub fn producers(&self) -> usize {
+        self.world.borrow().hubs.len()
+    }
+
     /// The insides of a producer. Producers are numbered from 0 as they start.
     pub fn hub(&self, producer: usize) -> Arc<Hub> {
         self.world.borrow().hubs[producer].clone()
@@ -97,15 +102,16 @@ impl Sim {
     /// Ends a producer as `kill -9` would: its connections close, and it never runs again.
     pub fn kill(&self, producer: usize) {
         let World { agenda, network, threads, hubs, .. } = &mut *self.world.borrow_mut();
-        let own = threads.iter_mut().filter(|thread| Arc::ptr_eq(&thread.hub, &hubs[producer]));
+        let own = threads.iter_mut().filter(|thread| thread.serves(&hubs[producer]));
         own.for_each(|thread| thread.kill(agenda, network));
     }
 
     /// Holds one shard's thread off its processor for a while.
     pub fn stall(&self, producer: usize, shard: usize, span: Duration) {
         let World { agenda, threads, hubs, .. } = &mut *self.world.borrow_mut();
-        let mut own = threads.iter_mut().filter(|thread| Arc::ptr_eq(&thread.hub, &hubs[producer]));
-        own.nth(shard).expect("the shard exists").stalled_until = agenda.now() + span;
+        let mut own = threads.iter_mut().filter(|thread| thread.serves(&hubs[producer]));
+        let until = &mut own.nth(shard).expect("the shard exists").stalled_until;
+        *until = (agenda.now() + span).max(*until);
     }
 
     /// Discards all traffic to and from a broker, with no FIN or RST. Connecting to it hangs.
@@ -130,6 +136,10 @@ impl Sim {
     /// The time since the start.
     pub fn now(&self) -> Duration {
         self.world.borrow().agenda.now()
+    }
+
+    pub fn clock(&self) -> Clock {
+        Clock::Virtual(self.world.borrow().agenda.clock.clone())
     }
 
     /// How often any shard has turned.
@@ -194,8 +204,8 @@ impl Sim {
     }
 
     fn start(&self, config: &Config, id: Option<&str>) -> Result<Arc<Hub>, Error> {
+        let clock = self.clock();
         let World { agenda, threads, hubs, .. } = &mut *self.world.borrow_mut();
-        let clock = Clock::Virtual(agenda.clock.clone());
         let hub = Hub::new(internal::settings(config)?, id, clock, agenda.rng.u64(..))?;
         for shard in 0..hub.settings.shards {
             threads.push(Thread::start(threads.len(), hub.clone(), shard, agenda));

@@ -1,6 +1,6 @@
 //! A shard's thread, which drives its core exactly as `Machine` allows and no more kindly.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ pub enum Cue {
 }
 
 pub struct Thread {
-    pub hub: Arc<Hub>,
+    hub: Weak<Hub>,
     pub turns: u64,
     pub stalled_until: Duration,
     index: usize,
@@ -47,7 +47,7 @@ impl Thread {
         Self {
             core: Some(Core::new(hub.clone(), shard)),
             waker: agenda.waker(move || Step::Thread(index, Cue::Woken)),
-            hub,
+            hub: Arc::downgrade(&hub),
             turns: 0,
             stalled_until: Duration::ZERO,
             index,
@@ -57,6 +57,10 @@ impl Thread {
             has_news: false,
             idle: Default::default(),
         }
+    }
+
+    pub fn serves(&self, hub: &Arc<Hub>) -> bool {
+        self.hub.as_ptr() == Arc::as_ptr(hub)
     }
 
     pub fn tell(&mut self, id: ConnectionId, news: News, agenda: &mut Agenda) {
@@ -124,7 +128,7 @@ impl Thread {
         }
         if core.is_finished() {
             self.kill(agenda, network);
-            self.hub.core_ended(self.shard, None);
+            self.hub.upgrade().expect("the simulation holds it").core_ended(self.shard, None);
         } else {
             agenda.plan_soon(Step::Thread(self.index, Cue::Park));
         }

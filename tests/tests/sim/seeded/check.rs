@@ -1,0 +1,209 @@
+//! The verdict: the logs against the ledger, once every producer has ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kring::{Acks, ErrorKind, Fate};
+
+use super::faults::Kind;
+use super::plan::{INPUT, Mode, TOPICS};
+use super::run::{Admitted, Log, Rare, Run};
+use super::transactional::group_of;
+
+/// Where a record was found.
+#[derive(Clone, Copy, Debug)]
+struct Place {
+    /// Among the logs, those of deleted topics included.
+    log: usize,
+    partition: u32,
+    offset: i64,
+    timestamp: i64,
+}
+
+type Found = BTreeMap<u32, Vec<Place>>;
+
+impl Run {
+    pub fn check(&self) {
+        let mut logs = self.deleted_logs.take();
+        let deleted = logs.len();
+        logs.extend(TOPICS.iter().flat_map(|topic| self.logs(topic, false)));
+        let found = self.find(&logs);
+        for record in self.admitted.borrow().iter() {
+            self.check_result(record, found.get(&record.content.number).map_or(&[], Vec::as_slice));
+        }
+        self.check_order(&found);
+        if self.plan.stop_on_failure {
+            self.check_no_gap(&found);
+        }
+        if self.plan.mode == Mode::Transactional {
+            self.check_transactions(&found, deleted);
+        }
+        (0..self.sim.producers()).for_each(|producer| self.check_leftovers(producer));
+        assert_eq!(self.sim.counters().open_connections, 0, "connections are left open");
+        self.note_batches(&logs[deleted..]);
+    }
+
+    /// Every stored record must be one that was admitted, intact and where it was meant to go.
+    fn find(&self, logs: &[Log]) -> Found {
+        let admitted = self.admitted.borrow();
+        let by_number = BTreeMap::from_iter(admitted.iter().map(|it| (it.content.number, it)));
+        let mut found = Found::new();
+        for (log, Log { topic, partition, records }) in logs.iter().enumerate() {
+            for stored in records {
+                let number = number_of(stored);
+                let sent = by_number.get(&number).map(|record| &record.content);
+                let sent = sent.unwrap_or_else(|| panic!("{number} was refused, yet it is stored"));
+                assert!(stored.value.as_deref() == Some(&sent.value()), "{sent:?} is damaged");
+                let key = sent.key.as_ref().filter(|_| sent.partition.is_none());
+                assert_eq!(stored.key.as_deref(), key.map(String::as_bytes));
+                assert_eq!(
+                    (sent.topic, sent.partition.unwrap_or(*partition)),
+                    (*topic, *partition)
+                );
+                let (offset, timestamp) = (stored.offset, stored.timestamp);
+                let place = Place { log, partition: *partition, offset, timestamp };
+                found.entry(number).or_default().push(place);
+            }
+        }
+        found
+    }
+
+    fn check_result(&self, record: &Admitted, places: &[Place]) {
+        let (result, mode) = (record.result(), self.plan.mode);
+        let story = || format!("{:?} ended as {result:?}, and is at {places:?}", record.content);
+        if !matches!(mode, Mode::Plain(_)) {
+            assert!(places.is_sorted_by(|a, b| a.log < b.log), "duplicated: {}", story());
+        }
+        match &result {
+            Ok(_) if mode == Mode::Plain(Acks::None) && !self.plan.is_calm() => {}
+            Ok(delivery) => {
+                let is_there = |place: &Place| {
+                    (place.partition, place.timestamp) == (delivery.partition, delivery.timestamp)
+                        && delivery.offset.is_none_or(|offset| offset == place.offset)
+                };
+                assert!(places.iter().any(is_there), "lost or misplaced: {}", story());
+                assert_eq!(delivery.offset.is_none(), mode == Mode::Plain(Acks::None));
+            }
+            Err(error) => {
+                let (kind, is_certain) = (error.cause.kind(), error.fate == Fate::NotWritten);
+                assert!(!is_certain || places.is_empty(), "written after all: {}", story());
+                let is_asked_for = matches!(kind, ErrorKind::Closed | ErrorKind::Aborted);
+                assert!(is_asked_for || !self.plan.is_calm(), "with no fault: {}", story());
+                assert_ne!(kind, ErrorKind::Internal, "{}", story());
+                self.reach(Rare::NotWritten, is_certain);
+                self.reach(Rare::InDoubtAndWritten, !places.is_empty());
+                self.reach(Rare::InDoubtAndAbsent, !is_certain && places.is_empty());
+            }
+        }
+    }
+
+    /// A lane's acknowledged records are in the order of admission, and so are transactions.
+    fn check_order(&self, found: &Found) {
+        let mut last = BTreeMap::new();
+        let may_overtake = self.plan.mode == Mode::Plain(Acks::None) && !self.plan.is_calm();
+        for record in self.admitted.borrow().iter().filter(|_| !may_overtake) {
+            let Ok(delivery) = record.result() else { continue };
+            let places = found[&record.content.number].iter();
+            let reported = |place: &&Place| delivery.offset.is_none_or(|it| it == place.offset);
+            let place = places.rev().find(reported).unwrap();
+            let earlier = last.insert((record.lane, place.log), place.offset);
+            assert!(earlier < Some(place.offset), "{:?} is out of order", record.content);
+        }
+    }
+
+    /// With `stop_on_failure`, nothing follows a record that is missing from its partition.
+    fn check_no_gap(&self, found: &Found) {
+        // An unanswered write says nothing, and a new topic takes whichever batch comes first.
+        if self.plan.mode == Mode::Plain(Acks::None)
+            || self.plan.faults.contains(&Kind::RecreateTopic)
+        {
+            return;
+        }
+        let mut broken = BTreeSet::new();
+        for Admitted { content, lane, .. } in self.admitted.borrow().iter() {
+            match (found.get(&content.number), content.partition) {
+                (Some(places), _) => {
+                    let stream = (*lane, content.topic, places[0].partition);
+                    assert!(!broken.contains(&stream), "{content:?} follows a failed record");
+                }
+                (None, partition) => broken.extend(partition.map(|it| (*lane, content.topic, it))),
+            }
+        }
+    }
+
+    fn check_transactions(&self, found: &Found, deleted_logs: usize) {
+        let logs = TOPICS.iter().flat_map(|topic| self.logs(topic, true));
+        let visible: BTreeSet<_> =
+            logs.flat_map(|log| log.records).map(|record| number_of(&record)).collect();
+        let admitted = self.admitted.borrow();
+        for (index, attempt) in self.transactions.borrow().iter().enumerate() {
+            let records = || admitted.iter().filter(|record| record.transaction == Some(index));
+            let is_deleted = |number: &u32| {
+                found.get(number).is_some_and(|all| all.iter().all(|it| it.log < deleted_logs))
+            };
+            let numbers = records().map(|it| it.content.number).filter(|it| !is_deleted(it));
+            let position = self.sim.committed_offset(&group_of(index), INPUT, 0);
+            assert!(position.is_none() || position == attempt.position, "a wrong offset");
+            let verdicts: BTreeSet<_> = numbers
+                .map(|number| visible.contains(&number))
+                .chain(attempt.position.map(|_| position.is_some()))
+                .chain(attempt.committed)
+                .collect();
+            assert!(verdicts.len() <= 1, "transaction {index} is torn: {attempt:?}");
+            if verdicts.contains(&true) {
+                let is_whole = !attempt.is_spoilt && records().all(|it| it.result().is_ok());
+                assert!(is_whole, "transaction {index} committed despite a failure");
+            }
+        }
+        for log in TOPICS.iter().flat_map(|topic| self.logs(topic, false)) {
+            let offsets = self.sim.offsets(log.topic, log.partition).unwrap();
+            assert_eq!(offsets.stable, offsets.end, "a transaction hangs in {}", log.topic);
+        }
+    }
+
+    fn check_leftovers(&self, producer: usize) {
+        let hub = self.sim.hub(producer);
+        let stats = hub.stats();
+        assert_eq!(stats.budget_used, 0, "memory was not returned");
+        assert_eq!(Arc::strong_count(&hub), 2, "more than the simulation holds the producer");
+
+        let admitted = self.admitted.borrow();
+        let count = |fate| {
+            let own = admitted.iter().filter(|record| record.producer == producer);
+            own.filter(|record| record.result().err().map(|it| it.fate) == fate).count() as u64
+        };
+        let total = stats.total();
+        let counted = [total.acknowledged, total.not_written, total.maybe_written];
+        assert_eq!(counted, [None, Some(Fate::NotWritten), Some(Fate::MaybeWritten)].map(count));
+
+        let was_split = hub.topics().iter().any(|it| it.batch_limit() < self.plan.batch_size);
+        self.reach(Rare::Split, was_split);
+        self.reach(Rare::EpochRaised, stats.shards.iter().any(|shard| shard.epoch_bumps > 0));
+        self.reach(Rare::TransactionalEpochRaised, stats.transactions.epoch_bumps > 0);
+        let is_spread = stats.shards.iter().skip(1).any(|shard| !shard.brokers.is_empty());
+        self.reach(Rare::SpreadOverShards, is_spread && self.plan.mode == Mode::Transactional);
+    }
+
+    fn note_batches(&self, logs: &[Log]) {
+        let admitted = self.admitted.borrow();
+        let lanes = BTreeMap::from_iter(admitted.iter().map(|it| (it.content.number, it.lane)));
+        for log in logs {
+            let batches = self.sim.batches(log.topic, log.partition).unwrap();
+            let mut records = log.records.iter();
+            for batch in &batches {
+                let own = records.by_ref().take(batch.records as usize);
+                let lanes: BTreeSet<_> = own.map(|record| lanes[&number_of(record)]).collect();
+                self.reach(Rare::LanesMerged, lanes.len() > 1);
+                let wraps = batch.base_sequence.checked_add(batch.records).is_none();
+                self.reach(Rare::SequenceWrapped, wraps);
+                let has_new_id = batch.producer_id != batches[0].producer_id;
+                self.reach(Rare::EpochsExhausted, has_new_id && self.sim.producers() == 1);
+            }
+        }
+        self.reach(Rare::RepeatRecognised, self.sim.counters().duplicate_batches > 0);
+    }
+}
+
+fn number_of(record: &kring_mock::Record) -> u32 {
+    u32::from_be_bytes(*record.value.as_ref().and_then(|value| value.first_chunk()).unwrap())
+}

@@ -1,0 +1,97 @@
+//! One seed picks a cluster, limits, a workload and faults. Every guarantee is then checked.
+
+mod check;
+mod diary;
+mod dice;
+mod faults;
+mod plain;
+mod plan;
+mod run;
+mod sender;
+mod transactional;
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::ops::Range;
+use std::panic::catch_unwind;
+use std::sync::Mutex;
+use std::thread;
+
+use self::run::{Rare, Run};
+
+/// In how many seeds each rare thing happened.
+type Tally = BTreeMap<Rare, u64>;
+
+#[test]
+fn two_thousand_seeds_keep_every_guarantee_and_reach_every_rare_case() {
+    let tally = play_all(0..2_000);
+    let missed: Vec<_> = Rare::ALL.iter().filter(|rare| !tally.contains_key(rare)).collect();
+    assert!(missed.is_empty(), "no seed reached {missed:?}");
+}
+
+#[test]
+fn a_seed_replays_identically() {
+    for seed in 0..20 {
+        assert_eq!(play(seed).fingerprint(), play(seed).fingerprint(), "seed {seed}");
+    }
+    assert_ne!(play(0).fingerprint(), play(1).fingerprint());
+}
+
+mod long {
+    use super::*;
+
+    /// `scripts/simulate` passes its range in `KRING_SEEDS`. One seed alone prints its diary.
+    #[test]
+    #[ignore = "takes minutes: run scripts/simulate"]
+    fn further_seeds_keep_every_guarantee() {
+        let asked = std::env::var("KRING_SEEDS").unwrap_or("2000..100000".into());
+        let number = |text: &str| text.parse::<u64>().expect("KRING_SEEDS is SEED or FROM..TO");
+        match asked.split_once("..") {
+            Some((from, to)) => drop(play_all(number(from)..number(to))),
+            None => {
+                let run = Run::new(number(&asked));
+                println!("{:#?}", run.plan);
+                diary::print(&run.sim, || run.play());
+            }
+        }
+    }
+}
+
+fn play(seed: u64) -> Run {
+    let run = Run::new(seed);
+    run.play();
+    run
+}
+
+fn play_all(seeds: Range<u64>) -> Tally {
+    const MOST_FAILURES: usize = 20;
+    let left = Mutex::new(seeds.clone());
+    let (tally, failures) = (Mutex::new(Tally::new()), Mutex::new(BTreeMap::new()));
+    let next =
+        || left.lock().unwrap().next().filter(|_| failures.lock().unwrap().len() < MOST_FAILURES);
+    let work = || {
+        while let Some(seed) = next() {
+            match catch_unwind(|| play(seed).reached.take()) {
+                Ok(reached) => {
+                    let mut tally = tally.lock().unwrap();
+                    reached.into_iter().for_each(|rare| *tally.entry(rare).or_default() += 1);
+                }
+                Err(panic) => {
+                    let text = panic.downcast_ref::<String>().map(String::as_str);
+                    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+                    failures.lock().unwrap().insert(seed, format!("seed {seed}: {text}"));
+                }
+            }
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
+            scope.spawn(work);
+        }
+    });
+    let failures = Vec::from_iter(failures.into_inner().unwrap().into_values()).join("\n");
+    assert!(failures.is_empty(), "replay one with `scripts/simulate SEED`:\n{failures}");
+    let tally = tally.into_inner().unwrap();
+    println!("Seeds {seeds:?} passed. So many of them reached each rare case: {tally:#?}");
+    tally
+}

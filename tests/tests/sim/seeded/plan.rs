@@ -1,0 +1,178 @@
+//! What a seed settles before anything runs.
+
+use std::time::Duration;
+
+use kring::{Acks, Compression, Config, Partitioner};
+use kring_mock::{Api, Builder, Cluster, Sasl};
+use kring_tests::sim::{Pace, Sim};
+
+use super::dice::Dice;
+use super::faults::Kind;
+
+pub const TOPICS: [&str; 2] = ["orders", "audit"];
+pub const INPUT: &str = "input";
+pub const LAST_EPOCH: i16 = i16::MAX - 1;
+pub const MAX_RECORD_SIZE: usize = 30_000;
+pub const LONG_TRANSACTION: Duration = Duration::from_secs(900);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Plain(Acks),
+    Idempotent,
+    Transactional,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub mode: Mode,
+    /// Each seed has only some kinds, so that each kind often has the field to itself.
+    pub faults: Vec<Kind>,
+    pub brokers: u32,
+    pub partitions: [u32; 2],
+    /// The second topic is left for the producer's first look-up to create.
+    auto_creates: bool,
+    /// The request versions are those of Kafka 2.8.
+    pub is_old: bool,
+    pub transaction_version: i16,
+    pub first_epoch: i16,
+    pub starts_near_the_wrap: bool,
+    marker_delay: Duration,
+    leader_hints: bool,
+    /// Connections log in, and must do so again within this time.
+    login_lifetime: Option<Duration>,
+    pub pace: Pace,
+
+    pub shards: u32,
+    pub lanes: u32,
+    pub largest_value: u32,
+    pub stop_on_failure: bool,
+    pub compression: Compression,
+    pub batch_size: usize,
+    pub memory_budget: usize,
+    max_request_size: usize,
+    max_in_flight: usize,
+    retries: u32,
+    explicit_add: bool,
+    has_custom_partitioner: bool,
+    pub linger: Duration,
+    pub delivery_timeout: Duration,
+    pub request_timeout: Duration,
+    pub transaction_timeout: Duration,
+    metadata_max_age: Duration,
+    idle_timeout: Duration,
+}
+
+impl Plan {
+    pub fn new(dice: &Dice) -> Self {
+        let mode = match dice.roll(0..20) {
+            0 => Mode::Plain(Acks::None),
+            1 => Mode::Plain(dice.pick(&[Acks::Leader, Acks::All])),
+            2..10 => Mode::Idempotent,
+            _ => Mode::Transactional,
+        };
+        let mut faults = Vec::from_iter((0..dice.roll(0..9)).map(|_| dice.pick(Kind::ALL)));
+        faults.retain(|kind| mode == Mode::Transactional || !kind.needs_transactions());
+        let is_calm = faults.is_empty();
+        let delivery_timeout =
+            dice.millis(if is_calm { &[60_000] } else { &[300, 300, 1_000, 3_000, 10_000] });
+        let is_old = dice.one_in(8);
+        let codecs = [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
+        let micros = |choices| Duration::from_micros(dice.pick(choices));
+        Self {
+            mode,
+            faults,
+            brokers: dice.roll(1..5),
+            partitions: [dice.roll(1..5), dice.roll(1..3)],
+            auto_creates: dice.one_in(4),
+            is_old,
+            transaction_version: if is_old { 0 } else { dice.pick(&[1, 2, 2]) },
+            first_epoch: dice.pick(&[0, 0, LAST_EPOCH - 2, LAST_EPOCH]),
+            starts_near_the_wrap: dice.one_in(6),
+            marker_delay: dice.millis(&[0, 1, 15, 60]),
+            leader_hints: dice.one_in(2),
+            login_lifetime: dice.one_in(8).then(|| dice.millis(&[3_000, 10_000])),
+            pace: Pace { network: micros(&[50, 500, 3_000]), scheduling: micros(&[2, 50, 800]) },
+            shards: dice.roll(1..4),
+            lanes: dice.roll(1..4),
+            largest_value: dice.pick(&[30, 30, 300, 300, 3_000, 25_000]),
+            stop_on_failure: mode != Mode::Transactional && dice.one_in(5),
+            compression: if dice.one_in(5) { dice.pick(&codecs) } else { Compression::None },
+            batch_size: dice.pick(&[1, 100, 100, 1_000, 16 << 10, 256 << 10]),
+            memory_budget: dice.pick(&[64 << 10, 64 << 10, 64 << 20]),
+            max_request_size: dice.pick(&[300, 1 << 20, 1 << 20]),
+            max_in_flight: dice.pick(&[1, 2, 5, 5, 5]),
+            retries: if is_calm { u32::MAX } else { dice.pick(&[2, u32::MAX, u32::MAX, u32::MAX]) },
+            explicit_add: !dice.one_in(3),
+            has_custom_partitioner: dice.one_in(8),
+            linger: dice.millis(&[0, 0, 1, 40]),
+            delivery_timeout,
+            request_timeout: dice.millis(&[200, 200, 1_000, 5_000]),
+            transaction_timeout: if dice.one_in(6) { delivery_timeout } else { LONG_TRANSACTION },
+            metadata_max_age: dice.millis(&[2_000, 300_000, 300_000]),
+            idle_timeout: dice.millis(&[100, 180_000, 180_000]),
+        }
+    }
+
+    pub fn is_calm(&self) -> bool {
+        self.faults.is_empty()
+    }
+
+    pub fn world(&self, seed: u64) -> Sim {
+        let sim = Sim::seeded(self.cluster(), seed);
+        sim.set_pace(self.pace);
+        if self.is_old {
+            use Api::*;
+            let newest = [(Produce, 9), (Metadata, 11), (FindCoordinator, 3), (ApiVersions, 3)];
+            let more =
+                [(InitProducerId, 4), (AddOffsetsToTxn, 3), (EndTxn, 3), (TxnOffsetCommit, 3)];
+            for (api, newest) in newest.into_iter().chain(more) {
+                sim.limit_versions(api, 0..=newest).unwrap();
+            }
+        }
+        sim
+    }
+
+    fn cluster(&self) -> Builder {
+        let cluster = Cluster::builder()
+            .brokers(self.brokers)
+            .topic(INPUT, 1)
+            .topic(TOPICS[0], self.partitions[0])
+            .default_partitions(self.partitions[1])
+            .transaction_version(self.transaction_version)
+            .first_epoch(self.first_epoch)
+            .marker_delay(self.marker_delay)
+            .leader_hints(self.leader_hints);
+        let login = |lifetime| Sasl::new().user("user", "password").session_lifetime(lifetime);
+        let cluster = self.login_lifetime.map(login).into_iter().fold(cluster, Builder::sasl);
+        if self.auto_creates { cluster } else { cluster.topic(TOPICS[1], self.partitions[1]) }
+    }
+
+    pub fn config(&self, sim: &Sim) -> Config {
+        let config = match self.mode {
+            Mode::Plain(acks) => sim.config().idempotence(false).acks(acks),
+            Mode::Idempotent | Mode::Transactional => sim.config(),
+        };
+        let login = self.login_lifetime.map(|_| kring::Sasl::plain("user", "password"));
+        let config = login.into_iter().fold(config, Config::sasl);
+        let by_length = Partitioner::custom(|_, key, count| key.len() as u32 % count);
+        config
+            .partitioner(if self.has_custom_partitioner { by_length } else { Partitioner::Murmur2 })
+            .shards(self.shards as usize)
+            .stop_on_failure(self.stop_on_failure)
+            .compression(self.compression)
+            .batch_size(self.batch_size)
+            .memory_budget(self.memory_budget)
+            .max_record_size(MAX_RECORD_SIZE)
+            .max_request_size(self.max_request_size)
+            .max_in_flight(self.max_in_flight)
+            .retries(self.retries)
+            .explicit_add(self.explicit_add)
+            .linger(self.linger)
+            .delivery_timeout(self.delivery_timeout)
+            .request_timeout(self.request_timeout)
+            .connect_timeout(self.request_timeout)
+            .transaction_timeout(self.transaction_timeout)
+            .metadata_max_age(self.metadata_max_age)
+            .idle_timeout(self.idle_timeout)
+    }
+}

@@ -1,0 +1,210 @@
+//! One seed's world, and the ledger of all that its callers were told.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::rc::Rc;
+use std::time::Duration;
+
+use kring::{Delivery, DeliveryError, Error, Receipt};
+use kring_tests::sim::{Sim, Task};
+
+use super::dice::Dice;
+use super::plan::{Mode, Plan};
+
+#[derive(Clone)]
+pub struct Run(Rc<Ledger>);
+
+pub struct Ledger {
+    pub sim: Sim,
+    pub dice: Dice,
+    pub plan: Plan,
+    /// In the order of admission.
+    pub admitted: RefCell<Vec<Admitted>>,
+    /// Records are numbered when a send starts, whether it is admitted or not.
+    pub records_offered: Cell<u32>,
+    pub lanes_made: Cell<u32>,
+    pub transactions: RefCell<Vec<Attempt>>,
+    /// What each partition held when its topic was deleted.
+    pub deleted_logs: RefCell<Vec<Log>>,
+    pub reached: RefCell<BTreeSet<Rare>>,
+    /// Faults that have not been undone yet.
+    pub strikes: RefCell<Vec<Task<()>>>,
+    pub is_healed: Cell<bool>,
+    /// Something has happened that no producer can be expected to survive.
+    pub may_die: Cell<bool>,
+    /// How long shards have been held off their processors, in all.
+    pub stalled: Cell<Duration>,
+}
+
+pub struct Admitted {
+    pub content: Content,
+    pub lane: u32,
+    pub producer: usize,
+    pub transaction: Option<usize>,
+    pub receipt: Receipt,
+}
+
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub number: u32,
+    pub topic: &'static str,
+    pub partition: Option<u32>,
+    pub key: Option<String>,
+    pub len: usize,
+}
+
+/// A transaction.
+#[derive(Debug, Default)]
+pub struct Attempt {
+    /// Whether it committed, if its caller was told.
+    pub committed: Option<bool>,
+    /// A send failed in a way that rules out a commit.
+    pub is_spoilt: bool,
+    /// The offset that it commits, for a group of its own.
+    pub position: Option<i64>,
+}
+
+pub struct Log {
+    pub topic: &'static str,
+    pub partition: u32,
+    pub records: Vec<kring_mock::Record>,
+}
+
+macro_rules! rare {
+    ($($case:ident),*) => {
+        /// What the seeds must reach, or passing them would prove little.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Rare { $($case),* }
+
+        impl Rare {
+            pub const ALL: &[Self] = &[$(Self::$case),*];
+        }
+    };
+}
+
+rare! {
+    Split, LanesMerged, RepeatRecognised, SequenceWrapped, EpochRaised, EpochsExhausted,
+    TransactionalEpochRaised, NotWritten, InDoubtAndWritten, InDoubtAndAbsent, Stopped, Full,
+    SendWaited, SendTimedOut, SendCancelled, SendRacedTheEnd, FlushFailed, CloseCutShort,
+    CommitAborted, CommitUnknown, UnknownCommitted, UnknownAborted, RewindOwed, Fatal,
+    FatalInDoubt, SpreadOverShards
+}
+
+impl Run {
+    pub fn new(seed: u64) -> Self {
+        let dice = Dice::new(seed);
+        let plan = Plan::new(&dice);
+        Self(Rc::new(Ledger {
+            sim: plan.world(seed),
+            dice,
+            plan,
+            admitted: RefCell::default(),
+            records_offered: Cell::default(),
+            lanes_made: Cell::default(),
+            transactions: RefCell::default(),
+            deleted_logs: RefCell::default(),
+            reached: RefCell::default(),
+            strikes: RefCell::default(),
+            is_healed: Cell::default(),
+            may_die: Cell::default(),
+            stalled: Cell::default(),
+        }))
+    }
+
+    pub fn play(&self) {
+        // As a task, so that it is scheduled as randomly as every other caller.
+        let run = self.clone();
+        self.sim.wait(self.sim.spawn(async move {
+            match run.plan.mode {
+                Mode::Transactional => run.play_transactional().await,
+                Mode::Plain(_) | Mode::Idempotent => run.play_plain().await,
+            }
+        }));
+        // Whatever is still under way arrives, and markers are written.
+        self.sim.run_for(Duration::from_secs(30));
+        self.check();
+    }
+
+    pub fn fingerprint(&self) -> (u32, u64, BTreeMap<u32, Result<Delivery, DeliveryError>>) {
+        let result = |record: &Admitted| (record.content.number, record.result());
+        let results = self.admitted.borrow().iter().map(result).collect();
+        (self.sim.fingerprint(), self.sim.turns(), results)
+    }
+
+    pub fn reach(&self, rare: Rare, is_reached: bool) {
+        self.reached.borrow_mut().extend(is_reached.then_some(rare));
+    }
+
+    /// Demands that a call which began at `since` has kept its timeout, scheduling delays apart.
+    pub fn on_time(&self, what: &str, since: Duration, timeout: Duration) {
+        let slack = Duration::from_millis(6) + self.plan.pace.scheduling * 10 + self.stalled.get();
+        let took = self.sim.now() - since;
+        assert!(took <= timeout + slack, "{what} took {took:?}, and its timeout is {timeout:?}");
+    }
+
+    /// Awaits a call that must keep its timeout.
+    pub async fn timed<F: Future>(&self, what: &str, timeout: Duration, call: F) -> F::Output {
+        let since = self.sim.now();
+        let result = call.await;
+        self.on_time(what, since, timeout);
+        result
+    }
+
+    /// A connect may fail only for a fault.
+    pub async fn connect<T, F>(&self, connect: impl Fn(kring::Config) -> F) -> (T, usize)
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        loop {
+            if self.dice.one_in(4) {
+                self.tempt_fate();
+            }
+            let producer = self.sim.producers();
+            match connect(self.plan.config(&self.sim)).await {
+                Ok(connected) => return (connected, producer),
+                Err(error) => {
+                    tracing::info!(%error, "connect failed");
+                    assert!(!self.plan.is_calm(), "connect failed with no fault: {error}");
+                    self.sim.sleep(self.plan.delivery_timeout).await;
+                }
+            }
+        }
+    }
+
+    /// Demands that the attempt succeeds once connections and backoffs have had time to recover.
+    pub async fn make_progress(&self, attempt: impl AsyncFn() -> Result<(), String>) {
+        let recovery = self.plan.request_timeout * 4 + Duration::from_secs(5);
+        let deadline = self.sim.now() + recovery;
+        loop {
+            let started = self.sim.now();
+            let Err(cause) = attempt().await else { return };
+            assert!(started < deadline, "no progress after healing: {cause}");
+            self.sim.sleep(Duration::from_millis(500)).await;
+        }
+    }
+}
+
+impl Deref for Run {
+    type Target = Ledger;
+
+    fn deref(&self) -> &Ledger {
+        &self.0
+    }
+}
+
+impl Admitted {
+    pub fn result(&self) -> Result<Delivery, DeliveryError> {
+        let result = self.receipt.try_wait();
+        result.unwrap_or_else(|| panic!("{:?} has no result", self.content))
+    }
+}
+
+impl Content {
+    /// The record's number, and filler that depends on it.
+    pub fn value(&self) -> Vec<u8> {
+        let mut value = vec![self.number as u8; 4 + self.len];
+        value[..4].copy_from_slice(&self.number.to_be_bytes());
+        value
+    }
+}
