@@ -3,6 +3,7 @@
 mod admin;
 mod capacity;
 mod exit;
+mod html;
 mod load;
 mod output;
 mod result;

@@ -1,0 +1,185 @@
+//! A result as one HTML file, which has no script and loads nothing.
+
+mod axis;
+mod chart;
+mod figures;
+mod tables;
+
+use std::fmt::{self, Display, Write};
+
+use crate::result::{RunResult, Target};
+use crate::units::{show_bytes, show_count, show_micros, show_rate};
+
+const HEAD: &str = r#"<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+"#;
+
+pub fn render(result: &RunResult) -> String {
+    let title = title(result);
+    let warnings = each(warnings(result), |text| format!("<p class=warning>{}</p>", Text(text)));
+    format!(
+        "{HEAD}<title>{title}</title>\n<style>\n{style}</style>\n<h1>{title}</h1>\n\
+         <p class=aside>{origin}</p>\n{warnings}<dl>\n{headlines}</dl>\n{verdict}\
+         <div class=figures>\n{figures}</div>\n{details}</html>\n",
+        style = include_str!("style.css"),
+        origin = Text(origin(result)),
+        headlines = headlines(result),
+        verdict = tables::verdict(result),
+        figures = figures::all(result),
+        details = tables::details(result),
+    )
+}
+
+fn title(result: &RunResult) -> String {
+    match (result.max_rate, &result.capacity) {
+        (Some(rate), Some(capacity)) => {
+            let goal = show_micros(capacity.goal_p99_us as f64);
+            match rate > 0.0 {
+                true => format!("Capacity: {} records/s with p99 within {goal}", show_rate(rate)),
+                false => format!("Capacity: no rate kept p99 within {goal}"),
+            }
+        }
+        _ => format!("Load: {} records/s", show_rate(result.measured.records_per_sec)),
+    }
+}
+
+fn origin(result: &RunResult) -> String {
+    let RunResult { version, io, workers, measured, .. } = result;
+    let seconds = show_rate(measured.seconds);
+    let mut origin = format!("kring-bench {version} on {io}, measured for {seconds} s");
+    if workers.of > 1 {
+        origin += &format!(" by {} of {} workers", workers.indexes.len(), workers.of);
+    }
+    origin
+}
+
+fn warnings(result: &RunResult) -> impl Iterator<Item = &str> {
+    let unverified = result.verification.is_some_and(|found| !found.passed());
+    [
+        (result.target == Target::Mock, "The target was the built-in mock, not a Kafka cluster."),
+        (result.interrupted, "The load was interrupted."),
+        (result.measured.generator_behind, "The generator fell behind: latencies are overstated."),
+        (result.measured.records.failed() > 0, "Records failed. The latencies leave them out."),
+        (unverified, "Verification failed."),
+    ]
+    .into_iter()
+    .filter_map(|(applies, warning)| applies.then_some(warning))
+    .chain(result.missed_goals.iter().map(String::as_str))
+}
+
+fn headlines(result: &RunResult) -> String {
+    let measured = &result.measured;
+    let latency = |share| show_micros(measured.latency_us.quantile(share) as f64);
+    let headlines = [
+        ("records/s", show_rate(measured.records_per_sec)),
+        ("payload/s", show_bytes(measured.payload_bytes_per_sec)),
+        ("p50", latency(0.5)),
+        ("p99", latency(0.99)),
+        ("p99.9", latency(0.999)),
+        ("max", latency(1.0)),
+        ("failed", show_count(measured.records.failed())),
+    ];
+    each(headlines, |(name, value)| format!("<div><dt>{name}</dt><dd>{value}</dd></div>"))
+}
+
+/// A line of markup for each item.
+fn each<T>(items: impl IntoIterator<Item = T>, markup: impl Fn(T) -> String) -> String {
+    items.into_iter().map(|item| markup(item) + "\n").collect()
+}
+
+/// Shows a string as text, whatever markup it holds.
+struct Text<T>(T);
+
+impl<T: AsRef<str>> Display for Text<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_ref().chars().try_for_each(|c| match c {
+            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
+            c if c.is_control() => write!(f, "{}", c.escape_default()),
+            c => f.write_char(c),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::result::*;
+
+    /// A capacity result with every section, and `text` wherever a string can be.
+    fn full(text: &str) -> RunResult {
+        let latency_us: Latency = (1..=1000).map(|n| (n * 10, 1)).collect();
+        let step = |rate| Measurement {
+            planned_rate: Some(rate),
+            records_per_sec: rate,
+            latency_us: latency_us.clone(),
+            ..Measurement::default()
+        };
+        let point = Point { acked: 5, failed: 1, latency_us: latency_us.clone(), payload_bytes: 0 };
+        let (resource, basis) = (Resource::Brokers, text.into());
+        let needs = vec![Need { resource, amount: 3.0, extrapolated: true, basis }];
+        let sizing = Sizing { target_rate: 9e3, headroom: 0.3, retention_seconds: None, needs };
+        RunResult {
+            version: text.into(),
+            io: text.into(),
+            config: [(text.into(), text.into())].into(),
+            errors: [(text.into(), 1)].into(),
+            measured: step(2000.0),
+            steps: vec![step(2000.0), step(1000.0)],
+            series: Series { interval_seconds: 1, points: vec![point; 3] },
+            topics: vec![TopicFacts { name: text.into(), ..TopicFacts::default() }],
+            brokers: vec![BrokerLoad { acked: 7, ..BrokerLoad::default() }],
+            partitions: vec![PartitionLoad { topic: text.into(), ..PartitionLoad::default() }],
+            missed_goals: vec![text.into()],
+            max_rate: Some(2000.0),
+            limited_by: Some(Limit::Quota),
+            capacity: Some(Capacity {
+                goal_p99_us: 10_000,
+                confirmed: true,
+                evidence: vec![text.into()],
+                sizing: Some(sizing),
+            }),
+            ..RunResult::new()
+        }
+    }
+
+    #[test]
+    fn a_capacity_result_shows_its_answer_and_every_figure() {
+        let page = render(&full("plain"));
+        assert!(page.contains("<h1>Capacity: 2,000 records/s with p99 within 10 ms</h1>"));
+        assert!(page.contains("Limited by a quota"));
+        assert!(page.contains("<dt>p99</dt><dd>9.9 ms</dd>"));
+        assert_eq!(page.matches("<svg").count(), 7);
+    }
+
+    #[test]
+    fn markup_in_any_string_stays_text() {
+        let page = render(&full("</title><script>\"&\0"));
+        let shown = "&#60;/title&#62;&#60;script&#62;&#34;&#38;\\u{0}";
+        assert_eq!(page, render(&full("PLAIN")).replace("PLAIN", shown));
+    }
+
+    #[test]
+    fn empty_and_absurd_results_give_finite_drawings() {
+        let mut absurd = full("plain");
+        absurd.steps[0].planned_rate = Some(f64::MAX);
+        absurd.steps[1].planned_rate = Some(f64::MIN);
+        absurd.brokers[0].mean_latency_us = f64::MIN_POSITIVE;
+        absurd.series.interval_seconds = 0;
+        absurd.measured.latency_us = [(0, 1), (u64::MAX, 1)].into_iter().collect();
+        for page in [render(&RunResult::new()), render(&absurd)] {
+            assert!(!page.contains("NaN") && !page.contains("inf"), "{page}");
+        }
+    }
+
+    #[test]
+    fn the_page_stays_small_with_many_partitions() {
+        let mut result = full("plain");
+        result.partitions = vec![PartitionLoad { acked: 1, ..PartitionLoad::default() }; 100_000];
+        result.partitions[77_777].acked = 12_345;
+        let page = render(&result);
+        assert!(page.len() < 100_000 && page.contains("12,345"));
+    }
+}

@@ -1,0 +1,123 @@
+//! The parts of the page that are words and numbers.
+
+use super::{Text, each};
+use crate::result::{RunResult, Sizing};
+use crate::units::{show_bytes, show_count, show_micros, show_rate};
+
+/// What `capacity` found. Empty for other results.
+pub fn verdict(result: &RunResult) -> String {
+    let Some((limit, capacity)) = result.limited_by.zip(result.capacity.as_ref()) else {
+        return String::new();
+    };
+    let doubt = (!capacity.confirmed).then_some("The rate was not confirmed by a longer run.");
+    let evidence = capacity.evidence.iter().map(String::as_str).chain(doubt);
+    format!(
+        "<h2>Limited by {}</h2>\n<ul>\n{}</ul>\n{}",
+        limit.describe(),
+        each(evidence, |sentence| format!("<li>{}</li>", Text(sentence))),
+        capacity.sizing.as_ref().map(sizing).unwrap_or_default(),
+    )
+}
+
+pub fn details(result: &RunResult) -> String {
+    let errors = result.errors.iter().map(|(name, &count)| [name.clone(), show_count(count)]);
+    let settings = result.config.iter().map(|(name, value)| [name.clone(), value.clone()]);
+    [
+        steps(result),
+        table("Totals", ["figure", "value"], totals(result)),
+        table("Errors", ["error", "records"], errors),
+        topics(result),
+        table("Settings", ["setting", "value"], settings),
+    ]
+    .concat()
+}
+
+fn sizing(sizing: &Sizing) -> String {
+    let (rate, headroom) = (show_rate(sizing.target_rate), sizing.headroom * 100.0);
+    let rows = sizing.needs.iter().map(|need| {
+        let (resource, amount) = need.describe();
+        let mark = if need.extrapolated { " (extrapolated)" } else { "" };
+        [resource.into(), amount + mark, need.basis.clone()]
+    });
+    let title = format!("For {rate} records/s with {headroom:.0}% headroom");
+    table(&title, ["resource", "needed", "basis"], rows)
+}
+
+fn steps(result: &RunResult) -> String {
+    let rows = result.steps.iter().map(|step| {
+        let latency = |share| show_micros(step.latency_us.quantile(share) as f64);
+        [
+            step.planned_rate.map_or("flat out".into(), show_rate),
+            show_rate(step.records_per_sec),
+            latency(0.5),
+            latency(0.99),
+            latency(1.0),
+            show_count(step.records.failed() + step.records.never_sent),
+        ]
+    });
+    table("Steps", ["planned/s", "achieved/s", "p50", "p99", "max", "failed or never sent"], rows)
+}
+
+fn totals(result: &RunResult) -> impl Iterator<Item = [String; 2]> {
+    let (measured, transactions) = (&result.measured, &result.transactions);
+    let mut counts = vec![
+        ("records sent", measured.records.sent),
+        ("acknowledged", measured.records.acked),
+        ("not written", measured.records.not_written),
+        ("maybe written", measured.records.maybe_written),
+        ("never sent", measured.records.never_sent),
+        ("batches", measured.batches),
+        ("requests", measured.requests),
+    ];
+    if transactions.committed + transactions.aborted + transactions.failed > 0 {
+        counts.extend([
+            ("transactions committed", transactions.committed),
+            ("transactions aborted", transactions.aborted),
+            ("transactions failed", transactions.failed),
+        ]);
+    }
+    if let Some(found) = result.verification {
+        counts.extend([
+            ("records read back", found.read),
+            ("lost", found.lost),
+            ("duplicated", found.duplicated),
+            ("reordered", found.reordered),
+            ("aborted but visible", found.aborted_visible),
+        ]);
+    }
+    let costs = [
+        ("on the wire", format!("{}/s", show_bytes(measured.wire_bytes_per_sec))),
+        ("compression ratio", show_rate(result.compression_ratio)),
+        ("CPU per record", show_micros(measured.cpu_ns_per_record / 1000.0)),
+        ("peak memory", show_bytes(result.peak_rss_bytes as f64)),
+    ];
+    let counts = counts.into_iter().map(|(name, count)| (name, show_count(count)));
+    counts.chain(costs).map(|(name, value)| [name.into(), value])
+}
+
+fn topics(result: &RunResult) -> String {
+    let rows = result.topics.iter().map(|topic| {
+        [
+            topic.name.clone(),
+            topic.partitions.to_string(),
+            topic.replication_factor.to_string(),
+            topic.min_insync_replicas.map_or("unknown".into(), |count| count.to_string()),
+        ]
+    });
+    table("Topics", ["topic", "partitions", "replication", "min.insync.replicas"], rows)
+}
+
+/// Empty if there are no rows.
+fn table<const N: usize>(
+    title: &str,
+    columns: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let cells = |row: [String; N]| row.map(|cell| format!("<td>{}</td>", Text(cell))).concat();
+    let body = each(rows, |row| format!("<tr>{}</tr>", cells(row)));
+    if body.is_empty() {
+        return body;
+    }
+    let head = columns.map(|name| format!("<th>{name}</th>")).concat();
+    format!("<h2>{title}</h2>\n<table>\n<tr>{head}</tr>\n{body}</table>\n")
+}
