@@ -6,6 +6,7 @@ use super::assemble::Outcome;
 use super::goals::exit_for;
 use crate::exit::{Exit, Failure};
 use crate::output::{Output, note, print};
+use crate::result::RunResult;
 use crate::summary::Summary;
 
 #[derive(clap::Args)]
@@ -14,10 +15,14 @@ pub struct OutputArgs {
     /// Write the result as JSON. With -, it goes to stdout and the summary to stderr
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write the result as one HTML file, with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 pub struct Outputs {
     json: Option<Output>,
+    html: Option<Output>,
 }
 
 impl OutputArgs {
@@ -25,21 +30,32 @@ impl OutputArgs {
         let prepare = |flag, path: &Option<PathBuf>| {
             path.as_deref().map(|path| Output::prepare(flag, path)).transpose()
         };
-        Ok(Outputs { json: prepare("--json", &self.json)? })
+        if self.json.is_some() && self.json == self.html {
+            return Err(Failure::usage("--json and --html name the same file"));
+        }
+        Ok(Outputs { json: prepare("--json", &self.json)?, html: prepare("--html", &self.html)? })
     }
 }
 
 impl Outputs {
     pub fn publish(&self, outcome: &Outcome) -> Result<Exit, Failure> {
-        let result = &outcome.result;
         outcome.examples.values().for_each(|error| note(format_args!("error: {error}")));
-        if self.json.iter().any(Output::is_stdout) {
-            note(Summary(result).to_string().trim_end());
+        self.write(&outcome.result, "")
+    }
+
+    /// The appendix follows the summary.
+    pub fn write(&self, result: &RunResult, appendix: &str) -> Result<Exit, Failure> {
+        let text = format!("{}{appendix}", Summary(result));
+        if self.json.iter().chain(&self.html).any(Output::is_stdout) {
+            note(text.trim_end());
         } else {
-            print(Summary(result))?;
+            print(text)?;
         }
         if let Some(json) = &self.json {
             json.write(&result.to_json())?;
+        }
+        if let Some(html) = &self.html {
+            html.write(&crate::html::render(result))?;
         }
         Ok(exit_for(result))
     }
