@@ -7,8 +7,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use kring::{
-    CommitError, Config, Delivery, DeliveryError, Fate, GroupMetadata, Producer, Receipt, Record,
-    Topic, TransactionalProducer,
+    CommitError, Config, Delivery, DeliveryError, Error, Fate, GroupMetadata, Pending, Producer,
+    Receipt, Record, Topic, TransactionalProducer,
 };
 use kring_tests::kafka::{Cluster, eventually};
 
@@ -59,7 +59,7 @@ impl Load {
     }
 
     fn stream(&self) -> Ledger {
-        let producer = Producer::connect(self.config.clone()).wait().unwrap();
+        let producer = connected(|| Producer::connect(self.config.clone()));
         let topic = producer.topic(&self.name).unwrap();
         let (mut ledger, mut receipts) = (Ledger::default(), VecDeque::<Receipt>::new());
         while !self.stopped.load(Relaxed) || !receipts.is_empty() {
@@ -94,8 +94,9 @@ impl Load {
 
     /// Each transaction also commits its first record's number as a consumed offset.
     fn transact(&self, cluster: &Cluster) -> Ledger {
-        let connect = || TransactionalProducer::connect(self.config.clone(), &self.name).wait();
-        let (mut ledger, mut producer) = (Ledger::default(), connect().unwrap());
+        let connect =
+            || connected(|| TransactionalProducer::connect(self.config.clone(), &self.name));
+        let (mut ledger, mut producer) = (Ledger::default(), connect());
         let mut possible_offsets = vec![None];
         for round in (0..).take_while(|_| !self.stopped.load(Relaxed)) {
             // Small transactions stay on one shard, and large ones spread.
@@ -118,7 +119,7 @@ impl Load {
                         possible_offsets.push(offset);
                     }
                     if !matches!(error, CommitError::Aborted { .. }) {
-                        producer = connect().unwrap();
+                        producer = connect();
                     }
                 }
             }
@@ -156,6 +157,10 @@ impl Load {
         });
         outcome.map(|()| Some(receipts.expect("a refused record rules out a commit")))
     }
+}
+
+fn connected<T>(connect: impl Fn() -> Pending<Result<T, Error>>) -> T {
+    eventually("a connection", || connect().wait().inspect_err(|error| println!("{error}")).ok())
 }
 
 fn record<'a>(topic: &'a Topic, value: &'a str) -> Record<'a> {

@@ -30,8 +30,9 @@ fn run(cluster: ClusterBuilder, plan: &Plan) -> Vec<String> {
     let cluster = cluster.property("leader.imbalance.check.interval.seconds", "5");
     let cluster = cluster.three_brokers().quick_failover().start();
     let config = cluster.config().bootstrap(cluster.proxy().bootstrap()).shards(2).batch_size(4096);
-    let config =
-        config.request_timeout(Duration::from_secs(4)).metadata_max_age(Duration::from_secs(2));
+    // Short enough to give up on a paused broker. Hitting them only makes the producer try again.
+    let brief = Duration::from_secs(3);
+    let config = config.request_timeout(brief).connect_timeout(brief).metadata_max_age(brief);
     let other = config.clone().io(Io::Epoll).compression(Compression::Lz4).explicit_add(false);
     let loads = [(false, &config), (false, &other), (true, &config), (true, &other)].map(
         |(transactional, config)| Load::new(&cluster, transactional, plan.burst, config.clone()),
