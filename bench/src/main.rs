@@ -2,10 +2,15 @@
 
 mod admin;
 mod capacity;
+mod completions;
+mod doctor;
 mod exit;
 mod html;
 mod load;
+mod mock;
 mod output;
+mod perf_test;
+mod report;
 mod result;
 mod run;
 mod summary;
@@ -15,7 +20,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use exit::{Exit, Failure};
 
@@ -35,6 +40,16 @@ enum Command {
     Capacity(capacity::CapacityArgs),
     /// Run a load for each combination of some settings
     Sweep(sweep::SweepArgs),
+    /// Merge the results of workers, compare a result with a baseline, or write it as HTML
+    Report(report::ReportArgs),
+    /// Take the flags of kafka-producer-perf-test, and print its lines
+    PerfTest(perf_test::PerfTestArgs),
+    /// Serve a mock cluster on loopback, and print its address
+    Mock(mock::MockArgs),
+    /// Check that this host can use io_uring, reach the cluster, log in and write
+    Doctor(doctor::DoctorArgs),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -43,6 +58,11 @@ impl Command {
             Self::Run(args) => run::execute(&args),
             Self::Capacity(args) => capacity::execute(&args),
             Self::Sweep(args) => sweep::execute(&args),
+            Self::Report(args) => report::execute(&args),
+            Self::PerfTest(args) => perf_test::execute(&args),
+            Self::Mock(args) => mock::execute(&args),
+            Self::Doctor(args) => doctor::execute(&args),
+            Self::Completions { shell } => completions::execute(shell, Cli::command()),
         }
     }
 }

@@ -23,6 +23,11 @@ pub struct ClientArgs {
 impl ClientArgs {
     /// The file, then `-X`, then `--bootstrap-server`. The brokers may still be missing.
     pub fn config(&self) -> Result<Config, Failure> {
+        self.config_from("-X")
+    }
+
+    /// For a command whose properties come from another flag.
+    pub fn config_from(&self, flag: &str) -> Result<Config, Failure> {
         let mut config = match &self.command_config {
             None => Config::new(""),
             Some(path) => Config::from_properties(path)
@@ -30,9 +35,9 @@ impl ClientArgs {
         };
         for (number, property) in (1..).zip(&self.properties) {
             // The text is not quoted, since it may be a password.
-            let malformed = || Failure::usage(format!("-X number {number} is not KEY=VALUE"));
+            let malformed = || Failure::usage(format!("{flag} number {number} is not KEY=VALUE"));
             let (key, value) = property.split_once('=').ok_or_else(malformed)?;
-            config = config.set(key, value).map_err(|error| Failure::from(error).about("-X"))?;
+            config = config.set(key, value).map_err(|error| Failure::from(error).about(flag))?;
         }
         match self.bootstrap_server.as_deref().map(str::trim) {
             None => Ok(config),

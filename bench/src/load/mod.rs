@@ -3,7 +3,7 @@
 mod args;
 mod client;
 mod keys;
-mod lines;
+pub mod lines;
 mod payload;
 mod plan;
 mod sizes;
@@ -21,9 +21,10 @@ use crate::exit::Failure;
 use crate::verify::{HEADER, Mark};
 pub use args::{LoadArgs, codec};
 use args::{MAX_STEPS, PaceArgs, ProducerArgs, RecordArgs, TransactionArgs};
+pub use client::{ClientArgs, names_brokers};
 pub use keys::{Key, Keys};
-pub use payload::Payloads;
 use payload::{Content, Source};
+pub use payload::{Payloads, letters};
 use plan::Arrivals;
 pub use plan::{Extent, Pace, Plan, Schedule, Share, Slot};
 

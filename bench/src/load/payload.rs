@@ -136,7 +136,7 @@ pub fn too_large(size: usize, largest: usize) -> String {
     format!("is {size} bytes, but a value can be at most {largest}: raise -X max.request.size")
 }
 
-fn letters(value: &mut [u8], random: &mut Rng) {
+pub fn letters(value: &mut [u8], random: &mut Rng) {
     for chunk in value.chunks_mut(10) {
         let mut digits = random.u64(..);
         for byte in chunk {

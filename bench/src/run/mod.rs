@@ -2,7 +2,7 @@
 
 mod assemble;
 mod drive;
-mod flight;
+pub mod flight;
 mod goals;
 mod interrupt;
 mod outlet;
@@ -15,7 +15,7 @@ mod usage;
 
 pub use assemble::Outcome;
 pub use goals::{Goals, exit_for};
-pub use interrupt::rest;
+pub use interrupt::{interrupted, rest};
 pub use publish::OutputArgs;
 pub use rig::{Rig, announce};
 

@@ -1,0 +1,111 @@
+//! Whether each broker can be reached and logged in to, and what it speaks.
+
+use std::thread;
+use std::time::Instant;
+
+use kring::Error;
+use kring_engine::io::Borrowed;
+use kring_engine::wire::{ApiKey, ProduceWriter, Versions};
+use kring_engine::{Address, Settings};
+
+use super::Findings;
+use crate::admin::Admin;
+use crate::exit::{Exit, Failure};
+use crate::units::show_micros;
+
+/// How many brokers are tried at once.
+const BATCH: usize = 32;
+
+/// Tells whether the cluster is well enough to try a producer on.
+pub fn examine(findings: &mut Findings, settings: &Settings) -> Result<bool, Failure> {
+    let Some(entrance) = bootstrap(findings, settings)? else { return Ok(false) };
+    security(findings, settings)?;
+    let mut admin = Admin::new(Settings { bootstrap: vec![entrance], ..settings.clone() });
+    match admin.describe(&[]) {
+        Ok(layout) => brokers(findings, settings, &layout.brokers)?,
+        Err(error) => findings.fail("metadata", error)?,
+    }
+    Ok(findings.exit == Exit::Success)
+}
+
+/// Gives an address that works. One is enough for a producer, so the others only earn warnings.
+fn bootstrap(findings: &mut Findings, settings: &Settings) -> Result<Option<Address>, Failure> {
+    let visits = visit_all(settings, &settings.bootstrap);
+    let entrance = visits.iter().position(Result::is_ok).map(|it| settings.bootstrap[it].clone());
+    for visit in visits {
+        match visit {
+            Ok(visit) => findings.ok("bootstrap", visit.text)?,
+            Err(error) if entrance.is_some() => findings.warn("bootstrap", error)?,
+            Err(error) => findings.fail("bootstrap", error)?,
+        }
+    }
+    Ok(entrance)
+}
+
+fn security(findings: &Findings, settings: &Settings) -> Result<(), Failure> {
+    match settings.security.tls {
+        Some(_) => findings.ok("TLS", "the handshake works")?,
+        None => findings.skip("TLS", "not configured")?,
+    }
+    match &settings.security.sasl {
+        Some(sasl) => findings.ok("login", sasl.mechanism()),
+        None => findings.skip("login", "SASL is not configured"),
+    }
+}
+
+fn brokers(
+    findings: &mut Findings,
+    settings: &Settings,
+    brokers: &[(i32, Address)],
+) -> Result<(), Failure> {
+    let addresses = Vec::from_iter(brokers.iter().map(|broker| broker.1.clone()));
+    let mut answers = Vec::new();
+    for ((id, address), visit) in brokers.iter().zip(visit_all(settings, &addresses)) {
+        let subject = format!("broker {id}");
+        let Visit { text, versions } = match visit {
+            Ok(visit) => visit,
+            Err(error) => {
+                findings.fail(&subject, error)?;
+                findings.advise(&format!("{address} comes from its advertised.listeners."))?;
+                continue;
+            }
+        };
+        match versions.pick(ApiKey::Produce, ProduceWriter::VERSIONS) {
+            Ok(version) => findings.ok(&subject, format_args!("{text}, Produce v{version}"))?,
+            Err(error) => findings.fail(&subject, error)?,
+        }
+        answers.push(versions);
+    }
+    let newest = answers.iter().max_by_key(|versions| versions.features_epoch);
+    newest.map_or(Ok(()), |versions| transactions(findings, versions))
+}
+
+fn transactions(findings: &Findings, versions: &Versions) -> Result<(), Failure> {
+    let protocol = if versions.transaction_level >= 2 { "V2" } else { "V1" };
+    match versions.range(ApiKey::EndTxn as i16) {
+        Some(_) => findings.ok("transactions", format_args!("the cluster has protocol {protocol}")),
+        None => findings.warn("transactions", "not offered: use a producer without them"),
+    }
+}
+
+struct Visit {
+    text: String,
+    versions: Versions,
+}
+
+fn visit_all(settings: &Settings, addresses: &[Address]) -> Vec<Result<Visit, Error>> {
+    let visit = |address: &Address| {
+        let start = Instant::now();
+        let connection = Borrowed::connect(settings, address)?;
+        let time = show_micros(start.elapsed().as_micros() as f64);
+        let text = format!("{address}, ready in {time}");
+        Ok(Visit { text, versions: connection.versions().clone() })
+    };
+    let together = |batch: &[Address]| {
+        thread::scope(|scope| {
+            let visits = Vec::from_iter(batch.iter().map(|it| scope.spawn(move || visit(it))));
+            Vec::from_iter(visits.into_iter().map(|it| it.join().expect("a visit does not panic")))
+        })
+    };
+    addresses.chunks(BATCH).flat_map(together).collect()
+}

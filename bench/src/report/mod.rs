@@ -1,0 +1,82 @@
+//! `report`: merges the results of workers, and compares a result with a baseline.
+
+mod compare;
+mod merge;
+
+use std::path::PathBuf;
+
+use crate::exit::{Exit, Failure};
+use crate::output::note;
+use crate::result::RunResult;
+use crate::run::OutputArgs;
+use crate::units::{self, show_rate};
+use compare::Comparison;
+use merge::{MAX_WORKERS, merge};
+
+/// Workers that start further apart than this earn a warning.
+const SKEW_MS: u64 = 1000;
+
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    /// A JSON result, or one from each worker of a load
+    #[arg(required = true, value_name = "FILE")]
+    results: Vec<PathBuf>,
+    /// A result to compare with. Repeat it for the workers of one load
+    #[arg(long, value_name = "FILE")]
+    baseline: Vec<PathBuf>,
+    /// Exit with 1 if the rate, p99 or failures are worse than the baseline's by more, such as 10%
+    #[arg(long, value_name = "SHARE", value_parser = units::ratio, requires = "baseline")]
+    max_regression: Option<f64>,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn execute(args: &ReportArgs) -> Result<Exit, Failure> {
+    let outputs = args.output.prepare()?;
+    let mut result = read(&args.results)?;
+    if args.baseline.is_empty() {
+        return outputs.write(&result, "");
+    }
+    let baseline = read(&args.baseline).map_err(|failure| failure.about("--baseline"))?;
+    if baseline.capacity.is_some() != result.capacity.is_some() {
+        return Err(Failure::usage("--baseline: a capacity result compares only with another"));
+    }
+    let comparison = Comparison { baseline: &baseline, result: &result };
+    let table = format!("\n{comparison}");
+    let regressions = args.max_regression.map(|allowed| comparison.regressions(allowed));
+    result.missed_goals.extend(regressions.into_iter().flatten());
+    outputs.write(&result, &table)
+}
+
+/// Reads one file or more, as one result.
+fn read(paths: &[PathBuf]) -> Result<RunResult, Failure> {
+    if paths.len() > MAX_WORKERS {
+        return Err(Failure::usage(format!("at most {MAX_WORKERS} files can be merged")));
+    }
+    let mut whole = RunResult::read(&paths[0])?;
+    let mut last_start = whole.started_at_ms;
+    for path in &paths[1..] {
+        let part = RunResult::read(path)?;
+        last_start = last_start.max(part.started_at_ms);
+        merge(&mut whole, part).map_err(|why| {
+            Failure::usage(format!(
+                "cannot merge {} with {}: {why}",
+                paths[0].display(),
+                path.display()
+            ))
+        })?;
+    }
+    let (given, of) = (whole.workers.indexes.len(), whole.workers.of as usize);
+    if given < of {
+        note(format_args!("warning: this is only part of a load: {given} of {of} workers"));
+    }
+    let skew_ms = last_start - whole.started_at_ms;
+    if skew_ms > SKEW_MS {
+        let seconds = show_rate(skew_ms as f64 / 1000.0);
+        note(format_args!(
+            "warning: the workers started {seconds} s apart, which lowers the merged rates: \
+             give them one --start-at, and check their clocks"
+        ));
+    }
+    Ok(whole)
+}
