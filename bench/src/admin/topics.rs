@@ -63,8 +63,11 @@ impl Admin {
     pub fn create(&mut self, topic: &str, new: &NewTopics) -> Result<bool, Error> {
         self.patiently(|admin| {
             let layout = admin.metadata(&[topic.to_owned()])?;
-            if layout.topics[0].code != Code::UNKNOWN_TOPIC_OR_PARTITION {
-                return Ok(false);
+            match layout.topics[0].code {
+                Code::UNKNOWN_TOPIC_OR_PARTITION => {}
+                code => {
+                    return check(code, format_args!("cannot describe {topic}")).map(|()| false);
+                }
             }
             let no_controller = || Error::new(ErrorKind::Broker, "the cluster has no controller");
             let controller = layout.address(Some(layout.controller)).ok_or_else(no_controller)?;

@@ -24,6 +24,8 @@ const QUOTA_WINDOW: Duration = Duration::from_secs(12);
 const OVERLOAD: f64 = 1.25;
 /// A backlog that grows by this share of a trial's time means that the rate cannot last.
 const BACKLOG_GROWTH: f64 = 0.03;
+/// Growth of fewer seconds than this cannot be told from jitter.
+const JITTER: f64 = 0.05;
 
 #[derive(clap::Args)]
 #[command(mut_arg("rate", |rate| rate.help("The first rate to try [default: 1000]")))]
@@ -142,13 +144,18 @@ impl Trials {
             search.learn(probe, finding);
             match finding {
                 Finding::Met => best = Some(last.clone()),
-                _ if search.lowest_failure() == Some(probe.rate) => failure = Some(last.clone()),
+                _ if search.lowest_failure() == Some(probe.rate) => {
+                    failure = Some((last.clone(), finding))
+                }
                 _ => {}
             }
         }
         let finished = search.next().is_none();
         let (limited_by, evidence) = match failure {
-            Some(failure) => self.judge(failure, finished && search.best().is_some())?,
+            Some((failure, finding)) => {
+                let press = finished && search.best().is_some() && finding != Finding::Throttled;
+                self.judge(failure, press)?
+            }
             None if finished => (Limit::Generator, vec!["Even --max-rate met the goal.".into()]),
             None => (Limit::Generator, vec!["The search ended before any rate failed.".into()]),
         };
@@ -181,7 +188,7 @@ impl Trials {
         mut failure: Outcome,
         press: bool,
     ) -> Result<(Limit, Vec<String>), Failure> {
-        if press && self.finding(&failure.result, self.hold) != Finding::Throttled {
+        if press {
             let rate = failure.result.measured.planned_rate.unwrap_or(0.0) * OVERLOAD;
             let (pressed, finding) =
                 self.run(Probe { rate: rate.min(self.ceiling), held: false })?;
@@ -201,7 +208,7 @@ impl Trials {
         let time = if probe.held { self.hold } else { self.trial };
         (self.load.pace, self.load.extent) = (Pace::Steady(probe.rate), Extent::Time(time));
         let outcome = self.rig.drive(&self.load, false)?;
-        let finding = self.finding(&outcome.result, time);
+        let finding = finding(&outcome.result, time, self.goal_us);
         let measured = &outcome.result.measured;
         if !outcome.result.interrupted {
             note(format_args!(
@@ -215,22 +222,37 @@ impl Trials {
         self.throttled = finding == Finding::Throttled;
         Ok((outcome, finding))
     }
+}
 
-    fn finding(&self, result: &RunResult, time: Duration) -> Finding {
-        let (measured, time) = (&result.measured, time.as_secs_f64());
-        // The last records wait as long as the first did, unless a backlog has built up.
-        let growth = measured.seconds - time - measured.latency_us.quantile(0.25) as f64 / 1e6;
-        let fell_short = !result.errors.is_empty() || result.transactions.failed > 0;
-        match measured.goal_latency_us(0.99) {
-            _ if result.brokers.iter().any(|broker| broker.throttled_ms > 0) => Finding::Throttled,
-            Some(p99) if !fell_short && growth <= time * BACKLOG_GROWTH => {
-                if p99 <= self.goal_us {
-                    Finding::Met
-                } else {
-                    Finding::Slow
-                }
-            }
-            _ => Finding::Overloaded,
-        }
+fn finding(result: &RunResult, time: Duration, goal_us: u64) -> Finding {
+    let (measured, time) = (&result.measured, time.as_secs_f64());
+    // The last records wait as long as the first did, unless a backlog has built up.
+    let growth = measured.seconds - time - measured.latency_us.quantile(0.25) as f64 / 1e6;
+    let sustained = growth <= JITTER.max(time * BACKLOG_GROWTH);
+    match measured.goal_latency_us(0.99).map(|p99| p99 <= goal_us) {
+        _ if result.brokers.iter().any(|broker| broker.throttled_ms > 0) => Finding::Throttled,
+        _ if !result.errors.is_empty() || result.transactions.failed > 0 => Finding::Overloaded,
+        Some(true) if sustained => Finding::Met,
+        Some(quick) if quick || sustained => Finding::Slow,
+        _ => Finding::Overloaded,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trial_must_be_quick_and_leave_no_backlog() {
+        let judge = |latency_ms: u64, seconds| {
+            let mut result = RunResult::new();
+            result.measured.latency_us = [(latency_ms * 1000, 100)].into_iter().collect();
+            result.measured.seconds = seconds;
+            finding(&result, Duration::from_secs(3), 500_000)
+        };
+        assert_eq!(judge(400, 3.4), Finding::Met);
+        assert_eq!(judge(600, 3.6), Finding::Slow);
+        assert_eq!(judge(100, 3.4), Finding::Slow);
+        assert_eq!(judge(600, 5.0), Finding::Overloaded);
     }
 }

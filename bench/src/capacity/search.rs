@@ -15,9 +15,9 @@ pub struct Probe {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Finding {
     Met,
-    /// The cluster kept up, but the latency missed the goal. That may be a passing hiccup.
+    /// The latency missed the goal, or a backlog was left, but not both: maybe a passing hiccup.
     Slow,
-    /// The backlog grew, or records failed.
+    /// Both, or records failed.
     Overloaded,
     Throttled,
 }

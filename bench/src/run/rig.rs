@@ -45,11 +45,12 @@ impl Rig {
         let mut rig = Self { payloads, admin, topics: Vec::new(), clients: Vec::new(), mock };
         for index in 0..load.producers {
             let client = Client::connect(config.clone(), load.transactional(index))?;
-            let topics: Result<_, _> = load.topics.iter().map(|name| client.topic(name)).collect();
-            rig.clients.push((client, topics.map_err(|e| Failure::from(e).about("--topic"))?));
+            // Before the producer asks for the topics, which may create them with the defaults.
             if index == 0 {
                 rig.create_topics(load)?;
             }
+            let topics: Result<_, _> = load.topics.iter().map(|name| client.topic(name)).collect();
+            rig.clients.push((client, topics.map_err(|e| Failure::from(e).about("--topic"))?));
         }
         rig.await_topics()?;
         for topic in rig.admin.describe(&load.topics)?.topics {

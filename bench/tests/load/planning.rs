@@ -1,0 +1,52 @@
+use kring_mock::{Api, Effect, Fault};
+
+use crate::support::*;
+
+const SHORT: &str = "capacity --p99 1m --duration 100ms --hold 200ms --warmup 0";
+
+/// How far the search gets depends on the machine, so this holds it only to its own trials.
+#[test]
+fn capacity_reports_a_rate_that_it_held_and_stays_below_its_ceiling() {
+    let run = bench(&format!("{SHORT} --rate 100 --max-rate 300 --target-rate 1M --json -"));
+    let result = run.json(i32::from(run.stderr.contains("no rate was found")));
+    let trials = result["steps"].as_array().unwrap();
+    assert_eq!(trials[0]["planned_rate"], 100.0);
+    assert!(trials.iter().all(|trial| number(&trial["planned_rate"]) <= 300.0));
+    if run.code == Some(0) {
+        assert_eq!(result["planned_rate"], result["max_rate"]);
+        assert!(number(&result["seconds"]) >= 0.2);
+        assert_eq!(result["capacity"]["sizing"]["needs"][1]["extrapolated"], true);
+    }
+}
+
+#[test]
+fn capacity_is_zero_where_every_record_fails() {
+    const INVALID_RECORD: i16 = 87;
+    let cluster = mock(3);
+    cluster.inject(Fault::new(Api::Produce, Effect::Error(INVALID_RECORD)).always());
+    let result = bench_on(&cluster, &format!("{SHORT} --rate 4")).json(1);
+    assert_eq!(result["max_rate"], 0.0);
+    assert_eq!(sum(&result["steps"], "/planned_rate"), 4.0 + 2.0 + 1.0);
+}
+
+#[test]
+fn a_sweep_runs_each_combination_as_often_as_asked() {
+    let cluster = mock(1);
+    let run = bench(&format!(
+        "sweep --vary compression=none,zstd --vary record-size=50,1KiB --repeats 2 --records 100 \
+         --csv - --topic t --bootstrap-server {}",
+        cluster.bootstrap_servers()
+    ));
+    assert_eq!(run.code, Some(0), "{run:?}");
+    let rows = Vec::from_iter(run.stdout.lines().map(|row| Vec::from_iter(row.split(','))));
+    let starts = Vec::from_iter(rows.iter().map(|row| row[..3].join(" ")));
+    let heading = "compression record-size runs";
+    assert_eq!(starts, [heading, "none 50 2", "none 1KiB 2", "zstd 50 2", "zstd 1KiB 2"]);
+    assert!(rows.iter().all(|row| row.len() == rows[0].len()));
+
+    let records = committed(&cluster);
+    let large = records.iter().filter(|record| record.value.as_ref().unwrap().len() == 1024);
+    assert_eq!((records.len(), large.count()), (800, 400));
+    let batches = cluster.batches("t", 0).unwrap();
+    assert_eq!(batches.iter().filter(|b| b.codec == 4).map(|b| b.records).sum::<i32>(), 400);
+}

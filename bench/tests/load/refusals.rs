@@ -1,0 +1,73 @@
+use crate::support::*;
+
+#[test]
+fn bad_input_is_refused_by_name_before_any_connection() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("blank"), "\r\n\n").unwrap();
+    let cluster = mock(1);
+    for (words, name) in [
+        ("run --rate 0", "--rate"),
+        ("run --rate -5", "--rate"),
+        ("run --records -5", "--records"),
+        ("run --duration 30", "--duration"),
+        ("run --duration -1s", "--duration"),
+        ("run --linger 3parsecs", "--linger"),
+        ("run --records 5 --duration 1s", "--duration"),
+        ("run --rate 5 --steps 1,2", "--steps"),
+        ("run --arrivals poisson", "--arrivals"),
+        ("run --record-size 2MiB", "--record-size"),
+        ("run --payload-file DIR/missing", "missing"),
+        ("run --payload-file DIR/blank", "blank"),
+        ("run --payload-file DIR/blank --record-size 5", "--record-size"),
+        ("run --compression-ratio 3", "--compression"),
+        ("run --compression lz4 --compression-ratio 900", "--compression-ratio"),
+        ("run --txn-records 5", "--transactional-id"),
+        ("run --transactional-id x --abort-ratio 2", "--abort-ratio"),
+        ("run --transactional-id x --threads 2 --producers 1", "--producers"),
+        ("run --transactional-id x --txn-duration 1h", "--txn-duration"),
+        ("run --replication-factor 3", "--partitions"),
+        ("run --topic a --topic a", "--topic"),
+        ("run --worker 2/2", "--worker"),
+        ("run --start-at 1000", "--start-at"),
+        ("run --verify -X acks=0", "--verify"),
+        ("run -X lingr.ms=5", "lingr.ms"),
+        ("run -X secret", "-X"),
+        ("run --command-config DIR/missing", "--command-config"),
+        ("run --json DIR/missing/result.json", "--json"),
+        ("capacity", "--p99"),
+        ("capacity --p99 10ms --worker 0/2", "--worker"),
+        ("capacity --p99 10ms --retention 7d", "--target-rate"),
+        ("capacity --p99 10ms --target-rate 1k --headroom 100%", "--headroom"),
+        ("sweep --vary compression=none,brotli", "compression=brotli"),
+        ("sweep --vary record-size=100,2MiB", "--record-size"),
+        ("sweep --vary linger=0,1ms --linger 5ms", "--vary linger"),
+        ("sweep --vary colour=red", "colour"),
+        ("sweep --vary linger=0 --csv DIR", "--csv"),
+    ] {
+        let words = words.replace("DIR", folder.path().to_str().unwrap());
+        let run = bench(&format!("{words} --bootstrap-server {}", cluster.bootstrap_servers()));
+        assert_eq!((run.code, run.stdout.as_str()), (Some(2), ""), "{words}: {run:?}");
+        let complaint = run.stderr.split("\n\n").next().unwrap();
+        assert!(complaint.contains(name) && !complaint.contains("secret"), "{words}: {run:?}");
+    }
+    assert_eq!(cluster.counters().accepted_connections, 0);
+}
+
+#[test]
+fn a_topic_that_cannot_be_made_is_bad_configuration() {
+    for (flags, words) in
+        [("--topic a/b", "a/b"), ("--partitions 1 --replication-factor 9", "create")]
+    {
+        let run = bench(&format!("run {flags}"));
+        assert_eq!(run.code, Some(2), "{run:?}");
+        assert!(run.stderr.contains(words), "{run:?}");
+    }
+}
+
+#[test]
+fn a_cluster_that_does_not_answer_exits_with_three() {
+    let cluster = mock(1);
+    cluster.pause(std::time::Duration::from_secs(3600));
+    let run = bench_on(&cluster, "run -X socket.connection.setup.timeout.ms=200");
+    assert_eq!((run.code, run.stdout.as_str()), (Some(3), ""), "{run:?}");
+}

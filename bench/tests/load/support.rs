@@ -1,0 +1,70 @@
+use std::process::{Child, Command, Output, Stdio};
+
+use kring_mock::{Cluster, Record};
+use serde_json::Value;
+
+/// Timeouts that a stalled machine does not hit.
+const PATIENT: &str = "-X socket.connection.setup.timeout.ms=120000 -X request.timeout.ms=120000 \
+    -X delivery.timeout.ms=240000 -X transaction.timeout.ms=300000 \
+    -X kring.missing.topic.timeout.ms=120000";
+
+/// Starts the binary with these words: a subcommand and its flags.
+pub fn start(words: &str) -> Child {
+    let mut words = words.split_whitespace();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kring-bench"));
+    command.args(words.next()).args(PATIENT.split_whitespace()).args(words);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+pub fn finish(child: Child) -> Finished {
+    let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+    let [stdout, stderr] = [stdout, stderr].map(|text| String::from_utf8(text).unwrap());
+    Finished { code: status.code(), stdout, stderr }
+}
+
+pub fn bench(words: &str) -> Finished {
+    finish(start(words))
+}
+
+/// Sends a load to topic `t` of this cluster, and asks for JSON.
+pub fn start_on(bootstrap: &str, words: &str) -> Child {
+    start(&format!("{words} --bootstrap-server {bootstrap} --topic t --json -"))
+}
+
+pub fn bench_on(cluster: &Cluster, words: &str) -> Finished {
+    finish(start_on(&cluster.bootstrap_servers(), words))
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn json(&self, code: i32) -> Value {
+        assert_eq!(self.code, Some(code), "{}", self.stderr);
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+pub fn mock(partitions: u32) -> Cluster {
+    Cluster::builder().brokers(3).topic("t", partitions).start().unwrap()
+}
+
+/// The committed records of topic `t`, one partition after another.
+pub fn committed(cluster: &Cluster) -> Vec<Record> {
+    let partitions = 0..cluster.partitions("t").unwrap();
+    partitions.flat_map(|partition| cluster.committed_records("t", partition).unwrap()).collect()
+}
+
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+/// The sum of one field over a list.
+pub fn sum(list: &Value, pointer: &str) -> f64 {
+    list.as_array().unwrap().iter().map(|item| number(item.pointer(pointer).unwrap())).sum()
+}
