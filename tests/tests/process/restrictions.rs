@@ -1,12 +1,14 @@
 //! Hosts that forbid or limit io_uring.
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use kring_engine::io::{probe_uring, start};
 use kring_engine::{Error, ErrorKind, Io, Settings};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities, set_no_new_privs};
+use tracing::{Event, Level, Metadata, Subscriber, span};
 
+use crate::fixture::Fixture;
 use crate::own_process::{descriptors, in_own_process, kring_threads};
 use crate::puppet::finished;
 use crate::support::{assert_mentions, wait_until};
@@ -31,13 +33,18 @@ fn limit(resource: Resource, current: u64) {
     setrlimit(resource, Rlimit { current: Some(current), ..getrlimit(resource) }).unwrap();
 }
 
-/// Starts shards that end at once, and checks that either all of them ran or none.
+/// Starts shards that end at once, and waits for that.
 pub fn start_shards(io: Io, shards: usize) -> Result<Io, Error> {
+    let started = start_all_or_none(io, shards);
+    wait_until("the threads are gone", || kring_threads().is_empty());
+    started
+}
+
+fn start_all_or_none(io: Io, shards: usize) -> Result<Io, Error> {
     let (sender, made) = mpsc::channel();
     let make = move |shard| sender.send(shard).map(|()| finished()).unwrap();
     let started = start(&Arc::new(Settings { io, shards, ..Settings::default() }), make, |_, _| ());
     assert_eq!(made.iter().count(), if started.is_ok() { shards } else { 0 });
-    wait_until("the threads are gone", || kring_threads().is_empty());
     started
 }
 
@@ -58,6 +65,45 @@ fn where_io_uring_is_forbidden_auto_falls_back_and_uring_says_why_not() {
         assert_eq!(start_shards(Io::Auto, 2), Ok(Io::Epoll));
         assert_eq!(descriptors(), before);
     });
+}
+
+#[test]
+fn a_producer_that_falls_back_works_and_says_so_once() {
+    in_own_process([()], |()| {
+        let warnings = Arc::new(Warnings::default());
+        tracing::subscriber::set_global_default(warnings.clone()).unwrap();
+        forbid(libc::SYS_io_uring_setup, libc::EPERM);
+        for _ in 0..2 {
+            let it = Fixture::new(Io::Epoll, |config| config.io(Io::Auto).shards(2));
+            assert_eq!(it.deliver("v").offset, Some(0));
+        }
+        let warnings = warnings.0.lock().unwrap();
+        let about_the_ring: Vec<_> = warnings.iter().filter(|it| it.contains("io_uring")).collect();
+        assert_eq!(about_the_ring.len(), 1);
+        assert_mentions(about_the_ring[0], &["using epoll", "seccomp"]);
+    });
+}
+
+#[derive(Default)]
+struct Warnings(Mutex<Vec<String>>);
+
+impl Subscriber for Warnings {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        *metadata.level() == Level::WARN
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        self.0.lock().unwrap().push(format!("{event:?}"));
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
 }
 
 #[test]
@@ -84,10 +130,12 @@ fn a_memlock_limit_that_stops_one_ring_stops_all_and_is_named() {
 #[test]
 fn running_out_of_descriptors_at_any_step_starts_no_shard() {
     in_own_process([Io::Uring, Io::Epoll], |io| {
-        for spare in 2..9 {
-            limit(Resource::Nofile, 256);
+        start_shards(io, 1).unwrap();
+        for spare in 0..9 {
             limit(Resource::Nofile, descriptors() as u64 + spare);
-            let error = start_shards(io, 8).unwrap_err();
+            let error = start_all_or_none(io, 8).unwrap_err();
+            limit(Resource::Nofile, 256);
+            wait_until("the threads are gone", || kring_threads().is_empty());
             assert_eq!(error.kind(), ErrorKind::System);
             assert_mentions(&error, &["ulimit -n"]);
         }

@@ -1,12 +1,15 @@
 //! Every mistake gets a typed error that names it.
 
 use std::io::{Read, Write};
+use std::ops::Range;
 use std::thread;
 
 use kring::{Acks, Config, Error, ErrorKind, Fate, Io, Producer, Record, TransactionalProducer};
+use kring_mock::Api;
 
 use crate::driver_tls::self_signed;
 use crate::fixture::{BRIEF, Fixture, cluster, config, outcome};
+use crate::relay::{Edit, Relay};
 use crate::support::{DeadPort, accept, assert_mentions, listener, on_both_back_ends, wait_until};
 
 #[track_caller]
@@ -119,6 +122,38 @@ fn a_server_that_does_not_speak_kafka_is_found_out() {
             assert_error(&refusal(config(address, io)), kind, &[word, &address.to_string()]);
             server.join().unwrap();
         }
+    });
+}
+
+#[test]
+fn a_produce_reply_is_not_trusted_further_than_it_makes_sense() {
+    // In version 9, for one partition of "orders": its count, its entry, and the offset in that.
+    const LENGTH: usize = 57;
+    const COUNT: Range<usize> = 17..18;
+    const ENTRY: Range<usize> = 18..51;
+    const OFFSET: Range<usize> = 24..32;
+    let nonsense: [Edit; 6] = [
+        |reply| drop(reply.splice(COUNT.start..ENTRY.end, [1])),
+        |reply| {
+            *reply = [&reply[..COUNT.start], &[3], &reply[ENTRY], &reply[ENTRY.start..]].concat()
+        },
+        |reply| reply[ENTRY.start + 3] = 5,
+        |reply| drop(reply.splice(COUNT, [0xff, 0xff, 0xff, 0xff, 0x07])),
+        |reply| drop(reply.splice(COUNT, [0xff, 0xff, 0xff, 0xff, 0x0f])),
+        |reply| reply[4] ^= 0x40,
+    ];
+    on_both_back_ends(|io| {
+        let (it, relay) = Relay::fixture(io, 4096, |config| config);
+        it.cluster.limit_versions(Api::Produce, 9..=9).unwrap();
+        it.cluster.disconnect(0).unwrap();
+        for (offset, edit) in (0..).zip(nonsense) {
+            relay.forge(LENGTH, edit);
+            assert_eq!(it.deliver("v").offset, Some(offset));
+            assert!(relay.has_forged());
+            assert_eq!(it.cluster.counters().duplicate_batches, offset as u64 + 1, "no retry");
+        }
+        relay.forge(LENGTH, |reply| reply[OFFSET].fill(0xff));
+        assert_eq!(it.deliver("v").offset, None);
     });
 }
 

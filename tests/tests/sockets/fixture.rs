@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kring::{Config, Delivery, DeliveryError, Io, Producer, Receipt, Record, Topic};
 use kring_mock::{Api, Cluster, Effect, Fault};
@@ -83,7 +83,10 @@ impl Drop for Fixture {
 
 #[track_caller]
 pub fn outcome(receipt: &Receipt) -> Result<Delivery, DeliveryError> {
-    receipt.wait_timeout(PATIENCE).expect("the record has no result")
+    let start = Instant::now();
+    let result = receipt.wait_timeout(PATIENCE).expect("the record has no result");
+    assert!(start.elapsed() < PATIENCE, "the record has a result, but nobody was woken");
+    result
 }
 
 pub fn committed(cluster: &Cluster, topic: &str, partition: u32) -> Vec<String> {

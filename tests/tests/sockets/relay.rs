@@ -21,7 +21,12 @@ pub struct Relay {
     address: SocketAddr,
     /// For each connection, by direction.
     valves: Arc<Mutex<Vec<[Arc<Valve>; 2]>>>,
+    forgery: Arc<Forgery>,
 }
+
+/// The length of a reply to change, and the change.
+type Forgery = Mutex<Option<(usize, Edit)>>;
+pub type Edit = fn(&mut Vec<u8>);
 
 /// How many more bytes may pass. Those beyond are not read, and no FIN or reset tells of that.
 struct Valve(Mutex<usize>, Condvar);
@@ -47,9 +52,19 @@ impl Relay {
         }
     }
 
+    /// Changes the next reply of this length.
+    pub fn forge(&self, length: usize, edit: Edit) {
+        *self.forgery.lock().unwrap() = Some((length, edit));
+    }
+
+    pub fn has_forged(&self) -> bool {
+        self.forgery.lock().unwrap().is_none()
+    }
+
     fn start(broker: SocketAddr, piece: usize) -> Self {
         let (listener, address) = listener();
-        let relay = Self { address, valves: Arc::default() };
+        let relay = Self { address, valves: Arc::default(), forgery: Arc::default() };
+        let forgery = relay.forgery.clone();
         let all_valves = Arc::downgrade(&relay.valves);
         thread::spawn(move || {
             while let (Ok((client, _)), Some(all_valves), Ok(server)) =
@@ -59,8 +74,9 @@ impl Relay {
                 all_valves.lock().unwrap().push(valves.clone());
                 let [requests, replies] = valves;
                 let ends = [&client, &server].map(|end| end.try_clone().unwrap());
-                thread::spawn(move || pump(ends, &requests, 4096));
-                thread::spawn(move || pump([server, client], &replies, piece));
+                thread::spawn(move || pump(ends, &requests, 4096, &Mutex::default()));
+                let forgery = forgery.clone();
+                thread::spawn(move || pump([server, client], &replies, piece, &forgery));
             }
         });
         relay
@@ -77,15 +93,28 @@ impl Drop for Relay {
     }
 }
 
-fn pump([mut from, mut to]: [TcpStream; 2], Valve(allowance, changed): &Valve, piece: usize) {
+fn pump(
+    [mut from, mut to]: [TcpStream; 2],
+    Valve(allowance, changed): &Valve,
+    piece: usize,
+    forgery: &Forgery,
+) {
     let _ = to.set_nodelay(true);
     let mut buffer = vec![0; piece];
     while let Ok(arrived @ 1..) = from.peek(&mut buffer) {
         let mut left = changed.wait_while(allowance.lock().unwrap(), |left| *left == 0).unwrap();
-        let bytes = &mut buffer[..arrived.min(*left)];
+        let mut bytes = vec![0; arrived.min(*left)];
         *left -= bytes.len();
         drop(left);
-        if from.read_exact(bytes).and_then(|()| to.write_all(bytes)).is_err() {
+        from.read_exact(&mut bytes).expect("they have been peeked at");
+        if let Some((_, edit)) =
+            forgery.lock().unwrap().take_if(|(length, _)| *length == bytes.len())
+        {
+            edit(&mut bytes);
+            let length = bytes.len() as u32 - 4;
+            bytes[..4].copy_from_slice(&length.to_be_bytes());
+        }
+        if to.write_all(&bytes).is_err() {
             break;
         }
     }
