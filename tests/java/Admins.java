@@ -8,15 +8,18 @@ import java.util.concurrent.ExecutionException;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.FeatureUpdate;
 import org.apache.kafka.clients.admin.ListTopicsOptions;
+import org.apache.kafka.clients.admin.MemberToRemove;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
+import org.apache.kafka.clients.admin.RemoveMembersFromConsumerGroupOptions;
 import org.apache.kafka.clients.admin.UpdateFeaturesOptions;
 import org.apache.kafka.common.KafkaFuture;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.TopicPartitionInfo;
 import org.apache.kafka.common.errors.InvalidPartitionsException;
 import org.apache.kafka.common.errors.TopicExistsException;
+import org.apache.kafka.common.errors.UnknownMemberIdException;
 
 /** Admin calls. Those that change something return once the change is visible. */
 class Admins {
@@ -44,6 +47,13 @@ class Admins {
                 var wanted = Map.of(topic, NewPartitions.increaseTo(count));
                 change(admin.createPartitions(wanted).all(), InvalidPartitionsException.class);
                 yield awaitUsable(admin, topic, count);
+            }
+            case "remove_member" -> {
+                var member = new MemberToRemove(call.get("instance").asText());
+                var options = new RemoveMembersFromConsumerGroupOptions(List.of(member));
+                var removal = admin.removeMembersFromConsumerGroup(call.get("group").asText(), options);
+                change(removal.memberResult(member), UnknownMemberIdException.class);
+                yield null;
             }
             case "await_in_sync" -> awaitInSync(admin);
             case "transaction" -> transaction(admin, call.get("id").asText());

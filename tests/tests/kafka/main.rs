@@ -18,6 +18,8 @@ mod chaos;
 mod like_java;
 mod mock_parity;
 mod oracle;
+#[cfg(feature = "rdkafka")]
+mod pipeline;
 mod protocol;
 mod records;
 mod script;
