@@ -226,8 +226,9 @@ impl Trials {
 
 fn finding(result: &RunResult, time: Duration, goal_us: u64) -> Finding {
     let (measured, time) = (&result.measured, time.as_secs_f64());
-    // The last records wait as long as the first did, unless a backlog has built up.
-    let growth = measured.seconds - time - measured.latency_us.quantile(0.25) as f64 / 1e6;
+    // A backlog makes the last record wait longer than most, and unlike a hiccup, many others too.
+    let latency = |share| measured.latency_us.quantile(share) as f64 / 1e6;
+    let growth = (measured.seconds - time).min(latency(0.95)) - latency(0.25);
     let sustained = growth <= JITTER.max(time * BACKLOG_GROWTH);
     match measured.goal_latency_us(0.99).map(|p99| p99 <= goal_us) {
         _ if result.brokers.iter().any(|broker| broker.throttled_ms > 0) => Finding::Throttled,
@@ -244,15 +245,17 @@ mod tests {
 
     #[test]
     fn a_trial_must_be_quick_and_leave_no_backlog() {
-        let judge = |latency_ms: u64, seconds| {
+        let judge = |latencies_ms: [u64; 2], seconds| {
             let mut result = RunResult::new();
-            result.measured.latency_us = [(latency_ms * 1000, 100)].into_iter().collect();
+            result.measured.latency_us =
+                latencies_ms.map(|ms| (ms * 1000, 50)).into_iter().collect();
             result.measured.seconds = seconds;
             finding(&result, Duration::from_secs(3), 500_000)
         };
-        assert_eq!(judge(400, 3.4), Finding::Met);
-        assert_eq!(judge(600, 3.6), Finding::Slow);
-        assert_eq!(judge(100, 3.4), Finding::Slow);
-        assert_eq!(judge(600, 5.0), Finding::Overloaded);
+        assert_eq!(judge([400, 400], 3.4), Finding::Met);
+        assert_eq!(judge([10, 10], 3.4), Finding::Met);
+        assert_eq!(judge([600, 600], 3.6), Finding::Slow);
+        assert_eq!(judge([100, 400], 3.4), Finding::Slow);
+        assert_eq!(judge([600, 2000], 5.0), Finding::Overloaded);
     }
 }

@@ -39,6 +39,11 @@ pub fn judge(trial: &Outcome, goal_us: u64, keyed: bool) -> (Limit, Vec<String>)
             percent(trial.pressure.between_transactions)
         ));
     }
+    if measured.generator_behind && limit != Limit::Generator {
+        evidence.push(
+            "The generator fell behind too, so a busy host may have lowered the rate.".into(),
+        );
+    }
     (limit, evidence)
 }
 

@@ -63,6 +63,17 @@ mod tests {
         assert_eq!(RunResult::from_json(saved_on_windows.as_bytes()), Ok(result));
     }
 
+    /// The file was written by the first release. It must never be changed to suit the code.
+    #[test]
+    fn a_result_of_format_one_always_opens() {
+        let json = include_bytes!("../../tests/fixtures/format-1.json");
+        let result = RunResult::from_json(json).unwrap();
+        assert_eq!((result.max_rate, result.measured.records.acked), (Some(40.0), 80));
+        assert_eq!(result.measured.latency_us.quantile(0.99), 14_583);
+        assert_eq!(result.transactions.committed, 6);
+        assert_eq!(result.capacity.unwrap().sizing.unwrap().needs.len(), 6);
+    }
+
     #[test]
     fn truncated_newer_and_foreign_files_are_told_apart() {
         let problem = |json: &str| RunResult::from_json(json.as_bytes()).unwrap_err();
