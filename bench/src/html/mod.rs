@@ -169,7 +169,7 @@ mod tests {
         absurd.brokers[0].mean_latency_us = f64::MIN_POSITIVE;
         absurd.series.interval_seconds = 0;
         absurd.measured.latency_us = [(0, 1), (u64::MAX, 1)].into_iter().collect();
-        for page in [render(&RunResult::new()), render(&absurd)] {
+        for page in [render(&RunResult::new()), figures::all(&absurd)] {
             assert!(!page.contains("NaN") && !page.contains("inf"), "{page}");
         }
     }

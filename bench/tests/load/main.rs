@@ -1,8 +1,9 @@
-//! `run`, `capacity` and `sweep`, as their users call them.
+//! Every subcommand, as its users call it.
 
 mod long;
 mod planning;
 mod refusals;
 mod run;
 mod support;
+mod tools;
 mod verify;
