@@ -51,7 +51,7 @@ impl Admin {
         self.patiently(|admin| admin.describe_once(topics))
     }
 
-    pub(super) fn describe_once(&mut self, topics: &[String]) -> Result<Layout, Error> {
+    pub fn describe_once(&mut self, topics: &[String]) -> Result<Layout, Error> {
         let layout = self.metadata(topics)?;
         for topic in &layout.topics {
             check(topic.code, format_args!("cannot describe {}", topic.name))?;

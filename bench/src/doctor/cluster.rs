@@ -21,7 +21,7 @@ pub fn examine(findings: &mut Findings, settings: &Settings) -> Result<bool, Fai
     let Some(entrance) = bootstrap(findings, settings)? else { return Ok(false) };
     security(findings, settings)?;
     let mut admin = Admin::new(Settings { bootstrap: vec![entrance], ..settings.clone() });
-    match admin.describe(&[]) {
+    match admin.describe_once(&[]) {
         Ok(layout) => brokers(findings, settings, &layout.brokers)?,
         Err(error) => findings.fail("metadata", error)?,
     }

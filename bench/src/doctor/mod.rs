@@ -79,7 +79,7 @@ impl Findings {
 fn advice(kind: ErrorKind) -> Option<&'static str> {
     Some(match kind {
         ErrorKind::Connection | ErrorKind::TimedOut => {
-            "Check the host and port, that the broker runs, and any firewall on the way."
+            "Check the host and port, any firewall, and that security.protocol fits the listener."
         }
         ErrorKind::Protocol => "Check that this is a Kafka listener, and security.protocol.",
         ErrorKind::Tls => "Check security.protocol, the trust store and the client's certificate.",

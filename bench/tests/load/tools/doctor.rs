@@ -60,12 +60,13 @@ fn a_broker_out_of_reach_is_named() {
 }
 
 #[test]
-fn a_wrong_password_is_named_and_never_shown() {
+fn a_wrong_or_missing_login_is_named_and_no_password_is_shown() {
     let cluster = Cluster::builder().sasl(Sasl::new().user("ann", "sesame")).start().unwrap();
     let login = "-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=PLAIN -X sasl.username=ann";
     let right = doctor(&cluster, &format!("{login} -X sasl.password=sesame"), 0);
     assert_has(&right, &["ok login PLAIN", "ok producer"]);
     let wrong = doctor(&cluster, &format!("{login} -X sasl.password=sesame2"), 3);
     assert_has(&wrong, &["FAIL bootstrap", "the credentials"]);
+    assert_has(&doctor(&cluster, "", 3), &["FAIL metadata", "security.protocol"]);
     assert!(!(right + &wrong).contains("sesame"));
 }

@@ -1,11 +1,13 @@
 use std::collections::BTreeSet;
 use std::fs;
+use std::process::Child;
 
 use kring_mock::{Api, Cluster, Effect, Fault};
-use kring_tests::kafka::{self, Isolation, Version};
+use kring_tests::kafka::{self, Isolation, Version, eventually};
+use rustix::process::{Pid, Signal, kill_process};
 
-use super::{assert_refused, stdout, tool};
-use crate::support::{Finished, committed, mock};
+use super::{assert_refused, spawn, stdout, tool};
+use crate::support::{Finished, committed, finish, mock};
 
 const PATIENT: &str = "socket.connection.setup.timeout.ms=120000 request.timeout.ms=120000 \
     delivery.timeout.ms=240000 transaction.timeout.ms=300000";
@@ -14,11 +16,13 @@ const PROGRESS: &str =
 const TOTAL: &str = "N records sent, N.nnnnnn records/sec (N.nn MB/sec), N.nn ms avg latency, \
     N.nn ms max latency, N ms Nth, N ms Nth, N ms Nth, N ms N.nth.";
 
+fn start(cluster: &Cluster, flags: &str) -> Child {
+    let properties = format!("bootstrap.servers={} {PATIENT}", cluster.bootstrap_servers());
+    spawn(&format!("perf-test --topic t --producer-props {properties} {flags}"))
+}
+
 fn perf_test(cluster: &Cluster, flags: &str) -> Finished {
-    let brokers = cluster.bootstrap_servers();
-    tool(&format!(
-        "perf-test --topic t --producer-props bootstrap.servers={brokers} {PATIENT} {flags}"
-    ))
+    finish(start(cluster, flags))
 }
 
 /// A line with `N` for each whole number, and `n` for each decimal.
@@ -91,6 +95,18 @@ fn a_payload_file_is_split_into_lines_or_by_a_pattern() {
 }
 
 #[test]
+fn ctrl_c_commits_what_was_sent_and_reports_it() {
+    let cluster = mock(1);
+    let flags = "--num-records 100000 --throughput 100 --record-size 1 --transactional-id id";
+    let child = start(&cluster, flags);
+    eventually("a record", || (cluster.counters().records > 0).then_some(()));
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    let printed = stdout(finish(child), 0);
+    let total = format!("{} records sent", committed(&cluster).len());
+    assert!(printed.lines().last().unwrap().starts_with(&total), "{printed}");
+}
+
+#[test]
 fn failed_records_are_left_out_and_set_the_exit_code() {
     let cluster = mock(1);
     cluster.inject(Fault::new(Api::Produce, Effect::Error(29)).always());
@@ -139,7 +155,7 @@ fn the_real_tool_prints_the_same_lines_and_writes_the_same_records() {
     let theirs = kafka::output(java.args(theirs.split_whitespace()));
     let ours = stdout(tool(&format!("perf-test {ours}")), 0);
 
-    // The real tool divides by zero when an interval has no records.
+    // A stretch of under a millisecond could make the real tool divide by zero.
     let shapes = |text: &str| {
         let finite =
             text.lines().filter(|line| !line.contains("NaN") && !line.contains("Infinity"));
