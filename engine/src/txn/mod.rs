@@ -228,6 +228,10 @@ impl Coordinator {
         tracing::debug!(%error, ?remedy, "the coordinator did not agree");
         let code = error.broker_code().map(Code);
         if let State::Active(transaction) = &mut self.state {
+            // Under V2 one partition's offset opens the transaction, whatever the others get.
+            if ask.is_for_group() {
+                transaction.footprint = transaction.footprint.max(Footprint::Possible);
+            }
             // A code that we do not know says nothing of what the coordinator did.
             if remedy == Remedy::FindCoordinator
                 || remedy == Remedy::Stop && code.is_none_or(may_have_written)
