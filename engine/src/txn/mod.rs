@@ -10,7 +10,7 @@ use std::task::Waker;
 
 use self::call::{Call, Outcome};
 use self::pacer::Pacer;
-use self::request::{Ask, V2_FROM, Verdict};
+use self::request::{Ask, Verdict, speaks_v2};
 use self::transaction::{Footprint, Next, Transaction};
 use crate::intake::hub::Hub;
 use crate::intake::mailbox::CoordinatorMail;
@@ -19,7 +19,7 @@ use crate::intake::sync::{Ordering::Relaxed, Wakeups};
 use crate::link::{Context, Link};
 use crate::remedy::{Mode, Remedy, may_have_written};
 use crate::time::Time;
-use crate::wire::{ApiKey, Code, CoordinatorKind, Identity};
+use crate::wire::{Code, CoordinatorKind, Identity};
 use crate::{Error, ErrorKind};
 
 pub struct Coordinator {
@@ -35,7 +35,7 @@ pub struct Coordinator {
     pacer: Pacer,
     /// Mail about this transaction or an earlier one is stale.
     last_ended: u64,
-    /// Whether the coordinator's EndTxn is new enough for protocol V2.
+    /// Whether the coordinator's requests are new enough for protocol V2.
     speaks_v2: bool,
 }
 
@@ -198,11 +198,7 @@ impl Coordinator {
     ) -> Result<(), Error> {
         self.retry = Retry::default();
         self.pacer.accepted(sent);
-        if let Some((_, newest)) =
-            self.calls[0].contact.link.versions().and_then(|v| v.range(ApiKey::EndTxn as i16))
-        {
-            self.speaks_v2 = newest >= V2_FROM;
-        }
+        self.speaks_v2 = self.calls[0].contact.link.versions().map_or(self.speaks_v2, speaks_v2);
         match (ask, &mut self.state) {
             (Ask::Init(current), _) => self.adopt(cx, current, identity.checked()?),
             (Ask::End { .. }, State::Active(transaction)) => {
