@@ -16,6 +16,8 @@ pub struct Call {
     key: String,
     is_finding: bool,
     find_at: Time,
+    /// How often the coordinator has been found since it last answered.
+    finds: u32,
     /// Refusals of the look-up in a row, and the last.
     refused: (u32, Option<Error>),
 }
@@ -31,7 +33,15 @@ pub enum Outcome {
 impl Call {
     pub fn new(cx: &mut Context, kind: CoordinatorKind) -> Self {
         let (contact, key) = (Contact::new(cx), String::new());
-        Self { contact, kind, key, is_finding: false, find_at: Time(0), refused: (0, None) }
+        Self {
+            contact,
+            kind,
+            key,
+            is_finding: false,
+            find_at: Time(0),
+            finds: 0,
+            refused: (0, None),
+        }
     }
 
     /// Sends the request if the key's coordinator is at hand, and tells whether it did.
@@ -75,7 +85,10 @@ impl Call {
                         return Some(refusal);
                     }
                 }
-                (Heard::Answer(answer), false) => return Some(Outcome::Answer(answer)),
+                (Heard::Answer(answer), false) => {
+                    self.finds = 0;
+                    return Some(Outcome::Answer(answer));
+                }
                 (Heard::Lost(error), false) => return Some(Outcome::Lost(error)),
                 (Heard::Lost(_) | Heard::Down(_), _) => {}
             }
@@ -90,7 +103,8 @@ impl Call {
                 tracing::debug!(key = self.key, address = %reply.address, "found the coordinator");
                 self.refused = (0, None);
                 // Brokers go on naming a dead coordinator until they notice.
-                self.find_at = cx.retry_at(2);
+                self.finds = self.finds.saturating_add(1);
+                self.find_at = cx.retry_at(self.finds.max(2));
                 self.contact.aim(cx, Some(reply.address));
             }
             Remedy::Retry => {
