@@ -22,6 +22,8 @@ struct State {
     last: Option<Arc<Scope>>,
     /// The last transaction whose end was unknown, or was not waited for.
     to_resolve: Option<Arc<Scope>>,
+    /// The last transaction's caller has an answer, but its coordinator has given none.
+    is_overdue: bool,
     closed: Option<Error>,
     /// Why the producer stopped before the last transaction had ended.
     cut_short: Option<Error>,
@@ -51,8 +53,14 @@ impl Desk {
             }
             scope.set_result(result, &mut wakeups);
         }
-        state.session = session;
+        (state.session, state.is_overdue) = (session, false);
         state.wake_first(&mut wakeups);
+    }
+
+    /// Answers the caller of a transaction that has yet to end.
+    pub fn publish_overdue(&self, answer: CommitError) {
+        self.publish(Some(Err(answer)), None);
+        self.0.lock().is_overdue = true;
     }
 
     pub fn leave_for_resolve(&self, scope: Arc<Scope>) {
@@ -92,7 +100,7 @@ impl Desk {
         let result = Err(CommitError::Fatal { cause: cause.clone(), maybe_committed });
         let mut wakeups = Wakeups::default();
         let mut state = self.0.lock();
-        if scope.set_result(result, &mut wakeups) {
+        if scope.set_result(result, &mut wakeups) || state.is_overdue {
             state.cut_short = Some(cause.clone());
         }
     }

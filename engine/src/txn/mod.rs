@@ -158,7 +158,7 @@ impl Coordinator {
             State::Active(transaction) => {
                 if let Some(answer) = transaction.overdue(cx, &self.hub, trouble) {
                     tracing::warn!(%answer, "a transaction is overdue");
-                    self.hub.desk.publish(Some(Err(answer)), None);
+                    self.hub.desk.publish_overdue(answer);
                 }
                 if self.asked.is_some() {
                     return Ok(());
