@@ -35,6 +35,8 @@ pub struct Scope {
     pub needs_new_epoch: AtomicBool,
     /// A commit has been sent, and not refused for certain.
     pub commit_in_doubt: AtomicBool,
+    /// Why the coordinator has not added the partitions that wait for it.
+    pub add_trouble: Mutex<Option<Error>>,
     /// The first reason why it cannot commit.
     doom: OnceLock<Error>,
     end: Mutex<End>,
@@ -61,6 +63,7 @@ impl Scope {
             bytes_sent: AtomicUsize::new(0),
             needs_new_epoch: AtomicBool::new(false),
             commit_in_doubt: AtomicBool::new(false),
+            add_trouble: Mutex::default(),
             doom: OnceLock::new(),
             end: Mutex::default(),
         }

@@ -220,7 +220,12 @@ impl Partition {
         let is_late = |opened: Time| opened + timeout <= now;
         if self.oldest().is_some_and(is_late) {
             let message = format!("a batch for {self} was not delivered within {timeout:?}");
-            let last_cause = link_error.or(self.setback.last_error.as_ref()).cloned();
+            let enrolled_in = self.shared.enrolled_in.load(Relaxed);
+            let last_cause = match common.scope.as_ref().filter(|scope| scope.serial != enrolled_in)
+            {
+                Some(scope) => scope.add_trouble.lock().clone(),
+                None => link_error.or(self.setback.last_error.as_ref()).cloned(),
+            };
             let cause = Error::new(ErrorKind::TimedOut, message).after(last_cause);
             while let Some(sent) = self.window.remove_first(|sent| is_late(sent.batch.opened)) {
                 self.give_up(common, sent, cause.clone());

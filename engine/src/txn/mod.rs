@@ -156,6 +156,9 @@ impl Coordinator {
                 (Ask::Init(*current), self.pacer.first_attempt())
             }
             State::Active(transaction) => {
+                if !transaction.to_add.is_empty() {
+                    *transaction.scope.add_trouble.lock() = trouble();
+                }
                 if let Some(answer) = transaction.overdue(cx, &self.hub, trouble) {
                     tracing::warn!(%answer, "a transaction is overdue");
                     self.hub.desk.publish_overdue(answer);
