@@ -315,11 +315,13 @@ impl Coordinator {
         let State::Active(transaction) = std::mem::replace(&mut self.state, State::Idle) else {
             return;
         };
-        let Scope { serial, session, begun, needs_new_epoch, .. } = &*transaction.scope;
+        let Scope { serial, session, needs_new_epoch, .. } = &*transaction.scope;
         let result = transaction.result(cx);
         tracing::debug!(serial, committed = result.is_ok(), "the transaction has ended");
         match result {
-            Ok(()) => self.hub.transaction_recorder.lock().committed(cx.now - *begun),
+            Ok(()) => {
+                self.hub.transaction_recorder.lock().committed(cx.now - transaction.end_asked)
+            }
             Err(_) => self.hub.transaction_recorder.lock().aborted(),
         }
         (self.last_ended, self.retry) = (*serial, Retry::default());

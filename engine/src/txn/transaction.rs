@@ -24,6 +24,8 @@ pub struct Transaction {
     /// Held by their shards until the coordinator has added them.
     pub to_add: Vec<PartitionKey>,
     pub footprint: Footprint,
+    /// When its caller asked for the commit or the abort.
+    pub end_asked: Time,
     /// When its caller must have an answer, whatever is known by then.
     answer_by: Time,
     /// A commit went unanswered. From then on only the same commit, or a refusal of it, may follow.
@@ -63,6 +65,7 @@ impl Transaction {
             step: Step::Open,
             to_add: Vec::new(),
             footprint: Footprint::None,
+            end_asked: Time::NEVER,
             answer_by: Time::NEVER,
             has_lost_commit: false,
         }
@@ -101,7 +104,7 @@ impl Transaction {
 
     pub fn end(&mut self, cx: &Context, hub: &Hub) {
         self.step = Step::Draining(self.scope.lanes.flush(hub));
-        self.answer_by = cx.now + cx.settings.delivery_timeout;
+        (self.end_asked, self.answer_by) = (cx.now, cx.now + cx.settings.delivery_timeout);
     }
 
     /// Only while no request is outstanding.
