@@ -5,6 +5,7 @@
 //! Never call a blocking `.wait()` of the producer here: pass the future to [`Sim::wait`].
 
 mod agenda;
+mod intercept;
 mod network;
 mod process;
 mod tasks;
@@ -25,6 +26,7 @@ use kring_mock::{Builder, Cluster, Record};
 
 pub use self::agenda::Pace;
 use self::agenda::{Agenda, Step};
+pub use self::intercept::Intercepted;
 use self::network::Network;
 use self::process::Thread;
 pub use self::tasks::Task;

@@ -3,3 +3,4 @@
 mod corners;
 mod harness;
 mod seeded;
+mod stories;

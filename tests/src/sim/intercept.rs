@@ -1,0 +1,50 @@
+//! Replies that no honest broker gives: the test takes one off the wire, and sends what it likes.
+
+use std::time::Duration;
+
+use kring_mock::{Api, Effect, Fault};
+
+use super::Sim;
+use super::agenda::{Agenda, Step};
+use super::network::{Hop, Socket};
+
+/// A reply that has not reached the producer, and never will unless it is sent on.
+pub struct Intercepted {
+    /// Without its length prefix.
+    pub frame: Vec<u8>,
+    sim: Sim,
+    socket: Socket,
+}
+
+impl Sim {
+    /// Runs the world until a request of this kind is answered. Nothing else may be held.
+    pub fn intercept(&self, api: Api) -> Intercepted {
+        self.inject(Fault::new(api, Effect::HoldReply));
+        self.run_until(|| self.counters().held == 1);
+        let (world, mut aside) = (&mut *self.world.borrow_mut(), Agenda::new(0));
+        world.network.collect_replies(&mut world.agenda);
+        self.release();
+        world.network.collect_replies(&mut aside);
+        let (mut bytes, mut socket) = (Vec::new(), None);
+        while let Some(Step::Network(Hop::ToShard(to, Some(piece)))) =
+            aside.next(Duration::MAX, None)
+        {
+            bytes.extend(piece);
+            socket = Some(to);
+        }
+        let socket = socket.expect("the request has a reply");
+        Intercepted { frame: bytes.split_off(4), sim: self.clone(), socket }
+    }
+}
+
+impl Intercepted {
+    /// Sends the frame as it is now, with a true length prefix.
+    pub fn send_on(&self) {
+        self.send_raw(&[&(self.frame.len() as u32).to_be_bytes()[..], &self.frame].concat());
+    }
+
+    pub fn send_raw(&self, bytes: &[u8]) {
+        let hop = Hop::ToShard(self.socket, Some(bytes.to_vec().into()));
+        self.sim.world.borrow_mut().agenda.plan_soon(Step::Network(hop));
+    }
+}

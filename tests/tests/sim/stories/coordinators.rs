@@ -1,0 +1,151 @@
+//! Coordinators that are busy, move or die.
+
+use super::story::*;
+
+/// The requests of a transaction with records and offsets, and the protocol that has each.
+const REQUESTS: [(Api, i16); 7] = [
+    (Api::AddPartitionsToTxn, 1),
+    (Api::AddOffsetsToTxn, 1),
+    (Api::TxnOffsetCommit, 1),
+    (Api::EndTxn, 1),
+    (Api::AddPartitionsToTxn, 2),
+    (Api::TxnOffsetCommit, 2),
+    (Api::EndTxn, 2),
+];
+
+fn start_commit(story: &TransactionalStory) -> kring::Pending<Result<(), CommitError>> {
+    let transaction = story.begin();
+    transaction.consumed(INPUT, 0, 6);
+    story.add(&transaction, 0, "a");
+    transaction.commit_with(&group())
+}
+
+#[track_caller]
+fn assert_committed(story: &TransactionalStory) {
+    assert_eq!(story.visible(0), ["a"]);
+    assert_eq!(story.committed_offset(GROUP, INPUT, 0), Some(7));
+}
+
+#[test]
+fn ten_collisions_in_a_row_cost_less_than_three_sleeps_of_another_client() {
+    for (api, version) in REQUESTS {
+        let story = Story::protocol(version, cluster(), |config| config);
+        story.strike_times(10, refuse(api, Code::CONCURRENT_TRANSACTIONS));
+        story.promptly(start_commit(&story)).unwrap();
+        assert_committed(&story);
+        assert_eq!(story.producer.stats().transactions.refused, 10);
+    }
+}
+
+#[test]
+fn another_error_among_the_collisions_reaches_the_caller() {
+    for story in both_protocols() {
+        story.strike_times(10, refuse(Api::AddPartitionsToTxn, Code::CONCURRENT_TRANSACTIONS));
+        story.strike(refuse(Api::AddPartitionsToTxn, Code::TOPIC_AUTHORIZATION_FAILED));
+        assert_eq!(aborted(story.wait(start_commit(&story))).kind(), ErrorKind::Authorization);
+    }
+}
+
+#[test]
+fn collisions_that_never_end_abort_at_the_deadline() {
+    for story in both_protocols_with(|config| config.delivery_timeout(secs(10))) {
+        story.strike_always(refuse(Api::AddPartitionsToTxn, Code::CONCURRENT_TRANSACTIONS));
+        let cause = aborted(story.after(secs(10), start_commit(&story)));
+        assert_eq!(cause.kind(), ErrorKind::TimedOut);
+        assert_eq!(cause.last_cause().and_then(Error::broker_code), Some(51), "{cause}");
+        story.clear_faults();
+        story.assert_only_the_next_commits();
+    }
+}
+
+#[test]
+fn back_to_back_transactions_meet_few_refusals_however_slow_the_markers() {
+    for (markers, count) in [(millis(2), 1000), (millis(50), 40), (secs(2), 40)] {
+        for story in both_protocols() {
+            story.set_marker_delay(markers);
+            let start = story.now();
+            (0..count).for_each(|_| story.commit_one("a"));
+            let each = (story.now() - start) / count;
+            assert!(each < markers * 13 / 10 + millis(4), "{each:?} with markers of {markers:?}");
+            let refusals = story.request_count(Api::AddPartitionsToTxn) - u64::from(count);
+            assert!((1..=8 * u64::from(count)).contains(&refusals), "{refusals} at {markers:?}");
+            assert_eq!(story.request_count(Api::Produce), u64::from(count));
+        }
+    }
+}
+
+#[test]
+fn a_coordinator_that_has_moved_or_is_loading_is_asked_again() {
+    for code in [Code::NOT_COORDINATOR, Code::COORDINATOR_LOAD_IN_PROGRESS] {
+        for (api, version) in REQUESTS {
+            let story = Story::protocol(version, cluster(), |config| config);
+            story.strike_times(3, refuse(api, code));
+            story.wait(start_commit(&story)).unwrap();
+            assert_committed(&story);
+        }
+    }
+}
+
+#[test]
+fn a_coordinator_that_moves_or_dies_at_any_request_is_found_again() {
+    for dies in [false, true] {
+        for (api, version) in REQUESTS {
+            let story = Story::protocol(version, cluster(), |config| config);
+            story.strike(Fault::new(api, Effect::HoldRequest));
+            let commit = start_commit(&story);
+            story.run_until_struck();
+            let old = story.asked(api)[0].broker;
+            if dies {
+                story.crash_broker(old).unwrap();
+                story.run_for(secs(5));
+                story.stop_broker(old).unwrap();
+            } else {
+                story.move_transaction_coordinator(0).unwrap();
+                story.move_group_coordinator(0).unwrap();
+                story.release();
+            }
+            story.wait(commit).unwrap();
+            assert_committed(&story);
+            assert_ne!(story.asked(api).last().unwrap().broker, old);
+        }
+    }
+}
+
+#[test]
+fn connect_outlasts_each_passing_refusal() {
+    for (api, code, within) in [
+        (Api::InitProducerId, Code::CONCURRENT_TRANSACTIONS, millis(40)),
+        (Api::InitProducerId, Code::NOT_COORDINATOR, secs(10)),
+        (Api::InitProducerId, Code::COORDINATOR_LOAD_IN_PROGRESS, secs(10)),
+        (Api::FindCoordinator, Code::COORDINATOR_NOT_AVAILABLE, secs(10)),
+    ] {
+        let sim = Sim::new(cluster());
+        sim.inject(refuse(api, code).times(10));
+        sim.wait_for(within, sim.connect_transactional(sim.config(), ID)).unwrap().unwrap();
+        assert_eq!(sim.counters().faults_fired, 10);
+    }
+}
+
+#[test]
+fn connect_outlasts_a_coordinator_that_is_down_for_thirty_seconds() {
+    let sim = Sim::new(cluster());
+    sim.crash_broker(sim.transaction_coordinator()).unwrap();
+    let mut connecting = sim.connect_transactional(sim.config(), ID);
+    assert!(sim.wait_for(secs(30), &mut connecting).is_none());
+    assert!(sim.dials().len() < 150, "{} dials", sim.dials().len());
+    sim.start_broker(sim.transaction_coordinator()).unwrap();
+    sim.wait_for(secs(5), connecting).unwrap().unwrap();
+}
+
+#[test]
+fn an_outage_longer_than_the_deadline_aborts_the_transaction_and_not_the_producer() {
+    for story in both_protocols_with(|config| config.delivery_timeout(secs(10))) {
+        let transaction = story.begin_with("a");
+        story.crash_broker(1).unwrap();
+        story.run_for(millis(5));
+        let cause = aborted(story.after(secs(10), transaction.commit()));
+        assert_eq!(cause.kind(), ErrorKind::TimedOut);
+        story.start_broker(1).unwrap();
+        story.assert_only_the_next_commits();
+    }
+}

@@ -1,0 +1,22 @@
+//! The ways in which producers fail in the field, each as a short story.
+
+mod backpressure;
+mod batching;
+mod brokers;
+mod cancelling;
+mod closing;
+mod commits;
+mod coordinators;
+mod fencing;
+mod late_requests;
+mod leaders;
+mod offsets;
+mod outcomes;
+mod partitions;
+mod protocols;
+mod replies;
+mod sequences;
+mod story;
+mod timing;
+mod topics;
+mod versions;
