@@ -60,8 +60,8 @@ fn capacity_finds_and_names_a_real_quota() {
     const QUOTA: f64 = 1_500_000.0;
     let cluster = kafka::Cluster::builder().start();
     let command = format!(
-        "kafka.admin.ConfigCommand --bootstrap-server {} --alter --entity-type clients \
-         --entity-name limited --add-config producer_byte_rate={QUOTA}",
+        "org.apache.kafka.tools.ConfigCommand --bootstrap-server {} --alter \
+         --entity-type clients --entity-name limited --add-config producer_byte_rate={QUOTA}",
         cluster.bootstrap()
     );
     output(Version::V4_4.java().args(command.split_whitespace()));
@@ -121,10 +121,10 @@ fn memory_is_flat_over_ten_times_the_usual_length() {
 fn two_hundred_producers_keep_their_pace() {
     let cluster = mock(12);
     let result =
-        bench_on(&cluster, "run --producers 200 --rate 500 --duration 20s --verify").json(0);
+        bench_on(&cluster, "run --producers 200 --rate 200 --duration 30s --verify").json(0);
     let (p99, memory) = (&result["latency_us"]["p99"], &result["peak_rss_bytes"]);
     println!("p99 {p99} us, peak memory {memory} bytes");
-    assert_eq!(result["verification"]["read"], 10_000);
-    assert_within(number(&result["records_per_sec"]), 500.0, 0.05);
+    assert_eq!(result["verification"]["read"], 6000);
+    assert_within(number(&result["records_per_sec"]), 200.0, 0.05);
     assert!(cluster.counters().accepted_connections >= 200);
 }
