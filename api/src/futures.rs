@@ -131,7 +131,9 @@ impl Future for Flush {
 
 type PollFn<T> = dyn FnMut(Option<&Waker>) -> Poll<T> + Send + Sync;
 
-/// The result of work that has already started, and that goes on if this is dropped.
+/// The result of work that has already started.
+///
+/// A commit, an abort or a close goes on if this is dropped. A `connect` is given up.
 #[must_use = "the result is lost unless this is awaited, or `wait` is called"]
 pub struct Pending<T>(Option<Box<PollFn<T>>>);
 

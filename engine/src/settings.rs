@@ -64,7 +64,7 @@ pub struct Settings {
     /// Empty, or the core of each shard.
     pub cores: Vec<usize>,
     pub io: Io,
-    /// How long a shard, or a blocking wait, polls before it sleeps.
+    /// How long a shard, or `Receipt::wait`, polls before it sleeps.
     pub spin: Duration,
     /// The idle time before TCP keepalive probes, or `None` for no probes.
     pub keepalive: Option<Duration>,

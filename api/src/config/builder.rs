@@ -143,8 +143,10 @@ impl Config {
         self
     }
 
-    /// The time for `connect`, and for each later connection from name resolution to the end of
-    /// the login. Default 10 s.
+    /// The time for each connection, from name resolution to the end of the login. Default 10 s.
+    ///
+    /// `connect` fails once this has passed and every bootstrap address has failed. Having reached
+    /// a broker, it waits for a producer id until the longer of this and the delivery timeout.
     pub fn connect_timeout(mut self, time: Duration) -> Self {
         self.base.connect_timeout = time;
         self
@@ -225,7 +227,7 @@ impl Config {
         self
     }
 
-    /// How long a shard, or a blocking wait, polls before it sleeps. Default zero.
+    /// How long a shard, or `Receipt::wait`, polls before it sleeps. Default zero.
     pub fn spin(mut self, time: Duration) -> Self {
         self.base.spin = time;
         self
