@@ -12,6 +12,8 @@ use super::transactional::ID;
 pub enum Kind {
     RetriableProduce,
     RefusedProduce,
+    /// A batch is written unanswered, and the broker has forgotten its producer by the retry.
+    Forgotten,
     /// A request of this kind, or its reply, is lost or late.
     Lost(Api),
     /// Every request of this kind meets the same fault, for a while.
@@ -47,27 +49,30 @@ pub enum Kind {
 impl Kind {
     /// Those that reach the most are listed more than once.
     #[rustfmt::skip]
-    pub const ALL: &[Self] = {
+    pub const ALWAYS: &[Self] = {
         use Kind::*;
         &[
             RetriableProduce, RetriableProduce, RetriableProduce, RefusedProduce, RefusedProduce,
-            Lost(Api::Produce), Lost(Api::Produce), Lost(Api::Produce), Lost(Api::Metadata),
-            Lost(Api::ApiVersions), Lost(Api::InitProducerId), LookUpRefused, MoveLeader,
-            MoveLeader, NoLeader, Disconnect, StopBroker, CrashBroker, NewAddress, Silence, Pause,
-            Slow, Throttle, SmallMessages, SmallMessages, DenyTopic, AddPartitions, RecreateTopic,
-            StallShard, StepWallClock, Quota, FreshStart, Outage(Api::Produce), Outage(Api::Metadata),
-            Lost(Api::FindCoordinator), Lost(Api::AddPartitionsToTxn),
-            Lost(Api::AddOffsetsToTxn), Lost(Api::TxnOffsetCommit), Lost(Api::EndTxn),
-            Lost(Api::EndTxn), CoordinatorRefuses, CoordinatorRefuses, MoveCoordinator, SlowMarkers,
-            SwitchProtocol, TimeOutTransaction, ExpireId, Rival, Outage(Api::EndTxn),
-            Outage(Api::EndTxn), Outage(Api::AddPartitionsToTxn), Outage(Api::TxnOffsetCommit),
+            Forgotten, Lost(Api::Produce), Lost(Api::Produce), Lost(Api::Produce),
+            Lost(Api::Metadata), Lost(Api::ApiVersions), Lost(Api::InitProducerId),
+            Outage(Api::Produce), Outage(Api::Metadata), LookUpRefused, MoveLeader, MoveLeader,
+            NoLeader, Disconnect, StopBroker, CrashBroker, NewAddress, Silence, Pause, Slow,
+            Throttle, Quota, FreshStart, SmallMessages, SmallMessages, DenyTopic, AddPartitions,
+            RecreateTopic, StallShard, StepWallClock,
         ]
     };
 
-    pub fn needs_transactions(self) -> bool {
-        let first = Self::ALL.iter().position(|kind| *kind == Self::Lost(Api::FindCoordinator));
-        Self::ALL[first.unwrap()..].contains(&self)
-    }
+    #[rustfmt::skip]
+    pub const WITH_TRANSACTIONS: &[Self] = {
+        use Kind::*;
+        &[
+            Lost(Api::FindCoordinator), Lost(Api::AddPartitionsToTxn), Lost(Api::AddOffsetsToTxn),
+            Lost(Api::TxnOffsetCommit), Lost(Api::EndTxn), Lost(Api::EndTxn),
+            Outage(Api::AddPartitionsToTxn), Outage(Api::TxnOffsetCommit), Outage(Api::EndTxn),
+            Outage(Api::EndTxn), Outage(Api::EndTxn), CoordinatorRefuses, CoordinatorRefuses,
+            MoveCoordinator, SlowMarkers, SwitchProtocol, TimeOutTransaction, ExpireId, Rival,
+        ]
+    };
 }
 
 const COORDINATED: [Api; 5] = [
@@ -154,6 +159,11 @@ impl Run {
             Kind::RefusedProduce => {
                 let refusal = Effect::Error(dice.pick(&[-1, 2, 10, 45, 45, 47, 59, 87]));
                 inject(Api::Produce, dice.pick(&[refusal, refusal, Effect::RunThenError(-1)]));
+            }
+            Kind::Forgotten => {
+                for effect in [Effect::DropReply, Effect::Error(dice.pick(&[45, 59]))] {
+                    sim.inject(Fault::new(Api::Produce, effect).topic(topic).partition(partition));
+                }
             }
             Kind::Lost(api) => {
                 use Effect::*;

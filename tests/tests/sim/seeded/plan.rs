@@ -70,8 +70,9 @@ impl Plan {
             2..10 => Mode::Idempotent,
             _ => Mode::Transactional,
         };
-        let mut faults = Vec::from_iter((0..dice.roll(0..9)).map(|_| dice.pick(Kind::ALL)));
-        faults.retain(|kind| mode == Mode::Transactional || !kind.needs_transactions());
+        let more = if mode == Mode::Transactional { Kind::WITH_TRANSACTIONS } else { &[] };
+        let kinds = [Kind::ALWAYS, more].concat();
+        let faults = Vec::from_iter((0..dice.roll(0..9)).map(|_| dice.pick(&kinds)));
         let is_calm = faults.is_empty();
         let delivery_timeout =
             dice.millis(if is_calm { &[60_000] } else { &[300, 300, 1_000, 3_000, 10_000] });

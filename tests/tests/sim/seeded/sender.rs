@@ -102,7 +102,7 @@ impl Sender {
             _ => Some(self.send(&content, None).await),
         };
         run.reach(Rare::SendCancelled, sent.is_none());
-        sent.map(|sent| self.note(content, sent));
+        drop(sent.map(|sent| self.note(content, sent)));
     }
 
     async fn send(&self, content: &Content, timeout: Option<Duration>) -> Result<Receipt, Error> {
