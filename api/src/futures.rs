@@ -38,10 +38,19 @@ impl<'a> Sending<'a> {
     /// Blocks the thread until the record is admitted or refused.
     #[inline]
     pub fn wait(mut self) -> Result<Receipt, Error> {
+        // Most records need no waker. One that must wait is polled again, with the thread's.
+        match self.attempt(Waker::noop()) {
+            Poll::Ready(result) => result,
+            Poll::Pending => self.block(),
+        }
+    }
+
+    #[cold]
+    fn block(&mut self) -> Result<Receipt, Error> {
         block_on(|waker| self.attempt(waker))
     }
 
-    #[inline]
+    #[inline(always)]
     fn attempt(&mut self, waker: &Waker) -> Poll<Result<Receipt, Error>> {
         self.lane.poll_send(&self.record.0, self.timeout, &mut self.waiting, waker).map_ok(Receipt)
     }
@@ -66,8 +75,19 @@ impl Receipt {
     /// Blocks the thread until the record has ended.
     #[inline]
     pub fn wait(mut self) -> Result<Delivery, DeliveryError> {
-        let result = self.try_wait().or_else(|| spin_on(self.0.spin(), || self.try_wait()));
-        result.unwrap_or_else(|| block_on(|waker| self.0.poll(waker)))
+        loop {
+            match self.try_wait() {
+                Some(result) => return result,
+                None => self.block(),
+            }
+        }
+    }
+
+    #[cold]
+    fn block(&mut self) {
+        if spin_on(self.0.spin(), || self.try_wait()).is_none() {
+            block_on(|waker| self.0.poll(waker).map(drop));
+        }
     }
 
     /// Gives the result if there is one yet. This is one atomic load, and may be repeated.

@@ -61,6 +61,7 @@ pub struct Written {
 }
 
 impl Written {
+    #[inline]
     pub fn skip(self, records: u32) -> Self {
         let first_offset = self.first_offset.and_then(|first| first.checked_add(records.into()));
         Self { first_offset, ..self }
@@ -126,7 +127,7 @@ impl Receipt {
         Self { completion, timestamp, index, waker_slot: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn result(&self) -> Option<Result<Delivery, DeliveryError>> {
         let pieces = self.completion.whole.get()?;
         let (first, outcome) = pieces.iter().rfind(|(first, _)| *first <= self.index)?;

@@ -25,7 +25,7 @@ pub struct Waiting {
 
 impl Lane {
     /// `waiting` starts as `None`, and is that again when the send ends.
-    #[inline]
+    #[inline(always)]
     pub fn poll_send(
         self: &Arc<Self>,
         record: &Record<'_>,
@@ -54,6 +54,7 @@ impl Lane {
     }
 
     /// Leaves the waker before it tries, so that room freed in between is not missed.
+    #[cold]
     fn retry(
         self: &Arc<Self>,
         record: &Record<'_>,

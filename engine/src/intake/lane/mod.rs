@@ -77,6 +77,7 @@ impl Lane {
         })
     }
 
+    #[inline(always)]
     pub fn admit(
         self: &Arc<Self>,
         record: &Record<'_>,
