@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use kring_engine::core::Core;
-use kring_engine::intake::hub::Hub;
+use kring_engine::intake::{hub::Hub, life::Stage};
 use kring_engine::time::Clock;
 
 use crate::{Config, Error, Io, Pending};
@@ -48,6 +48,9 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.hub.close(self.hub.settings.delivery_timeout);
+        // A close that is under way keeps its own deadline.
+        if let Stage::Running = self.hub.life.stage() {
+            self.hub.close(self.hub.settings.delivery_timeout);
+        }
     }
 }

@@ -47,7 +47,7 @@ impl TransactionalProducer {
     /// Connects, fences every earlier producer with this id, and aborts what it left open.
     ///
     /// Give each instance an id of its own that it keeps across restarts. A `transactional.id` in
-    /// the configuration is not used unless you pass [`Config::transactional_id`] here.
+    /// the configuration is not used unless you copy it from [`Config::transactional_id`].
     pub fn connect(config: Config, transactional_id: &str) -> Pending<Result<Self, Error>> {
         Running::connect(&config, Some(transactional_id), Self)
     }
@@ -68,6 +68,9 @@ impl TransactionalProducer {
 
     /// Waits again for the last commit that was [`Unknown`](CommitError::Unknown), or whose future
     /// was dropped. If the delivery timeout passes with no answer, it is `Unknown` again.
+    ///
+    /// It speaks of that commit even if later ones have been answered, so that of several tasks
+    /// that share a producer, none is told of another's.
     pub fn resolve(&self) -> Pending<Result<(), CommitError>> {
         let mut ending = self.0.hub.resolve();
         Pending::new(move |waker| ending.poll(waker))

@@ -189,6 +189,7 @@ pub enum Partitioner {
     /// Every record is placed as if it had no key.
     IgnoreKeys,
     /// Made by [`Partitioner::custom`].
+    #[doc(hidden)]
     #[non_exhaustive]
     Custom(Opaque<PartitionFn>),
 }

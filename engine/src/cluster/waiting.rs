@@ -6,7 +6,7 @@ use crate::intake::hub::Hub;
 use crate::intake::lane::Lane;
 use crate::intake::mailbox::{ShardMail, Warming};
 use crate::intake::promise::Promise;
-use crate::intake::sync::{Mutex, Wakeups};
+use crate::intake::sync::{AtomicUsize, Mutex, Wakeups};
 use crate::intake::topic::Topic;
 use crate::link::Context;
 use crate::time::Time;
@@ -75,6 +75,7 @@ impl Waiting {
         self.lanes.drain(..).for_each(|(lane, _)| lane.unpark(&self.topic));
         for (promise, since) in self.calls.drain(..) {
             let warming = Arc::new(Warming {
+                shards_left: AtomicUsize::new(hub.mailboxes.len()),
                 topic: self.topic.clone(),
                 deadline: since + hub.settings.delivery_timeout,
                 promise: Mutex::new(Some(promise)),

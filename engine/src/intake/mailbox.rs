@@ -8,7 +8,7 @@ use std::task::Waker;
 use super::lane::Lane;
 use super::promise::Promise;
 use super::scope::Scope;
-use super::sync::{AtomicBool, Mutex, Ordering::Relaxed, Wakeups};
+use super::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups};
 use super::topic::{PartitionKey, Topic};
 use crate::Error;
 use crate::time::Time;
@@ -64,8 +64,9 @@ pub struct Ticket {
     pub filled: u8,
 }
 
-/// One call of `Topic::ready`. It succeeds when every shard has let go of it.
+/// One call of `Topic::ready`. It succeeds when every shard has connected.
 pub struct Warming {
+    pub shards_left: AtomicUsize,
     pub topic: Arc<Topic>,
     pub deadline: Time,
     pub promise: Mutex<Option<Promise<Result<(), Error>>>>,
@@ -76,17 +77,17 @@ impl Warming {
         self.promise.lock().as_ref().is_some_and(Promise::is_awaited)
     }
 
+    pub fn shard_is_ready(&self) {
+        if self.shards_left.fetch_sub(1, Relaxed) == 1 {
+            self.end(Ok(()));
+        }
+    }
+
     pub fn end(&self, result: Result<(), Error>) {
         let promise = self.promise.lock().take();
         if let Some(promise) = promise {
             promise.keep(result);
         }
-    }
-}
-
-impl Drop for Warming {
-    fn drop(&mut self) {
-        self.end(Ok(()));
     }
 }
 

@@ -36,8 +36,10 @@ impl Wakeups {
     }
 
     pub fn wake(&mut self) {
-        if !self.0.is_empty() {
-            self.0.drain(..).for_each(Waker::wake);
+        // One at a time, so that if one panics, `drop` still wakes the rest.
+        self.0.reverse();
+        while let Some(waker) = self.0.pop() {
+            waker.wake();
         }
     }
 }

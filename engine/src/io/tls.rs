@@ -10,7 +10,7 @@ use super::backend::Socket;
 use super::offload::offload;
 use super::outbox::{Outbox, send};
 use crate::port::Event;
-use crate::security::tls_error;
+use crate::security::{tls_error, tls_session};
 use crate::{Address, Error, ErrorKind, Settings};
 
 /// Plain text per system call: sixteen full records, which are sent while still in cache.
@@ -31,7 +31,8 @@ impl Session {
         let Some(config) = settings.security.tls.clone() else { return Ok(None) };
         let host = address.host.clone();
         // It may read certificate files.
-        let mut tls = offload("TLS setup", move || config.connect(&host).map(Box::new)).await?;
+        let mut tls =
+            offload("TLS setup", move || tls_session(&config, &host).map(Box::new)).await?;
         tls.set_buffer_limit(None);
         Ok(Some(Self { tls, backlog: Outbox::default(), sent: 0, established: false }))
     }

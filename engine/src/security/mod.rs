@@ -11,7 +11,7 @@ pub use sasl::{Exchange, Sasl, Step, Token};
 pub use store::KeyStore;
 pub use tls::Tls;
 #[cfg(feature = "tls")]
-pub use tls::tls_error;
+pub use tls::{tls_error, tls_session};
 
 use crate::Error;
 

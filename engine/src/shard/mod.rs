@@ -248,7 +248,10 @@ impl Shard {
                     unready = Some((node, broker.link.last_error().cloned()));
                 }
             }
-            let Some((node, last_cause)) = unready else { return false };
+            let Some((node, last_cause)) = unready else {
+                warming.shard_is_ready();
+                return false;
+            };
             if cx.is_due(warming.deadline) {
                 let message =
                     format!("broker {node}, a leader of {}, is out of reach", warming.topic.name);

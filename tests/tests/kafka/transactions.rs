@@ -58,8 +58,9 @@ fn transactions_across_shards_and_topics_are_all_or_nothing(cluster: &Cluster) {
 
 fn a_batch_is_split_inside_a_transaction(cluster: &Cluster) {
     let writer = Writer::new(cluster, cluster.config().linger(Duration::from_secs(100)));
-    let topic = writer.producer.topic(&unique("small-batches")).unwrap();
-    cluster.java().create_topic(topic.name(), 1, &[("max.message.bytes", "10000")]);
+    let name = unique("small-batches");
+    cluster.java().create_topic(&name, 1, &[("max.message.bytes", "10000")]);
+    let topic = writer.producer.topic(&name).unwrap();
     let sent: Vec<_> = (0..500).map(|number| format!("{number:200}")).collect();
     let txn = writer.producer.begin().wait().unwrap();
     for text in &sent {
@@ -68,6 +69,7 @@ fn a_batch_is_split_inside_a_transaction(cluster: &Cluster) {
 
     txn.commit().wait().unwrap();
     assert_eq!(texts(cluster, topic.name(), Isolation::Committed), sent);
+    assert!(writer.producer.stats().total().batches > 10, "the batch was not split");
 }
 
 fn a_dropped_transaction_aborts(cluster: &Cluster) {

@@ -40,7 +40,7 @@ pub fn shake(
         let key = PrivateKeyDer::Pkcs8(server.key.serialize_der().into());
         let config = Arc::new(builder.with_single_cert(chain, key).unwrap());
         let mut server = Connection::from(ServerConnection::new(config).unwrap());
-        let mut client = Connection::from(tls.connect(host)?);
+        let mut client = Connection::from(kring_engine::security::tls_session(tls, host)?);
         for _ in 0..3 {
             // A server that objects says so in an alert.
             let _ = pass(&mut client, &mut server);

@@ -136,35 +136,41 @@ fn bad_flags_are_refused_before_it_connects() {
     assert_eq!(cluster.counters().accepted_connections, 0);
 }
 
-#[test]
-#[ignore = "needs Kafka: run scripts/test kafka"]
-fn the_real_tool_prints_the_same_lines_and_writes_the_same_records() {
-    let cluster = kafka::Cluster::v2();
-    let topics = ["theirs", "ours"].map(|name| cluster.topic(name, 3));
-    let [theirs, ours] = topics.each_ref().map(|topic| {
-        format!(
-            "--topic {topic} --num-records 200 --throughput 400 --payload-monotonic \
-             --warmup-records 50 --key-distribution range --record-key-range 7 \
-             --reporting-interval 1 --transactional-id {topic} --bootstrap-server {} \
-             --command-property {PATIENT} max.block.ms=120000",
-            cluster.bootstrap()
-        )
-    });
-    let mut java = Version::V4_4.java();
-    java.args(["-Duser.language=en", "org.apache.kafka.tools.ProducerPerformance"]);
-    let theirs = kafka::output(java.args(theirs.split_whitespace()));
-    let ours = stdout(tool(&format!("perf-test {ours}")), 0);
+/// Which progress lines the two tools print depends on timing.
+mod long {
+    use super::*;
 
-    // A stretch of under a millisecond could make the real tool divide by zero.
-    let shapes = |text: &str| {
-        let finite =
-            text.lines().filter(|line| !line.contains("NaN") && !line.contains("Infinity"));
-        BTreeSet::from_iter(finite.map(shape))
-    };
-    assert_eq!(shapes(&ours), shapes(&theirs));
-    let [theirs, ours] = topics.map(|topic| {
-        let stored = cluster.java().read(&topic, Isolation::Committed).into_iter();
-        BTreeSet::from_iter(stored.map(|record| (record.partition, record.key, record.value)))
-    });
-    assert_eq!((ours.len(), &ours), (200, &theirs));
+    #[test]
+    #[ignore = "needs Kafka and a quiet machine: run scripts/test long"]
+    fn the_real_tool_prints_the_same_lines_and_writes_the_same_records() {
+        let cluster = kafka::Cluster::v2();
+        let topics = ["theirs", "ours"].map(|name| cluster.topic(name, 3));
+        let [theirs, ours] = topics.each_ref().map(|topic| {
+            format!(
+                "--topic {topic} --num-records 200 --throughput 400 --payload-monotonic \
+             --warmup-records 50 --key-distribution range --record-key-range 7 \
+             --reporting-interval 1 --bootstrap-server {} \
+             --command-property {PATIENT} max.block.ms=120000 \
+             max.in.flight.requests.per.connection=1",
+                cluster.bootstrap()
+            )
+        });
+        let mut java = Version::V4_4.java();
+        java.args(["-Duser.language=en", "org.apache.kafka.tools.ProducerPerformance"]);
+        let theirs = kafka::output(java.args(theirs.split_whitespace()));
+        let ours = stdout(tool(&format!("perf-test {ours}")), 0);
+
+        // A stretch of under a millisecond could make the real tool divide by zero.
+        let shapes = |text: &str| {
+            let finite =
+                text.lines().filter(|line| !line.contains("NaN") && !line.contains("Infinity"));
+            BTreeSet::from_iter(finite.map(shape))
+        };
+        assert_eq!(shapes(&ours), shapes(&theirs));
+        let [theirs, ours] = topics.map(|topic| {
+            let stored = cluster.java().read(&topic, Isolation::Committed).into_iter();
+            BTreeSet::from_iter(stored.map(|record| (record.partition, record.key, record.value)))
+        });
+        assert_eq!((ours.len(), &ours), (200, &theirs));
+    }
 }

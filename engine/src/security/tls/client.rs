@@ -26,10 +26,15 @@ struct Snapshots {
     identity: Vec<Snapshot>,
 }
 
+/// Starts a session with a broker. It reads files, so it must not run on a shard.
+///
+/// A function, so that the public `Tls` does not show rustls's types.
+pub fn tls_session(tls: &Tls, host: &str) -> Result<ClientConnection, Error> {
+    tls.connect(host)
+}
+
 impl Tls {
-    /// Starts a session with a broker. It reads files, so it must not run on a shard.
-    #[doc(hidden)]
-    pub fn connect(&self, host: &str) -> Result<ClientConnection, Error> {
+    fn connect(&self, host: &str) -> Result<ClientConnection, Error> {
         let config = self.load().or_else(|error| {
             // A rotation is seldom atomic: the new certificate may be there before its key.
             let loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);

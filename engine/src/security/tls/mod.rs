@@ -10,7 +10,7 @@ mod verifier;
 use std::fmt;
 
 #[cfg(feature = "tls")]
-pub use errors::tls_error;
+pub use {client::tls_session, errors::tls_error};
 
 use super::KeyStore;
 
