@@ -183,7 +183,8 @@ mod tests {
     #[test]
     fn produce_follows_its_table() {
         // Whether it may be written, and the remedy in each mode.
-        const TABLE: &[(&[i16], (bool, [Remedy; 4]))] = &[
+        type Row = (&'static [i16], (bool, [Remedy; 4]));
+        const TABLE: &[Row] = &[
             (&[0, 46], (true, [Done; 4])),
             (&[3, 5, 6, 9, 13, 56, 74, 100], (true, [FindLeader; 4])),
             (&[7, 20], (true, [Retry; 4])),

@@ -61,7 +61,7 @@ impl Buffer {
     }
 
     /// Fetches the lines that a next record of this size will need. Another core last read them,
-    /// and the lane's atomics wait for every store, so without this a record costs a third more.
+    /// and the lane's atomics wait for every store, which was a tenth of a record's cost.
     #[inline(always)]
     fn prefetch(&self, len: usize) {
         const LINE: usize = 64;
