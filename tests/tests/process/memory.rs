@@ -60,13 +60,20 @@ fn a_large_value_goes_to_the_socket_from_the_callers_own_buffer() {
 }
 
 #[test]
-fn with_every_broker_down_memory_stays_bounded_and_deadlines_hold() {
+fn with_every_broker_down_or_refusing_memory_stays_bounded_and_deadlines_hold() {
     const BUDGET: usize = 16 << 20;
-    in_own_process(BACK_ENDS, |io| {
+    const NOT_ENOUGH_REPLICAS: i16 = 19;
+    let cases = BACK_ENDS.into_iter().flat_map(|io| [(io, true), (io, false)]);
+    in_own_process(cases, |(io, is_down)| {
         let it = Fixture::on(cluster(3, 12), io, |config| {
             config.shards(2).memory_budget(BUDGET).delivery_timeout(2 * BRIEF)
         });
-        (0..3).for_each(|broker| it.cluster.crash_broker(broker).unwrap());
+        if is_down {
+            (0..3).for_each(|broker| it.cluster.crash_broker(broker).unwrap());
+        } else {
+            it.cluster
+                .inject(Fault::new(Api::Produce, Effect::Error(NOT_ENOUGH_REPLICAS)).always());
+        }
         let started = Instant::now();
         let send_flat_out = |size: usize, count| {
             let (lane, value) = (it.producer.lane(), vec![0; size]);

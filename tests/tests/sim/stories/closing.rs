@@ -116,3 +116,32 @@ fn a_commit_that_close_cuts_short_may_have_committed() {
         assert!(fatal(story.wait(commit)).1);
     }
 }
+
+#[test]
+fn dropping_the_last_handle_does_not_shorten_a_close() {
+    let sim = Sim::new(cluster());
+    let producer = sim.transactional(sim.config().delivery_timeout(secs(5)), "id");
+    let (orders, transaction) =
+        (producer.topic(ORDERS).unwrap(), sim.wait(producer.begin()).unwrap());
+    sim.wait(transaction.try_send(Record::to(&orders).partition(0).value("a")).unwrap()).unwrap();
+    sim.pause(secs(20));
+    drop(transaction.commit());
+    let closing = producer.close(secs(600));
+    drop(producer);
+    sim.wait(closing).unwrap();
+    assert_eq!(sim.committed_values(ORDERS, 0), ["a"]);
+}
+
+#[test]
+fn ready_that_races_a_close_does_not_claim_a_connection() {
+    for seed in 0..20 {
+        let sim = Sim::seeded(cluster(), seed);
+        let producer = sim.producer(sim.config().shards(2));
+        let orders = producer.topic(ORDERS).unwrap();
+        sim.run_until(|| orders.partitions().is_some());
+        sim.crash_broker(1).unwrap();
+        let (ready, closing) = (orders.ready(), producer.close(secs(1)));
+        assert_eq!(sim.wait(ready).unwrap_err().kind(), ErrorKind::Closed);
+        sim.wait(closing).unwrap();
+    }
+}

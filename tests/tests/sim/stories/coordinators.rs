@@ -149,3 +149,16 @@ fn an_outage_longer_than_the_deadline_aborts_the_transaction_and_not_the_produce
         story.assert_only_the_next_commits();
     }
 }
+
+#[test]
+fn connect_follows_a_coordinator_that_dies_holding_its_request() {
+    let sim = Sim::new(cluster());
+    let first = sim.transaction_coordinator();
+    sim.inject(Fault::new(Api::InitProducerId, Effect::HoldReply));
+    let connecting = sim.connect_transactional(sim.config(), "id");
+    sim.run_until(|| sim.counters().faults_fired == 1);
+    sim.crash_broker(first).unwrap();
+    sim.move_transaction_coordinator((first + 1) % 3).unwrap();
+    sim.wait(connecting).unwrap();
+    assert_eq!(sim.request_count(Api::InitProducerId), 2);
+}
