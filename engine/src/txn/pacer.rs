@@ -1,7 +1,8 @@
 //! When to knock at a coordinator that is still writing the last transaction's markers.
 //!
 //! Other clients sleep for 20 ms at each refusal. This learns how long the markers take, waits for
-//! a little less, and then tries in steps that start small and grow.
+//! half of that, and then tries in small steps. Waiting out the whole time would be slower: on a
+//! replicated cluster the first knock is refused however late it comes, so the wait would only grow.
 
 use std::time::Duration;
 
@@ -13,11 +14,11 @@ const LONGEST_STEP: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Pacer {
     /// The least of these is the estimate, so that one stall does not slow what follows.
-    samples: [Duration; 3],
+    samples: [Option<Duration>; 3],
     /// When the last transaction ended, until the next one is let in.
     ended: Option<Time>,
-    /// When the last refused request was sent, and the wait that followed it.
-    refused: Option<(Time, Duration)>,
+    /// When the first and the last refused requests were sent.
+    refused: Option<(Time, Time)>,
 }
 
 impl Pacer {
@@ -26,28 +27,31 @@ impl Pacer {
     }
 
     pub fn first_attempt(&self) -> Time {
-        self.ended.map_or(Time(0), |ended| ended + self.estimate())
+        self.ended.map_or(Time(0), |ended| ended + self.estimate() / 2)
     }
 
-    /// Gives the wait before the next attempt.
+    /// Gives the wait before the next attempt. It doubles once the estimate is well exceeded.
     pub fn refused(&mut self, sent: Time) -> Duration {
-        let step = self.refused.map_or(self.estimate() / 6, |(_, step)| step * 3 / 2);
-        self.refused.insert((sent, step.clamp(SHORTEST_STEP, LONGEST_STEP))).1
+        let first = self.refused.map_or(sent, |(first, _)| first);
+        self.refused = Some((first, sent));
+        let waited = sent - first + self.estimate() / 2;
+        let step = if waited < self.estimate() * 3 { waited / 4 } else { waited };
+        step.clamp(SHORTEST_STEP, LONGEST_STEP)
     }
 
     pub fn accepted(&mut self, sent: Time) {
         let refused = self.refused.take();
         let Some(ended) = self.ended.take() else { return };
         let sample = match refused {
-            Some((refused, _)) => ((refused - ended) + (sent - ended)) / 2,
-            None => self.estimate() * 3 / 4,
+            Some((_, refused)) => ((refused - ended) + (sent - ended)) / 2,
+            None => self.estimate() / 2,
         };
         self.samples.rotate_left(1);
-        self.samples[2] = sample;
+        self.samples[2] = Some(sample);
     }
 
     fn estimate(&self) -> Duration {
-        self.samples.into_iter().min().unwrap_or_default()
+        self.samples.into_iter().flatten().min().unwrap_or_default()
     }
 }
 
@@ -75,8 +79,27 @@ mod tests {
                 pacer.accepted(now);
                 now = now + round_trip;
             }
-            assert!(refusals <= 500, "{refusals} refusals with markers of {markers:?}");
+            assert!(refusals <= 800, "{refusals} refusals with markers of {markers:?}");
             assert!(now - Time(0) < least_possible * 13 / 10, "with markers of {markers:?}");
         }
+    }
+
+    #[test]
+    fn the_wait_does_not_grow_when_markers_finish_only_after_a_knock() {
+        let [markers, after_knock, round_trip] = [4000, 1000, 200].map(Duration::from_micros);
+        let (mut pacer, mut now) = (Pacer::default(), Time(0));
+        for _ in 0..100 {
+            pacer.transaction_ended(now);
+            let (knock_counts_from, mut written) = (now + markers, Time::NEVER);
+            now = now.max(pacer.first_attempt());
+            while now < written {
+                if now >= knock_counts_from {
+                    written = written.min(now + after_knock);
+                }
+                now = now + round_trip + pacer.refused(now);
+            }
+            pacer.accepted(now);
+        }
+        assert!((now - Time(0)) / 100 < (markers + after_knock) * 3 / 2, "{now:?}");
     }
 }
