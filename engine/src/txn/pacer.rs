@@ -19,6 +19,7 @@ pub struct Pacer {
     ended: Option<Time>,
     /// When the first and the last refused requests were sent.
     refused: Option<(Time, Time)>,
+    last_step: Duration,
 }
 
 impl Pacer {
@@ -30,13 +31,15 @@ impl Pacer {
         self.ended.map_or(Time(0), |ended| ended + self.estimate() / 2)
     }
 
-    /// Gives the wait before the next attempt. It doubles once the estimate is well exceeded.
+    /// Gives the wait before the next attempt. It grows faster once the estimate is well exceeded.
     pub fn refused(&mut self, sent: Time) -> Duration {
-        let first = self.refused.map_or(sent, |(first, _)| first);
+        let (first, last_step) =
+            self.refused.map_or((sent, Duration::ZERO), |(first, _)| (first, self.last_step));
         self.refused = Some((first, sent));
         let waited = sent - first + self.estimate() / 2;
-        let step = if waited < self.estimate() * 3 { waited / 4 } else { waited };
-        step.clamp(SHORTEST_STEP, LONGEST_STEP)
+        let step = if waited < self.estimate() * 3 { waited / 4 } else { last_step * 3 / 2 };
+        self.last_step = step.clamp(SHORTEST_STEP, LONGEST_STEP);
+        self.last_step
     }
 
     pub fn accepted(&mut self, sent: Time) {
