@@ -82,7 +82,7 @@ mod tests {
                 pacer.accepted(now);
                 now = now + round_trip;
             }
-            assert!(refusals <= 800, "{refusals} refusals with markers of {markers:?}");
+            assert!(refusals <= 500, "{refusals} refusals with markers of {markers:?}");
             assert!(now - Time(0) < least_possible * 13 / 10, "with markers of {markers:?}");
         }
     }
