@@ -113,8 +113,9 @@ fn coordinator(key: ApiKey, code: Code, mode: Mode) -> Remedy {
         (_, InitProducerId) => Remedy::Stop,
 
         (Code::UNKNOWN_PRODUCER_ID | Code::TRANSACTION_ABORTABLE, _) => Remedy::Abort,
-        // Under V2 this is how a commit learns of a timeout, and the abort then succeeds.
-        (Code::INVALID_TXN_STATE, EndTxn) if v2 => Remedy::Abort,
+        // Under V2 a commit learns of a timeout so, and the abort then succeeds. Brokers changed
+        // from the first code to the second with KAFKA-20785.
+        (Code::INVALID_TXN_STATE | Code::PRODUCER_FENCED, EndTxn) if v2 => Remedy::Abort,
         (_, EndTxn) => Remedy::Stop,
 
         (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, TxnOffsetCommit) => {
@@ -214,7 +215,8 @@ mod tests {
             (&[51], [[RetrySoon; 4]; 2]),
             (&[3, 100], [[Stop, FindLeader, Retry, Stop]; 2]),
             (&[55], [[Stop, Retry, Abort, Stop]; 2]),
-            (&[47, 90], [[Stop; 4], [Stop, Abort, Abort, Stop]]),
+            (&[47], [[Stop; 4], [Stop, Abort, Abort, Stop]]),
+            (&[90], [[Stop; 4], [Stop, Abort, Abort, Abort]]),
             (&[48], [[Stop, Stop, Abort, Stop], [Stop, Stop, Abort, Abort]]),
             (&[59, 120], [[Stop, Abort, Abort, Abort]; 2]),
             (&[31, 42, 49, 50, 53], [[Stop; 4]; 2]),

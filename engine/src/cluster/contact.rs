@@ -53,6 +53,17 @@ impl Contact {
         self.turn += 1;
     }
 
+    /// Turns to the broker after the one at hand, and gives the one that it left. With no other
+    /// broker, it stays.
+    pub fn turn_to_another(&mut self, cx: &mut Context, hub: &Hub) -> Option<Address> {
+        let (brokers, left) = (hub.brokers.lock(), self.link.address()?.clone());
+        let after = brokers.values().position(|address| *address == left).map_or(0, |at| at + 1);
+        let mut ring = brokers.values().enumerate().cycle().skip(after).take(brokers.len());
+        (self.turn, self.target) = (ring.find(|(_, address)| **address != left)?.0, None);
+        self.link.hang_up(cx);
+        Some(left)
+    }
+
     pub fn ready(&mut self, cx: &mut Context, hub: &Hub) -> Option<&Versions> {
         if self.link.in_flight() > 0 {
             return None;

@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use crate::Error;
 use crate::cluster::contact::{Answer, Contact, Heard};
 use crate::intake::hub::Hub;
 use crate::link::Context;
 use crate::remedy::{Mode, Remedy, remedy};
 use crate::time::Time;
 use crate::wire::{ApiKey, CoordinatorKind, FindCoordinator, Request};
+use crate::{Address, Error, ErrorKind};
 
 pub struct Call {
     pub contact: Contact,
@@ -20,18 +20,28 @@ pub struct Call {
     finds: u32,
     /// Refusals of the look-up in a row, and the last.
     refused: (u32, Option<Error>),
+    doubt: Option<Doubt>,
+}
+
+/// A refusal that counts only if another broker says that its author is the coordinator.
+struct Doubt {
+    author: Address,
+    remedy: Remedy,
+    error: Error,
 }
 
 pub enum Outcome {
     Answer(Answer),
     /// The request may or may not have been carried out.
     Lost(Error),
+    /// The refusal that was doubted is the true coordinator's.
+    Upheld(Remedy, Error),
     /// The coordinator cannot be found, and never will be.
-    Refused(Remedy, Error),
+    Unfindable(Remedy, Error),
 }
 
 impl Call {
-    pub fn new(cx: &mut Context, kind: CoordinatorKind) -> Self {
+    fn new(cx: &mut Context, kind: CoordinatorKind) -> Self {
         let (contact, key) = (Contact::new(cx), String::new());
         Self {
             contact,
@@ -41,6 +51,7 @@ impl Call {
             find_at: Time(0),
             finds: 0,
             refused: (0, None),
+            doubt: None,
         }
     }
 
@@ -63,26 +74,48 @@ impl Call {
             return self.contact.ask(cx, hub, request, versions);
         }
         if cx.is_due(self.find_at) {
-            let request = FindCoordinator { key, kind: self.kind };
-            self.is_finding = self.contact.ask(cx, hub, &request, FindCoordinator::VERSIONS)?;
+            self.find(cx, hub)?;
         }
         Ok(false)
+    }
+
+    fn find(&mut self, cx: &mut Context, hub: &Hub) -> Result<(), Error> {
+        let request = FindCoordinator { key: &self.key, kind: self.kind };
+        self.is_finding = self.contact.ask(cx, hub, &request, FindCoordinator::VERSIONS)?;
+        Ok(())
+    }
+
+    /// A broker that was frozen, and replaced meanwhile, refuses from stale memory when it wakes.
+    /// So this asks another broker who the coordinator is, and `hear` then tells what the refusal
+    /// comes to. If there is none to ask, it tells at once.
+    pub fn doubt(
+        &mut self,
+        cx: &mut Context,
+        hub: &Hub,
+        remedy: Remedy,
+        error: Error,
+    ) -> Option<Outcome> {
+        let Some(author) = self.contact.turn_to_another(cx, hub) else {
+            return Some(Outcome::Upheld(remedy, error));
+        };
+        self.doubt = Some(Doubt { author, remedy, error });
+        None
     }
 
     pub fn forget(&mut self, cx: &mut Context) {
         self.contact.aim(cx, None);
     }
 
-    pub fn trouble(&self) -> Option<&Error> {
+    fn trouble(&self) -> Option<&Error> {
         self.contact.link.last_error().or(self.refused.1.as_ref())
     }
 
-    pub fn hear(&mut self, cx: &mut Context) -> Option<Outcome> {
-        loop {
-            match (self.contact.hear(cx)?, std::mem::take(&mut self.is_finding)) {
+    pub fn hear(&mut self, cx: &mut Context, hub: &Hub) -> Option<Outcome> {
+        while let Some(heard) = self.contact.hear(cx) {
+            match (heard, std::mem::take(&mut self.is_finding)) {
                 (Heard::Answer(answer), true) => {
-                    if let Some(refusal) = self.on_found(cx, &answer) {
-                        return Some(refusal);
+                    if let Some(outcome) = self.on_found(cx, &answer) {
+                        return Some(outcome);
                     }
                 }
                 (Heard::Answer(answer), false) => {
@@ -93,11 +126,14 @@ impl Call {
                 (Heard::Lost(_) | Heard::Down(_), _) => {}
             }
         }
+        let cannot_ask = self.doubt.is_some() && !self.is_finding && self.find(cx, hub).is_err();
+        self.doubt.take_if(|_| cannot_ask).map(Doubt::uphold)
     }
 
     fn on_found(&mut self, cx: &mut Context, answer: &Answer) -> Option<Outcome> {
         let reply = self.contact.read::<FindCoordinator>(cx, answer).ok()?;
         let error = || reply.code.error(format_args!("finding the coordinator of {:?}", self.key));
+        let doubt = self.doubt.take();
         match remedy(ApiKey::FindCoordinator, reply.code, Mode::TransactionV1) {
             Remedy::Done => {
                 tracing::debug!(key = self.key, address = %reply.address, "found the coordinator");
@@ -105,14 +141,55 @@ impl Call {
                 // Brokers go on naming a dead coordinator until they notice.
                 self.finds = self.finds.saturating_add(1);
                 self.find_at = cx.retry_at(self.finds.max(2));
-                self.contact.aim(cx, Some(reply.address));
+                self.contact.aim(cx, Some(reply.address.clone()));
+                doubt.map(|it| if it.author == reply.address { it.uphold() } else { it.dismiss() })
             }
             Remedy::Retry => {
                 self.refused = (self.refused.0.saturating_add(1), Some(error()));
                 self.find_at = cx.retry_at(self.refused.0);
+                doubt.map(Doubt::dismiss)
             }
-            remedy => return Some(Outcome::Refused(remedy, error())),
+            _ if doubt.is_some() => doubt.map(Doubt::uphold),
+            Remedy::Abort if self.kind == CoordinatorKind::Group => {
+                Some(Outcome::Unfindable(Remedy::Abort, error()))
+            }
+            _ => Some(Outcome::Unfindable(Remedy::Stop, error())),
         }
-        None
+    }
+}
+
+impl Doubt {
+    fn uphold(self) -> Outcome {
+        Outcome::Upheld(self.remedy, self.error)
+    }
+
+    fn dismiss(self) -> Outcome {
+        let message = format!("{} refused, but is no longer the coordinator", self.author);
+        tracing::info!(refusal = %self.error, "{message}");
+        Outcome::Lost(Error::new(ErrorKind::Connection, message).after(Some(self.error)))
+    }
+}
+
+/// The calls to the transaction's coordinator, and to the consumer group's.
+pub struct Calls {
+    pub transaction: Call,
+    pub group: Call,
+}
+
+impl Calls {
+    pub fn new(cx: &mut Context) -> Self {
+        let transaction = Call::new(cx, CoordinatorKind::Transaction);
+        Self { transaction, group: Call::new(cx, CoordinatorKind::Group) }
+    }
+
+    pub fn to(&mut self, kind: CoordinatorKind) -> &mut Call {
+        match kind {
+            CoordinatorKind::Transaction => &mut self.transaction,
+            CoordinatorKind::Group => &mut self.group,
+        }
+    }
+
+    pub fn trouble(&self) -> Option<&Error> {
+        self.transaction.trouble().or(self.group.trouble())
     }
 }

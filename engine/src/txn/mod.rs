@@ -8,18 +8,19 @@ mod transaction;
 use std::sync::Arc;
 use std::task::Waker;
 
-use self::call::{Call, Outcome};
+use self::call::{Calls, Outcome};
 use self::pacer::Pacer;
 use self::request::{Ask, Verdict, speaks_v2};
-use self::transaction::{Footprint, Next, Transaction};
+use self::transaction::{Footprint, Next, Setback, Transaction};
+use crate::cluster::contact::Answer;
 use crate::intake::hub::Hub;
 use crate::intake::mailbox::CoordinatorMail;
 use crate::intake::scope::{Scope, Session};
 use crate::intake::sync::{Ordering::Relaxed, Wakeups};
 use crate::link::{Context, Link};
-use crate::remedy::{Mode, Remedy, may_have_written};
+use crate::remedy::{Mode, Remedy};
 use crate::time::Time;
-use crate::wire::{Code, CoordinatorKind, Identity};
+use crate::wire::{CoordinatorKind, Identity};
 use crate::{Error, ErrorKind};
 
 pub struct Coordinator {
@@ -27,8 +28,7 @@ pub struct Coordinator {
     /// Makes the first core turn.
     waker: Waker,
     state: State,
-    /// To the transaction's coordinator, and to the consumer group's.
-    calls: [Call; 2],
+    calls: Calls,
     /// The outstanding request, and when it was sent.
     asked: Option<(Ask, Time)>,
     retry: Retry,
@@ -64,8 +64,7 @@ impl Coordinator {
             hub,
             waker,
             state: State::Initialising { current: Identity::NONE, deadline },
-            calls: [CoordinatorKind::Transaction, CoordinatorKind::Group]
-                .map(|kind| Call::new(cx, kind)),
+            calls: Calls::new(cx),
             asked: None,
             retry: Retry::default(),
             pacer: Pacer::default(),
@@ -75,7 +74,7 @@ impl Coordinator {
     }
 
     pub fn links(&mut self) -> impl Iterator<Item = &mut Link<()>> {
-        self.calls.iter_mut().map(|call| &mut call.contact.link)
+        [&mut self.calls.transaction.contact.link, &mut self.calls.group.contact.link].into_iter()
     }
 
     pub fn on_mail(&mut self, cx: &mut Context, mail: CoordinatorMail) {
@@ -108,43 +107,45 @@ impl Coordinator {
 
     /// Here and below, an error is the end of the producer.
     fn listen(&mut self, cx: &mut Context) -> Result<(), Error> {
-        for line in 0..self.calls.len() {
-            while let Some(outcome) = self.calls[line].hear(cx) {
-                let answer = match outcome {
-                    Outcome::Refused(Remedy::Abort, error) if line == 1 => {
-                        self.state.transaction().inspect(|txn| {
-                            txn.scope.doom(&self.hub, &error, &mut Wakeups::default());
-                        });
-                        continue;
-                    }
-                    Outcome::Refused(_, error) => return Err(error),
-                    Outcome::Answer(answer) => Ok(answer),
-                    Outcome::Lost(error) => Err(error),
-                };
-                let (ask, sent) = self.asked.take().expect("a request was outstanding");
-                let (call, transaction) = (&mut self.calls[line], self.state.transaction());
-                match answer
-                    .and_then(|answer| ask.read(cx, &self.hub, (call, &answer), transaction))
-                {
-                    Ok(Verdict::Accepted(identity)) => {
-                        self.on_accepted(cx, (ask, sent), identity)?
-                    }
-                    Ok(Verdict::Refused(remedy, error)) => {
-                        self.on_refused(cx, (ask, sent), remedy, error)?
-                    }
-                    Err(error) => {
-                        self.on_refused(cx, (ask, sent), Remedy::FindCoordinator, error)?
-                    }
-                }
+        for kind in [CoordinatorKind::Transaction, CoordinatorKind::Group] {
+            while let Some(outcome) = self.calls.to(kind).hear(cx, &self.hub) {
+                self.on_outcome(cx, outcome)?;
             }
         }
         Ok(())
     }
 
+    fn on_outcome(&mut self, cx: &mut Context, outcome: Outcome) -> Result<(), Error> {
+        match (outcome, self.state.transaction()) {
+            (Outcome::Answer(answer), _) => self.on_answer(cx, &answer),
+            (Outcome::Lost(error), _) => self.on_refused(cx, Remedy::FindCoordinator, error),
+            (Outcome::Upheld(remedy, error), _) => self.on_refused(cx, remedy, error),
+            (Outcome::Unfindable(Remedy::Abort, error), Some(transaction)) => {
+                transaction.scope.doom(&self.hub, &error, &mut Wakeups::default());
+                Ok(())
+            }
+            // The look-up has outlived its transaction.
+            (Outcome::Unfindable(Remedy::Abort, _), None) => Ok(()),
+            (Outcome::Unfindable(_, error), _) => Err(error),
+        }
+    }
+
+    fn on_answer(&mut self, cx: &mut Context, answer: &Answer) -> Result<(), Error> {
+        let (ask, _) = self.asked.expect("a request was outstanding");
+        let call = self.calls.to(ask.addressee());
+        match ask.read(cx, &self.hub, (call, answer), self.state.transaction()) {
+            Ok(Verdict::Accepted(identity)) => self.on_accepted(cx, identity),
+            Ok(Verdict::Refused(remedy @ (Remedy::Abort | Remedy::Stop), error)) => {
+                let outcome = call.doubt(cx, &self.hub, remedy, error);
+                outcome.map_or(Ok(()), |outcome| self.on_outcome(cx, outcome))
+            }
+            Ok(Verdict::Refused(remedy, error)) => self.on_refused(cx, remedy, error),
+            Err(error) => self.on_refused(cx, Remedy::FindCoordinator, error),
+        }
+    }
+
     fn proceed(&mut self, cx: &mut Context) -> Result<(), Error> {
-        let trouble = || {
-            self.calls.iter().find_map(Call::trouble).or(self.retry.last_error.as_ref()).cloned()
-        };
+        let trouble = || self.calls.trouble().or(self.retry.last_error.as_ref()).cloned();
         let (ask, paced_until) = match &mut self.state {
             State::Idle => return Ok(()),
             State::Initialising { deadline, .. } if cx.is_due(*deadline) => {
@@ -179,8 +180,7 @@ impl Coordinator {
                 }
             }
         };
-        let (call, transaction) =
-            (&mut self.calls[usize::from(ask.is_for_group())], self.state.transaction());
+        let (call, transaction) = (self.calls.to(ask.addressee()), self.state.transaction());
         if cx.is_due(self.retry.not_before.max(paced_until))
             && ask.send(cx, &self.hub, call, transaction)?
         {
@@ -193,15 +193,12 @@ impl Coordinator {
         Ok(())
     }
 
-    fn on_accepted(
-        &mut self,
-        cx: &mut Context,
-        (ask, sent): (Ask, Time),
-        identity: Identity,
-    ) -> Result<(), Error> {
+    fn on_accepted(&mut self, cx: &mut Context, identity: Identity) -> Result<(), Error> {
+        let (ask, sent) = self.asked.take().expect("a request was outstanding");
         self.retry = Retry::default();
         self.pacer.accepted(sent);
-        self.speaks_v2 = self.calls[0].contact.link.versions().map_or(self.speaks_v2, speaks_v2);
+        self.speaks_v2 =
+            self.calls.transaction.contact.link.versions().map_or(self.speaks_v2, speaks_v2);
         match (ask, &mut self.state) {
             (Ask::Init(current), _) => self.adopt(cx, current, identity.checked()?),
             (Ask::End { .. }, State::Active(transaction)) => {
@@ -217,68 +214,41 @@ impl Coordinator {
         Ok(())
     }
 
-    fn on_refused(
+    fn on_refused(&mut self, cx: &mut Context, remedy: Remedy, error: Error) -> Result<(), Error> {
+        let (ask, sent) = self.asked.take().expect("a request was outstanding");
+        tracing::debug!(%error, ?remedy, "the coordinator did not agree");
+        let setback = match &mut self.state {
+            State::Active(transaction) => transaction.on_refused(&self.hub, ask, remedy, &error),
+            _ if remedy >= Remedy::Abort => Setback::Fatal,
+            _ => Setback::Passing,
+        };
+        match setback {
+            Setback::Passing => self.back_off(cx, (ask, sent), remedy, error),
+            Setback::Doomed => {}
+            Setback::NeverOpened => self.finish(cx, None),
+            Setback::Fatal => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn back_off(
         &mut self,
         cx: &mut Context,
         (ask, sent): (Ask, Time),
         remedy: Remedy,
         error: Error,
-    ) -> Result<(), Error> {
-        tracing::debug!(%error, ?remedy, "the coordinator did not agree");
-        let code = error.broker_code().map(Code);
-        if let State::Active(transaction) = &mut self.state {
-            // Under V2 one partition's offset opens the transaction, whatever the others get.
-            if ask.is_for_group() {
-                transaction.footprint = transaction.footprint.max(Footprint::Possible);
-            }
-            // A code that we do not know says nothing of what the coordinator did.
-            if remedy == Remedy::FindCoordinator
-                || remedy == Remedy::Stop && code.is_none_or(may_have_written)
-            {
-                transaction.on_lost(ask);
-            }
-            if ask == (Ask::End { commit: true }) {
-                transaction.has_lost_commit &= code != Some(Code::INVALID_TXN_STATE);
-                transaction.scope.commit_in_doubt.store(transaction.has_lost_commit, Relaxed);
-            }
-            match (remedy, ask) {
-                // The add that went unanswered did not open a transaction after all.
-                (_, Ask::End { commit: false })
-                    if code == Some(Code::INVALID_TXN_STATE)
-                        && transaction.footprint == Footprint::Possible
-                        && !transaction.is_v2() =>
-                {
-                    self.finish(cx, None);
-                    return Ok(());
-                }
-                (Remedy::Abort, Ask::End { commit: false }) => return Err(error),
-                (Remedy::Abort, _) => {
-                    transaction.on_refused(&self.hub, &error);
-                    return Ok(());
-                }
-                (Remedy::FindLeader, _) => {
-                    let topics = transaction.to_add.iter().map(|key| self.hub.topic_at(key.topic));
-                    topics.for_each(|topic| self.hub.ask_refresh(&topic, &mut Wakeups::default()));
-                }
-                _ => {}
-            }
+    ) {
+        if remedy == Remedy::FindCoordinator {
+            self.calls.to(ask.addressee()).forget(cx);
         }
-        let not_before = match remedy {
-            Remedy::Stop | Remedy::Abort => return Err(error),
-            Remedy::RetrySoon => {
-                self.hub.transaction_recorder.lock().refused();
-                cx.now + self.pacer.refused(sent)
-            }
-            _ => {
-                if remedy == Remedy::FindCoordinator {
-                    self.calls[usize::from(ask.is_for_group())].forget(cx);
-                }
-                self.retry.failures = self.retry.failures.saturating_add(1);
-                cx.retry_at(self.retry.failures)
-            }
+        self.retry.not_before = if remedy == Remedy::RetrySoon {
+            self.hub.transaction_recorder.lock().refused();
+            cx.now + self.pacer.refused(sent)
+        } else {
+            self.retry.failures = self.retry.failures.saturating_add(1);
+            cx.retry_at(self.retry.failures)
         };
-        (self.retry.not_before, self.retry.last_error) = (not_before, Some(error));
-        Ok(())
+        self.retry.last_error = Some(error);
     }
 
     fn mode(&self, cx: &Context) -> Mode {

@@ -9,8 +9,8 @@ use crate::intake::hub::Hub;
 use crate::link::Context;
 use crate::remedy::{Mode, Remedy, remedy};
 use crate::wire::{
-    AddOffsetsToTxn, AddPartitionsToTxn, ApiKey, Code, CommittedOffset, EndTxn, Identity,
-    InitProducerId, PartitionCodes, Request, TxnOffsetCommit, Versions,
+    AddOffsetsToTxn, AddPartitionsToTxn, ApiKey, Code, CommittedOffset, CoordinatorKind, EndTxn,
+    Identity, InitProducerId, PartitionCodes, Request, TxnOffsetCommit, Versions,
 };
 use crate::{Error, ErrorKind};
 
@@ -46,8 +46,11 @@ pub enum Verdict {
 }
 
 impl Ask {
-    pub fn is_for_group(self) -> bool {
-        matches!(self, Self::CommitOffsets(_))
+    pub fn addressee(self) -> CoordinatorKind {
+        match self {
+            Self::CommitOffsets(_) => CoordinatorKind::Group,
+            _ => CoordinatorKind::Transaction,
+        }
     }
 
     /// Tells whether the request was sent.

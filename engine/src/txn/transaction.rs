@@ -13,7 +13,7 @@ use crate::intake::sync::Ordering::{Relaxed, Release};
 use crate::intake::sync::Wakeups;
 use crate::intake::topic::PartitionKey;
 use crate::link::Context;
-use crate::remedy::Mode;
+use crate::remedy::{Mode, Remedy, may_have_written};
 use crate::time::Time;
 use crate::wire::Code;
 use crate::{Error, ErrorKind};
@@ -29,7 +29,7 @@ pub struct Transaction {
     /// When its caller must have an answer, whatever is known by then.
     answer_by: Time,
     /// A commit went unanswered. From then on only the same commit, or a refusal of it, may follow.
-    pub has_lost_commit: bool,
+    has_lost_commit: bool,
 }
 
 enum Step {
@@ -58,6 +58,16 @@ pub enum Next {
     Done,
 }
 
+/// What a refusal comes to.
+pub enum Setback {
+    /// The request is to be sent again.
+    Passing,
+    Doomed,
+    /// The add that went unanswered did not open a transaction after all.
+    NeverOpened,
+    Fatal,
+}
+
 impl Transaction {
     pub fn new(scope: Arc<Scope>) -> Self {
         Self {
@@ -75,7 +85,7 @@ impl Transaction {
         self.scope.session.mode == Mode::TransactionV2
     }
 
-    pub fn is_committing(&self) -> bool {
+    fn is_committing(&self) -> bool {
         matches!(self.step, Step::Committing)
     }
 
@@ -156,16 +166,56 @@ impl Transaction {
         }
     }
 
+    pub fn on_refused(&mut self, hub: &Hub, ask: Ask, remedy: Remedy, error: &Error) -> Setback {
+        let code = error.broker_code().map(Code);
+        self.note_traces(ask, remedy, code);
+        let is_abort = ask == Ask::End { commit: false };
+        let may_be_unopened = self.footprint == Footprint::Possible && !self.is_v2();
+        match remedy {
+            _ if is_abort && may_be_unopened && code == Some(Code::INVALID_TXN_STATE) => {
+                Setback::NeverOpened
+            }
+            Remedy::Abort if !is_abort => {
+                self.rule_out_commit(hub, error);
+                Setback::Doomed
+            }
+            Remedy::Abort | Remedy::Stop => Setback::Fatal,
+            Remedy::FindLeader => {
+                let topics = self.to_add.iter().map(|key| hub.topic_at(key.topic));
+                topics.for_each(|topic| hub.ask_refresh(&topic, &mut Wakeups::default()));
+                Setback::Passing
+            }
+            _ => Setback::Passing,
+        }
+    }
+
+    /// Notes what a request that failed may have done all the same.
+    fn note_traces(&mut self, ask: Ask, remedy: Remedy, code: Option<Code>) {
+        // Under V2 one partition's offset opens the transaction, whatever the others get.
+        if let Ask::CommitOffsets(_) = ask {
+            self.footprint = self.footprint.max(Footprint::Possible);
+        }
+        // A code that we do not know says nothing of what the coordinator did.
+        if remedy == Remedy::FindCoordinator
+            || remedy == Remedy::Stop && code.is_none_or(may_have_written)
+        {
+            self.on_lost(ask);
+        }
+        if ask == (Ask::End { commit: true }) {
+            self.has_lost_commit &= code != Some(Code::INVALID_TXN_STATE);
+            self.scope.commit_in_doubt.store(self.has_lost_commit, Relaxed);
+        }
+    }
+
     /// The request may have been carried out, or may be yet. Under V1 nothing ties it to this
     /// transaction, so a new epoch must shut it out of the next.
-    pub fn on_lost(&mut self, ask: Ask) {
+    fn on_lost(&mut self, ask: Ask) {
         self.footprint = self.footprint.max(Footprint::Possible);
         self.scope.needs_new_epoch.store(true, Relaxed);
         self.has_lost_commit |= ask == Ask::End { commit: true };
     }
 
-    /// The coordinator will not have the transaction committed.
-    pub fn on_refused(&mut self, hub: &Hub, cause: &Error) {
+    fn rule_out_commit(&mut self, hub: &Hub, cause: &Error) {
         self.scope.doom(hub, cause, &mut Wakeups::default());
         self.scope.needs_new_epoch.store(true, Relaxed);
         // Under V2 only the answer to an abort tells a timeout from a successor.

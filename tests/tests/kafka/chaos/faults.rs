@@ -19,18 +19,20 @@ pub enum Fault {
     KillLeader,
     KillCoordinator,
     PauseLeader,
+    PauseCoordinator,
     RestartAll,
     CutConnections,
     AddPartitions,
 }
 
 impl Fault {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::KillLeader,
         Self::CutConnections,
         Self::KillCoordinator,
         Self::AddPartitions,
         Self::PauseLeader,
+        Self::PauseCoordinator,
         Self::RestartAll,
     ];
 }
@@ -58,14 +60,16 @@ impl<'a> Saboteur<'a> {
                 self.outage(leader, Cluster::kill, Cluster::restart);
             }
             Fault::KillCoordinator => {
-                let loads: Vec<_> = self.loads.iter().filter(|load| load.transactional).collect();
-                let id = &self.random.choice(loads).unwrap().name;
-                let coordinator = cluster.java().transaction(id).coordinator;
+                let coordinator = self.coordinator();
                 self.outage(coordinator, Cluster::kill, Cluster::restart);
             }
             Fault::PauseLeader => {
                 let leader = self.leader();
                 self.outage(leader, Cluster::pause, Cluster::resume);
+            }
+            Fault::PauseCoordinator => {
+                let coordinator = self.coordinator();
+                self.outage(coordinator, Cluster::pause, Cluster::resume);
             }
             Fault::RestartAll => {
                 for broker in 0..3 {
@@ -84,6 +88,11 @@ impl<'a> Saboteur<'a> {
         let topic = observer.topic(&self.loads[0].name).unwrap();
         topic.ready().wait().unwrap();
         eventually("a leader", || topic.leader(self.random.u32(..self.partitions)))
+    }
+
+    fn coordinator(&mut self) -> i32 {
+        let loads: Vec<_> = self.loads.iter().filter(|load| load.transactional).collect();
+        self.cluster.java().transaction(&self.random.choice(loads).unwrap().name).coordinator
     }
 
     /// Ends early if the loads get going without the broker, which a slow machine need not manage.

@@ -112,6 +112,48 @@ fn a_coordinator_that_moves_or_dies_at_any_request_is_found_again() {
 }
 
 #[test]
+fn a_former_coordinator_that_refuses_from_stale_memory_is_not_believed() {
+    let codes = [Code::INVALID_TXN_STATE, Code::INVALID_PRODUCER_ID_MAPPING, Code::PRODUCER_FENCED];
+    for (code, (api, version)) in codes.into_iter().flat_map(|it| REQUESTS.map(|one| (it, one))) {
+        let story = Story::protocol(version, cluster(), |config| config);
+        story.strike(refuse(api, code));
+        let commit = start_commit(&story);
+        story.run_until_struck();
+        let former = story.asked(api)[0].broker;
+        let look_ups = story.asked(Api::FindCoordinator).len();
+        story.move_group_coordinator(0).unwrap();
+        story.move_transaction_coordinator(0).unwrap();
+        story.wait(commit).unwrap();
+        assert_committed(&story);
+        assert_ne!(story.asked(Api::FindCoordinator)[look_ups].broker, former);
+    }
+}
+
+#[test]
+fn a_former_coordinator_cannot_deny_a_commit_that_its_successor_made() {
+    for story in both_protocols() {
+        let transaction = story.begin_with("a");
+        story.strike(Fault::new(Api::EndTxn, Effect::DropReply));
+        story.strike(refuse(Api::EndTxn, Code::INVALID_TXN_STATE));
+        let commit = transaction.commit();
+        story.run_until_struck();
+        story.move_transaction_coordinator(0).unwrap();
+        story.wait(commit).unwrap();
+        assert_eq!(story.visible(0), ["a"]);
+    }
+}
+
+#[test]
+fn a_true_refusal_is_believed_though_the_other_brokers_are_down() {
+    for story in both_protocols() {
+        let transaction = story.begin_with("a");
+        story.strike(refuse(Api::EndTxn, Code::INVALID_PRODUCER_ID_MAPPING));
+        [0, 2].into_iter().for_each(|broker| story.crash_broker(broker).unwrap());
+        assert_eq!(fatal(story.wait(transaction.commit())).0.broker_code(), Some(49));
+    }
+}
+
+#[test]
 fn connect_outlasts_each_passing_refusal() {
     for (api, code, within) in [
         (Api::InitProducerId, Code::CONCURRENT_TRANSACTIONS, millis(40)),

@@ -74,6 +74,16 @@ fn a_transaction_that_outstays_its_timeout_is_told_so_and_under_v2_the_producer_
 }
 
 #[test]
+fn under_v2_a_timeout_that_the_broker_reports_as_a_fence_only_aborts() {
+    let story = Story::protocol(2, cluster(), |config| config);
+    let transaction = story.begin_with("slow");
+    story.run_until(|| story.counters().aborts == 1);
+    story.strike(refuse(Api::EndTxn, Code::PRODUCER_FENCED));
+    assert_eq!(aborted(story.wait(transaction.commit())).kind(), ErrorKind::TimedOut);
+    story.assert_only_the_next_commits();
+}
+
+#[test]
 fn an_id_that_expired_is_fatal() {
     for story in both_protocols() {
         story.commit_one("a");
