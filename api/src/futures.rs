@@ -15,22 +15,26 @@ crate::debug_by_name!(Sending<'a>, Receipt, Flush, Pending<T>);
 /// A record on its way in. It resolves to a [`Receipt`] once there is room for the record.
 ///
 /// It takes its place in line when it is first polled. If it is dropped before it resolves,
-/// the record is not sent.
+/// the record is not sent. Polling it after it has resolved panics, and sends nothing.
 #[must_use = "the record is not sent until this is awaited, or `wait` is called"]
 pub struct Sending<'a> {
     lane: &'a Arc<lane::Lane>,
     record: Record<'a>,
     timeout: Option<Duration>,
     waiting: Option<Box<Waiting>>,
+    has_resolved: bool,
 }
 
 impl<'a> Sending<'a> {
     #[inline]
     pub(crate) fn new(lane: &'a Arc<lane::Lane>, record: Record<'a>) -> Self {
-        Self { lane, record, timeout: None, waiting: None }
+        Self { lane, record, timeout: None, waiting: None, has_resolved: false }
     }
 
     /// Waits at most this long for room, in place of the configured admission timeout.
+    ///
+    /// It then fails with [`ErrorKind::TimedOut`](crate::ErrorKind::TimedOut), which rules out a
+    /// transaction's commit. To give up without that, drop the future or use `try_send`.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
@@ -52,7 +56,10 @@ impl<'a> Sending<'a> {
 
     #[inline(always)]
     fn attempt(&mut self, waker: &Waker) -> Poll<Result<Receipt, Error>> {
-        self.lane.poll_send(&self.record.0, self.timeout, &mut self.waiting, waker).map_ok(Receipt)
+        assert!(!self.has_resolved, "the send has already resolved");
+        let poll = self.lane.poll_send(&self.record.0, self.timeout, &mut self.waiting, waker);
+        self.has_resolved = poll.is_ready();
+        poll.map_ok(Receipt)
     }
 }
 
@@ -135,7 +142,7 @@ impl Flush {
         block_on(|waker| self.0.poll(Some(waker)))
     }
 
-    /// Gives the result if there is one yet.
+    /// Gives the result if there is one yet, and the same one if it is called again.
     pub fn try_wait(&mut self) -> Option<Result<(), Undelivered>> {
         ready(self.0.poll(None))
     }

@@ -23,6 +23,11 @@
 //! before waiting for a receipt, or drop the receipts and [`flush`](Producer::flush).
 //!
 //! For exactly-once delivery across partitions and topics, see [`TransactionalProducer`].
+//!
+//! # Stability
+//!
+//! What is documented here keeps working in later releases. Hidden items, `Debug` output and the
+//! wording of messages may change, and types marked `non_exhaustive` may grow.
 
 #![warn(missing_docs, missing_debug_implementations)]
 #![forbid(unsafe_code)]
@@ -40,6 +45,7 @@ mod topic;
 mod transaction;
 mod wait;
 
+pub use bytes::Bytes;
 pub use config::Config;
 pub use futures::{Flush, Pending, Receipt, Sending};
 pub use kring_engine::intake::ending::CommitError;

@@ -1,5 +1,6 @@
 //! The producer for records outside transactions.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,12 +28,13 @@ impl Producer {
     ///
     /// Key stores are read, and threads started, during the call. A configuration that has a
     /// `transactional.id` is refused, since these records would not be in transactions.
-    pub fn connect(config: Config) -> Pending<Result<Self, Error>> {
+    pub fn connect(config: impl Borrow<Config>) -> Pending<Result<Self, Error>> {
+        let config: &Config = config.borrow();
         if config.transactional_id().is_some() {
             let message = "the configuration has a transactional.id: use TransactionalProducer";
             return Pending::new(move |_| Err(Error::new(ErrorKind::Config, message)).into());
         }
-        Running::connect(&config, None, Self::on)
+        Running::connect(config, None, Self::on)
     }
 
     pub(crate) fn on(running: Arc<Running>) -> Self {

@@ -1,5 +1,6 @@
 //! The transactional producer, and its transactions.
 
+use std::borrow::Borrow;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -47,9 +48,13 @@ impl TransactionalProducer {
     /// Connects, fences every earlier producer with this id, and aborts what it left open.
     ///
     /// Give each instance an id of its own that it keeps across restarts. A `transactional.id` in
-    /// the configuration is not used unless you copy it from [`Config::transactional_id`].
-    pub fn connect(config: Config, transactional_id: &str) -> Pending<Result<Self, Error>> {
-        Running::connect(&config, Some(transactional_id), Self)
+    /// the configuration is not used unless you pass it: lend the configuration, and give its
+    /// [`Config::transactional_id`].
+    pub fn connect(
+        config: impl Borrow<Config>,
+        transactional_id: &str,
+    ) -> Pending<Result<Self, Error>> {
+        Running::connect(config.borrow(), Some(transactional_id), Self)
     }
 
     /// As [`Producer::topic`](crate::Producer::topic). The handle serves every transaction.
@@ -69,8 +74,9 @@ impl TransactionalProducer {
     /// Waits again for the last commit that was [`Unknown`](CommitError::Unknown), or whose future
     /// was dropped. If the delivery timeout passes with no answer, it is `Unknown` again.
     ///
-    /// It speaks of that commit even if later ones have been answered, so that of several tasks
-    /// that share a producer, none is told of another's.
+    /// It speaks of that commit even if later transactions have ended, unless one of them was
+    /// `Unknown` or dropped too. So tasks that share a producer must hold a lock of their own from
+    /// `begin` until they know the outcome.
     pub fn resolve(&self) -> Pending<Result<(), CommitError>> {
         let mut ending = self.0.hub.resolve();
         Pending::new(move |waker| ending.poll(waker))
@@ -196,7 +202,7 @@ impl Transaction {
 
     fn commit_for(self, group: Option<&GroupMetadata>) -> Pending<Result<(), CommitError>> {
         self.scope.commit(self.hub(), group);
-        let mut ending = self.ending();
+        let mut ending = Ending::of_commit(self.hub().clone(), Some(self.scope.clone()), Time(0));
         Pending::new(move |waker| ending.poll(waker))
     }
 
@@ -204,7 +210,7 @@ impl Transaction {
     /// future is dropped. An error means that the producer is finished.
     pub fn abort(self) -> Pending<Result<Vec<Seek>, Error>> {
         self.scope.abort(self.hub(), || Error::new(ErrorKind::Aborted, "abort was called"));
-        let mut ending = self.ending();
+        let mut ending = Ending::of_abort(self.hub().clone(), self.scope.clone());
         Pending::new(move |waker| {
             ending.poll(waker).map(|result| match result {
                 Err(CommitError::Aborted { rewind, .. }) => Ok(rewind),
@@ -212,10 +218,6 @@ impl Transaction {
                 Ok(()) => unreachable!("a doomed transaction does not commit"),
             })
         })
-    }
-
-    fn ending(&self) -> Ending {
-        Ending::new(self.hub().clone(), Some(self.scope.clone()), Time(0))
     }
 
     fn hub(&self) -> &Arc<Hub> {

@@ -188,7 +188,7 @@ pub enum Partitioner {
     Fnv1a,
     /// Every record is placed as if it had no key.
     IgnoreKeys,
-    /// Made by [`Partitioner::custom`].
+    /// Made by [`Partitioner::custom`]. Not part of the API: do not match on it.
     #[doc(hidden)]
     #[non_exhaustive]
     Custom(Opaque<PartitionFn>),

@@ -18,7 +18,14 @@ pub enum Error {
     Invalid(String),
     /// A socket or the server's thread could not be set up.
     #[error("the mock cannot listen: {0}")]
-    Io(#[from] std::io::Error),
+    Io(std::io::Error),
+}
+
+// Not derived: the message has the cause already, and a chain of sources would repeat it.
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Self {
+        Self::Io(cause)
+    }
 }
 
 /// Fails with `complaint` unless `condition` holds.

@@ -16,6 +16,11 @@
 //! }
 //! # Ok::<(), kring_mock::Error>(())
 //! ```
+//!
+//! # Stability
+//!
+//! What is documented here keeps working in later releases. Hidden items, `Debug` output and the
+//! wording of messages may change, and types marked `non_exhaustive` may grow.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -35,6 +40,7 @@ mod wire;
 
 pub use api::Api;
 pub use builder::Builder;
+pub use bytes::Bytes;
 pub use cluster::Cluster;
 pub use error::Error;
 pub use fault::{Effect, Fault, Resource};

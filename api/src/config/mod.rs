@@ -82,6 +82,10 @@ impl Config {
     /// [`ErrorKind::Config`], with the line, for an unknown key or a value that kring cannot honour.
     pub fn from_properties(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
+        if path.to_string_lossy().contains('=') && !path.exists() {
+            // It may be the text itself, passwords and all, so it is not quoted.
+            return Err(invalid("no such file: from_properties takes a path, not properties"));
+        }
         let config = file::read(path).and_then(|bytes| Self::from_bytes(&bytes));
         config.map_err(|error| invalid(format!("{}: {error}", path.display())))
     }

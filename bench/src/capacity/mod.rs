@@ -154,10 +154,12 @@ impl Trials {
         let (limited_by, evidence) = match failure {
             Some((failure, finding)) => {
                 let press = finished && search.best().is_some() && finding != Finding::Throttled;
-                self.judge(failure, press)?
+                self.judge(failure, press).map(|(limit, evidence)| (Some(limit), evidence))?
             }
-            None if finished => (Limit::Generator, vec!["Even --max-rate met the goal.".into()]),
-            None => (Limit::Generator, vec!["The search ended before any rate failed.".into()]),
+            None if finished => {
+                (Some(Limit::Generator), vec!["Even --max-rate met the goal.".into()])
+            }
+            None => (None, vec!["The search ended before any rate failed.".into()]),
         };
 
         let mut outcome = best.filter(|_| search.best().is_some()).unwrap_or(last.clone());
@@ -172,7 +174,7 @@ impl Trials {
         }
         result.steps = self.curve;
         result.max_rate = Some(search.best().map_or(0.0, |best| best.rate));
-        result.limited_by = Some(limited_by);
+        result.limited_by = limited_by;
         result.capacity = Some(Capacity {
             goal_p99_us: self.goal_us,
             confirmed: finished,

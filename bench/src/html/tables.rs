@@ -6,14 +6,14 @@ use crate::units::{show_bytes, show_count, show_micros, show_rate};
 
 /// What `capacity` found. Empty for other results.
 pub fn verdict(result: &RunResult) -> String {
-    let Some((limit, capacity)) = result.limited_by.zip(result.capacity.as_ref()) else {
+    let Some(capacity) = &result.capacity else {
         return String::new();
     };
     let doubt = (!capacity.confirmed).then_some("The rate was not confirmed by a longer run.");
     let evidence = capacity.evidence.iter().map(String::as_str).chain(doubt);
     format!(
         "<h2>Limited by {}</h2>\n<ul>\n{}</ul>\n{}",
-        limit.describe(),
+        result.limited_by.map_or("nothing that was reached", |limit| limit.describe()),
         each(evidence, |sentence| format!("<li>{}</li>", Text(sentence))),
         capacity.sizing.as_ref().map(sizing).unwrap_or_default(),
     )

@@ -181,7 +181,8 @@ impl Load {
     pub fn describe(&self) -> BTreeMap<String, String> {
         let mut all: BTreeMap<_, _> = self.config.effective().into_iter().collect();
         let mut put = |key: &str, value: String| all.insert(key.into(), value);
-        let time = |time: Duration| format!("{time:?}");
+        // Not `Debug`, whose form may change: results are merged only if these strings agree.
+        let time = |time: Duration| format!("{}ms", time.as_nanos() as f64 / 1e6);
         if self.embedded_mock {
             put("bootstrap.servers", "embedded mock".into());
         }

@@ -58,7 +58,7 @@ impl Event {
             Change::Stop(id) => cluster.stop_broker(id)?,
             Change::Crash(id) => cluster.crash_broker(id)?,
             Change::Start(id) => cluster.start_broker(id)?,
-            Change::Disconnect(id) => cluster.disconnect(id)?,
+            Change::Disconnect(id) => cluster.disconnect_broker(id)?,
             Change::Pause(time) => cluster.pause(time),
             Change::MoveLeader(ref topic, partition, id) => {
                 cluster.move_leader(topic, partition, id)?;

@@ -35,9 +35,9 @@ pub struct MockArgs {
     transaction_version: i16,
     /// How much the cluster keeps before it drops its oldest batches
     #[arg(long, value_name = "SIZE", value_parser = units::size, default_value = "256MiB")]
-    retention: usize,
+    retention_bytes: usize,
     /// Keep nothing, and look at no record: the cheapest mode
-    #[arg(long, conflicts_with = "retention")]
+    #[arg(long, conflicts_with = "retention_bytes")]
     discard: bool,
     /// Stop after this long [default: at Ctrl-C]
     #[arg(long, value_name = "TIME", value_parser = units::positive_duration)]
@@ -123,7 +123,7 @@ impl MockArgs {
             .brokers(self.brokers.into())
             .port(port)
             .transaction_version(self.transaction_version)
-            .retention_bytes(if self.discard { 0 } else { self.retention as u64 })
+            .retention_bytes(if self.discard { 0 } else { self.retention_bytes as u64 })
             .start()
             .map_err(blame("--port"))?;
         for (name, partitions) in &self.topic {
@@ -139,7 +139,9 @@ impl MockArgs {
         cluster.set_quota(self.quota).map_err(blame("--quota"))?;
         for &(broker, delay) in &self.delay {
             let mut brokers = broker.map_or(0..=i32::from(self.brokers) - 1, |id| id..=id);
-            brokers.try_for_each(|id| cluster.set_delay(id, delay)).map_err(blame("--delay"))?;
+            brokers
+                .try_for_each(|id| cluster.set_broker_delay(id, delay))
+                .map_err(blame("--delay"))?;
         }
         for (api, versions) in &self.limit_versions {
             cluster.limit_versions(*api, versions.clone()).map_err(blame("--limit-versions"))?;

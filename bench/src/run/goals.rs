@@ -56,7 +56,10 @@ impl Goals {
                 show_rate(found)
             )
         });
-        limits.into_iter().filter_map(latency).chain(rate).collect()
+        let has_goals = limits.iter().any(|(.., limit)| limit.is_some()) || own_share.is_some();
+        let untested = (has_goals && result.interrupted)
+            .then(|| "the load was interrupted, so its goals were not tested in full".into());
+        limits.into_iter().filter_map(latency).chain(rate).chain(untested).collect()
     }
 }
 
@@ -73,7 +76,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn records_that_were_never_sent_count_against_a_goal() {
+    fn records_that_were_never_sent_and_an_interruption_count_against_a_goal() {
         let limit = Some(Duration::from_millis(1));
         let goals = Goals {
             max_p50: limit,
@@ -91,5 +94,10 @@ mod tests {
             "--max-p99 is 1 ms, but too many records failed or were never sent",
         ];
         assert_eq!(goals.missed(&result), missed);
+
+        result.measured.latency_us = [(1000, 1000)].into_iter().collect();
+        assert_eq!(goals.missed(&result), [""; 0]);
+        result.interrupted = true;
+        assert!(goals.missed(&result)[0].contains("interrupted"));
     }
 }

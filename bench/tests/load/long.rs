@@ -28,7 +28,7 @@ fn evidence(result: &Value) -> String {
 fn capacity_finds_a_known_ceiling() {
     let cluster = mock(12);
     cluster.set_capacity(3000).unwrap();
-    let result = capacity(&cluster.bootstrap_servers(), "--p99 500ms");
+    let result = capacity(&cluster.bootstrap_servers(), "--p99 100ms");
     assert_within(number(&result["max_rate"]), 3000.0, 0.1);
     assert_eq!(result["limited_by"], "cluster");
 }
@@ -38,7 +38,7 @@ fn capacity_finds_a_known_ceiling() {
 fn capacity_names_a_slow_broker() {
     let cluster = mock(12);
     cluster.set_broker_capacity(1, 800).unwrap();
-    let result = capacity(&cluster.bootstrap_servers(), "--p99 500ms --keys uniform:100k");
+    let result = capacity(&cluster.bootstrap_servers(), "--p99 100ms --keys uniform:100k");
     assert_eq!(result["limited_by"], "broker");
     assert!(evidence(&result).contains("Broker 1 "));
 }
@@ -48,7 +48,7 @@ fn capacity_names_a_slow_broker() {
 fn capacity_names_a_hot_partition() {
     let cluster = mock(12);
     (0..3).for_each(|broker| cluster.set_broker_capacity(broker, 1500).unwrap());
-    let result = capacity(&cluster.bootstrap_servers(), "--p99 500ms --keys zipf:20");
+    let result = capacity(&cluster.bootstrap_servers(), "--p99 100ms --keys zipf:20");
     assert_eq!(result["limited_by"], "partition");
     let hottest = (0..12).max_by_key(|&partition| cluster.offsets("t", partition).unwrap().end);
     assert!(evidence(&result).contains(&format!("Partition {} ", hottest.unwrap())));
@@ -85,7 +85,7 @@ fn a_pause_of_one_second_in_ten_shows_in_p95() {
     let [p95, naive] =
         ["latency_us", "uncorrected_latency_us"].map(|of| number(&result[of]["p95"]));
     println!("p95 {p95} us, uncorrected {naive} us");
-    assert!((450_000.0..1_000_000.0).contains(&p95) && naive < p95 / 2.0);
+    assert!((450_000.0..650_000.0).contains(&p95) && naive < p95 / 2.0);
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn a_pause_of_one_second_in_ten_shows_in_p95() {
 fn a_slow_partition_does_not_inflate_the_others() {
     let cluster = mock(3);
     cluster
-        .set_delay(cluster.leader("t", 0).unwrap().unwrap(), Duration::from_millis(400))
+        .set_broker_delay(cluster.leader("t", 0).unwrap().unwrap(), Duration::from_millis(400))
         .unwrap();
     for keys in ["none", "sequential"] {
         let flags = format!("run --rate 2k --duration 4s --record-size 1KiB --keys {keys}");
@@ -121,10 +121,10 @@ fn memory_is_flat_over_ten_times_the_usual_length() {
 fn two_hundred_producers_keep_their_pace() {
     let cluster = mock(12);
     let result =
-        bench_on(&cluster, "run --producers 200 --rate 200 --duration 30s --verify").json(0);
+        bench_on(&cluster, "run --producers 200 --rate 10k --duration 30s --verify").json(0);
     let (p99, memory) = (&result["latency_us"]["p99"], &result["peak_rss_bytes"]);
     println!("p99 {p99} us, peak memory {memory} bytes");
-    assert_eq!(result["verification"]["read"], 6000);
-    assert_within(number(&result["records_per_sec"]), 200.0, 0.05);
+    assert_eq!(result["verification"]["read"], 300_000);
+    assert_within(number(&result["records_per_sec"]), 10_000.0, 0.05);
     assert!(cluster.counters().accepted_connections >= 200);
 }

@@ -20,7 +20,7 @@ struct State {
     /// Here while no transaction is open or ending, so that `begin` needs no other thread.
     session: Option<Session>,
     last: Option<Arc<Scope>>,
-    /// The last transaction whose end was unknown, or was not waited for.
+    /// The last commit whose outcome was unknown, or was not waited for.
     to_resolve: Option<Arc<Scope>>,
     /// The last transaction's caller has an answer, but its coordinator has given none.
     is_overdue: bool,
@@ -117,7 +117,7 @@ impl Hub {
 
     pub fn resolve(self: &Arc<Self>) -> Ending {
         let scope = self.desk.0.lock().to_resolve.clone();
-        Ending::new(self.clone(), scope, self.clock.now() + self.settings.delivery_timeout)
+        Ending::of_commit(self.clone(), scope, self.clock.now() + self.settings.delivery_timeout)
     }
 }
 

@@ -82,12 +82,17 @@ pub struct Ending {
     /// Until then, an unknown outcome is no answer.
     patient_until: Time,
     alarm: Option<AlarmId>,
-    is_answered: bool,
+    /// If this is dropped now, `resolve` must tell the outcome.
+    is_owed: bool,
 }
 
 impl Ending {
-    pub fn new(hub: Arc<Hub>, scope: Option<Arc<Scope>>, patient_until: Time) -> Self {
-        Self { hub, scope, patient_until, alarm: None, is_answered: false }
+    pub fn of_commit(hub: Arc<Hub>, scope: Option<Arc<Scope>>, patient_until: Time) -> Self {
+        Self { hub, scope, patient_until, alarm: None, is_owed: true }
+    }
+
+    pub fn of_abort(hub: Arc<Hub>, scope: Arc<Scope>) -> Self {
+        Self { hub, scope: Some(scope), patient_until: Time(0), alarm: None, is_owed: false }
     }
 
     pub fn poll(&mut self, waker: Option<&Waker>) -> Poll<Result<(), CommitError>> {
@@ -105,7 +110,7 @@ impl Ending {
             }
             return Poll::Pending;
         }
-        self.is_answered = true;
+        self.is_owed = false;
         Poll::Ready(result)
     }
 }
@@ -113,7 +118,7 @@ impl Ending {
 impl Drop for Ending {
     fn drop(&mut self) {
         self.hub.first_mailbox().cancel_alarm(self.alarm);
-        if let Some(scope) = self.scope.take().filter(|_| !self.is_answered) {
+        if let Some(scope) = self.scope.take().filter(|_| self.is_owed) {
             self.hub.desk.leave_for_resolve(scope);
         }
     }

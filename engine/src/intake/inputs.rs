@@ -56,7 +56,7 @@ pub struct Seek {
     pub to: SeekTo,
 }
 
-/// A place in an input partition.
+/// A place in an input partition. It will gain no variant, since a wildcard arm would skip a seek.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SeekTo {
     /// The first offset that the transaction noted with `consumed`.

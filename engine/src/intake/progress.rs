@@ -143,13 +143,15 @@ pub struct Flush {
     failures: Arc<Failures>,
     /// What had been reported when this flush began. So of two that overlap, both report.
     since: Counts,
+    /// Kept, so that a second look cannot take later failures from the next flush.
+    report: Option<Result<(), Undelivered>>,
 }
 
 impl Flush {
     pub fn new(lanes: impl IntoIterator<Item = Arc<Progress>>, failures: Arc<Failures>) -> Self {
         let since = failures.0.lock().reported;
         let marks = lanes.into_iter().filter_map(|lane| lane.mark().map(|mark| (lane, mark)));
-        Self { marks: marks.collect(), failures, since }
+        Self { marks: marks.collect(), failures, since, report: None }
     }
 
     /// With no waker, it only looks.
@@ -164,6 +166,8 @@ impl Flush {
         if !self.is_done(waker) {
             return Poll::Pending;
         }
-        Poll::Ready(self.failures.report_since(self.since))
+        Poll::Ready(
+            self.report.get_or_insert_with(|| self.failures.report_since(self.since)).clone(),
+        )
     }
 }

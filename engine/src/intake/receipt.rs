@@ -32,7 +32,7 @@ pub struct DeliveryError {
     pub fate: Fate,
 }
 
-/// What is known of a record that failed.
+/// What is known of a record that failed. It will gain no variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     /// It is not in the log, and never will be. It is safe to send again.

@@ -62,9 +62,9 @@ pub struct Traffic {
     /// Records that failed and may be in the log.
     pub maybe_written: u64,
     /// Failed records, by cause.
-    pub failures: BTreeMap<ErrorKind, u64>,
+    pub record_failures: BTreeMap<ErrorKind, u64>,
     /// Failed requests and connections, by cause, even if a retry then succeeded.
-    pub errors: BTreeMap<ErrorKind, u64>,
+    pub request_errors: BTreeMap<ErrorKind, u64>,
     /// Batches sent.
     pub batches: u64,
     /// The size of those batches before compression.

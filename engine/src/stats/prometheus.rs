@@ -24,8 +24,8 @@ const COUNTERS: [Counter; 9] = [
     ("connections_total", "Connections made.", |t| t.connections),
 ];
 const BY_KIND: [ByKind; 2] = [
-    ("record_failures_total", "Failed records, by cause.", |t| &t.failures),
-    ("errors_total", "Failed requests and connections, by cause.", |t| &t.errors),
+    ("record_failures_total", "Failed records, by cause.", |t| &t.record_failures),
+    ("request_errors_total", "Failed requests and connections, by cause.", |t| &t.request_errors),
 ];
 const SUMMARIES: [Summary; 2] = [
     ("queue_seconds", "From a batch's first record until it is sent.", |t| &t.queue_time),

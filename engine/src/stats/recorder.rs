@@ -33,7 +33,7 @@ impl Recorder {
         } else {
             counts.not_written += records;
         }
-        *counts.failures.entry(error.kind()).or_default() += records;
+        *counts.record_failures.entry(error.kind()).or_default() += records;
     }
 
     pub(crate) fn batch_sent(
@@ -67,7 +67,7 @@ impl Recorder {
     }
 
     pub(crate) fn error(&mut self, node: Option<i32>, kind: ErrorKind) {
-        *self.counts(node).errors.entry(kind).or_default() += 1;
+        *self.counts(node).request_errors.entry(kind).or_default() += 1;
     }
 
     pub(crate) fn connected(&mut self, node: i32) {
@@ -112,8 +112,8 @@ impl Tally {
         ours.acknowledged += theirs.acknowledged;
         ours.not_written += theirs.not_written;
         ours.maybe_written += theirs.maybe_written;
-        merge_kinds(&mut ours.failures, &theirs.failures);
-        merge_kinds(&mut ours.errors, &theirs.errors);
+        merge_kinds(&mut ours.record_failures, &theirs.record_failures);
+        merge_kinds(&mut ours.request_errors, &theirs.request_errors);
         ours.batches += theirs.batches;
         ours.raw_bytes += theirs.raw_bytes;
         ours.wire_bytes += theirs.wire_bytes;

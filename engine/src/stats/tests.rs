@@ -33,8 +33,11 @@ fn the_total_covers_every_shard_and_broker() {
     let total = stats.total();
     assert_eq!((total.acknowledged, total.not_written, total.maybe_written), (14, 8, 6));
     assert_eq!((total.batches, total.retries, total.connections), (4, 2, 2));
-    assert_eq!(total.failures, [(ErrorKind::TimedOut, 6), (ErrorKind::UnknownTopic, 8)].into());
-    assert_eq!(total.errors, [(ErrorKind::Connection, 2)].into());
+    assert_eq!(
+        total.record_failures,
+        [(ErrorKind::TimedOut, 6), (ErrorKind::UnknownTopic, 8)].into()
+    );
+    assert_eq!(total.request_errors, [(ErrorKind::Connection, 2)].into());
     assert_eq!(total.throttle_time, 500 * MS);
     assert_eq!(total.compression_ratio(), Some(3.0));
     assert_eq!((total.queue_time.count, total.queue_time.max), (4, 3 * MS));
@@ -81,7 +84,7 @@ fn prometheus_text_has_the_figures() {
     let text = busy_producer().to_prometheus();
     for line in [
         r#"kring_records_acknowledged_total{shard="1",broker="1"} 7"#,
-        r#"kring_errors_total{shard="0",broker="none",kind="connection"} 1"#,
+        r#"kring_request_errors_total{shard="0",broker="none",kind="connection"} 1"#,
         r#"kring_record_failures_total{shard="0",broker="2",kind="timed_out"} 3"#,
         r#"kring_throttle_seconds_total{shard="0",broker="2"} 0.25"#,
         r#"kring_wire_seconds{shard="0",broker="1",quantile="0.99"} 0.005"#,

@@ -5,11 +5,21 @@ use std::time::Duration;
 
 use crate::error::require;
 use crate::model::pacing::Meter;
-use crate::{Api, Cluster, Error, Fault, Resource};
+use crate::{Api, Cluster, Effect, Error, Fault, Resource};
 
 impl Cluster {
     /// Arms a fault. When several match a request, only the oldest strikes it.
+    ///
+    /// # Panics
+    /// If it could never strike: its broker is unknown, or it lies about batches outside Produce.
+    #[track_caller]
     pub fn inject(&self, fault: Fault) {
+        let is_lie =
+            matches!(fault.effect, Effect::LoseBatch | Effect::RepeatBatch | Effect::ReorderBatch);
+        assert!(!is_lie || fault.api == Api::Produce, "{:?} strikes only Produce", fault.effect);
+        if let Some(Err(unknown)) = fault.broker.map(|broker| self.address(broker)) {
+            panic!("{unknown}");
+        }
         if fault.times > 0 {
             self.change(|model| model.faults.push(fault));
         }
@@ -36,7 +46,7 @@ impl Cluster {
     }
 
     /// Closes every connection to a broker, which keeps running.
-    pub fn disconnect(&self, broker: i32) -> Result<(), Error> {
+    pub fn disconnect_broker(&self, broker: i32) -> Result<(), Error> {
         self.change(|model| {
             model.brokers.named(broker)?;
             model.disconnect(broker);
@@ -45,7 +55,7 @@ impl Cluster {
     }
 
     /// Makes a broker take this long over each request.
-    pub fn set_delay(&self, broker: i32, delay: Duration) -> Result<(), Error> {
+    pub fn set_broker_delay(&self, broker: i32, delay: Duration) -> Result<(), Error> {
         self.change(|model| model.brokers.named(broker).map(|broker| broker.delay = delay))
     }
 

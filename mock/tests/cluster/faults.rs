@@ -16,6 +16,18 @@ fn struck(effect: Effect) -> (World, Client) {
 }
 
 #[test]
+#[should_panic = "no broker 7"]
+fn a_fault_for_an_unknown_broker_is_refused() {
+    World::plain().0.inject(Fault::new(Api::Produce, Effect::Close).broker(7));
+}
+
+#[test]
+#[should_panic = "strikes only Produce"]
+fn a_lie_about_batches_outside_produce_is_refused() {
+    World::plain().0.inject(Fault::new(Api::Metadata, Effect::LoseBatch));
+}
+
+#[test]
 fn an_error_strikes_the_chosen_requests_and_runs_none() {
     let (world, mut client) = World::plain();
     world.inject(Fault::new(Api::Produce, Effect::Error(19)).skip(1).times(2));
@@ -26,8 +38,11 @@ fn an_error_strikes_the_chosen_requests_and_runs_none() {
 
 #[test]
 fn a_narrowed_fault_spares_the_rest() {
-    let (world, mut client) = World::plain();
+    let (world, mut client) = World::with_client(kring_mock::Cluster::builder().brokers(2));
     world.create_topic("other", 2).unwrap();
+    for (topic, partition) in [TOPIC, "other"].into_iter().flat_map(|it| [(it, 0), (it, 1)]) {
+        world.move_leader(topic, partition, 0).unwrap();
+    }
     world.inject(Fault::new(Api::Produce, Effect::Error(7)).broker(1));
     world.inject(Fault::new(Api::Produce, Effect::Error(6)).topic(TOPIC).partition(1));
     assert_eq!(client.produce(&Batch::plain(&["a"]).to("other", 1)), Ok(0));
@@ -127,7 +142,7 @@ fn clearing_ends_every_fault() {
     let (world, mut client) = struck(Effect::HoldRequest);
     world.inject(Fault::new(Api::Produce, Effect::Close).always());
     world.pause(ms(5000));
-    world.set_delay(0, ms(5000)).unwrap();
+    world.set_broker_delay(0, ms(5000)).unwrap();
     world.set_capacity(1).unwrap();
     world.set_quota(1).unwrap();
     world.clear_faults();

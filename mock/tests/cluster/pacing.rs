@@ -9,7 +9,7 @@ use crate::world::{TOPIC, World, ms, one};
 #[test]
 fn a_slow_broker_takes_its_time_over_each_request() {
     let (world, mut client) = World::with_client(Cluster::builder().brokers(2));
-    world.set_delay(0, ms(40)).unwrap();
+    world.set_broker_delay(0, ms(40)).unwrap();
     client.send(11, &one("a"));
     client.send(11, &one("b"));
     world.client(1).produce(&Batch::plain(&["a"]).to(TOPIC, 1)).unwrap();

@@ -39,7 +39,7 @@ fn a_held_reply_goes_out_on_release() {
 #[test]
 fn a_delay_takes_real_time() {
     let (cluster, mut client) = start();
-    cluster.set_delay(0, ms(50)).unwrap();
+    cluster.set_broker_delay(0, ms(50)).unwrap();
     let start = Instant::now();
     client.produce(&one("a")).unwrap();
     assert!(start.elapsed() >= ms(50));

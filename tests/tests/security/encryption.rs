@@ -91,7 +91,7 @@ fn a_new_connection_shows_the_rotated_client_certificate() {
         deliver(&producer, TOPIC, "before").unwrap();
 
         rotate(&Authority::new("unknown to the broker"));
-        cluster.disconnect(0).unwrap();
+        cluster.disconnect_broker(0).unwrap();
         let topic = producer.topic(TOPIC).unwrap();
         producer.try_send(Record::to(&topic).value(b"during")).unwrap();
         await_tls_error(&producer);
@@ -114,7 +114,9 @@ fn a_broker_that_restarts_in_the_handshake_is_tried_again() {
 }
 
 fn await_tls_error(producer: &kring::Producer) {
-    eventually("a TLS error", || producer.stats().total().errors.get(&ErrorKind::Tls).copied());
+    eventually("a TLS error", || {
+        producer.stats().total().request_errors.get(&ErrorKind::Tls).copied()
+    });
 }
 
 /// An address that drops its first connection after the hello, and relays later ones.

@@ -33,7 +33,7 @@ fn sessions_are_renewed_under_pipelined_load_with_nothing_lost() {
         let ca = Authority::new("ca");
         let cluster = mock().tls(serving(&ca.issue("127.0.0.1")));
         let cluster = cluster.sasl(alice("right").session_lifetime(LIFETIME)).start().unwrap();
-        cluster.set_delay(0, Duration::from_millis(5)).unwrap();
+        cluster.set_broker_delay(0, Duration::from_millis(5)).unwrap();
         let config = config(&cluster, io).batch_size(1024).max_request_size(2048);
         let sasl = Sasl::scram_sha_512("alice", "right");
         let producer = connect(config.tls(ca.trusted()).sasl(sasl)).unwrap();
@@ -90,11 +90,11 @@ fn records_outlast_a_revoked_token_and_a_failing_provider() {
 
         *answer.lock().unwrap() = Err("the identity server is down");
         cluster.set_sasl(alice("new")).unwrap();
-        cluster.disconnect(0).unwrap();
+        cluster.disconnect_broker(0).unwrap();
         let topic = producer.topic(TOPIC).unwrap();
         producer.try_send(Record::to(&topic).value(b"during")).unwrap();
         eventually("a refused login", || {
-            producer.stats().total().errors.get(&ErrorKind::Authentication).copied()
+            producer.stats().total().request_errors.get(&ErrorKind::Authentication).copied()
         });
 
         *answer.lock().unwrap() = Ok("new");
@@ -112,7 +112,7 @@ fn a_record_that_times_out_behind_a_refused_login_says_so() {
         eventually("a delivery", || deliver(&producer, TOPIC, "before").ok());
 
         cluster.set_sasl(alice("new")).unwrap();
-        cluster.disconnect(0).unwrap();
+        cluster.disconnect_broker(0).unwrap();
         eventually("a failure that names the login", || {
             let error = deliver(&producer, TOPIC, "after").unwrap_err();
             (error.last_cause().unwrap_or(&error).kind() == ErrorKind::Authentication).then_some(())

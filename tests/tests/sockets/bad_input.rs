@@ -145,7 +145,7 @@ fn a_produce_reply_is_not_trusted_further_than_it_makes_sense() {
     on_both_back_ends(|io| {
         let (it, relay) = Relay::fixture(io, 4096, |config| config);
         it.cluster.limit_versions(Api::Produce, 9..=9).unwrap();
-        it.cluster.disconnect(0).unwrap();
+        it.cluster.disconnect_broker(0).unwrap();
         for (offset, edit) in (0..).zip(nonsense) {
             relay.forge(LENGTH, edit);
             assert_eq!(it.deliver("v").offset, Some(offset));

@@ -142,7 +142,7 @@ fn a_name_is_resolved_afresh_for_each_connection_and_a_slow_lookup_stalls_no_oth
 
         let held = stall.lock().unwrap();
         stalled.try_iter().for_each(drop);
-        it.cluster.disconnect(1).unwrap();
+        it.cluster.disconnect_broker(1).unwrap();
         let delayed = send(1);
         wait_until("the name is looked up again", || stalled.try_recv().is_ok());
         outcome(&send(0)).unwrap();

@@ -98,7 +98,7 @@ fn bad_flags_are_refused_before_it_serves() {
         ("--delay 2=5ms", "--delay: the mock has no broker 2"),
         ("--capacity 0", "must be above zero"),
         ("--topic t", "NAME:PARTITIONS"),
-        ("--discard --retention 1MiB", "--retention"),
+        ("--discard --retention-bytes 1MiB", "--retention-bytes"),
         (
             &format!("--port {}", taken.local_addr().unwrap().port()),
             "--port: the mock cannot listen",

@@ -201,7 +201,7 @@ impl Run {
                 a_while.await;
                 sim.move_leader(topic, partition, broker).unwrap();
             }
-            Kind::Disconnect => sim.disconnect(broker).unwrap(),
+            Kind::Disconnect => sim.disconnect_broker(broker).unwrap(),
             Kind::StopBroker | Kind::CrashBroker => {
                 let is_noticed = kind == Kind::StopBroker;
                 if is_noticed { sim.stop_broker(broker) } else { sim.crash_broker(broker) }
@@ -218,9 +218,9 @@ impl Run {
             }
             Kind::Pause => sim.pause_broker(broker, span).unwrap(),
             Kind::Slow => {
-                sim.set_delay(broker, dice.span(plan.request_timeout * 2)).unwrap();
+                sim.set_broker_delay(broker, dice.span(plan.request_timeout * 2)).unwrap();
                 a_while.await;
-                sim.set_delay(broker, Duration::ZERO).unwrap();
+                sim.set_broker_delay(broker, Duration::ZERO).unwrap();
             }
             Kind::Throttle => {
                 let api = dice.pick(&[Api::Produce, Api::Produce, Api::Metadata, Api::EndTxn]);
@@ -272,7 +272,7 @@ impl Run {
             }
             Kind::SwitchProtocol if !plan.is_old => {
                 sim.set_transaction_version(dice.roll(1..3) as i16).unwrap();
-                sim.disconnect(broker).unwrap();
+                sim.disconnect_broker(broker).unwrap();
             }
             Kind::TimeOutTransaction => self.time_out_transaction(),
             Kind::ExpireId => self.endanger(sim.expire_transactional_id(ID)),

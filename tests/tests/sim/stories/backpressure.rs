@@ -38,7 +38,7 @@ fn senders_that_wait_are_admitted_in_turn_whatever_their_size() {
     for name in [ORDERS, INPUT] {
         let story = Story::with(tight);
         story.pause(secs(1));
-        (0..3).for_each(|broker| story.set_delay(broker, millis(10)).unwrap());
+        (0..3).for_each(|broker| story.set_broker_delay(broker, millis(10)).unwrap());
         let topic = story.producer.topic(name).unwrap();
         let filled = fill(&story, &Record::to(&topic).key("k").value(&[0; 4000])) as i64;
         let lens = [30_000, 1, 5000, 10].into_iter().cycle();

@@ -14,7 +14,7 @@ fn small_batches_of_many_lanes_leave_as_one() {
 #[test]
 fn a_batch_grows_while_its_broker_is_busy() {
     let story = Story::new();
-    story.set_delay(0, millis(500)).unwrap();
+    story.set_broker_delay(0, millis(500)).unwrap();
     for value in &numbered(0..100) {
         story.send(0, value);
         story.run_for(millis(1));

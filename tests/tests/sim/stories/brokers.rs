@@ -80,7 +80,7 @@ fn one_broken_connection_costs_a_few_requests_and_then_none() {
 fn a_broker_that_accepts_and_hangs_up_is_tried_ever_less_often_with_jitter() {
     let story = Story::new();
     story.strike_always(Fault::new(Api::ApiVersions, Effect::Close).broker(0));
-    story.disconnect(0).unwrap();
+    story.disconnect_broker(0).unwrap();
     story.run_for(secs(1));
     let (look_ups, dials) = (story.request_count(Api::Metadata), story.dials().len());
     let receipt = story.send(0, "a");
@@ -139,7 +139,7 @@ fn idle_connections_are_retired_before_a_load_balancer_drops_them() {
     story.run_for(secs(20));
     assert_eq!(story.counters().open_connections, 0);
     story.promptly(story.send(0, "b")).unwrap();
-    assert!(story.traffic().errors.is_empty());
+    assert!(story.traffic().request_errors.is_empty());
 }
 
 #[test]

@@ -62,6 +62,27 @@ fn a_dropped_commit_runs_to_its_end_and_resolve_tells_it() {
 }
 
 #[test]
+fn a_later_abort_that_is_dropped_does_not_change_what_resolve_tells() {
+    for story in both_protocols() {
+        drop(story.begin_with("committed").commit());
+        drop(story.begin_with("aborted").abort());
+        story.wait(story.producer.resolve()).unwrap();
+        assert_eq!(story.visible(0), ["committed"]);
+    }
+}
+
+#[test]
+fn a_send_that_is_polled_again_panics_and_sends_nothing() {
+    let story = Story::new();
+    let mut sending = story.producer.send(story.record(0, "once"));
+    story.wait(&mut sending).unwrap();
+    let again = std::panic::AssertUnwindSafe(|| sending.wait());
+    assert!(std::panic::catch_unwind(again).is_err());
+    story.flush();
+    assert_eq!(story.log(0), ["once"]);
+}
+
+#[test]
 fn a_dropped_abort_or_transaction_never_commits() {
     for story in both_protocols() {
         for moment in moments() {

@@ -104,6 +104,17 @@ fn a_flush_reports_each_failure_once_though_its_receipt_was_dropped() {
 }
 
 #[test]
+fn a_flush_that_is_looked_at_again_leaves_later_failures_to_the_next() {
+    let story = Story::new();
+    let mut first = story.producer.flush();
+    assert_eq!(first.try_wait(), Some(Ok(())));
+    story.strike(refuse(Api::Produce, Code::INVALID_RECORD));
+    story.failure(story.send(0, "a"));
+    assert_eq!(first.try_wait(), Some(Ok(())));
+    assert_eq!(story.wait(story.producer.flush()).unwrap_err().not_written, 1);
+}
+
+#[test]
 fn a_lanes_flush_tells_of_its_own_records_only() {
     let story = Story::new();
     let (sound, failing) = (story.producer.lane(), story.producer.lane());
@@ -130,7 +141,10 @@ fn the_counters_agree_with_the_receipts_and_the_brokers() {
     let stats = story.producer.stats();
     let total = stats.total();
     assert_eq!((total.acknowledged, total.not_written, total.maybe_written), (5, 3, 2));
-    assert_eq!(total.failures, [(ErrorKind::InvalidRecord, 3), (ErrorKind::Broker, 2)].into());
+    assert_eq!(
+        total.record_failures,
+        [(ErrorKind::InvalidRecord, 3), (ErrorKind::Broker, 2)].into()
+    );
     assert_eq!((total.batches, total.retries, total.connections), (3, 1, 4));
     assert_eq!(stats.shards[0].brokers[&0].wire_bytes, story.counters().bytes);
     assert_eq!(stats.budget_used, 0);
@@ -147,7 +161,7 @@ fn without_acks_a_record_ends_on_the_socket_with_no_offset() {
     assert_eq!(story.promptly(story.send(0, "a")).unwrap().offset, None);
     story.run_for(secs(60));
     assert_eq!(story.log(0), ["a"]);
-    assert!(story.traffic().errors.is_empty());
+    assert!(story.traffic().request_errors.is_empty());
 }
 
 #[test]
@@ -174,7 +188,7 @@ fn without_acks_a_reply_that_comes_all_the_same_is_discarded() {
     story.run_for(secs(1));
     story.write(0, "b");
     story.run_until(|| story.log(0) == ["a", "b"]);
-    assert!(story.traffic().errors.is_empty());
+    assert!(story.traffic().request_errors.is_empty());
 }
 
 #[test]

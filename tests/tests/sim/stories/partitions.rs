@@ -69,7 +69,7 @@ fn records_with_no_key_wait_when_no_partition_has_a_leader() {
 #[test]
 fn a_slow_broker_gets_less_than_its_share_of_records_with_no_key() {
     let story = Story::with(|config| config.batch_size(4096));
-    story.set_delay(0, millis(500)).unwrap();
+    story.set_broker_delay(0, millis(500)).unwrap();
     for _ in 0..1500 {
         story.producer.try_send(Record::to(&story.orders).value(&[0; 500])).unwrap();
         story.run_for(millis(2));

@@ -38,7 +38,7 @@ fn the_protocol_changes_only_between_transactions() {
         let story = Story::protocol(from, cluster(), |config| config);
         let open = story.begin_with("a");
         story.set_transaction_version(to).unwrap();
-        story.disconnect(0).unwrap();
+        story.disconnect_broker(0).unwrap();
         story.wait(story.add(&open, 0, "b")).unwrap();
         assert_eq!(commit(&story, open), before);
         assert_eq!(commit(&story, story.begin_with("c")), after);

@@ -25,7 +25,7 @@ fn replace(frame: &mut Vec<u8>, at: usize, bytes: &[u8]) {
 fn assert_disbelieved(story: &Story, receipt: Receipt, case: &str) {
     assert_eq!(story.wait_for(secs(1), receipt).unwrap().unwrap().offset, Some(0), "{case}");
     assert_eq!(story.counters().duplicate_batches, 1, "{case}");
-    assert!(story.traffic().errors.contains_key(&ErrorKind::Protocol), "{case}");
+    assert!(story.traffic().request_errors.contains_key(&ErrorKind::Protocol), "{case}");
 }
 
 #[test]

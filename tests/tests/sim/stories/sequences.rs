@@ -113,7 +113,7 @@ fn a_new_epoch_for_one_partition_leaves_idle_and_doubtful_ones_alone() {
     assert_eq!(story.failure(story.send(0, "bad")), (ErrorKind::InvalidRecord, Fate::NotWritten));
     story.write(0, "b");
     story.write(1, "b");
-    story.disconnect(2).unwrap();
+    story.disconnect_broker(2).unwrap();
     assert_eq!(story.wait(doubtful).unwrap().offset, Some(1));
 
     let stamps = [0, 1, 2].map(|index| story.stamps(index));
@@ -150,7 +150,7 @@ fn a_late_reply_for_an_expired_batch_leaves_the_new_epochs_numbers_alone() {
     assert_eq!(story.write(0, "b").offset, Some(1));
     assert_eq!(story.write(0, "c").offset, Some(2));
     assert_eq!(story.stamps(0), [(0, 0), (1, 0), (1, 1)]);
-    assert!(story.traffic().errors.is_empty(), "the reply came on the same connection");
+    assert!(story.traffic().request_errors.is_empty(), "the reply came on the same connection");
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn a_producer_that_the_broker_forgot_reports_it_and_starts_again_from_zero() {
         story.strike(refuse(Api::Produce, code));
         assert_eq!(story.write(0, "b").offset, Some(1));
         assert_eq!(story.stamps(0), [(0, 0), (1, 0)]);
-        assert_eq!(story.traffic().errors[&ErrorKind::OutOfSequence], 1);
+        assert_eq!(story.traffic().request_errors[&ErrorKind::OutOfSequence], 1);
     }
 }
 
