@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::security::HIDDEN;
+use kring_engine::security::{HIDDEN, shown_id};
+
 use super::values::{ACKS, CODECS, IO, name_of};
 use super::{Config, address};
 use crate::Partitioner;
@@ -17,7 +18,7 @@ impl Config {
         let cores = Vec::from_iter(s.cores.iter().map(usize::to_string));
         let rows = [
             ("bootstrap.servers", brokers.into()),
-            ("client.id", s.client_id),
+            ("client.id", shown_id(&s.client_id).into()),
             ("acks", name_of(s.acks, ACKS).into()),
             ("enable.idempotence", s.idempotence.to_string()),
             ("retries", s.retries.to_string()),
@@ -43,7 +44,7 @@ impl Config {
             ("reconnect.backoff.max.ms", millis(s.reconnect_backoff_max)),
             ("metadata.max.age.ms", millis(s.metadata_max_age)),
             ("connections.max.idle.ms", millis(s.idle_timeout)),
-            ("transactional.id", self.transactional_id.clone().unwrap_or_default()),
+            ("transactional.id", shown_id(self.transactional_id().unwrap_or_default()).into()),
             ("transaction.timeout.ms", millis(s.transaction_timeout)),
             ("kring.explicit.add", s.explicit_add.to_string()),
             ("kring.shards", s.shards.to_string()),

@@ -143,3 +143,14 @@ fn a_broken_line_does_not_give_its_secret_away() {
         assert_refused(parse(text), "line ");
     }
 }
+
+#[test]
+fn an_id_whose_line_ran_on_is_hidden() {
+    for key in ["client.id", "transactional.id"] {
+        for (id, shown) in [("a sasl.password=s3cret", "[hidden]"), ("a b", "a b"), ("a=b", "a=b")]
+        {
+            let printed = local().set(key, id).unwrap().to_string();
+            assert!(printed.contains(&format!("{key}={shown}\n")), "{printed}");
+        }
+    }
+}

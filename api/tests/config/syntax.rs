@@ -5,7 +5,7 @@ use std::fs;
 use kring::Config;
 use kring::internal::parse_properties;
 
-use crate::{assert_notice, assert_refused, parse, samples, shown};
+use crate::{assert_notice, assert_refused, load, parse, samples, shown};
 
 #[test]
 fn javas_syntax_is_read_in_full() {
@@ -30,7 +30,7 @@ fn javas_syntax_is_read_in_full() {
         ("acks=bad\rclient.id=a\racks=1\rclient.id=b", "b"),
         ("acks=1\n\u{feff}client.id\u{a0}=\u{a0}a", "a"),
     ] {
-        assert_eq!(shown(&parse(text).unwrap(), "client.id"), value, "{text:?}");
+        assert_eq!(load(text).unwrap().client_id, value, "{text:?}");
     }
     for escape in ["\\u12", "\\users", "\\u+123", "\\ud83d"] {
         assert_refused(parse(&format!("\nclient.id=s3cret{escape}")), "line 2: \\u");

@@ -15,6 +15,7 @@ use std::time::{Duration, SystemTime};
 use clap::ValueEnum;
 use kring::{Acks, Config};
 use kring_engine::Settings;
+use kring_engine::security::shown_id;
 
 use crate::admin::NewTopics;
 use crate::exit::Failure;
@@ -211,7 +212,7 @@ impl Load {
             }
         };
         if let Some((id, rule)) = &self.transactions {
-            put("transactional.id", id.clone());
+            put("transactional.id", shown_id(id).into());
             put("abort-ratio", rule.abort_ratio.to_string());
             match rule.size {
                 TransactionSize::Records(records) => put("txn-records", records.to_string()),

@@ -11,6 +11,7 @@ use kring::{Config, Error, Producer, Receipt, Record, Stats, Topic};
 use kring::{Transaction, TransactionalProducer};
 use kring_engine::Settings;
 use kring_engine::intake::partitioner::{Route, route};
+use kring_engine::security::shown_id;
 
 use crate::exit::{Exit, Failure};
 use crate::output::{note, print};
@@ -43,7 +44,7 @@ pub fn execute(args: &PerfTestArgs) -> Result<Exit, Failure> {
     let finished = client.finish();
     let delivered = collector.finish();
     if args.print_metrics {
-        print(lines::metrics(&client.stats(), &settings.client_id))?;
+        print(lines::metrics(&client.stats(), shown_id(&settings.client_id)))?;
     }
     sent.and(delivered).and(finished).map(|()| Exit::Success)
 }

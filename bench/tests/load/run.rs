@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use kring_mock::{Api, Cluster, Effect, Fault};
+use kring_mock::{Api, Cluster, Effect, Fault, Resource};
 use kring_tests::kafka::eventually;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -197,4 +197,16 @@ fn a_properties_file_logs_in_and_its_secret_stays_out_of_sight() {
     let refused = bench_on(&cluster, &format!("{flags} -X sasl.password=hunter3"));
     assert_eq!(refused.code, Some(3), "{refused:?}");
     assert!(!format!("{run:?}{refused:?}").contains("hunter"));
+}
+
+#[test]
+fn an_id_whose_line_ran_on_stays_out_of_results_and_errors() {
+    let cluster = mock(1);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "transactional.id=x sasl.password=hunter2").unwrap();
+    let flags = format!("run --records 1 --command-config {}", file.path().display());
+    assert_eq!(bench_on(&cluster, &flags).json(0)["config"]["transactional.id"], "[hidden]");
+    cluster.deny(Resource::TransactionalId("x sasl.password=hunter2"));
+    let Finished { stderr, .. } = bench_on(&cluster, &flags);
+    assert!(stderr.contains("[hidden]") && !stderr.contains("hunter2"), "{stderr}");
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use super::secret::Secret;
+use super::secret::{Secret, is_quotable_path};
 
 /// Certificates, a private key, or both: PEM, PKCS12, JKS or one DER certificate.
 ///
@@ -55,9 +55,8 @@ impl KeyStore {
 impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            // A key pasted where its file's name belongs is still a secret.
-            Self::Path(path) if !path.to_string_lossy().contains("-----") => path.fmt(f),
-            Self::Path(_) => f.write_str("[PEM text given as a path]"),
+            Self::Path(path) if is_quotable_path(&path.to_string_lossy()) => path.fmt(f),
+            Self::Path(_) => f.write_str("[hidden: the path holds PEM text or `=`]"),
             Self::Inline(_) => f.write_str("[inline]"),
         }
     }

@@ -6,6 +6,7 @@ use crate::cluster::contact::{Answer, Contact, Heard};
 use crate::intake::hub::Hub;
 use crate::link::Context;
 use crate::remedy::{Mode, Remedy, remedy};
+use crate::security::shown_id;
 use crate::time::Time;
 use crate::wire::{ApiKey, CoordinatorKind, FindCoordinator, Request};
 use crate::{Address, Error, ErrorKind};
@@ -132,11 +133,12 @@ impl Call {
 
     fn on_found(&mut self, cx: &mut Context, answer: &Answer) -> Option<Outcome> {
         let reply = self.contact.read::<FindCoordinator>(cx, answer).ok()?;
-        let error = || reply.code.error(format_args!("finding the coordinator of {:?}", self.key));
+        let key = shown_id(&self.key);
+        let error = || reply.code.error(format_args!("finding the coordinator of {key:?}"));
         let doubt = self.doubt.take();
         match remedy(ApiKey::FindCoordinator, reply.code, Mode::TransactionV1) {
             Remedy::Done => {
-                tracing::debug!(key = self.key, address = %reply.address, "found the coordinator");
+                tracing::debug!(key, address = %reply.address, "found the coordinator");
                 self.refused = (0, None);
                 // Brokers go on naming a dead coordinator until they notice.
                 self.finds = self.finds.saturating_add(1);

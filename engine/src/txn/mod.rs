@@ -19,6 +19,7 @@ use crate::intake::scope::{Scope, Session};
 use crate::intake::sync::{Ordering::Relaxed, Wakeups};
 use crate::link::{Context, Link};
 use crate::remedy::{Mode, Remedy};
+use crate::security::shown_id;
 use crate::time::Time;
 use crate::wire::{CoordinatorKind, Identity};
 use crate::{Error, ErrorKind};
@@ -260,7 +261,8 @@ impl Coordinator {
     }
 
     fn adopt(&mut self, cx: &Context, old: Identity, identity: Identity) {
-        let (mode, transactional_id) = (self.mode(cx), self.hub.transactional_id.as_deref());
+        let mode = self.mode(cx);
+        let transactional_id = self.hub.transactional_id.as_deref().map(shown_id);
         let Identity { producer_id, epoch } = identity;
         let protocol = if mode == Mode::TransactionV2 { "V2" } else { "V1" };
         if old == Identity::NONE {

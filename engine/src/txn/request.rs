@@ -8,6 +8,7 @@ use crate::cluster::contact::Answer;
 use crate::intake::hub::Hub;
 use crate::link::Context;
 use crate::remedy::{Mode, Remedy, remedy};
+use crate::security::shown_id;
 use crate::wire::{
     AddOffsetsToTxn, AddPartitionsToTxn, ApiKey, Code, CommittedOffset, CoordinatorKind, EndTxn,
     Identity, InitProducerId, PartitionCodes, Request, TxnOffsetCommit, Versions,
@@ -163,7 +164,7 @@ impl Ask {
                 (ApiKey::EndTxn, reply.code, reply.identity, doing.into())
             }
         };
-        let id = hub.transactional_id.as_deref().unwrap_or_default();
+        let id = shown_id(hub.transactional_id.as_deref().unwrap_or_default());
         Ok(match remedy(key, code, mode) {
             Remedy::Done => Verdict::Accepted(identity),
             remedy => Verdict::Refused(

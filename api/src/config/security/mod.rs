@@ -7,13 +7,12 @@ mod tls;
 
 use std::collections::BTreeMap;
 
-use kring_engine::security::Security;
+use kring_engine::security::{HIDDEN, Security, is_quotable_path};
 
 use super::keys::Dialect::{self, Either, Java, Librdkafka};
 use super::values::{self, Names};
 use super::{Fault, skipped};
 
-pub(super) const HIDDEN: &str = "[hidden]";
 const PROTOCOL: &str = "security.protocol";
 
 /// Whether each has TLS, and whether it has SASL.
@@ -127,8 +126,7 @@ impl SecurityKeys {
         }
         let shown = match role {
             Role::Checked(check) => check(value)?,
-            // A key pasted in place of its path, or a line that ran on, may hold a secret.
-            Role::Path if !value.contains("-----") && !value.contains('=') => value.into(),
+            Role::Path if is_quotable_path(value) => value.into(),
             Role::Path | Role::Secret | Role::Inert | Role::OAuth => HIDDEN.into(),
             Role::Refused => {
                 return Err("cannot be honoured: kring uses rustls with its default algorithms, \
