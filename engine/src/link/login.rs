@@ -59,10 +59,7 @@ impl Login {
             Self::Exchanging { exchange, version, lifetime } => {
                 let reply = channel.decode::<SaslAuthenticate>(*version, frame)?;
                 if reply.code != Code::NONE {
-                    let said = reply.message.map(|text| format!(" ({text})")).unwrap_or_default();
-                    let (mechanism, address) = (exchange.mechanism, &channel.address);
-                    let doing = format!("logging in with {mechanism} to {address}{said}");
-                    return Err(reply.code.error(doing));
+                    return Err(exchange.refused(reply.code, &reply.message));
                 }
                 *lifetime = reply.lifetime;
                 let step = exchange.on_reply(&reply.bytes)?;

@@ -120,7 +120,7 @@ impl<'a> Reader<'a> {
         self.nullable_bytes()?.ok_or_else(unexpected_null)
     }
 
-    fn string_bytes(&mut self) -> Result<Option<&'a [u8]>, Error> {
+    pub(super) fn string_bytes(&mut self) -> Result<Option<&'a [u8]>, Error> {
         self.length(Self::i16)?.map(|length| self.take(length)).transpose()
     }
 

@@ -61,7 +61,8 @@ impl Request for SaslAuthenticate<'_> {
 #[derive(Clone, PartialEq, Eq)]
 pub struct SaslAuthenticateReply {
     pub code: Code,
-    pub message: Option<String>,
+    /// As it came: a token that it echoes could not be found once the text was cut short.
+    pub message: Vec<u8>,
     pub bytes: Vec<u8>,
     /// How long the login lasts (KIP-368), or `None` if it does not expire.
     pub lifetime: Option<Duration>,
@@ -69,7 +70,7 @@ pub struct SaslAuthenticateReply {
 
 impl Reply for SaslAuthenticateReply {
     fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let (code, message) = (reader.code()?, reader.text()?);
+        let (code, message) = (reader.code()?, reader.string_bytes()?.unwrap_or_default().to_vec());
         let bytes = reader.nullable_bytes()?.unwrap_or_default().to_vec();
         let lifetime_ms = reader.i64()?;
         reader.skip_tags()?;

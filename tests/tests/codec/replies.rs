@@ -121,6 +121,7 @@ fn sasl_authenticate() {
             .with_session_lifetime_ms(lifetime.map_or(0, |(millis, _)| millis.into()))
             .with_unknown_tagged_fields(r.tags());
         let lifetime = lifetime.map(|(_, span)| span);
+        let message = message.unwrap_or_default().into();
         (theirs, SaslAuthenticateReply { code, message, bytes: bytes.into(), lifetime })
     });
 }

@@ -16,6 +16,7 @@ use scram::Hash;
 
 use super::secret::Secret;
 use crate::port::{Job, JobResult};
+use crate::wire::{Code, printable};
 use crate::{Address, Error, ErrorKind};
 
 /// A SASL mechanism and its credentials. `Debug` hides the secrets.
@@ -136,7 +137,7 @@ pub enum Step {
 pub struct Exchange {
     /// `None` once the login has ended, either way.
     state: Option<State>,
-    pub mechanism: &'static str,
+    mechanism: &'static str,
     address: Address,
 }
 
@@ -188,6 +189,17 @@ impl Exchange {
         step.map_err(|reason| self.failed(reason))
     }
 
+    /// The error for a SaslAuthenticate reply that has an error code.
+    pub fn refused(&self, code: Code, message: &[u8]) -> Error {
+        let Self { state, mechanism, address } = self;
+        let said = match state {
+            Some(State::SentToken(offer)) => printable(offer.hide_token(message).as_bytes()),
+            _ => printable(message),
+        };
+        let said = if said.is_empty() { said } else { format!(" ({said})") };
+        code.error(format_args!("logging in with {mechanism} to {address}{said}"))
+    }
+
     pub fn on_job(&mut self, result: JobResult) -> Result<Step, Error> {
         let state = self.state.take();
         let output = result.map_err(|error| self.failed(error))?;
@@ -225,5 +237,5 @@ fn run<T: Send + 'static>(work: impl FnOnce() -> Result<T, Reason> + Send + 'sta
 
 /// A broker's words, short and on one line, for an error message.
 fn quoted(text: &str) -> String {
-    text.chars().take(200).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    printable(text.as_bytes()).chars().take(200).collect()
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::provider::Provider;
 use super::{Reason, quoted};
-use crate::security::secret::Secret;
+use crate::security::secret::{HIDDEN, Secret};
 
 /// A bearer token, from the provider given to [`Sasl::oauth`](super::Sasl::oauth).
 /// `Debug` hides it.
@@ -76,11 +76,15 @@ impl Offer {
         if self.accepted {
             return Ok(());
         }
-        let refusal = String::from_utf8_lossy(reply).replace(&self.token.value.0, "[hidden]");
         Err(format!(
             "the broker refused the token with {}; check its issuer, audience, scope and expiry",
-            quoted(&refusal)
+            quoted(&self.hide_token(reply))
         ))
+    }
+
+    /// A broker's words may echo the token.
+    pub fn hide_token(&self, words: &[u8]) -> String {
+        String::from_utf8_lossy(words).replace(&self.token.value.0, HIDDEN)
     }
 }
 

@@ -120,6 +120,7 @@ fn scram_refuses_a_broker_that_breaks_the_rules() {
         ("m=must,r=OURSx,s=AAAA,i=4096", "lacks"),
         ("", "lacks"),
         ("e=unknown\nuser", "said unknown user"),
+        ("e=unknown\u{202e}user", "said unknown user"),
     ] {
         assert_refused(challenge(reply), words);
     }
@@ -152,6 +153,15 @@ fn a_refused_token_is_replaced_and_not_quoted() {
     assert_refused(start(&sasl).unwrap().0.on_reply(b"bad t0!"), "with bad [hidden]!");
     assert!(start(&sasl).unwrap().1.contains("Bearer t1"), "dropped before the verdict");
     assert!(log_in(&sasl).contains("Bearer t2"));
+}
+
+#[test]
+fn a_long_token_is_not_quoted_from_an_error_message() {
+    let sasl = numbered(|_| Ok(Token::new("jwt".repeat(400), SystemTime::now() + HOUR)));
+    let message = format!("bad\n{}!", "jwt".repeat(400));
+    let error =
+        start(&sasl).unwrap().0.refused(Code::SASL_AUTHENTICATION_FAILED, message.as_bytes());
+    assert!(error.to_string().contains("(bad [hidden]!)"), "{error}");
 }
 
 #[test]
