@@ -81,7 +81,8 @@ fn brokers(
 }
 
 fn transactions(findings: &Findings, versions: &Versions) -> Result<(), Failure> {
-    let protocol = if versions.transaction_level >= 2 { "V2" } else { "V1" };
+    let protocol =
+        if versions.speaks_v2() && versions.transaction_level >= 2 { "V2" } else { "V1" };
     match versions.range(ApiKey::EndTxn as i16) {
         Some(_) => findings.ok("transactions", format_args!("the cluster has protocol {protocol}")),
         None => findings.warn("transactions", "not offered: use a producer without them"),

@@ -10,7 +10,7 @@ use std::task::Waker;
 
 use self::call::{Calls, Outcome};
 use self::pacer::Pacer;
-use self::request::{Ask, Verdict, speaks_v2};
+use self::request::{Ask, Verdict};
 use self::transaction::{Footprint, Next, Setback, Transaction};
 use crate::cluster::contact::Answer;
 use crate::intake::hub::Hub;
@@ -21,7 +21,7 @@ use crate::link::{Context, Link};
 use crate::remedy::{Mode, Remedy};
 use crate::security::shown_id;
 use crate::time::Time;
-use crate::wire::{CoordinatorKind, Identity};
+use crate::wire::{CoordinatorKind, Identity, Versions};
 use crate::{Error, ErrorKind};
 
 pub struct Coordinator {
@@ -198,8 +198,13 @@ impl Coordinator {
         let (ask, sent) = self.asked.take().expect("a request was outstanding");
         self.retry = Retry::default();
         self.pacer.accepted(sent);
-        self.speaks_v2 =
-            self.calls.transaction.contact.link.versions().map_or(self.speaks_v2, speaks_v2);
+        self.speaks_v2 = self
+            .calls
+            .transaction
+            .contact
+            .link
+            .versions()
+            .map_or(self.speaks_v2, Versions::speaks_v2);
         match (ask, &mut self.state) {
             (Ask::Init(current), _) => self.adopt(cx, current, identity.checked()?),
             (Ask::End { .. }, State::Active(transaction)) => {

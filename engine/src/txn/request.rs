@@ -11,19 +11,9 @@ use crate::remedy::{Mode, Remedy, remedy};
 use crate::security::shown_id;
 use crate::wire::{
     AddOffsetsToTxn, AddPartitionsToTxn, ApiKey, Code, CommittedOffset, CoordinatorKind, EndTxn,
-    Identity, InitProducerId, PartitionCodes, Request, TxnOffsetCommit, Versions,
+    Identity, InitProducerId, PartitionCodes, Request, TxnOffsetCommit, V2_FROM,
 };
 use crate::{Error, ErrorKind};
-
-/// From this version on, EndTxn and TxnOffsetCommit mean transaction protocol V2.
-const V2_FROM: i16 = 5;
-
-/// A broker that lacks any one of protocol V2's requests is spoken to in V1.
-pub fn speaks_v2(versions: &Versions) -> bool {
-    [(ApiKey::Produce, 12), (ApiKey::TxnOffsetCommit, V2_FROM), (ApiKey::EndTxn, V2_FROM)]
-        .into_iter()
-        .all(|(key, first)| versions.range(key as i16).is_some_and(|(_, newest)| newest >= first))
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ask {

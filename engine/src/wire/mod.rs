@@ -26,7 +26,7 @@ pub use transaction::{
     CommittedOffset, CoordinatorKind, EndTxn, EndTxnReply, FindCoordinator, FindCoordinatorReply,
     InitProducerId, InitProducerIdReply, PartitionCodes, TxnOffsetCommit, TxnOffsetCommitReply,
 };
-pub use versions::{ApiVersions, ApiVersionsReply, Versions};
+pub use versions::{ApiVersions, ApiVersionsReply, V2_FROM, Versions};
 pub use writer::Writer;
 
 use crate::Error;

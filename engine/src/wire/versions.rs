@@ -6,6 +6,9 @@ use std::time::Duration;
 use super::{ApiKey, Code, Reader, Reply, Request, Writer};
 use crate::{Error, ErrorKind};
 
+/// From this version on, EndTxn and TxnOffsetCommit mean transaction protocol V2.
+pub const V2_FROM: i16 = 5;
+
 const FEATURES_EPOCH_TAG: u32 = 1;
 const FINALIZED_FEATURES_TAG: u32 = 2;
 
@@ -101,6 +104,13 @@ impl Versions {
     /// The lowest and highest version of an API, if the broker has it.
     pub fn range(&self, key: i16) -> Option<(i16, i16)> {
         self.ranges.iter().find(|range| range.0 == key).map(|&(_, min, max)| (min, max))
+    }
+
+    /// A broker that lacks any one of transaction protocol V2's requests is spoken to in V1.
+    pub fn speaks_v2(&self) -> bool {
+        [(ApiKey::Produce, 12), (ApiKey::TxnOffsetCommit, V2_FROM), (ApiKey::EndTxn, V2_FROM)]
+            .into_iter()
+            .all(|(key, first)| self.range(key as i16).is_some_and(|(_, newest)| newest >= first))
     }
 
     /// The highest of `ours` that the broker speaks too.

@@ -32,6 +32,13 @@ fn every_broker_is_visited_and_nothing_is_written() {
 }
 
 #[test]
+fn a_cluster_that_lacks_one_request_of_v2_has_v1() {
+    let cluster = mock(1);
+    cluster.limit_versions(Api::EndTxn, 0..=4).unwrap();
+    assert_has(&doctor(&cluster, "", 0), &["protocol V1"]);
+}
+
+#[test]
 fn one_record_goes_to_the_named_topic_and_no_transactional_id_is_taken_over() {
     let cluster = mock(1);
     let findings = doctor(&cluster, "--topic t -X transactional.id=live", 0);
