@@ -27,18 +27,24 @@ pub fn note(line: impl Display) {
 pub struct Output {
     flag: &'static str,
     path: PathBuf,
+    /// The file that the path leads to, however it is spelt.
+    target: PathBuf,
 }
 
 impl Output {
     /// Checks, before any work is done, that the path can be written.
     pub fn prepare(flag: &'static str, path: &Path) -> Result<Self, Failure> {
-        let output = Self { flag, path: path.to_owned() };
+        let output = Self { flag, path: path.to_owned(), target: resolve(path) };
         output.probe().map_err(|error| Failure::usage(output.complaint(&error)))?;
         Ok(output)
     }
 
     pub fn is_stdout(&self) -> bool {
         self.path.as_os_str() == "-"
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.is_stdout() == other.is_stdout() && self.target == other.target
     }
 
     pub fn write(&self, text: &str) -> Result<(), Failure> {
@@ -57,10 +63,10 @@ impl Output {
         if self.is_stdout() || self.is_stream() {
             return Ok(());
         }
-        let (target, draft) = self.target_and_draft();
-        if target.exists() {
-            File::options().append(true).open(target)?;
+        if self.target.exists() {
+            File::options().append(true).open(&self.target)?;
         }
+        let draft = self.draft();
         File::create_new(&draft)?;
         fs::remove_file(draft)
     }
@@ -71,24 +77,31 @@ impl Output {
     }
 
     fn replace(&self, text: &str) -> io::Result<()> {
-        let (target, draft) = self.target_and_draft();
+        let draft = self.draft();
         let mut file = File::create_new(&draft)?;
         file.write_all(text.as_bytes())
             .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&draft, target))
+            .and_then(|()| fs::rename(&draft, &self.target))
             .inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 
-    /// The file behind any symbolic link, and an unused name beside it.
-    fn target_and_draft(&self) -> (PathBuf, PathBuf) {
-        let target = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
-        let draft = target.with_file_name(format!(".kring-bench-{:016x}", fastrand::u64(..)));
-        (target, draft)
+    /// An unused name beside the target.
+    fn draft(&self) -> PathBuf {
+        self.target.with_file_name(format!(".kring-bench-{:016x}", fastrand::u64(..)))
     }
 
     fn complaint(&self, error: &io::Error) -> String {
         format!("{}: cannot write {}: {error}", self.flag, self.path.display())
     }
+}
+
+/// Follows symbolic links and `..`. For a file that does not exist yet, those of its folder.
+fn resolve(path: &Path) -> PathBuf {
+    let in_folder = || {
+        let folder = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
+        Some(folder.join(path.file_name()?))
+    };
+    path.canonicalize().ok().or_else(in_folder).unwrap_or_else(|| path.to_owned())
 }
 
 #[cfg(test)]
@@ -114,5 +127,18 @@ mod tests {
             let message = Output::prepare("--json", &path).err().unwrap().message;
             assert!(message.starts_with(&format!("--json: cannot write {}", path.display())));
         }
+    }
+
+    #[test]
+    fn a_file_is_the_same_however_it_is_spelt() {
+        let folder = tempfile::tempdir().unwrap();
+        let output = |name| Output::prepare("--json", &folder.path().join(name)).unwrap();
+        let link = |name, to| std::os::unix::fs::symlink(to, folder.path().join(name)).unwrap();
+        link("here", ".");
+        assert!(output("new").is_same_as(&output("here/./new")));
+        assert!(!output("new").is_same_as(&output("other")));
+        output("new").write("").unwrap();
+        link("alias", "new");
+        assert!(output("new").is_same_as(&output("alias")));
     }
 }

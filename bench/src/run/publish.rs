@@ -30,10 +30,11 @@ impl OutputArgs {
         let prepare = |flag, path: &Option<PathBuf>| {
             path.as_deref().map(|path| Output::prepare(flag, path)).transpose()
         };
-        if self.json.is_some() && self.json == self.html {
+        let (json, html) = (prepare("--json", &self.json)?, prepare("--html", &self.html)?);
+        if json.as_ref().zip(html.as_ref()).is_some_and(|(json, html)| json.is_same_as(html)) {
             return Err(Failure::usage("--json and --html name the same file"));
         }
-        Ok(Outputs { json: prepare("--json", &self.json)?, html: prepare("--html", &self.html)? })
+        Ok(Outputs { json, html })
     }
 }
 
