@@ -41,7 +41,11 @@ impl RunResult {
             false => format!("not a kring-bench result: {error}"),
         };
         match serde_json::from_slice::<Versioned>(bytes).map_err(explain)?.format {
-            FORMAT => serde_json::from_slice(bytes).map_err(explain),
+            FORMAT => {
+                let result: Self = serde_json::from_slice(bytes).map_err(explain)?;
+                let checked = result.workers.check().and(result.series.check());
+                checked.map(|()| result).map_err(|why| format!("not a kring-bench result: {why}"))
+            }
             0 => Err("not a kring-bench result: there is no format 0".into()),
             newer => Err(format!(
                 "format {newer} is newer than this kring-bench, which reads format {FORMAT}"
@@ -53,6 +57,7 @@ impl RunResult {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::result::{MAX_COUNT, Point, Series, Workers};
 
     #[test]
     fn a_result_reads_back_as_it_was_written() {
@@ -86,5 +91,32 @@ mod tests {
         assert!(problem(&json.replace(r#""count": 0"#, r#""count": 7"#)).contains("add up"));
         let huge = json.replace(r#""acked": 0"#, &format!(r#""acked": {}"#, u64::MAX));
         assert!(problem(&huge).contains("too large"));
+    }
+
+    fn refusal(result: RunResult) -> String {
+        RunResult::from_json(result.to_json().as_bytes()).unwrap_err()
+    }
+
+    #[test]
+    fn a_series_that_no_load_gives_is_refused() {
+        let point =
+            Point { latency_us: [(1, MAX_COUNT)].into_iter().collect(), ..Point::default() };
+        for (interval_seconds, count, words) in [
+            (0, 1, "interval"),
+            (3, 1, "interval"),
+            (1, 257, "many points"),
+            (1, 2, "many samples"),
+        ] {
+            let series = Series { interval_seconds, points: vec![point.clone(); count] };
+            assert!(refusal(RunResult { series, ..RunResult::new() }).contains(words), "{words}");
+        }
+    }
+
+    #[test]
+    fn workers_that_no_load_has_are_refused() {
+        for indexes in [vec![2], vec![], vec![1, 1], vec![5, 0]] {
+            let workers = Workers { indexes, of: 2 };
+            assert!(refusal(RunResult { workers, ..RunResult::new() }).contains("worker indexes"));
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Latency, bounded};
+use super::{Latency, MAX_COUNT, bounded};
 
 /// The figures of the measured load, of its warm-up, or of one step.
 ///
@@ -141,6 +141,19 @@ impl Series {
     /// Intervals widen to keep to this number, so memory is flat however long the load.
     const MAX_POINTS: u64 = 256;
 
+    /// Merging may join all the points into one, so their samples are bounded together.
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        if !self.interval_seconds.is_power_of_two() {
+            Err("the interval of its series is not a power of two")
+        } else if self.points.len() as u64 > Self::MAX_POINTS {
+            Err("its series has too many points")
+        } else if self.points.iter().map(|it| it.latency_us.count()).sum::<u64>() > MAX_COUNT {
+            Err("its series has too many samples")
+        } else {
+            Ok(())
+        }
+    }
+
     /// Adds to the point that covers this second of the load.
     pub fn add(&mut self, second: u64, point: &Point) {
         let second = second.min(u32::MAX.into());
@@ -169,9 +182,9 @@ impl Series {
 
 impl Point {
     pub fn merge(&mut self, other: &Self) {
-        self.acked += other.acked;
-        self.failed += other.failed;
-        self.payload_bytes += other.payload_bytes;
+        self.acked = self.acked.saturating_add(other.acked);
+        self.failed = self.failed.saturating_add(other.failed);
+        self.payload_bytes = self.payload_bytes.saturating_add(other.payload_bytes);
         self.latency_us.merge(&other.latency_us);
     }
 }
@@ -189,5 +202,14 @@ mod tests {
         assert_eq!((series.interval_seconds, series.points.len()), (4, 250));
         assert_eq!(series.points[1].acked, 4 + 5 + 6 + 7);
         assert_eq!(series.points.iter().map(|point| point.acked).sum::<u64>(), 999 * 500);
+    }
+
+    #[test]
+    fn the_counts_of_a_point_saturate() {
+        let most = u64::MAX;
+        let full = Point { acked: most, failed: most, payload_bytes: most, ..Point::default() };
+        let mut sum = full.clone();
+        sum.merge(&full);
+        assert_eq!(sum, full);
     }
 }

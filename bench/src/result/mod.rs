@@ -15,7 +15,7 @@ pub use measurement::{Measurement, Point, Records, Series, per};
 
 pub const FORMAT: u64 = 1;
 
-/// No real count is larger, and a few hundred of this size add up without overflow.
+/// No real count is larger, and 1,000 of this size add up without overflow.
 const MAX_COUNT: u64 = 1 << 54;
 
 /// The result of `run`, of `capacity`, or of merging workers.
@@ -85,9 +85,19 @@ pub enum Target {
 /// Which parts of a load the result covers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workers {
-    /// From 0.
+    /// From 0, in rising order.
     pub indexes: Vec<u32>,
     pub of: u32,
+}
+
+impl Workers {
+    fn check(&self) -> Result<(), &'static str> {
+        let rising = self.indexes.is_sorted_by(|a, b| a < b);
+        match self.indexes.last() {
+            Some(&last) if rising && last < self.of => Ok(()),
+            _ => Err("its worker indexes must rise, and stay below the number of workers"),
+        }
+    }
 }
 
 impl Default for Workers {
