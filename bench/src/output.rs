@@ -23,6 +23,12 @@ pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+/// Text from a file, with its control characters spelt out so that a terminal does not obey them.
+pub fn escaped(text: impl Display) -> String {
+    let show = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.to_string().chars().map(show).collect()
+}
+
 /// The destination that a flag names: a file, or `-` for stdout.
 pub struct Output {
     flag: &'static str,

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use crate::output::escaped;
 use crate::result::{Latency, Measurement, RunResult, Target, per};
 use crate::units::{show_bytes, show_count, show_micros, show_rate};
 
@@ -21,7 +22,7 @@ impl Display for Summary<'_> {
 }
 
 fn row(f: &mut Formatter<'_>, label: &str, text: impl Display) -> fmt::Result {
-    writeln!(f, "{label:<14}{text}")
+    writeln!(f, "{label:<14}{}", escaped(text))
 }
 
 fn setting(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
@@ -190,7 +191,22 @@ fn capacity(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
     for need in &sizing.needs {
         let (name, amount) = need.describe();
         let mark = if need.extrapolated { "extrapolated: " } else { "" };
-        writeln!(f, "  {name:<21}{amount:>12}  {mark}{}", need.basis)?;
+        writeln!(f, "  {name:<21}{amount:>12}  {mark}{}", escaped(&need.basis))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_files_control_characters_do_not_reach_the_terminal() {
+        let mut result =
+            RunResult::from_json(include_bytes!("../tests/fixtures/format-1.json")).unwrap();
+        result.io = "\x1b[2J\n".into();
+        result.capacity.as_mut().unwrap().sizing.as_mut().unwrap().needs[0].basis =
+            result.io.clone();
+        assert_eq!(Summary(&result).to_string().matches(r"\u{1b}[2J\n").count(), 2);
+    }
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{FORMAT, RunResult};
 use crate::exit::Failure;
+use crate::output::escaped;
 
 const MAX_FILE_SIZE: u64 = 256 << 20;
 
@@ -38,7 +39,7 @@ impl RunResult {
         let unclosed = bytes.starts_with(b"{") && !bytes.trim_ascii_end().ends_with(b"}");
         let explain = |error: serde_json::Error| match error.is_eof() || unclosed {
             true => format!("the file is empty or truncated: {error}"),
-            false => format!("not a kring-bench result: {error}"),
+            false => format!("not a kring-bench result: {}", escaped(error)),
         };
         match serde_json::from_slice::<Versioned>(bytes).map_err(explain)?.format {
             FORMAT => {
@@ -89,6 +90,7 @@ mod tests {
         assert!(problem(r#"{"format": 2}"#).starts_with("format 2 is newer"));
         assert!(problem(r#"{"name": "x"}"#).starts_with("not a kring-bench result"));
         assert!(problem(&json.replace(r#""count": 0"#, r#""count": 7"#)).contains("add up"));
+        assert!(problem(&json.replace(r#""mock""#, r#""\u001b""#)).contains(r"\u{1b}"));
         let huge = json.replace(r#""acked": 0"#, &format!(r#""acked": {}"#, u64::MAX));
         assert!(problem(&huge).contains("too large"));
     }
