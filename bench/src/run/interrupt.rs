@@ -1,24 +1,39 @@
-//! Ctrl-C and SIGTERM end a load in good order. A second one ends the process at once.
+//! Ctrl-C and SIGTERM end a load in good order. A later one ends the process at once.
 
+use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
+use signal_hook::low_level::pipe;
 
 /// The longest sleep in nanoseconds, and so the longest that a signal goes unnoticed.
 pub const NAP: u64 = 100_000_000;
 
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
-    let interrupted = Arc::new(AtomicBool::new(false));
+/// Signals this close to the first count as the same one: `timeout` sends its own twice.
+const ECHO: Duration = Duration::from_millis(250);
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> =
+    LazyLock::new(|| catch_signals().expect("these signals can be caught"));
+
+fn catch_signals() -> io::Result<Arc<AtomicBool>> {
+    let [interrupted, next_is_fatal]: [Arc<AtomicBool>; 2] = Default::default();
+    let (mut heard, bell) = io::pipe()?;
     for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, interrupted.clone())
-            .and_then(|_| flag::register(signal, interrupted.clone()))
-            .expect("these signals can be caught");
+        flag::register_conditional_default(signal, next_is_fatal.clone())?;
+        flag::register(signal, interrupted.clone())?;
+        pipe::register(signal, bell.try_clone()?)?;
     }
-    interrupted
-});
+    thread::Builder::new().name("signals".into()).spawn(move || {
+        let _ = heard.read_exact(&mut [0]);
+        thread::sleep(ECHO);
+        next_is_fatal.store(true, Relaxed);
+    })?;
+    Ok(interrupted)
+}
 
 /// Until the first call, there is nothing to report, and a signal simply ends the process.
 pub fn interrupted() -> bool {
@@ -31,6 +46,6 @@ pub fn rest(time: Duration) {
     while let Some(left) = end.checked_duration_since(Instant::now())
         && !interrupted()
     {
-        std::thread::sleep(left.min(Duration::from_nanos(NAP)));
+        thread::sleep(left.min(Duration::from_nanos(NAP)));
     }
 }

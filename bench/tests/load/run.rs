@@ -1,9 +1,11 @@
 use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Child;
 use std::time::{Duration, SystemTime};
 
 use kring_mock::{Api, Cluster, Effect, Fault, Resource};
 use kring_tests::kafka::eventually;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::json;
 
 use crate::support::*;
@@ -169,17 +171,48 @@ fn failed_records_and_missed_goals_exit_with_one() {
     assert!(failed["missed_goals"][0].as_str().unwrap().contains("failed"));
 }
 
-#[test]
-fn an_interrupt_commits_the_open_transaction_and_reports() {
-    let cluster = mock(1);
+fn start_endless_transaction(cluster: &Cluster) -> Child {
     let flags = "run --rate 100 --duration 1h --transactional-id x --txn-records 1M";
     let child = start_on(&cluster.bootstrap_servers(), flags);
     eventually("a record", || (cluster.counters().records > 0).then_some(()));
+    child
+}
+
+#[test]
+fn an_interrupt_commits_the_open_transaction_and_reports() {
+    let cluster = mock(1);
+    let child = start_endless_transaction(&cluster);
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
     let result = finish(child).json(0);
     assert_eq!(result["interrupted"], true);
     assert_eq!(result["transactions"]["committed"], 1);
     assert_eq!(result["records"]["acked"], committed(&cluster).len());
+}
+
+#[test]
+fn two_signals_at_once_count_as_one() {
+    let cluster = mock(1);
+    let child = start_endless_transaction(&cluster);
+    let pid = Pid::from_child(&child);
+    // A stopped process gets both together, however slowly they are sent.
+    kill_process(pid, Signal::STOP).unwrap();
+    waitpid(Some(pid), WaitOptions::UNTRACED).unwrap();
+    for signal in [Signal::INT, Signal::TERM, Signal::CONT] {
+        kill_process(pid, signal).unwrap();
+    }
+    assert_eq!(finish(child).json(0)["interrupted"], true);
+}
+
+#[test]
+fn a_later_signal_ends_a_process_that_cannot_finish() {
+    let cluster = mock(1);
+    let mut child = start_endless_transaction(&cluster);
+    cluster.pause(Duration::from_secs(3600));
+    let status = eventually("the end", || {
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        child.try_wait().unwrap()
+    });
+    assert_eq!(status.signal(), Some(Signal::INT.as_raw()));
 }
 
 #[test]
