@@ -53,10 +53,6 @@ impl<T> Drop for Promise<T> {
 }
 
 impl<T> Awaited<T> {
-    pub fn ready(value: T) -> Self {
-        Self(Arc::new(Mutex::new(Shared { value: Some(value), waker: None })))
-    }
-
     /// Gives the value once. With no waker, it only looks.
     pub fn poll(&mut self, waker: Option<&Waker>) -> Poll<T> {
         let mut shared = self.0.lock();

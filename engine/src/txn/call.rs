@@ -134,7 +134,10 @@ impl Call {
     fn on_found(&mut self, cx: &mut Context, answer: &Answer) -> Option<Outcome> {
         let reply = self.contact.read::<FindCoordinator>(cx, answer).ok()?;
         let key = shown_id(&self.key);
-        let error = || reply.code.error(format_args!("finding the coordinator of {key:?}"));
+        let error = || {
+            let said = reply.message.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+            reply.code.error(format_args!("finding the coordinator of {key:?}{said}"))
+        };
         let doubt = self.doubt.take();
         match remedy(ApiKey::FindCoordinator, reply.code, Mode::TransactionV1) {
             Remedy::Done => {

@@ -84,13 +84,7 @@ impl Ask {
                 let offsets = wanted.positions.iter().flat_map(|(topic, positions)| {
                     positions.iter().map(move |(&partition, &offset)| {
                         let partition = partition as i32;
-                        CommittedOffset {
-                            topic,
-                            partition,
-                            offset,
-                            leader_epoch: -1,
-                            metadata: None,
-                        }
+                        CommittedOffset { topic, partition, offset }
                     })
                 });
                 let request = TxnOffsetCommit {

@@ -7,28 +7,17 @@ use crate::{Error, ErrorKind};
 const PREFIX: usize = 4;
 /// Every reply has a correlation id.
 const MIN_FRAME: usize = 4;
+const MAX_FRAME: usize = 64 << 20;
 /// The buffer that a larger frame needed is not kept.
 const KEPT_BUFFER: usize = 256 << 10;
 
 /// Grows as bytes arrive, never because a length prefix says so.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Frames {
     buffer: BytesMut,
-    cap: usize,
-}
-
-impl Default for Frames {
-    fn default() -> Self {
-        Self { buffer: BytesMut::new(), cap: 64 << 20 }
-    }
 }
 
 impl Frames {
-    /// Sets the size of the largest reply that is accepted. The default is 64 MiB.
-    pub fn set_cap(&mut self, cap: usize) {
-        self.cap = cap;
-    }
-
     pub fn push(&mut self, bytes: &[u8]) {
         self.buffer.extend_from_slice(bytes);
     }
@@ -63,15 +52,14 @@ impl Frames {
                  turn TLS on (security.protocol SSL or SASL_SSL), or use a plaintext port",
             )),
             b"HTTP" => Err(not_kafka("the server answered in HTTP, as a proxy or registry would")),
-            _ if (MIN_FRAME..=self.cap).contains(&length) => Ok(length),
+            _ if (MIN_FRAME..=MAX_FRAME).contains(&length) => Ok(length),
             _ if prefix.iter().all(|byte| byte.is_ascii_graphic() || *byte == b' ') => {
                 let text = prefix.escape_ascii();
                 Err(not_kafka(&format!("the server answered in text that starts \"{text}\"")))
             }
             _ => Err(not_kafka(&format!(
                 "the server announced a reply of {length} bytes, outside the limits of \
-                 {MIN_FRAME} to {}",
-                self.cap
+                 {MIN_FRAME} to {MAX_FRAME}"
             ))),
         }
     }

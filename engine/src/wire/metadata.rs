@@ -53,7 +53,6 @@ pub struct TopicMetadata {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PartitionMetadata {
-    pub code: Code,
     pub index: i32,
     /// -1 while there is none.
     pub leader: i32,
@@ -89,11 +88,11 @@ fn topic(reader: &mut Reader<'_>) -> Result<TopicMetadata, Error> {
 }
 
 fn partition(reader: &mut Reader<'_>) -> Result<PartitionMetadata, Error> {
-    let (code, index) = (reader.code()?, reader.i32()?);
+    let (_code, index) = (reader.code()?, reader.i32()?);
     let (leader, leader_epoch) = (reader.i32()?, reader.i32()?);
     for _replicas in ["all", "in sync", "offline"] {
         reader.skip_i32_array()?;
     }
     reader.skip_tags()?;
-    Ok(PartitionMetadata { code, index, leader, leader_epoch })
+    Ok(PartitionMetadata { index, leader, leader_epoch })
 }

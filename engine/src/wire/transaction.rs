@@ -38,7 +38,6 @@ pub struct FindCoordinatorReply {
     pub throttle: Duration,
     pub code: Code,
     pub message: Option<String>,
-    pub node: i32,
     /// Empty unless `code` is [`Code::NONE`].
     pub address: Address,
 }
@@ -46,10 +45,10 @@ pub struct FindCoordinatorReply {
 impl Reply for FindCoordinatorReply {
     fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
         let (throttle, code, message) = (reader.throttle()?, reader.code()?, reader.text()?);
-        let (node, host, port) = (reader.i32()?, reader.string()?, reader.i32()?);
+        let (_node, host, port) = (reader.i32()?, reader.string()?, reader.i32()?);
         reader.skip_tags()?;
         let address = if code == Code::NONE { address(host, port) } else { address("", 0) }?;
-        Ok(Self { throttle, code, message, node, address })
+        Ok(Self { throttle, code, message, address })
     }
 
     fn throttle(&self) -> Duration {
@@ -178,9 +177,6 @@ pub struct CommittedOffset<'a> {
     pub partition: i32,
     /// The next one to read.
     pub offset: i64,
-    /// -1 if unknown.
-    pub leader_epoch: i32,
-    pub metadata: Option<&'a str>,
 }
 
 impl Request for TxnOffsetCommit<'_> {
@@ -205,8 +201,9 @@ impl CommittedOffset<'_> {
     fn encode(writer: &mut Writer, entry: &Self) {
         writer.i32(entry.partition);
         writer.i64(entry.offset);
-        writer.i32(entry.leader_epoch);
-        writer.nullable_string(entry.metadata);
+        // No leader epoch, and no metadata.
+        writer.i32(-1);
+        writer.nullable_string(None);
         writer.no_tags();
     }
 }

@@ -159,10 +159,6 @@ impl ClusterBuilder {
         self.options(["--quick-failover"])
     }
 
-    pub fn full_jit(self) -> Self {
-        self.options(["--full-jit"])
-    }
-
     fn options<const N: usize>(mut self, options: [&str; N]) -> Self {
         self.options.extend(options.map(String::from));
         self

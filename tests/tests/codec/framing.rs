@@ -51,12 +51,10 @@ fn other_protocols_and_impossible_lengths_are_named() {
 }
 
 #[test]
-fn the_cap_can_be_set() {
-    let mut frames = Frames::default();
-    frames.set_cap(5);
-    frames.push(b"\0\0\0\x05hello\0\0\0\x06");
-    assert_eq!(frames.next(), Ok(Some("hello".into())));
-    assert_eq!(frames.next().unwrap_err().kind(), ErrorKind::Protocol);
+fn a_reply_may_be_64_mib_and_no_more() {
+    let announce = |length: u32| first_frame(&length.to_be_bytes()).map_err(|error| error.kind());
+    assert_eq!(announce(64 << 20), Ok(false));
+    assert_eq!(announce((64 << 20) + 1), Err(ErrorKind::Protocol));
 }
 
 /// How a broker that speaks ApiVersions 1 to 3 refuses version 4.

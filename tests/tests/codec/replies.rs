@@ -164,7 +164,7 @@ fn topic_metadata(r: &mut Random) -> (MetadataResponseTopic, TopicMetadata) {
             .with_isr_nodes(r.some(|r| BrokerId(r.i32())))
             .with_offline_replicas(r.some(|r| BrokerId(r.i32())))
             .with_unknown_tagged_fields(r.tags());
-        (theirs, PartitionMetadata { code, index, leader, leader_epoch })
+        (theirs, PartitionMetadata { index, leader, leader_epoch })
     });
     let ours = TopicMetadata { code: r.code(), name: r.string(), id: r.topic_id(), partitions };
     let theirs = MetadataResponseTopic::default()
@@ -234,12 +234,12 @@ fn find_coordinator() {
         let ((millis, throttle), code, message) = (r.millis(), r.code(), r.maybe_string());
         let found = code == Code::NONE;
         let address = if found { r.address() } else { Address { host: String::new(), port: 0 } };
-        let ours = FindCoordinatorReply { throttle, code, message, node: r.i32(), address };
+        let ours = FindCoordinatorReply { throttle, code, message, address };
         let theirs = FindCoordinatorResponse::default()
             .with_throttle_time_ms(millis)
             .with_error_code(code.0)
             .with_error_message(maybe_text(&ours.message))
-            .with_node_id(ours.node.into())
+            .with_node_id(r.i32().into())
             .with_host(text(&ours.address.host))
             .with_port(if found { ours.address.port.into() } else { -1 });
         (theirs.with_unknown_tagged_fields(r.tags()), ours)

@@ -152,14 +152,13 @@ fn txn_offset_commit() {
     for mut r in cases(TxnOffsetCommit::VERSIONS, SEEDS) {
         let (offsets, their_offsets): (Vec<_>, Vec<_>) = (partitions(&mut r).into_iter())
             .map(|(topic, partition)| {
-                let (offset, leader_epoch) = (r.i64(), r.i32());
-                let metadata = r.rng.choice([None, Some(""), Some("note")]).unwrap();
+                let offset = r.i64();
                 let theirs = TxnOffsetCommitRequestPartition::default()
                     .with_partition_index(partition)
                     .with_committed_offset(offset)
-                    .with_committed_leader_epoch(leader_epoch)
-                    .with_committed_metadata(metadata.map(text));
-                let ours = CommittedOffset { topic, partition, offset, leader_epoch, metadata };
+                    .with_committed_leader_epoch(-1)
+                    .with_committed_metadata(None);
+                let ours = CommittedOffset { topic, partition, offset };
                 (ours, (topic, theirs))
             })
             .collect();
