@@ -7,6 +7,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use kring::Record;
 use kring_engine::Settings;
+use kring_engine::batch::record::SHARE_FROM;
 
 use super::lines;
 use super::sizes::Sizes;
@@ -17,8 +18,6 @@ use crate::output::note;
 /// Many batches' worth, so that a codec does not find the same value twice in one.
 const POOL_BYTES: usize = 8 << 20;
 const POOL_VALUES: u64 = 1 << 18;
-/// From this size on, the producer is lent the pool's own memory.
-const LARGE: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Content {
@@ -121,7 +120,7 @@ impl Payloads {
     pub fn attach<'a>(&'a self, place: u64, record: Record<'a>) -> (Record<'a>, usize) {
         let span = self.span(place);
         match span.len() {
-            size @ LARGE.. => (record.value_bytes(self.bytes.slice(span)), size),
+            size @ SHARE_FROM.. => (record.value_bytes(self.bytes.slice(span)), size),
             size => (record.value(&self.bytes[span]), size),
         }
     }

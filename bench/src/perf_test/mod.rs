@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use kring::{Config, Error, Producer, Receipt, Record, Stats, Topic};
 use kring::{Transaction, TransactionalProducer};
 use kring_engine::Settings;
-use kring_engine::intake::partitioner::{Route, route};
 use kring_engine::security::shown_id;
 
 use crate::exit::{Exit, Failure};
@@ -57,7 +56,7 @@ fn send_all(
     topic: &Topic,
     collector: &Collector,
 ) -> Result<(), Failure> {
-    let partitions = topic.partitions().unwrap_or(1);
+    let partitions = topic.partitions().unwrap_or(1) as usize;
     for index in (0..args.num_records).take_while(|_| !interrupted()) {
         let key = records.key(index);
         let value = records.value(index);
@@ -65,10 +64,8 @@ fn send_all(
         if let Some(key) = &key {
             record = record.key(key);
         }
-        let line = match route(&settings.partitioner, None, key.as_ref().map(String::as_bytes)) {
-            Route::Hash(hash) => Line { id: (hash % partitions) as usize, lasting: true },
-            _ => Line { id: 0, lasting: false },
-        };
+        let line =
+            Line::of(key.as_ref().map(String::as_bytes), &settings.partitioner, 0..partitions);
         let (sent, bytes) = (nanos_since(collector.start), value.len() as u32);
         let facts = Facts { sent, bytes, serial: index, ..Facts::default() };
         collector.watch(line, Flying { receipt: client.send(record)?, facts });

@@ -6,8 +6,12 @@
 //! a queue, and its two ends cover a change of partition in the middle.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Waker};
+
+use kring_engine::Partitioner;
+use kring_engine::intake::partitioner::{Route, route};
 
 /// A record on its way. `R` is its receipt.
 pub struct Flying<R> {
@@ -33,6 +37,19 @@ pub struct Line {
     pub id: usize,
     /// False if the partition is not known, so that the queue ends with the burst.
     pub lasting: bool,
+}
+
+impl Line {
+    /// The line of a record with this key. `ids` has one for each partition of its topic.
+    #[inline]
+    pub fn of(key: Option<&[u8]>, partitioner: &Partitioner, ids: Range<usize>) -> Self {
+        match route(partitioner, None, key) {
+            Route::Hash(hash) => {
+                Self { id: ids.start + (hash % ids.len() as u32) as usize, lasting: true }
+            }
+            _ => Self { id: ids.start, lasting: false },
+        }
+    }
 }
 
 pub trait Awaited: Future + Unpin {

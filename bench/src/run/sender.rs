@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use kring::{Fate, Receipt, Record};
-use kring_engine::intake::partitioner::{Route, route};
 
 use super::drive::{Job, SECOND};
 use super::flight::{Facts, Flight, Flying, Line};
@@ -228,14 +227,9 @@ impl<'a> Sender<'a> {
 
     fn line(&self, key: Option<&[u8]>) -> Line {
         let lines = &self.job.lines;
-        let (first, next) = (lines[self.topic], lines[self.topic + 1]);
-        let id = self.outlet * lines[lines.len() - 1] + first;
-        match route(&self.job.load.settings.partitioner, None, key) {
-            Route::Hash(hash) => {
-                Line { id: id + (hash % (next - first) as u32) as usize, lasting: true }
-            }
-            _ => Line { id, lasting: false },
-        }
+        let base = self.outlet * lines[lines.len() - 1];
+        let ids = base + lines[self.topic]..base + lines[self.topic + 1];
+        Line::of(key, &self.job.load.settings.partitioner, ids)
     }
 
     /// Outlets take turns, and after each round the topics do.
