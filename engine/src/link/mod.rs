@@ -328,7 +328,7 @@ impl<T> Link<T> {
     }
 }
 
-/// Whether trying again can help. It cannot if the address or the credentials are wrong.
+/// Whether trying again is futile, as it is if the address or the credentials are wrong.
 pub fn is_lasting(error: &Error) -> bool {
     error.kind() != ErrorKind::Connection
 }
