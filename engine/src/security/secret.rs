@@ -8,6 +8,13 @@ pub const HIDDEN: &str = "[hidden]";
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Secret<T = String>(pub T);
 
+impl Secret {
+    /// A broker's words may echo what it was sent.
+    pub fn hide_in(&self, words: &str) -> String {
+        if self.0.is_empty() { words.into() } else { words.replace(&self.0, HIDDEN) }
+    }
+}
+
 impl<T> fmt::Debug for Secret<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(HIDDEN)

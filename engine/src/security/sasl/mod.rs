@@ -142,7 +142,7 @@ pub struct Exchange {
 }
 
 enum State {
-    SentPassword,
+    SentPassword(Secret),
     SentScramHello(scram::Hello),
     DerivingKey(scram::Challenge),
     SentScramProof(scram::Proof),
@@ -157,7 +157,8 @@ impl Exchange {
     pub fn start(sasl: &Sasl, address: &Address) -> (Self, Step) {
         let (state, step) = match &sasl.0 {
             Mechanism::Plain(Credentials { user, password }) => {
-                (State::SentPassword, Step::Send(format!("\0{user}\0{}", password.0).into()))
+                let message = format!("\0{user}\0{}", password.0);
+                (State::SentPassword(password.clone()), Step::Send(message.into()))
             }
             Mechanism::Scram(account) => {
                 let (hello, message) = scram::Hello::new(account.clone(), scram::nonce());
@@ -174,7 +175,7 @@ impl Exchange {
     /// Takes the bytes of a SaslAuthenticate reply that has no error code.
     pub fn on_reply(&mut self, reply: &[u8]) -> Result<Step, Error> {
         let step = match self.state.take() {
-            Some(State::SentPassword) => Ok(Step::Done),
+            Some(State::SentPassword(_)) => Ok(Step::Done),
             Some(State::SentScramHello(hello)) => hello.on_reply(reply).map(|challenge| {
                 let derive = challenge.derivation();
                 self.state = Some(State::DerivingKey(challenge));
@@ -194,6 +195,9 @@ impl Exchange {
         let Self { state, mechanism, address } = self;
         let said = match state {
             Some(State::SentToken(offer)) => printable(offer.hide_token(message).as_bytes()),
+            Some(State::SentPassword(password)) => {
+                printable(password.hide_in(&String::from_utf8_lossy(message)).as_bytes())
+            }
             _ => printable(message),
         };
         let said = if said.is_empty() { said } else { format!(" ({said})") };

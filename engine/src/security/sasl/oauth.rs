@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::provider::Provider;
 use super::{Reason, quoted};
-use crate::security::secret::{HIDDEN, Secret};
+use crate::security::secret::Secret;
 
 /// A bearer token, from the provider given to [`Sasl::oauth`](super::Sasl::oauth).
 /// `Debug` hides it.
@@ -82,9 +82,10 @@ impl Offer {
         ))
     }
 
-    /// A broker's words may echo the token.
+    /// Its extensions too.
     pub fn hide_token(&self, words: &[u8]) -> String {
-        String::from_utf8_lossy(words).replace(&self.token.value.0, HIDDEN)
+        let words = self.token.value.hide_in(&String::from_utf8_lossy(words));
+        self.token.extensions.values().fold(words, |words, secret| secret.hide_in(&words))
     }
 }
 

@@ -156,6 +156,16 @@ fn a_refused_token_is_replaced_and_not_quoted() {
 }
 
 #[test]
+fn a_password_or_an_extension_is_not_quoted_from_an_error_message() {
+    let token = || Token::new("jwt", SystemTime::now() + HOUR).extension("pool", "hunter2");
+    for sasl in [Sasl::plain("ada", "hunter2"), numbered(move |_| Ok(token()))] {
+        let exchange = start(&sasl).unwrap().0;
+        let error = exchange.refused(Code::SASL_AUTHENTICATION_FAILED, b"not hunter2");
+        assert!(error.to_string().contains("(not [hidden])"), "{error}");
+    }
+}
+
+#[test]
 fn a_long_token_is_not_quoted_from_an_error_message() {
     let sasl = numbered(|_| Ok(Token::new("jwt".repeat(400), SystemTime::now() + HOUR)));
     let message = format!("bad\n{}!", "jwt".repeat(400));
