@@ -80,7 +80,7 @@ pub struct Receipt(pub(crate) receipt::Receipt);
 
 impl Receipt {
     /// Blocks the thread until the record has ended.
-    #[inline]
+    #[inline(always)]
     pub fn wait(mut self) -> Result<Delivery, DeliveryError> {
         loop {
             match self.try_wait() {

@@ -61,13 +61,17 @@ impl Buffer {
     }
 
     /// Fetches the lines that a next record of this size will need. Another core last read them,
-    /// and the lane's atomics wait for every store, which was a tenth of a record's cost.
+    /// and the lane's atomics wait for every store.
     #[inline(always)]
     fn prefetch(&self, len: usize) {
         const LINE: usize = 64;
         let room = &self.tail[self.used..];
-        let ahead = &room[..room.len().min(len.min(16 * LINE) + LINE)];
-        ahead.iter().step_by(LINE).skip(1).for_each(prefetch_for_write);
+        let end = room.len().min(len.min(16 * LINE) + LINE);
+        let mut at = LINE;
+        while at < end {
+            prefetch_for_write(&room[at]);
+            at += LINE;
+        }
     }
 
     pub fn len_with(&self, entry: Entry<'_>) -> usize {

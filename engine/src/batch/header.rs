@@ -1,6 +1,7 @@
 //! The batch header. It is written apart from the records, so that no buffer is ever patched.
 
 use bytes::{BufMut, Bytes};
+use crc_fast::{CrcAlgorithm, Digest};
 
 use super::body::Span;
 use crate::wire::Identity;
@@ -58,8 +59,10 @@ pub fn encode(
     rest.put_i16(identity.epoch);
     rest.put_i32(sequence.0);
     rest.put_u32(span.count);
-    let crc = crc32c::crc32c(&header[CRC_END..]);
-    let crc = payload.iter().fold(crc, |crc, part| crc32c::crc32c_append(crc, part));
+    let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
+    digest.update(&header[CRC_END..]);
+    payload.iter().for_each(|part| digest.update(part));
+    let crc = digest.finalize() as u32;
     header[CRC_END - 4..CRC_END].copy_from_slice(&crc.to_be_bytes());
     header
 }

@@ -42,7 +42,7 @@ impl<'a> Headers<'a> {
 impl<'a> std::ops::Deref for Headers<'a> {
     type Target = [Header<'a>];
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &Self::Target {
         match self {
             Self::None => &[],

@@ -3,7 +3,10 @@
 //! Locks are taken in this order: the desk, a group of lanes, a lane, then any one of the rest.
 //! No waker is woken while a lock is held.
 
+#[cfg(not(all(test, feature = "loom")))]
+mod brief;
 pub mod budget;
+pub mod counted;
 pub mod desk;
 pub mod ending;
 pub mod hub;

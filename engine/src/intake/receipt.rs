@@ -1,12 +1,13 @@
 //! How each record ends. One completion serves a whole batch, and a receipt is an index into it.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::counted::Share;
 use super::sync::{Mutex, Wakeups};
 use crate::Error;
 
@@ -114,7 +115,7 @@ impl Completion {
 }
 
 pub struct Receipt {
-    completion: Arc<Completion>,
+    completion: Share<Completion>,
     timestamp: i64,
     index: u32,
     /// Where this receipt last left a waker, so that polling again leaves no second one.
@@ -123,7 +124,7 @@ pub struct Receipt {
 
 impl Receipt {
     #[inline]
-    pub fn new(completion: Arc<Completion>, index: u32, timestamp: i64) -> Self {
+    pub fn new(completion: Share<Completion>, index: u32, timestamp: i64) -> Self {
         Self { completion, timestamp, index, waker_slot: 0 }
     }
 

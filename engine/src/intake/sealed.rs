@@ -6,6 +6,7 @@ use bytes::Bytes;
 use smallvec::{SmallVec, smallvec};
 
 use super::budget::Charge;
+use super::counted::Share;
 use super::hub::died;
 use super::lane::Lane;
 use super::receipt::{Completion, DeliveryError, Fate, Outcome};
@@ -19,7 +20,7 @@ use crate::time::Time;
 #[derive(Clone)]
 pub struct Claim {
     pub lane: Arc<Lane>,
-    pub completion: Arc<Completion>,
+    pub completion: Share<Completion>,
     pub generation: u64,
     /// Of the whole completion: the last piece to settle releases it.
     pub charge: Charge,

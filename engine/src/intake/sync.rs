@@ -8,6 +8,10 @@ use smallvec::SmallVec;
 #[cfg(not(all(test, feature = "loom")))]
 use std::sync as chosen;
 
+#[cfg(all(test, feature = "loom"))]
+pub use self::{Mutex as BriefLock, MutexGuard as BriefGuard};
+#[cfg(not(all(test, feature = "loom")))]
+pub use super::brief::{BriefGuard, BriefLock};
 pub use chosen::MutexGuard;
 pub use chosen::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 

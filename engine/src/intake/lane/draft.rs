@@ -6,6 +6,7 @@ use super::Lane;
 use crate::Error;
 use crate::batch::buffer::{Buffer, Entry};
 use crate::intake::budget::{BATCH_OVERHEAD, Charge, Need};
+use crate::intake::counted::Stock;
 use crate::intake::receipt::{Completion, DeliveryError, Fate, Receipt};
 use crate::intake::sealed::{Batch, Claim};
 use crate::intake::sync::Wakeups;
@@ -22,7 +23,7 @@ pub struct Applicant<'a> {
 
 pub struct Draft {
     buffer: Buffer,
-    completion: Arc<Completion>,
+    completion: Stock<Completion>,
     /// Keeps the lane alive for the last sweep, should the ticket die with its shard.
     lane: Arc<Lane>,
     charge: Charge,
@@ -47,8 +48,9 @@ impl Draft {
         };
         buffer.append(entry, lane.hub.budget.take(&mut charge, need, stream, place)?);
         let (generation, opened) = (lane.progress.open(), lane.hub.clock.now());
-        let (completion, lane) = (Arc::new(Completion::new(lane.hub.settings.spin)), lane.clone());
-        let draft = Self { buffer, completion, lane, charge, generation, opened };
+        let (completion, lane) =
+            (Stock::new(Completion::new(lane.hub.settings.spin)), lane.clone());
+        let mut draft = Self { buffer, completion, lane, charge, generation, opened };
         let receipt = draft.last_receipt(entry);
         Some((draft, receipt))
     }
@@ -88,8 +90,8 @@ impl Draft {
     }
 
     #[inline(always)]
-    fn last_receipt(&self, entry: Entry<'_>) -> Receipt {
-        Receipt::new(self.completion.clone(), self.buffer.span().count - 1, entry.timestamp)
+    fn last_receipt(&mut self, entry: Entry<'_>) -> Receipt {
+        Receipt::new(self.completion.share(), self.buffer.span().count - 1, entry.timestamp)
     }
 
     pub fn fail(self, cause: Error, wakeups: &mut Wakeups) {
@@ -99,8 +101,8 @@ impl Draft {
     }
 
     pub fn seal(self) -> Batch {
-        let Self { buffer, completion, lane, charge, generation, opened } = self;
-        let count = buffer.span().count;
+        let Self { buffer, mut completion, lane, charge, generation, opened } = self;
+        let (count, completion) = (buffer.span().count, completion.share());
         let claim = Claim { lane, completion, generation, charge, first: 0, count, total: count };
         Batch::new(buffer.seal(), opened, claim)
     }

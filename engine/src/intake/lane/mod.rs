@@ -15,7 +15,7 @@ use super::progress::{Failures, Flush, Progress};
 use super::receipt::{DeliveryError, Receipt};
 use super::scope::Scope;
 use super::sealed::Batch;
-use super::sync::{Mutex, MutexGuard, Wakeups};
+use super::sync::{BriefGuard, BriefLock, Wakeups};
 use super::topic::{PartitionKey, Topic};
 use super::waiters::{Place, Stream};
 use crate::batch::buffer::Entry;
@@ -34,7 +34,7 @@ pub struct Record<'a> {
 /// Aligned so that shards, which count references to it, do not share the lock's cache line.
 #[repr(align(64))]
 pub struct Lane {
-    state: Mutex<State>,
+    state: BriefLock<State>,
     pub hub: Arc<Hub>,
     /// The transaction that its records belong to.
     pub scope: Option<Arc<Scope>>,
@@ -56,7 +56,12 @@ struct State {
 impl Lane {
     fn new(hub: Arc<Hub>, scope: Option<Arc<Scope>>, closed: Option<Error>) -> Self {
         Self {
-            state: Mutex::new(State { tables: Vec::new(), closed, wall_ms: 0, seed: hub.seed() }),
+            state: BriefLock::new(State {
+                tables: Vec::new(),
+                closed,
+                wall_ms: 0,
+                seed: hub.seed(),
+            }),
             surely_fits: hub.settings.max_record_size.min(hub.budget.largest_record()),
             hub,
             scope,
@@ -114,7 +119,7 @@ impl Lane {
     #[inline(never)]
     fn admit_slowly(
         self: &Arc<Self>,
-        mut state: MutexGuard<'_, State>,
+        mut state: BriefGuard<'_, State>,
         record: &Record<'_>,
         route: Route,
         place: Option<Place>,
@@ -272,7 +277,7 @@ impl Lane {
 }
 
 /// Where a shard trades tickets for batches.
-pub struct Counter<'a>(MutexGuard<'a, State>);
+pub struct Counter<'a>(BriefGuard<'a, State>);
 
 impl Counter<'_> {
     /// Gives the lane's oldest batch for the ticket's partition, and whether it was full.
