@@ -37,7 +37,7 @@ impl<'a> Record<'a> {
         self
     }
 
-    /// Sets a value that, from 16 KiB, is not copied: the socket reads it from your buffer.
+    /// Sets a value that, from 4 KiB, is not copied: the socket reads it from your buffer.
     ///
     /// The budget is charged its length. A slice keeps the whole of its buffer alive, though.
     #[inline]

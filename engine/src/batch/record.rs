@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 /// From this size, a shared value is referred to. Below it, a copy is cheaper than another iovec.
-pub const SHARE_FROM: usize = 16 << 10;
+pub const SHARE_FROM: usize = 4 << 10;
 
 /// What a caller puts in a record.
 #[derive(Clone, Default)]

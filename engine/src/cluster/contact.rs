@@ -43,25 +43,14 @@ impl Contact {
         self.target = target;
     }
 
-    pub fn is_aimed(&self) -> bool {
-        self.target.is_some()
+    pub fn target(&self) -> Option<&Address> {
+        self.target.as_ref()
     }
 
     /// Leaves a broker that answers, but not usefully.
     pub fn move_on(&mut self, cx: &mut Context) {
         self.link.hang_up(cx);
         self.turn += 1;
-    }
-
-    /// Turns to the broker after the one at hand, and gives the one that it left. With no other
-    /// broker, it stays.
-    pub fn turn_to_another(&mut self, cx: &mut Context, hub: &Hub) -> Option<Address> {
-        let (brokers, left) = (hub.brokers.lock(), self.link.address()?.clone());
-        let after = brokers.values().position(|address| *address == left).map_or(0, |at| at + 1);
-        let mut ring = brokers.values().enumerate().cycle().skip(after).take(brokers.len());
-        (self.turn, self.target) = (ring.find(|(_, address)| **address != left)?.0, None);
-        self.link.hang_up(cx);
-        Some(left)
     }
 
     pub fn ready(&mut self, cx: &mut Context, hub: &Hub) -> Option<&Versions> {

@@ -27,6 +27,8 @@ pub struct Call {
 /// A refusal that counts only if another broker says that its author is the coordinator.
 struct Doubt {
     author: Address,
+    /// The brokers that have not been tried yet.
+    witnesses: Vec<Address>,
     remedy: Remedy,
     error: Error,
 }
@@ -71,7 +73,7 @@ impl Call {
             key.clone_into(&mut self.key);
             self.forget(cx);
         }
-        if self.contact.is_aimed() {
+        if self.contact.target().is_some() {
             return self.contact.ask(cx, hub, request, versions);
         }
         if cx.is_due(self.find_at) {
@@ -88,19 +90,30 @@ impl Call {
 
     /// A broker that was frozen, and replaced meanwhile, refuses from stale memory when it wakes.
     /// So this asks another broker who the coordinator is, and `hear` then tells what the refusal
-    /// comes to. If there is none to ask, it tells at once.
-    pub fn doubt(
-        &mut self,
-        cx: &mut Context,
-        hub: &Hub,
-        remedy: Remedy,
-        error: Error,
-    ) -> Option<Outcome> {
-        let Some(author) = self.contact.turn_to_another(cx, hub) else {
-            return Some(Outcome::Upheld(remedy, error));
-        };
-        self.doubt = Some(Doubt { author, remedy, error });
-        None
+    /// comes to.
+    pub fn doubt(&mut self, cx: &mut Context, hub: &Hub, remedy: Remedy, error: Error) {
+        let author = self.contact.target().expect("the coordinator has just answered").clone();
+        let mut witnesses: Vec<_> = hub.brokers.lock().values().cloned().collect();
+        // A different one first each time, in case that one is stale too.
+        let first = cx.random_index() % witnesses.len().max(1);
+        witnesses.rotate_left(first);
+        witnesses.retain(|witness| *witness != author);
+        self.doubt = Some(Doubt { author, witnesses, remedy, error });
+        self.forget(cx);
+    }
+
+    /// Asks the next witness that can be reached. When none is left, the refusal stands.
+    fn inquire(&mut self, cx: &mut Context, hub: &Hub) -> Option<Outcome> {
+        let doubt = self.doubt.as_mut().filter(|_| !self.is_finding)?;
+        if self.contact.target().is_none() {
+            self.contact.aim(cx, doubt.witnesses.pop());
+        }
+        if self.contact.target().is_some() && self.find(cx, hub).is_ok() {
+            return None;
+        }
+        let doubt = self.doubt.take()?;
+        self.contact.aim(cx, Some(doubt.author.clone()));
+        Some(doubt.uphold())
     }
 
     pub fn forget(&mut self, cx: &mut Context) {
@@ -127,8 +140,7 @@ impl Call {
                 (Heard::Lost(_) | Heard::Down(_), _) => {}
             }
         }
-        let cannot_ask = self.doubt.is_some() && !self.is_finding && self.find(cx, hub).is_err();
-        self.doubt.take_if(|_| cannot_ask).map(Doubt::uphold)
+        self.inquire(cx, hub)
     }
 
     fn on_found(&mut self, cx: &mut Context, answer: &Answer) -> Option<Outcome> {
@@ -139,6 +151,7 @@ impl Call {
             reply.code.error(format_args!("finding the coordinator of {key:?}{said}"))
         };
         let doubt = self.doubt.take();
+        self.contact.aim(cx, None);
         match remedy(ApiKey::FindCoordinator, reply.code, Mode::TransactionV1) {
             Remedy::Done => {
                 tracing::debug!(key, address = %reply.address, "found the coordinator");
@@ -152,6 +165,7 @@ impl Call {
             Remedy::Retry => {
                 self.refused = (self.refused.0.saturating_add(1), Some(error()));
                 self.find_at = cx.retry_at(self.refused.0);
+                self.contact.move_on(cx);
                 doubt.map(Doubt::dismiss)
             }
             _ if doubt.is_some() => doubt.map(Doubt::uphold),

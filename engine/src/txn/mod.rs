@@ -137,8 +137,8 @@ impl Coordinator {
         match ask.read(cx, &self.hub, (call, answer), self.state.transaction()) {
             Ok(Verdict::Accepted(identity)) => self.on_accepted(cx, identity),
             Ok(Verdict::Refused(remedy @ (Remedy::Abort | Remedy::Stop), error)) => {
-                let outcome = call.doubt(cx, &self.hub, remedy, error);
-                outcome.map_or(Ok(()), |outcome| self.on_outcome(cx, outcome))
+                call.doubt(cx, &self.hub, remedy, error);
+                Ok(())
             }
             Ok(Verdict::Refused(remedy, error)) => self.on_refused(cx, remedy, error),
             Err(error) => self.on_refused(cx, Remedy::FindCoordinator, error),

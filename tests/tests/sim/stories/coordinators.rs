@@ -144,6 +144,37 @@ fn a_former_coordinator_cannot_deny_a_commit_that_its_successor_made() {
 }
 
 #[test]
+fn a_former_coordinator_does_not_vouch_for_itself_when_it_hangs_up_or_a_broker_is_down() {
+    for (down, up) in [(0, 2), (2, 0)] {
+        for story in both_protocols() {
+            let transaction = story.begin_with("a");
+            story.strike(refuse(Api::EndTxn, Code::INVALID_PRODUCER_ID_MAPPING));
+            story.crash_broker(down).unwrap();
+            let look_ups = story.asked(Api::FindCoordinator).len();
+            let commit = transaction.commit();
+            story.run_until_struck();
+            story.disconnect_broker(1).unwrap();
+            story.move_transaction_coordinator(up).unwrap();
+            story.wait(commit).unwrap();
+            assert_eq!(story.asked(Api::FindCoordinator)[look_ups].broker, up);
+        }
+    }
+}
+
+#[test]
+fn a_broker_that_knows_no_coordinator_cannot_keep_a_fenced_producer_from_stopping() {
+    for ignorant in [0, 2] {
+        for story in both_protocols() {
+            let transaction = story.begin_with("a");
+            let _successor = story.transactional(story.config(), ID);
+            let knows_none = refuse(Api::FindCoordinator, Code::COORDINATOR_NOT_AVAILABLE);
+            story.inject(knows_none.broker(ignorant).always());
+            assert_eq!(fatal(story.wait(transaction.commit())).0.kind(), ErrorKind::Fenced);
+        }
+    }
+}
+
+#[test]
 fn a_true_refusal_is_believed_though_the_other_brokers_are_down() {
     for story in both_protocols() {
         let transaction = story.begin_with("a");
