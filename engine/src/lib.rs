@@ -17,5 +17,9 @@ pub mod time;
 pub mod txn;
 pub mod wire;
 
+// Named only to turn on one of its features.
+#[cfg(feature = "tls")]
+use pkcs5 as _;
+
 pub use error::{Error, ErrorKind};
 pub use settings::{Acks, Address, Compression, Io, Partitioner, Settings};

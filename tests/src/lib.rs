@@ -5,5 +5,9 @@ pub mod sim;
 
 /// Compiles the programs in the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/transactions.md"))]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/configuration.md")]
+#[doc = include_str!("../../docs/mock.md")]
+#[doc = include_str!("../../docs/security.md")]
+#[doc = include_str!("../../docs/transactions.md")]
 struct Manual;
