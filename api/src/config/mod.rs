@@ -19,6 +19,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use kring_engine::Settings;
+use kring_engine::security::is_quotable_path;
 
 use self::implied::Implied;
 pub(crate) use self::keys::names as key_names;
@@ -82,7 +83,7 @@ impl Config {
     /// [`ErrorKind::Config`], with the line, for an unknown key or a value that kring cannot honour.
     pub fn from_properties(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        if path.to_string_lossy().contains('=') && !path.exists() {
+        if !is_quotable_path(&path.to_string_lossy()) && !path.exists() {
             // It may be the text itself, passwords and all, so it is not quoted.
             return Err(invalid("no such file: from_properties takes a path, not properties"));
         }

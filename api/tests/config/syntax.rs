@@ -72,8 +72,10 @@ fn what_is_not_a_properties_file_is_refused_by_name() {
     let path = directory.path().join("client.properties");
     assert_refused(Config::from_properties(&path), "client.properties: cannot be read");
     assert_refused(Config::from_properties(directory.path()), "cannot be read");
-    let text = Config::from_properties("sasl.password=hunter2").unwrap_err().to_string();
-    assert!(text.contains("takes a path") && !text.contains("hunter2"), "{text}");
+    for pasted in ["sasl.password=hunter2", "-----BEGIN PRIVATE KEY-----hunter2"] {
+        let text = Config::from_properties(pasted).unwrap_err().to_string();
+        assert!(text.contains("takes a path") && !text.contains("hunter2"), "{text}");
+    }
 
     let with = |contents: &[u8]| {
         fs::write(&path, contents).unwrap();
