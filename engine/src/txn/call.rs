@@ -39,8 +39,10 @@ pub enum Outcome {
     Lost(Error),
     /// The refusal that was doubted is the true coordinator's.
     Upheld(Remedy, Error),
+    /// The consumer group may not be looked up, which ends only the transaction.
+    GroupDenied(Error),
     /// The coordinator cannot be found, and never will be.
-    Unfindable(Remedy, Error),
+    Unfindable(Error),
 }
 
 impl Call {
@@ -170,9 +172,9 @@ impl Call {
             }
             _ if doubt.is_some() => doubt.map(Doubt::uphold),
             Remedy::Abort if self.kind == CoordinatorKind::Group => {
-                Some(Outcome::Unfindable(Remedy::Abort, error()))
+                Some(Outcome::GroupDenied(error()))
             }
-            _ => Some(Outcome::Unfindable(Remedy::Stop, error())),
+            _ => Some(Outcome::Unfindable(error())),
         }
     }
 }

@@ -117,17 +117,18 @@ impl Coordinator {
     }
 
     fn on_outcome(&mut self, cx: &mut Context, outcome: Outcome) -> Result<(), Error> {
-        match (outcome, self.state.transaction()) {
-            (Outcome::Answer(answer), _) => self.on_answer(cx, &answer),
-            (Outcome::Lost(error), _) => self.on_refused(cx, Remedy::FindCoordinator, error),
-            (Outcome::Upheld(remedy, error), _) => self.on_refused(cx, remedy, error),
-            (Outcome::Unfindable(Remedy::Abort, error), Some(transaction)) => {
-                transaction.scope.doom(&self.hub, &error, &mut Wakeups::default());
+        match outcome {
+            Outcome::Answer(answer) => self.on_answer(cx, &answer),
+            Outcome::Lost(error) => self.on_refused(cx, Remedy::FindCoordinator, error),
+            Outcome::Upheld(remedy, error) => self.on_refused(cx, remedy, error),
+            Outcome::GroupDenied(error) => {
+                // The look-up may have outlived its transaction.
+                if let Some(transaction) = self.state.transaction() {
+                    transaction.scope.doom(&self.hub, &error, &mut Wakeups::default());
+                }
                 Ok(())
             }
-            // The look-up has outlived its transaction.
-            (Outcome::Unfindable(Remedy::Abort, _), None) => Ok(()),
-            (Outcome::Unfindable(_, error), _) => Err(error),
+            Outcome::Unfindable(error) => Err(error),
         }
     }
 

@@ -194,7 +194,7 @@ impl Exchange {
     pub fn refused(&self, code: Code, message: &[u8]) -> Error {
         let Self { state, mechanism, address } = self;
         let said = match state {
-            Some(State::SentToken(offer)) => printable(offer.hide_token(message).as_bytes()),
+            Some(State::SentToken(offer)) => printable(offer.hide_secrets(message).as_bytes()),
             Some(State::SentPassword(password)) => {
                 printable(password.hide_in(&String::from_utf8_lossy(message)).as_bytes())
             }

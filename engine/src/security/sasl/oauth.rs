@@ -78,12 +78,12 @@ impl Offer {
         }
         Err(format!(
             "the broker refused the token with {}; check its issuer, audience, scope and expiry",
-            quoted(&self.hide_token(reply))
+            quoted(&self.hide_secrets(reply))
         ))
     }
 
-    /// Its extensions too.
-    pub fn hide_token(&self, words: &[u8]) -> String {
+    /// A broker's words, without the token or its extensions' values.
+    pub fn hide_secrets(&self, words: &[u8]) -> String {
         let words = self.token.value.hide_in(&String::from_utf8_lossy(words));
         self.token.extensions.values().fold(words, |words, secret| secret.hide_in(&words))
     }
