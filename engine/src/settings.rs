@@ -48,6 +48,8 @@ pub struct Settings {
     pub connect_timeout: Duration,
     /// How long records wait for a topic that brokers say does not exist.
     pub missing_topic_timeout: Duration,
+    /// How long the process's exit waits for records, if `close` was never called.
+    pub exit_timeout: Duration,
     pub retry_backoff: Duration,
     pub retry_backoff_max: Duration,
     pub reconnect_backoff: Duration,
@@ -100,6 +102,7 @@ impl Default for Settings {
             request_timeout: Duration::from_secs(30),
             connect_timeout: Duration::from_secs(10),
             missing_topic_timeout: Duration::from_secs(30),
+            exit_timeout: Duration::from_secs(10),
             retry_backoff: Duration::from_millis(20),
             retry_backoff_max: Duration::from_secs(1),
             reconnect_backoff: Duration::from_millis(50),
