@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Config;
+use super::check::MAX_SHARDS;
 use super::security::Layer;
 use crate::{Acks, Compression, Io, Partitioner, Sasl, Tls};
 
@@ -93,8 +94,11 @@ impl Config {
     }
 
     /// The size, before compression, at which a batch is full. Default 256 KiB; at most 64 MiB.
+    ///
+    /// With [`Acks::None`], no reply says that a batch was too large, so by default a whole batch
+    /// stays within 16 KiB, as in Java.
     pub fn batch_size(mut self, bytes: usize) -> Self {
-        self.base.batch_size = bytes;
+        self.implied.batch_size = Some(bytes);
         self
     }
 
@@ -123,11 +127,12 @@ impl Config {
         self
     }
 
-    /// The time from a record's admission to its result. Default 120 s.
+    /// The time from a record's admission to its result. Default 120 s, or the linger plus the
+    /// request timeout if that is longer.
     ///
     /// A transactional producer caps it at the transaction timeout.
     pub fn delivery_timeout(mut self, time: Duration) -> Self {
-        self.base.delivery_timeout = time;
+        self.implied.delivery_timeout = Some(time);
         self
     }
 
@@ -155,6 +160,14 @@ impl Config {
     /// How long records wait for a topic that brokers say does not exist. Default 30 s.
     pub fn missing_topic_timeout(mut self, time: Duration) -> Self {
         self.base.missing_topic_timeout = time;
+        self
+    }
+
+    /// How long the process's exit waits for the records of a producer that was never closed,
+    /// while their leaders can be reached. It says on stderr what was left. Default 10 s; zero
+    /// means no wait.
+    pub fn exit_timeout(mut self, time: Duration) -> Self {
+        self.base.exit_timeout = time;
         self
     }
 
@@ -217,7 +230,8 @@ impl Config {
 
     /// Runs one shard on each of these cores, pinned to it. By default shards are not pinned.
     pub fn cores(mut self, cores: impl IntoIterator<Item = usize>) -> Self {
-        self.base.cores = cores.into_iter().collect();
+        // One too many is enough to refuse, and the iterator may never end.
+        self.base.cores = cores.into_iter().take(MAX_SHARDS + 1).collect();
         self
     }
 

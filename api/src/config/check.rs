@@ -17,6 +17,7 @@ pub(super) const IDEMPOTENT_IN_FLIGHT: usize = 5;
 const MAX_BATCH_SIZE: usize = 64 << 20;
 pub(super) const MAX_RECORD_SIZE: usize = 512 << 20;
 pub(super) const MAX_CORE: usize = 1023;
+pub(super) const MAX_SHARDS: usize = 256;
 const MAX_STRING: usize = i16::MAX as usize;
 
 pub(super) fn check(settings: &Settings) -> Result<(), Error> {
@@ -29,7 +30,12 @@ pub(super) fn check(settings: &Settings) -> Result<(), Error> {
 
 fn check_sizes(s: &Settings) -> Result<(), Error> {
     within("the length of client_id", s.client_id.len(), 0..=MAX_STRING)?;
-    within("shards (kring.shards)", s.shards, 1..=256)?;
+    if s.cores.len() > MAX_SHARDS {
+        return Err(invalid(format!(
+            "cores (kring.cores) lists more than {MAX_SHARDS}, the limit on shards"
+        )));
+    }
+    within("shards (kring.shards)", s.shards, 1..=MAX_SHARDS)?;
     within(
         "max_in_flight (max.in.flight.requests.per.connection)",
         s.max_in_flight,
@@ -63,6 +69,7 @@ fn check_times(s: &Settings) -> Result<(), Error> {
         ("linger", s.linger),
         ("admission_timeout", s.admission_timeout.unwrap_or_default()),
         ("missing_topic_timeout", s.missing_topic_timeout),
+        ("exit_timeout", s.exit_timeout),
         ("retry_backoff", s.retry_backoff),
         ("retry_backoff_max", s.retry_backoff_max),
         ("reconnect_backoff", s.reconnect_backoff),

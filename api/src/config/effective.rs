@@ -38,6 +38,7 @@ impl Config {
             ("request.timeout.ms", millis(s.request_timeout)),
             ("socket.connection.setup.timeout.ms", millis(s.connect_timeout)),
             ("kring.missing.topic.timeout.ms", millis(s.missing_topic_timeout)),
+            ("kring.exit.timeout.ms", millis(s.exit_timeout)),
             ("retry.backoff.ms", millis(s.retry_backoff)),
             ("retry.backoff.max.ms", millis(s.retry_backoff_max)),
             ("reconnect.backoff.ms", millis(s.reconnect_backoff)),

@@ -1,16 +1,24 @@
 //! Settings that follow from others unless they are chosen, in whichever order those were given.
 
+use std::time::Duration;
+
 use kring_engine::Settings;
+use kring_engine::batch::header::HEADER_LEN;
 
 use super::Config;
-use super::check::{IDEMPOTENT_IN_FLIGHT, MAX_RECORD_SIZE};
+use super::check::{IDEMPOTENT_IN_FLIGHT, LONGEST, MAX_RECORD_SIZE};
 use super::keys::Dialect;
 use crate::{Acks, Compression, Partitioner};
+
+/// Java's default `batch.size`. Unlike ours, it counts the batch's header.
+const JAVA_BATCH_SIZE: usize = 16 << 10;
 
 #[derive(Clone, Default)]
 pub(super) struct Implied {
     pub shards: Option<usize>,
     pub idempotence: Option<bool>,
+    pub batch_size: Option<usize>,
+    pub delivery_timeout: Option<Duration>,
     pub max_record_size: Option<usize>,
     pub partitioner: Option<Partitioner>,
     pub ignore_keys: bool,
@@ -43,6 +51,11 @@ impl Config {
             }
         }
 
+        let one_attempt = s.linger.saturating_add(s.request_timeout).min(LONGEST);
+        s.delivery_timeout =
+            implied.delivery_timeout.unwrap_or(s.delivery_timeout.max(one_attempt));
+
+        s.batch_size = implied.batch_size.unwrap_or(default_batch_size(&s));
         if let Some(limit) = implied.size_limit {
             s.batch_size = s.batch_size.min(limit);
             s.max_record_size = limit.min(MAX_RECORD_SIZE);
@@ -77,6 +90,17 @@ impl Config {
             .into_iter()
             .flatten()
             .map(String::from)
+    }
+}
+
+/// With acks=0 no reply says that a batch was too large, so ours are no larger than Java's.
+fn default_batch_size(s: &Settings) -> usize {
+    let records = JAVA_BATCH_SIZE - HEADER_LEN;
+    match (s.acks, s.compression) {
+        (Acks::None, Compression::None) => records,
+        // A codec enlarges what it cannot compress. Java allows 5% for that too.
+        (Acks::None, _) => records * 100 / 105,
+        _ => s.batch_size,
     }
 }
 

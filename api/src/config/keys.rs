@@ -80,6 +80,7 @@ const SETTINGS: &[(&str, Dialect, Setter)] = &[
     ("socket.connection.setup.timeout.ms", Either, |c, v| Ok(c.connect_timeout(millis(v)?))),
     ("topic.metadata.propagation.max.ms", Librdkafka, missing_topic_timeout),
     ("kring.missing.topic.timeout.ms", Either, missing_topic_timeout),
+    ("kring.exit.timeout.ms", Either, |c, v| Ok(c.exit_timeout(millis(v)?))),
     ("retry.backoff.ms", Either, |c, v| Ok(c.retry_backoff(millis(v)?))),
     ("retry.backoff.max.ms", Either, |c, v| Ok(c.retry_backoff_max(millis(v)?))),
     ("reconnect.backoff.ms", Either, |c, v| Ok(c.reconnect_backoff(millis(v)?))),

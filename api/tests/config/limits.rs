@@ -83,6 +83,8 @@ fn times_are_bounded_and_leave_room_to_send() {
     assert_refused(settings(&local().request_timeout(Duration::ZERO)), "request_timeout");
     assert_refused(settings(&local().delivery_timeout(Duration::MAX)), "delivery_timeout");
     assert_refused(settings(&local().spin(Duration::MAX)), "spin");
+    assert_refused(settings(&local().linger(Duration::MAX)), "linger is");
+    assert_refused(settings(&local().request_timeout(Duration::MAX)), "request_timeout");
     assert_refused(settings(&local().keepalive(second / 2)), "keepalive");
     assert_refused(settings(&local().linger(second).delivery_timeout(second)), "shorter than");
 
@@ -97,6 +99,30 @@ fn cores_give_the_number_of_shards() {
     assert_refused(settings(&local().shards(1).cores([2, 3])), "one core for each shard");
     assert_refused(settings(&local().cores([2, 2])), "twice");
     assert_refused(settings(&local().cores([1024])), "1023");
+}
+
+#[test]
+fn too_many_cores_are_refused_however_many() {
+    assert_eq!(settings(&local().cores(0..256)).unwrap().shards, 256);
+    for config in [
+        local().cores(0..257),
+        local().cores(0..usize::MAX),
+        local().cores(std::iter::repeat(0)).shards(1),
+        local().set("kring.cores", "0-1023").unwrap(),
+    ] {
+        assert_refused(settings(&config), "cores (kring.cores) lists more than 256");
+    }
+}
+
+#[test]
+fn the_exit_waits_ten_seconds_unless_told_otherwise() {
+    let wait = |config: Config| settings(&config).map(|s| s.exit_timeout.as_millis());
+    assert_eq!(wait(local()), Ok(10_000));
+    assert_eq!(wait(local().exit_timeout(Duration::ZERO)), Ok(0));
+    assert_eq!(wait(local().set("kring.exit.timeout.ms", "0").unwrap()), Ok(0));
+    assert_eq!(wait(local().set("kring.exit.timeout.ms", "2500").unwrap()), Ok(2500));
+    assert_refused(wait(local().exit_timeout(Duration::MAX)), "exit_timeout");
+    assert_refused(local().set("kring.exit.timeout.ms", "-1"), "milliseconds");
 }
 
 #[test]

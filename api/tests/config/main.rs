@@ -1,5 +1,6 @@
 //! Configuration from code, from single properties and from files.
 
+mod defaults;
 mod limits;
 mod logins;
 mod mutations;

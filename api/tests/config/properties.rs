@@ -17,7 +17,8 @@ fn every_printed_setting_reads_back_as_itself() {
         compression.level=7\nlinger.ms=0.25\nbatch.size=1001\nmax.request.size=1002\n\
         kring.max.record.size=1003\nbuffer.memory=100004\ndelivery.timeout.ms=1005\n\
         max.block.ms=1006\nrequest.timeout.ms=1007\nsocket.connection.setup.timeout.ms=1008\n\
-        kring.missing.topic.timeout.ms=1009\nretry.backoff.ms=1010\nretry.backoff.max.ms=1011\n\
+        kring.missing.topic.timeout.ms=1009\nkring.exit.timeout.ms=1019\n\
+        retry.backoff.ms=1010\nretry.backoff.max.ms=1011\n\
         reconnect.backoff.ms=1012\nreconnect.backoff.max.ms=1013\nmetadata.max.age.ms=1014\n\
         connections.max.idle.ms=1015\ntransactional.id=t\ntransaction.timeout.ms=1016\n\
         kring.explicit.add=false\nkring.shards=2\nkring.cores=4,5\nkring.io=epoll\n\
