@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 
 use kring_engine::Address;
-use kring_engine::security::Security;
+use kring_engine::security::{Security, holds_secret};
 
 use super::security::PROTOCOLS;
 use super::{invalid, values};
@@ -36,7 +36,7 @@ impl Broker<'_> {
 
 /// A URL's login, or a line that ran on into the next, may hold a password.
 pub(super) fn is_quotable(list: &str) -> bool {
-    !list.contains(['@', '='])
+    !list.contains(['@', '=']) && !holds_secret(list)
 }
 
 pub(super) fn parse_list(list: &str) -> Result<Vec<Broker<'_>>, Error> {

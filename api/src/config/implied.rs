@@ -5,13 +5,16 @@ use std::time::Duration;
 use kring_engine::Settings;
 use kring_engine::batch::header::HEADER_LEN;
 
-use super::Config;
 use super::check::{IDEMPOTENT_IN_FLIGHT, LONGEST, MAX_RECORD_SIZE};
 use super::keys::Dialect;
+use super::{Config, Fault};
 use crate::{Acks, Compression, Partitioner};
 
 /// Java's default `batch.size`. Unlike ours, it counts the batch's header.
 const JAVA_BATCH_SIZE: usize = 16 << 10;
+
+pub(super) const MURMUR2_NOTICE: &str = "keys are placed by murmur2, as Java does; if librdkafka \
+    has been writing these topics, set partitioner=consistent_random to keep keys on their partitions";
 
 #[derive(Clone, Default)]
 pub(super) struct Implied {
@@ -29,7 +32,8 @@ pub(super) struct Implied {
     /// A key set acks, retries or the requests in flight. Files that do so rarely mention
     /// idempotence, since other clients then do without it.
     pub delivery_keys: bool,
-    pub librdkafka_keys: bool,
+    /// The first key that `set` got and that only librdkafka has.
+    pub librdkafka_key: Option<String>,
     /// `None` if no file was read.
     pub file_dialect: Option<Dialect>,
 }
@@ -105,19 +109,30 @@ fn default_batch_size(s: &Settings) -> usize {
 }
 
 impl Implied {
+    /// Single keys may come from a program that has placed its records by either hash.
+    pub fn check_partitioner(&self) -> Result<(), Fault> {
+        let is_decided = self.partitioner.is_some()
+            || self.ignore_keys
+            || matches!(self.file_dialect, Some(Dialect::Java | Dialect::Librdkafka));
+        match &self.librdkafka_key {
+            Some(key) if !is_decided => Err(format!(
+                "{key} is librdkafka's key, and that client places keys on other partitions, so \
+                 choose a partitioner: partitioner=murmur2_random keeps kring's placement, which \
+                 is Java's, and partitioner=consistent_random is librdkafka's default"
+            )),
+            _ => Ok(()),
+        }
+    }
+
     fn partitioner_notice(&self) -> Option<&'static str> {
         match self.file_dialect {
             _ if self.partitioner.is_some() || self.ignore_keys => None,
-            Some(Dialect::Java) => None,
-            None if !self.librdkafka_keys => None,
+            Some(Dialect::Java) | None => None,
             Some(Dialect::Librdkafka) => Some(
                 "the file is in librdkafka's dialect, so keys are placed by CRC32, as librdkafka \
                  does; set partitioner=murmur2_random to place them as Java does",
             ),
-            Some(Dialect::Either) | None => Some(
-                "keys are placed by murmur2, as Java does; if librdkafka has been writing these \
-                 topics, set partitioner=consistent_random to keep keys on their partitions",
-            ),
+            Some(Dialect::Either) => Some(MURMUR2_NOTICE),
         }
     }
 }

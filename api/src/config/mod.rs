@@ -9,9 +9,11 @@ mod implied;
 mod jaas;
 mod keys;
 mod properties;
+mod run_on;
 mod security;
 mod skipped;
 mod text;
+mod tools;
 mod typos;
 mod values;
 
@@ -19,7 +21,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use kring_engine::Settings;
-use kring_engine::security::is_quotable_path;
+use kring_engine::security::{holds_secret, is_quotable_path};
 
 use self::implied::Implied;
 pub(crate) use self::keys::names as key_names;
@@ -95,12 +97,20 @@ impl Config {
     ///
     /// Blanks around the value are dropped, and backslashes are kept.
     ///
+    /// librdkafka places keys by another hash than kring and Java do. So after a key that only
+    /// librdkafka has, connecting fails until a [`partitioner`](Self::partitioner) is chosen,
+    /// unless a file's dialect has decided it.
+    ///
     /// # Errors
     ///
     /// [`ErrorKind::Config`] for an unknown key, or a value that kring cannot honour.
     pub fn set(self, key: impl AsRef<str>, value: impl AsRef<str>) -> Result<Self, Error> {
         let key = key.as_ref().trim();
-        self.apply(key, value.as_ref(), typos::is_name(key)).map_err(invalid)
+        let mut config = self.apply(key, value.as_ref(), typos::is_name(key)).map_err(invalid)?;
+        if let Some((Dialect::Librdkafka, _)) = keys::find(key) {
+            config.implied.librdkafka_key.get_or_insert_with(|| key.into());
+        }
+        Ok(config)
     }
 
     /// The value of `transactional.id`, to pass to `TransactionalProducer::connect`.
@@ -125,6 +135,11 @@ impl Config {
     /// The settings that the engine runs with, all checked. It reads the TLS stores.
     pub(crate) fn settings(&self) -> Result<Settings, Error> {
         let mut settings = self.unchecked();
+        for (name, value) in [("bootstrap", &self.bootstrap), ("client_id", &settings.client_id)] {
+            if holds_secret(value) {
+                return Err(invalid(format!("{name} {}", run_on::FAULT)));
+            }
+        }
         let brokers = address::parse_list(&self.bootstrap)?;
         check::check(&settings)?;
         settings.security = self.security_keys.resolve(&settings.security).map_err(invalid)?;
@@ -133,14 +148,14 @@ impl Config {
             settings.bootstrap.push(broker.address);
         }
         settings.security.check()?;
+        self.implied.check_partitioner().map_err(invalid)?;
         self.notices().iter().for_each(|notice| tracing::info!("{notice}"));
         Ok(settings)
     }
 
     /// `quotable` tells whether the key may stand in an error, if it is unknown.
     fn apply(mut self, key: &str, value: &str, quotable: bool) -> Result<Self, Fault> {
-        let (dialect, action) = keys::find(key).ok_or_else(|| typos::unknown(key, quotable))?;
-        self.implied.librdkafka_keys |= dialect == Dialect::Librdkafka;
+        let (_, action) = keys::find(key).ok_or_else(|| typos::unknown(key, quotable))?;
         let applied = match action {
             Action::Skip => {
                 self.skipped.insert(key.into());
@@ -151,6 +166,7 @@ impl Config {
                      put the value itself there"
                     .into())
             }
+            _ if run_on::would_show_secret(key, &action, value) => Err(run_on::FAULT.into()),
             Action::Set(set) => set(self, value.trim()),
             Action::Secure(role) => self.security_keys.insert(key, role, value).map(|()| self),
         };

@@ -1,6 +1,6 @@
 //! The two syntaxes of a properties file. Lines end in LF by now.
 
-use super::Fault;
+use super::{Fault, run_on};
 
 pub(super) struct Entry {
     pub line: usize,
@@ -13,16 +13,21 @@ pub(super) fn java(text: &str) -> Result<Vec<Entry>, Fault> {
     let mut entries = Vec::new();
     let mut lines = numbered(text);
     while let Some((line, mut part)) = lines.find(|(_, text)| has_content(text) && *text != "\\") {
-        let mut joined = String::new();
+        let (mut joined, mut continuations) = (String::new(), Vec::new());
         while (part.len() - part.trim_end_matches('\\').len()) % 2 == 1 {
             joined.push_str(&part[..part.len() - 1]);
             part = lines.next().map_or("", |(_, text)| text);
+            continuations.push(part);
         }
         joined.push_str(part);
         let (key, value) = split(&joined);
         let (key, value) = unescape(key).zip(unescape(value)).ok_or_else(|| {
             format!("line {line}: \\u needs the four hex digits of a character; write \\\\ for \\")
         })?;
+        for (line, next) in (line..).zip(continuations) {
+            run_on::check_continuation(&key, next, split(next).0)
+                .map_err(|why| format!("line {line}: {why}"))?;
+        }
         entries.push(Entry { line, key, value });
     }
     Ok(entries)

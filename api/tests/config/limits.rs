@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use kring::internal::settings;
+use kring::internal::{property_names, settings};
 use kring::{Acks, Compression, Config};
+use kring_engine::security::shown_id;
 
 use crate::{assert_refused, local};
 
@@ -123,6 +124,21 @@ fn the_exit_waits_ten_seconds_unless_told_otherwise() {
     assert_eq!(wait(local().set("kring.exit.timeout.ms", "2500").unwrap()), Ok(2500));
     assert_refused(wait(local().exit_timeout(Duration::MAX)), "exit_timeout");
     assert_refused(local().set("kring.exit.timeout.ms", "-1"), "milliseconds");
+}
+
+#[test]
+fn no_error_repeats_a_huge_value() {
+    for huge in ["x", "9", "é "].map(|part| part.repeat(40_000)) {
+        for key in property_names().map(|name| name.replace('*', "x")) {
+            let tls = local().set("security.protocol", "SSL").unwrap();
+            if let Err(error) = tls.set(&key, &huge).and_then(|config| settings(&config)) {
+                assert_refused(Err::<(), _>(error), "");
+            }
+        }
+        assert_refused(local().set(&huge, "1"), "unknown key");
+        assert_refused(Config::from_properties(&huge), "no such file");
+        assert_eq!(shown_id(&huge), "[too long to show]");
+    }
 }
 
 #[test]

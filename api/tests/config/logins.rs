@@ -48,6 +48,7 @@ fn security_keys_work_in_any_order() {
     let mut keys = [
         ("sasl.password", "b\\n"),
         ("sasl.username", "a"),
+        ("partitioner", "consistent_random"),
         ("sasl.mechanisms", "PLAIN"),
         ("security.protocol", "sasl_plaintext"),
     ];
@@ -141,16 +142,5 @@ fn a_broken_line_does_not_give_its_secret_away() {
         "sasl.mechanism=PLAIN sasl.password=s3cret",
     ] {
         assert_refused(parse(text), "line ");
-    }
-}
-
-#[test]
-fn an_id_whose_line_ran_on_is_hidden() {
-    for key in ["client.id", "transactional.id"] {
-        for (id, shown) in [("a sasl.password=s3cret", "[hidden]"), ("a b", "a b"), ("a=b", "a=b")]
-        {
-            let printed = local().set(key, id).unwrap().to_string();
-            assert!(printed.contains(&format!("{key}={shown}\n")), "{printed}");
-        }
     }
 }

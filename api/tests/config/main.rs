@@ -6,6 +6,7 @@ mod logins;
 mod mutations;
 mod properties;
 mod reference;
+mod run_on;
 mod syntax;
 mod vendors;
 
@@ -56,7 +57,8 @@ fn assert_refused(result: Result<impl Debug, Error>, words: &str) {
     let error = result.expect_err(words);
     assert_eq!(error.kind(), ErrorKind::Config, "{error}");
     assert!(error.to_string().contains(words), "{words:?} is not in: {error}");
-    assert!(!error.to_string().contains(SECRET), "{error}");
+    assert!(!format!("{error} {error:?}").contains(SECRET), "{error}");
+    assert!(error.to_string().len() < 1000, "an error of {} bytes", error.to_string().len());
 }
 
 #[track_caller]

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use kring::internal::settings;
-use kring::{Acks, Config, Partitioner};
+use kring::{Acks, Config, Partitioner, Producer, TransactionalProducer};
+use kring_mock::Cluster;
 
 use crate::{assert_notice, assert_refused, load, local, parse, shown};
 
@@ -61,7 +62,7 @@ fn other_names_and_units_reach_the_same_settings() {
     ] {
         let config = local().set(key, value).unwrap();
         assert_eq!(shown(&config, same_key), same_value, "{key}={value}");
-        settings(&config).unwrap();
+        settings(&config.partitioner(Partitioner::Murmur2)).unwrap();
     }
 }
 
@@ -126,11 +127,45 @@ fn the_dialect_picks_the_partitioner_and_says_so() {
 }
 
 #[test]
-fn a_single_key_never_changes_the_partitioner() {
-    let config = local().set("compression.codec", "lz4").unwrap();
-    assert_eq!(shown(&config, "partitioner"), "murmur2_random");
-    assert_notice(&config, "partitioner=consistent_random");
-    assert!(local().set("linger.ms", "1").unwrap().notices().is_empty());
+fn after_a_key_of_librdkafkas_connect_asks_for_a_partitioner() {
+    let cluster = Cluster::start().unwrap();
+    let either = ["linger.ms=5", "buffer.memory=100000\nmax.in.flight=2"].map(parse);
+    let java_key = local().set("buffer.memory", "100000");
+    for start in either.into_iter().chain([Ok(local()), java_key]) {
+        let start = start.unwrap().bootstrap(cluster.bootstrap_servers());
+        for (key, value) in [("compression.codec", "lz4"), ("queue.buffering.max.messages", "9")] {
+            let config = start.clone().set(key, value).unwrap();
+            for words in [
+                key,
+                "murmur2_random keeps kring's placement",
+                "consistent_random is librdkafka's default",
+            ] {
+                assert_refused(Producer::connect(&config).wait(), words);
+                assert_refused(TransactionalProducer::connect(&config, "id").wait(), words);
+            }
+        }
+    }
+    assert_eq!(cluster.counters().accepted_connections, 0);
+}
+
+#[test]
+fn a_choice_or_a_files_dialect_answers_for_the_partitioner() {
+    let class = "org.apache.kafka.clients.producer.internals.DefaultPartitioner";
+    for (start, partitioner) in [
+        (local().set("partitioner", "murmur2_random"), "Murmur2"),
+        (local().set("partitioner", "consistent_random"), "Crc32"),
+        (local().set("partitioner.class", class), "Murmur2"),
+        (local().set("partitioner.ignore.keys", "true"), "IgnoreKeys"),
+        (Ok(local().partitioner(Partitioner::Fnv1a)), "Fnv1a"),
+        (parse("buffer.memory=100000"), "Murmur2"),
+        (parse("max.in.flight=2"), "Crc32"),
+    ] {
+        let config = start.unwrap().bootstrap("a").set("compression.codec", "lz4").unwrap();
+        assert_eq!(format!("{:?}", settings(&config).unwrap().partitioner), partitioner);
+    }
+    let shared_key = local().set("linger.ms", "1").unwrap();
+    assert!(matches!(settings(&shared_key).unwrap().partitioner, Partitioner::Murmur2));
+    assert!(shared_key.notices().is_empty());
 }
 
 #[test]

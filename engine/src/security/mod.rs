@@ -8,7 +8,7 @@ mod store;
 mod tls;
 
 pub use sasl::{Exchange, Sasl, Step, Token};
-pub use secret::{HIDDEN, is_quotable_path, shown_id};
+pub use secret::{HIDDEN, holds_secret, is_quotable_path, shown_id};
 pub use store::KeyStore;
 pub use tls::Tls;
 #[cfg(feature = "tls")]

@@ -6,9 +6,11 @@ mod sasl;
 mod tls;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use kring_engine::security::{HIDDEN, Security, is_quotable_path};
 
+pub(super) use self::sasl::JAAS;
 use super::keys::Dialect::{self, Either, Java, Librdkafka};
 use super::values::{self, Names};
 use super::{Fault, skipped};
@@ -178,6 +180,11 @@ impl SecurityKeys {
             notices.push(format!("Config::tls or Config::sasl takes the place of {keys}"));
         }
         notices
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = (&str, &Path)> {
+        let paths = self.given.iter().filter(|(_, given)| matches!(given.role, Role::Path));
+        paths.map(|(key, given)| (key.as_str(), Path::new(&given.value)))
     }
 
     fn protocol(&self, in_code: &Security) -> (bool, bool) {

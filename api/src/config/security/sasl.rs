@@ -6,7 +6,7 @@ use crate::config::{Fault, jaas};
 
 pub(super) const MECHANISM: &str = "sasl.mechanism";
 pub(super) const MECHANISM_ALIAS: &str = "sasl.mechanisms";
-pub(super) const JAAS: &str = "sasl.jaas.config";
+pub const JAAS: &str = "sasl.jaas.config";
 
 const NO_KERBEROS: &str = "asks for GSSAPI (Kerberos), which kring does not support; use mutual \
     TLS, PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, or OAUTHBEARER with Sasl::oauth";
