@@ -5,7 +5,7 @@ use kring_engine::{Error, ErrorKind};
 pub const HELP: &str = "\
 Exit codes:
   0  all is well
-  1  records or transactions failed, verification failed or a goal was missed
+  1  records, transactions or verification failed, over 1% was never sent, or a goal was missed
   2  bad arguments or configuration
   3  could not connect or log in";
 

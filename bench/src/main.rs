@@ -2,6 +2,7 @@
 
 mod admin;
 mod capacity;
+mod command_line;
 mod completions;
 mod doctor;
 mod exit;
@@ -68,9 +69,11 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let exit = Cli::parse().command.execute().unwrap_or_else(|failure| {
-        output::note(format_args!("error: {}", failure.message));
-        failure.exit
-    });
+    let exit = command_line::parse().and_then(|cli: Cli| cli.command.execute()).unwrap_or_else(
+        |failure| {
+            output::note(format_args!("error: {}", failure.message));
+            failure.exit
+        },
+    );
     ExitCode::from(exit as u8)
 }

@@ -1,8 +1,9 @@
 //! Where text goes: stdout, stderr, and files that appear whole or not at all.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use crate::exit::Failure;
@@ -29,6 +30,46 @@ pub fn escaped(text: impl Display) -> String {
     text.to_string().chars().map(show).collect()
 }
 
+/// Writes each text to its output, and the summary to stdout, or to stderr if stdout is taken.
+///
+/// Files come first, since a stream may block. One write that fails stops no other.
+pub fn publish(
+    texts: &[(&Output, String)],
+    notes: &[String],
+    summary: &str,
+) -> Result<(), Failure> {
+    let (streams, files): (Vec<_>, Vec<_>) = texts.iter().partition(|(to, _)| to.is_stream());
+    let mut results = Vec::from_iter(files.iter().map(|(to, text)| to.write(text)));
+    notes.iter().for_each(note);
+    if streams.iter().any(|(to, _)| to.is_stdout()) {
+        note(summary.trim_end());
+    } else {
+        results.push(print(summary));
+    }
+    results.extend(streams.iter().map(|(to, text)| to.write(text)));
+    let failures = Vec::from_iter(results.into_iter().filter_map(|it| Some(it.err()?.message)));
+    if failures.is_empty() { Ok(()) } else { Err(Failure::failed(failures.join("; "))) }
+}
+
+/// A file that the command reads, or a directory of them, and the flag or key that names it.
+#[derive(Clone)]
+pub struct Input {
+    name: String,
+    path: PathBuf,
+}
+
+impl Input {
+    pub fn new(name: &str, path: &Path) -> Self {
+        Self { name: name.into(), path: path.to_owned() }
+    }
+
+    fn includes(&self, file: &Metadata) -> bool {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        let paths = entries.map(|entry| entry.path()).chain([self.path.clone()]);
+        paths.flat_map(fs::metadata).any(|it| (it.dev(), it.ino()) == (file.dev(), file.ino()))
+    }
+}
+
 /// The destination that a flag names: a file, or `-` for stdout.
 pub struct Output {
     flag: &'static str,
@@ -38,14 +79,21 @@ pub struct Output {
 }
 
 impl Output {
-    /// Checks, before any work is done, that the path can be written.
-    pub fn prepare(flag: &'static str, path: &Path) -> Result<Self, Failure> {
+    /// Checks, before any work is done, that the path can be written and is none of the inputs.
+    pub fn prepare(flag: &'static str, path: &Path, inputs: &[Input]) -> Result<Self, Failure> {
         let output = Self { flag, path: path.to_owned(), target: resolve(path) };
+        if !output.is_stream()
+            && let Ok(file) = fs::metadata(&output.target)
+            && let Some(Input { name, .. }) = inputs.iter().find(|input| input.includes(&file))
+        {
+            let path = path.display();
+            return Err(Failure::usage(format!("{flag}: {path} is also read, as {name}")));
+        }
         output.probe().map_err(|error| Failure::usage(output.complaint(&error)))?;
         Ok(output)
     }
 
-    pub fn is_stdout(&self) -> bool {
+    fn is_stdout(&self) -> bool {
         self.path.as_os_str() == "-"
     }
 
@@ -53,7 +101,7 @@ impl Output {
         self.is_stdout() == other.is_stdout() && self.target == other.target
     }
 
-    pub fn write(&self, text: &str) -> Result<(), Failure> {
+    fn write(&self, text: &str) -> Result<(), Failure> {
         if self.is_stdout() {
             return print(text);
         }
@@ -66,7 +114,7 @@ impl Output {
         if self.path.is_dir() || self.path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(io::ErrorKind::IsADirectory.into());
         }
-        if self.is_stdout() || self.is_stream() {
+        if self.is_stream() {
             return Ok(());
         }
         if self.target.exists() {
@@ -79,13 +127,17 @@ impl Output {
 
     /// Devices and pipes must be written to, not replaced.
     fn is_stream(&self) -> bool {
-        fs::metadata(&self.path).is_ok_and(|metadata| !metadata.is_file())
+        self.is_stdout() || fs::metadata(&self.path).is_ok_and(|metadata| !metadata.is_file())
     }
 
     fn replace(&self, text: &str) -> io::Result<()> {
         let draft = self.draft();
-        let mut file = File::create_new(&draft)?;
-        file.write_all(text.as_bytes())
+        let old = fs::metadata(&self.target).ok();
+        // Until it has the old file's owner and mode, nobody else may open it.
+        let mode = if old.is_some() { 0o600 } else { 0o666 };
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
+        old.map_or(Ok(()), |old| keep_access(&file, &old))
+            .and_then(|()| file.write_all(text.as_bytes()))
             .and_then(|()| file.sync_all())
             .and_then(|()| fs::rename(&draft, &self.target))
             .inspect_err(|_| drop(fs::remove_file(&draft)))
@@ -99,6 +151,13 @@ impl Output {
     fn complaint(&self, error: &io::Error) -> String {
         format!("{}: cannot write {}: {error}", self.flag, self.path.display())
     }
+}
+
+fn keep_access(file: &File, old: &Metadata) -> io::Result<()> {
+    // Only root may give a file away, and only a group's members may give it to that group.
+    let _ = fchown(file, None, Some(old.gid()));
+    let _ = fchown(file, Some(old.uid()), None);
+    file.set_permissions(old.permissions())
 }
 
 /// Follows symbolic links and `..`. For a file that does not exist yet, those of its folder.
@@ -119,7 +178,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("result.json");
         fs::write(&path, "old").unwrap();
-        let output = Output::prepare("--json", &path).unwrap();
+        let output = Output::prepare("--json", &path, &[]).unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap(), "old");
         output.write("new").unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap(), "new");
@@ -130,7 +189,7 @@ mod tests {
     fn an_unwritable_path_is_refused_by_flag_and_name() {
         let folder = tempfile::tempdir().unwrap();
         for path in [folder.path().join("missing/result.json"), folder.path().to_owned()] {
-            let message = Output::prepare("--json", &path).err().unwrap().message;
+            let message = Output::prepare("--json", &path, &[]).err().unwrap().message;
             assert!(message.starts_with(&format!("--json: cannot write {}", path.display())));
         }
     }
@@ -138,7 +197,7 @@ mod tests {
     #[test]
     fn a_file_is_the_same_however_it_is_spelt() {
         let folder = tempfile::tempdir().unwrap();
-        let output = |name| Output::prepare("--json", &folder.path().join(name)).unwrap();
+        let output = |name| Output::prepare("--json", &folder.path().join(name), &[]).unwrap();
         let link = |name, to| std::os::unix::fs::symlink(to, folder.path().join(name)).unwrap();
         link("here", ".");
         assert!(output("new").is_same_as(&output("here/./new")));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::exit::{Exit, Failure};
 use crate::load::{Load, LoadArgs, codec};
-use crate::output::{Output, note, print};
+use crate::output::{Output, note, publish};
 use crate::result::RunResult;
 use crate::run::{Goals, Rig, announce, exit_for};
 use crate::summary::table;
@@ -93,18 +93,14 @@ const FIGURES: [Figure; 9] = [
 
 pub fn execute(args: &SweepArgs) -> Result<Exit, Failure> {
     let mut cells = grid(args)?;
-    let csv = args.csv.as_deref().map(|path| Output::prepare("--csv", path)).transpose()?;
+    let prepare = |path| Output::prepare("--csv", path, &cells[0].load.inputs);
+    let csv = args.csv.as_deref().map(prepare).transpose()?;
     announce(&cells[0].load);
     let ran = run_all(args, &mut cells);
     cells.retain(|cell| !cell.runs.is_empty());
     if !cells.is_empty() {
-        let text = to_table(&args.vary, &cells);
-        if csv.iter().any(Output::is_stdout) {
-            note(text.trim_end())
-        } else {
-            print(text)?
-        }
-        csv.map_or(Ok(()), |csv| csv.write(&to_csv(&args.vary, &cells)))?;
+        let csv = csv.as_ref().map(|csv| (csv, to_csv(&args.vary, &cells)));
+        publish(csv.as_slice(), &[], &to_table(&args.vary, &cells))?;
     }
     ran
 }
@@ -140,16 +136,17 @@ fn grid(args: &SweepArgs) -> Result<Vec<Cell>, Failure> {
 
 fn run_all(args: &SweepArgs, cells: &mut [Cell]) -> Result<Exit, Failure> {
     let (mut exit, total) = (Exit::Success, cells.len() * args.repeats as usize);
+    // Such a sweep asks which rates are too high, so one that is gives an answer and not a failure.
+    let varies_rate = args.vary.iter().any(|axis| axis.flag == "rate");
     for number in 0..total {
         let cell = &mut cells[number % cells.len()];
         let outcome = Rig::new(&cell.load)?.drive(&cell.load, false)?;
         let mut result = outcome.result;
-        if result.interrupted {
-            break;
-        }
-        result.missed_goals.extend(args.goals.missed(&result));
+        result.missed_goals.extend(args.goals.missed(&result).into_iter().chain(outcome.cut_short));
         let rate = show_rate(result.measured.records_per_sec);
-        note(format_args!("[{}/{total}] {}: {rate} records/s", number + 1, cell.values.join(" ")));
+        let ending = if result.interrupted { ", interrupted and left out" } else { "" };
+        let values = cell.values.join(" ");
+        note(format_args!("[{}/{total}] {values}: {rate} records/s{ending}", number + 1));
         outcome.examples.values().for_each(|error| note(format_args!("  error: {error}")));
         result.missed_goals.iter().for_each(|goal| note(format_args!("  missed: {goal}")));
         if let Some(found) = result.verification.filter(|found| !found.passed()) {
@@ -158,7 +155,14 @@ fn run_all(args: &SweepArgs, cells: &mut [Cell]) -> Result<Exit, Failure> {
         if result.measured.generator_behind {
             note("  warning: the generator fell behind its plan");
         }
+        if let Some(why) = result.shortfall() {
+            note(format_args!("  {why}"));
+            exit = if varies_rate { exit } else { Exit::Failed };
+        }
         exit = exit.max(exit_for(&result));
+        if result.interrupted {
+            break;
+        }
         cell.failed += result.measured.records.failed() + result.measured.records.never_sent;
         cell.runs.push(FIGURES.map(|(_, read)| read(&result)));
     }

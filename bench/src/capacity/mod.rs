@@ -87,7 +87,7 @@ pub fn execute(args: &CapacityArgs) -> Result<Exit, Failure> {
     let trial = *pace.duration.get_or_insert(TRIAL);
     pace.warmup.get_or_insert(WARMUP);
     let load = Load::new(&flags)?;
-    let outputs = args.output.prepare()?;
+    let outputs = args.output.prepare(&load.inputs)?;
     announce(&load);
     let trials = Trials {
         rig: Rig::new(&load)?,

@@ -63,6 +63,7 @@ fn warnings(result: &RunResult) -> impl Iterator<Item = &str> {
         (result.interrupted, "The load was interrupted."),
         (result.measured.generator_behind, "The generator fell behind: latencies are overstated."),
         (result.measured.records.failed() > 0, "Records failed. The latencies leave them out."),
+        (result.shortfall().is_some(), "Records were never sent. The latencies leave them out."),
         (unverified, "Verification failed."),
     ]
     .into_iter()

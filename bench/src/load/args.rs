@@ -122,7 +122,7 @@ pub struct ProducerArgs {
     /// How long a batch waits to fill, such as 200us [default: 0]
     #[arg(long, value_name = "TIME", value_parser = units::duration, allow_hyphen_values = true)]
     pub linger: Option<Duration>,
-    /// The size at which a batch is full [default: 256KiB]
+    /// The size at which a batch is full [default: 256KiB, or under 16KiB with acks=0]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     pub batch_size: Option<usize>,
     /// I/O threads of each producer [default: 1]

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use kring::Config;
 
 use crate::exit::Failure;
+use crate::output::Input;
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Cluster")]
@@ -26,6 +27,13 @@ impl ClientArgs {
         self.config_from("-X")
     }
 
+    /// The properties file, and the stores that `config` names.
+    pub fn inputs(&self, config: &Config) -> Vec<Input> {
+        let file = self.command_config.as_deref().map(|path| ("--command-config", path));
+        let files = file.into_iter().chain(config.store_paths());
+        files.map(|(name, path)| Input::new(name, path)).collect()
+    }
+
     /// For a command whose properties come from another flag.
     pub fn config_from(&self, flag: &str) -> Result<Config, Failure> {
         let mut config = match &self.command_config {
@@ -39,6 +47,8 @@ impl ClientArgs {
             let (key, value) = property.split_once('=').ok_or_else(malformed)?;
             config = config.set(key, value).map_err(|error| Failure::from(error).about(flag))?;
         }
+        // A load has no earlier records whose partitions it must keep to.
+        config = config.or_default_partitioner();
         match self.bootstrap_server.as_deref().map(str::trim) {
             None => Ok(config),
             Some("") => Err(Failure::usage("--bootstrap-server is empty")),

@@ -10,7 +10,10 @@ const MAX_FILE_SIZE: u64 = 1 << 30;
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
+        .and_then(|file| {
+            bytes.try_reserve_exact(file.metadata()?.len().min(MAX_FILE_SIZE + 1) as usize)?;
+            file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)
+        })
         .map_err(|error| error.to_string())?;
     if bytes.len() as u64 > MAX_FILE_SIZE {
         return Err("it is larger than 1 GiB".into());
@@ -22,7 +25,10 @@ fn decode(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
     let (unit, body): (fn([u8; 2]) -> u16, _) = match &bytes[..] {
         [0xff, 0xfe, body @ ..] => (u16::from_le_bytes, body),
         [0xfe, 0xff, body @ ..] => (u16::from_be_bytes, body),
-        [0xef, 0xbb, 0xbf, ..] => return Ok(bytes.split_off(3)),
+        [0xef, 0xbb, 0xbf, ..] => {
+            bytes.drain(..3);
+            return Ok(bytes);
+        }
         _ => return Ok(bytes),
     };
     let (pairs, odd) = body.as_chunks();
@@ -34,11 +40,32 @@ fn decode(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
 /// The lines without their endings, empty ones included. A lone CR ends a line only in a file
 /// that has no LF.
 pub fn split(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let ending = if text.contains(&b'\n') { b'\n' } else { b'\r' };
-    text.split_inclusive(move |&byte| byte == ending).map(|line| {
-        let line = line.strip_suffix(b"\n").unwrap_or(line);
-        line.strip_suffix(b"\r").unwrap_or(line)
-    })
+    let ending = ending(text);
+    text.split_inclusive(move |&byte| byte == ending).map(without_ending)
+}
+
+/// Moves the lines that are not empty together, in place, since the text may be a gibibyte. Gives
+/// their bounds: line `i` lies between bounds `i` and `i + 1`.
+pub fn pack(text: &mut Vec<u8>) -> Vec<u32> {
+    let (ending, mut bounds, mut from, mut to) = (ending(text), vec![0], 0, 0);
+    while let Some(line) = text[from..].split_inclusive(|&byte| byte == ending).next() {
+        let (whole, kept) = (line.len(), without_ending(line).len());
+        text.copy_within(from..from + kept, to);
+        (from, to) = (from + whole, to + kept);
+        bounds.extend((kept > 0).then_some(to as u32));
+    }
+    text.truncate(to);
+    text.shrink_to_fit();
+    bounds
+}
+
+fn ending(text: &[u8]) -> u8 {
+    if text.contains(&b'\n') { b'\n' } else { b'\r' }
+}
+
+fn without_ending(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
 }
 
 #[cfg(test)]
@@ -46,7 +73,11 @@ mod tests {
     use super::*;
 
     fn lines(file: &[u8]) -> Vec<Vec<u8>> {
-        split(&decode(file.to_vec()).unwrap()).map(<[u8]>::to_vec).collect()
+        let mut text = decode(file.to_vec()).unwrap();
+        let lines = Vec::from_iter(split(&text).map(<[u8]>::to_vec));
+        let bounds = pack(&mut text);
+        assert!(bounds.windows(2).map(|it| &text[it[0] as usize..it[1] as usize]).eq(&lines));
+        lines
     }
 
     #[test]

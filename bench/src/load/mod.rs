@@ -19,6 +19,7 @@ use kring_engine::security::shown_id;
 
 use crate::admin::NewTopics;
 use crate::exit::Failure;
+use crate::output::Input;
 use crate::verify::{HEADER, Mark};
 pub use args::{LoadArgs, codec};
 use args::{MAX_STEPS, PaceArgs, ProducerArgs, RecordArgs, TransactionArgs};
@@ -42,6 +43,8 @@ pub struct Load {
     /// What `config` comes to. For the embedded mock, its address is not yet the real one.
     pub settings: Settings,
     pub embedded_mock: bool,
+    /// The files that it reads.
+    pub inputs: Vec<Input>,
     pub topics: Vec<String>,
     pub new_topics: Option<NewTopics>,
     pub pace: Pace,
@@ -92,10 +95,13 @@ impl Load {
         let transactions = transaction_rule(transactions, &config, &settings)?;
         // A producer has one transaction open at a time, so each thread needs its own.
         let least_producers = if transactions.is_some() { producer.threads } else { 1 };
+        let mut inputs = client.inputs(&config);
+        inputs.extend(records.payload_file.iter().map(|path| Input::new("--payload-file", path)));
         let load = Self {
             config,
             settings,
             embedded_mock,
+            inputs,
             topics: topics.topic.clone(),
             new_topics: topics.partitions.map(|partitions| NewTopics {
                 partitions,

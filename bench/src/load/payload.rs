@@ -93,27 +93,42 @@ impl Payloads {
     }
 
     fn read(path: &Path, largest: usize) -> Result<Self, String> {
-        let text = lines::read(path)?;
-        let (mut bytes, mut bounds, mut empty) = (Vec::with_capacity(text.len()), vec![0], 0);
+        let (text, mut empty) = (lines::read(path)?, 0);
         for (number, line) in (1..).zip(lines::split(&text)) {
-            match line.len() {
-                0 => empty += 1,
-                size if size > largest => {
-                    return Err(format!("line {number} {}", too_large(size, largest)));
-                }
-                _ => {
-                    bytes.extend_from_slice(line);
-                    bounds.push(bytes.len() as u32);
-                }
+            if line.len() > largest {
+                return Err(format!("line {number} {}", too_large(line.len(), largest)));
             }
+            empty += u64::from(line.is_empty());
         }
-        if bytes.is_empty() {
-            return Err("it is empty, or has only empty lines".into());
-        }
+        let lines = Self::of_lines(text).ok_or("it is empty, or has only empty lines")?;
         if empty > 0 {
             note(format_args!("Empty lines skipped in {}: {empty}.", path.display()));
         }
-        Ok(Self { bytes: bytes.into(), bounds })
+        Ok(lines)
+    }
+
+    /// The lines that are not empty, if there are any.
+    pub fn of_lines(mut text: Vec<u8>) -> Option<Self> {
+        let bounds = lines::pack(&mut text);
+        (!text.is_empty()).then(|| Self { bytes: text.into(), bounds })
+    }
+
+    /// The values that are not empty, if there are any.
+    pub fn of<'a>(values: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
+        let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
+        for value in values.filter(|value| !value.is_empty()) {
+            bytes.extend_from_slice(value);
+            bounds.push(bytes.len() as u32);
+        }
+        (!bytes.is_empty()).then(|| Self { bytes: bytes.into(), bounds })
+    }
+
+    pub fn count(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    pub fn get(&self, place: u64) -> &[u8] {
+        &self.bytes[self.span(place)]
     }
 
     /// Gives the record the value for this place in the load, and tells its size.
@@ -126,7 +141,7 @@ impl Payloads {
     }
 
     fn span(&self, place: u64) -> Range<usize> {
-        let index = (place % (self.bounds.len() as u64 - 1)) as usize;
+        let index = (place % self.count() as u64) as usize;
         self.bounds[index] as usize..self.bounds[index + 1] as usize
     }
 }

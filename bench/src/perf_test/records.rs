@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 use super::args::{KeyDistribution, PerfTestArgs};
 use crate::exit::Failure;
-use crate::load::{letters, lines};
+use crate::load::{Payloads, letters, lines};
 use crate::output::print;
 
 pub struct Records {
@@ -18,7 +18,7 @@ pub struct Records {
 
 enum Values {
     Letters(Vec<u8>),
-    Picked(Vec<Vec<u8>>),
+    Picked(Payloads),
     Counted(String),
 }
 
@@ -36,7 +36,7 @@ impl Records {
                 })?;
                 let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
                 print(format_args!("Reading payloads from: {}\n", path.display()))?;
-                print(format_args!("Number of messages read: {}\n", payloads.len()))?;
+                print(format_args!("Number of messages read: {}\n", payloads.count()))?;
                 Values::Picked(payloads)
             }
             _ => Values::Counted(String::new()),
@@ -59,7 +59,7 @@ impl Records {
                 letters(value, &mut self.random);
                 value
             }
-            Values::Picked(values) => &values[self.random.usize(..values.len())],
+            Values::Picked(values) => values.get(self.random.usize(..values.count()) as u64),
             Values::Counted(value) => {
                 *value = index.to_string();
                 value.as_bytes()
@@ -68,15 +68,14 @@ impl Records {
     }
 }
 
-fn read(path: &Path, delimiter: Option<&Regex>) -> Result<Vec<Vec<u8>>, String> {
+fn read(path: &Path, delimiter: Option<&Regex>) -> Result<Payloads, String> {
     let bytes = lines::read(path)?;
-    let mut payloads: Vec<Vec<u8>> = match delimiter {
-        None => lines::split(&bytes).map(Vec::from).collect(),
+    let payloads = match delimiter {
+        None => Payloads::of_lines(bytes),
         Some(delimiter) => {
             let text = str::from_utf8(&bytes).map_err(|_| "--payload-delimiter needs UTF-8")?;
-            delimiter.split(text).map(Vec::from).collect()
+            Payloads::of(delimiter.split(text).map(str::as_bytes))
         }
     };
-    payloads.retain(|payload| !payload.is_empty());
-    if payloads.is_empty() { Err("it has no payloads".into()) } else { Ok(payloads) }
+    payloads.ok_or("it has no payloads".into())
 }

@@ -9,6 +9,9 @@ use crate::result::{
 /// With this many, the sum of the largest counts that a file may hold cannot overflow.
 pub const MAX_WORKERS: usize = 1000;
 
+/// Settings that results of the first release lack. None has a bearing on what is measured.
+const ADDED_SETTINGS: [&str; 1] = ["kring.exit.timeout.ms"];
+
 /// Adds `part` to `whole`, or says why they are not parts of one load.
 pub fn merge(whole: &mut RunResult, mut part: RunResult) -> Result<(), String> {
     check(whole, &part)?;
@@ -69,7 +72,8 @@ fn check(whole: &RunResult, part: &RunResult) -> Result<(), String> {
 /// The settings that two results do not share, in words.
 pub fn differences<'a>(a: &'a RunResult, b: &'a RunResult) -> impl Iterator<Item = String> {
     let names: BTreeSet<_> = a.config.keys().chain(b.config.keys()).collect();
-    names.into_iter().filter_map(move |name| {
+    let names = names.into_iter().filter(|name| !ADDED_SETTINGS.contains(&name.as_str()));
+    names.filter_map(move |name| {
         let [a, b] =
             [a, b].map(|it| it.config.get(name).map_or("unset".into(), |v| format!("{v:?}")));
         (a != b).then(|| format!("{} is {a}, then {b}", name.escape_debug()))

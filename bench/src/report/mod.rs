@@ -6,7 +6,7 @@ mod merge;
 use std::path::PathBuf;
 
 use crate::exit::{Exit, Failure};
-use crate::output::note;
+use crate::output::{Input, note};
 use crate::result::RunResult;
 use crate::run::OutputArgs;
 use crate::units::{self, show_rate};
@@ -32,10 +32,12 @@ pub struct ReportArgs {
 }
 
 pub fn execute(args: &ReportArgs) -> Result<Exit, Failure> {
-    let outputs = args.output.prepare()?;
+    let results = args.results.iter().map(|path| Input::new("a result", path));
+    let baseline = args.baseline.iter().map(|path| Input::new("--baseline", path));
+    let outputs = args.output.prepare(&Vec::from_iter(results.chain(baseline)))?;
     let mut result = read(&args.results)?;
     if args.baseline.is_empty() {
-        return outputs.write(&result, "");
+        return outputs.write(&result, [], "");
     }
     let baseline = read(&args.baseline).map_err(|failure| failure.about("--baseline"))?;
     if baseline.capacity.is_some() != result.capacity.is_some() {
@@ -45,7 +47,7 @@ pub fn execute(args: &ReportArgs) -> Result<Exit, Failure> {
     let table = format!("\n{comparison}");
     let regressions = args.max_regression.map(|allowed| comparison.regressions(allowed));
     result.missed_goals.extend(regressions.into_iter().flatten());
-    outputs.write(&result, &table)
+    outputs.write(&result, [], &table)
 }
 
 /// Reads one file or more, as one result.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use kring_engine::security::{HIDDEN, holds_secret};
 use serde::Deserialize;
 
 use super::{FORMAT, RunResult};
@@ -43,7 +44,10 @@ impl RunResult {
         };
         match serde_json::from_slice::<Versioned>(bytes).map_err(explain)?.format {
             FORMAT => {
-                let result: Self = serde_json::from_slice(bytes).map_err(explain)?;
+                let mut result: Self = serde_json::from_slice(bytes).map_err(explain)?;
+                // The first release recorded a password that had run on into another value.
+                let secrets = result.config.values_mut().filter(|value| holds_secret(value));
+                secrets.for_each(|value| *value = HIDDEN.into());
                 let checked = result.workers.check().and(result.series.check());
                 checked.map(|()| result).map_err(|why| format!("not a kring-bench result: {why}"))
             }
@@ -93,6 +97,13 @@ mod tests {
         assert!(problem(&json.replace(r#""mock""#, r#""\u001b""#)).contains(r"\u{1b}"));
         let huge = json.replace(r#""acked": 0"#, &format!(r#""acked": {}"#, u64::MAX));
         assert!(problem(&huge).contains("too large"));
+    }
+
+    #[test]
+    fn a_password_that_a_file_recorded_goes_no_further() {
+        let config = [("client.id".into(), "a,sasl.password=hunter2".into())].into();
+        let json = RunResult { config, ..RunResult::new() }.to_json();
+        assert_eq!(RunResult::from_json(json.as_bytes()).unwrap().config["client.id"], HIDDEN);
     }
 
     fn refusal(result: RunResult) -> String {

@@ -13,7 +13,14 @@ pub use capacity::{Capacity, Limit, Need, Resource, Sizing};
 pub use latency::Latency;
 pub use measurement::{Measurement, Point, Records, Series, per};
 
+use crate::units::show_count;
+
 pub const FORMAT: u64 = 1;
+
+/// A load has failed if more than one record in this many was never sent.
+const UNSENT_ONE_IN: u64 = 100;
+/// A signal leaves no time to catch up, so a short load may end this far behind and be well.
+const UNSENT_AT_A_SIGNAL: u64 = 100;
 
 /// No real count is larger, and 1,000 of this size add up without overflow.
 const MAX_COUNT: u64 = 1 << 54;
@@ -70,6 +77,21 @@ impl RunResult {
     /// An empty result in today's format.
     pub fn new() -> Self {
         Self { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), ..Self::default() }
+    }
+
+    /// Says so if too much of the load was never sent for it to be the load that was asked for.
+    pub fn shortfall(&self) -> Option<String> {
+        let Records { sent, never_sent, .. } = self.measured.records;
+        let due = sent + never_sent;
+        let excused = if self.interrupted { UNSENT_AT_A_SIGNAL } else { 0 };
+        (never_sent > excused.max(due / UNSENT_ONE_IN)).then(|| {
+            format!(
+                "{} of the {} records that were due were never sent: the rate is above what the \
+                 generator or the cluster can take",
+                show_count(never_sent),
+                show_count(due)
+            )
+        })
     }
 }
 
@@ -196,5 +218,27 @@ fn bounded<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
     match u64::deserialize(input)? {
         count @ ..=MAX_COUNT => Ok(count),
         count => Err(serde::de::Error::custom(format!("the count {count} is too large"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_load_falls_short_when_over_one_record_in_a_hundred_was_never_sent() {
+        for (sent, never_sent, interrupted, short) in [
+            (0, 0, false, false),
+            (9900, 100, false, false),
+            (9899, 101, false, true),
+            (1, 9, false, true),
+            (1, 100, true, false),
+            (1, 101, true, true),
+            (99_000, 1000, true, false),
+        ] {
+            let mut result = RunResult { interrupted, ..RunResult::new() };
+            result.measured.records = Records { sent, never_sent, ..Records::default() };
+            assert_eq!(result.shortfall().is_some(), short, "{sent} sent, {never_sent} not");
+        }
     }
 }

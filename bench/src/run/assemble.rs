@@ -11,6 +11,7 @@ use super::sender::Effort;
 use super::tally::{PartitionTally, Tally};
 use super::usage::{Usage, peak_rss_bytes};
 use crate::admin::Layout;
+use crate::load::{Extent, Pace};
 use crate::result::{BrokerLoad, Measurement, PartitionLoad, RunResult, Target, Workers, per};
 
 /// The generator is behind if it made more than one record in this many late.
@@ -29,6 +30,8 @@ pub struct Outcome {
     pub pressure: Pressure,
     /// The first error of each kind.
     pub examples: BTreeMap<&'static str, Error>,
+    /// Says so if the generator ended the load with planned records left.
+    pub cut_short: Option<String>,
 }
 
 /// Shares of the load's time, each for the thread that had it worst.
@@ -45,11 +48,16 @@ pub fn assemble(job: &Job<'_>, readings: &Readings, layout: &Layout) -> Outcome 
     let measured = plan.first_measured..plan.stretches.len();
     let used = readings.used(&measured);
     let mut outcome = Outcome { result: RunResult::new(), ..Outcome::default() };
-    let Outcome { result, pressure, examples } = &mut outcome;
+    let Outcome { result, pressure, examples, cut_short } = &mut outcome;
     result.target = if load.embedded_mock { Target::Mock } else { Target::Cluster };
     result.config = load.describe();
     result.workers = Workers { indexes: vec![load.worker.index], of: load.worker.of };
     result.interrupted = interrupted();
+    // Flat out for a time, a load plans no number of records.
+    let is_counted = !matches!((&load.pace, load.extent), (Pace::FlatOut, Extent::Time(_)));
+    let is_unfinished = readings.senders.iter().any(|(_, effort)| !effort.finished);
+    *cut_short = (job.is_stopped() && !result.interrupted && is_counted && is_unfinished)
+        .then(|| "the load ended before all its records were sent".into());
     result.measured = readings.measure(job, measured.clone());
     result.warmup = (measured.start > 0).then(|| readings.measure(job, 0..1));
     if measured.len() > 1 {

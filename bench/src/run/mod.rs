@@ -34,10 +34,10 @@ pub struct RunArgs {
 
 pub fn execute(args: &RunArgs) -> Result<Exit, Failure> {
     let load = Load::new(&args.load)?;
-    let outputs = args.output.prepare()?;
+    let outputs = args.output.prepare(&load.inputs)?;
     announce(&load);
     let mut outcome = Rig::new(&load)?.drive(&load, true)?;
     let missed = args.goals.missed(&outcome.result);
-    outcome.result.missed_goals.extend(missed);
+    outcome.result.missed_goals.extend(missed.into_iter().chain(outcome.cut_short.take()));
     outputs.publish(&outcome)
 }

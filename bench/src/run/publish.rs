@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::assemble::Outcome;
 use super::goals::exit_for;
 use crate::exit::{Exit, Failure};
-use crate::output::{Output, note, print};
+use crate::output::{Input, Output, publish};
 use crate::result::RunResult;
 use crate::summary::Summary;
 
@@ -26,9 +26,9 @@ pub struct Outputs {
 }
 
 impl OutputArgs {
-    pub fn prepare(&self) -> Result<Outputs, Failure> {
+    pub fn prepare(&self, inputs: &[Input]) -> Result<Outputs, Failure> {
         let prepare = |flag, path: &Option<PathBuf>| {
-            path.as_deref().map(|path| Output::prepare(flag, path)).transpose()
+            path.as_deref().map(|path| Output::prepare(flag, path, inputs)).transpose()
         };
         let (json, html) = (prepare("--json", &self.json)?, prepare("--html", &self.html)?);
         if json.as_ref().zip(html.as_ref()).is_some_and(|(json, html)| json.is_same_as(html)) {
@@ -40,24 +40,23 @@ impl OutputArgs {
 
 impl Outputs {
     pub fn publish(&self, outcome: &Outcome) -> Result<Exit, Failure> {
-        outcome.examples.values().for_each(|error| note(format_args!("error: {error}")));
-        self.write(&outcome.result, "")
+        let errors = outcome.examples.values().map(ToString::to_string);
+        self.write(&outcome.result, errors, "")
     }
 
-    /// The appendix follows the summary.
-    pub fn write(&self, result: &RunResult, appendix: &str) -> Result<Exit, Failure> {
-        let text = format!("{}{appendix}", Summary(result));
-        if self.json.iter().chain(&self.html).any(Output::is_stdout) {
-            note(text.trim_end());
-        } else {
-            print(text)?;
-        }
-        if let Some(json) = &self.json {
-            json.write(&result.to_json())?;
-        }
-        if let Some(html) = &self.html {
-            html.write(&crate::html::render(result))?;
-        }
-        Ok(exit_for(result))
+    /// The errors go to stderr, and the appendix follows the summary.
+    pub fn write(
+        &self,
+        result: &RunResult,
+        errors: impl IntoIterator<Item = String>,
+        appendix: &str,
+    ) -> Result<Exit, Failure> {
+        let json = self.json.iter().map(|json| (json, result.to_json()));
+        let html = self.html.iter().map(|html| (html, crate::html::render(result)));
+        let unsent = result.shortfall();
+        let errors = errors.into_iter().chain(unsent.clone()).map(|why| format!("error: {why}"));
+        let summary = format!("{}{appendix}", Summary(result));
+        publish(&Vec::from_iter(json.chain(html)), &Vec::from_iter(errors), &summary)?;
+        Ok(if unsent.is_some() { Exit::Failed } else { exit_for(result) })
     }
 }

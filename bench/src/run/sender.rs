@@ -39,6 +39,8 @@ const MAX_IN_FLIGHT: usize = 1 << 20;
 pub struct Effort {
     /// When it stopped sending.
     pub stopped: u64,
+    /// Whether it had sent all its records by then.
+    pub finished: bool,
     pub cpu: u64,
     pub buffer_full: u64,
     pub between_transactions: u64,
@@ -120,6 +122,7 @@ impl<'a> Sender<'a> {
         self.send_all();
         let now = self.job.now();
         (self.effort.stopped, self.effort.cpu) = (now, thread_cpu());
+        self.effort.finished = self.schedule.peek(now).is_none();
         for (stretch, count) in self.schedule.abandon(now.saturating_sub(LATE)) {
             let stretch = &mut self.tally.stretches[stretch];
             stretch.records.never_sent += count;

@@ -128,3 +128,11 @@ fn two_hundred_producers_keep_their_pace() {
     assert_within(number(&result["records_per_sec"]), 10_000.0, 0.05);
     assert!(cluster.counters().accepted_connections >= 200);
 }
+
+#[test]
+#[ignore = "long: run scripts/test long"]
+fn a_planned_load_that_outgrows_the_embedded_mock_exits_with_one() {
+    let run = bench("run --records 1M --record-size 500KiB --verify --json -");
+    assert_eq!(run.json(1)["missed_goals"][0], "the load ended before all its records were sent");
+    assert!(run.stderr.contains("keeps at most 1 GiB"), "{run:?}");
+}

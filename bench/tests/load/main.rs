@@ -1,9 +1,11 @@
 //! Every subcommand, as its users call it.
 
+mod files;
 mod long;
 mod planning;
 mod refusals;
 mod run;
+mod secrets;
 mod support;
 mod tools;
 mod verify;

@@ -1,4 +1,6 @@
 use kring_mock::{Api, Effect, Fault};
+use kring_tests::kafka::eventually;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
 
@@ -49,4 +51,28 @@ fn a_sweep_runs_each_combination_as_often_as_asked() {
     assert_eq!((records.len(), large.count()), (800, 400));
     let batches = cluster.batches("t", 0).unwrap();
     assert_eq!(batches.iter().filter(|b| b.codec == 4).map(|b| b.records).sum::<i32>(), 400);
+}
+
+#[test]
+fn a_rate_that_cannot_be_sent_fails_a_sweep_unless_the_rate_is_what_varies() {
+    for (flags, code) in [("--rate 1G --vary linger=0,1ms", 1), ("--vary rate=500M,1G", 0)] {
+        let run = bench(&format!("sweep {flags} --duration 100ms --repeats 1 --csv -"));
+        assert_eq!((run.code, run.stdout.lines().count()), (Some(code), 3), "{run:?}");
+        assert_eq!(run.stderr.matches("were due were never sent").count(), 2, "{run:?}");
+    }
+}
+
+#[test]
+fn an_interrupted_sweep_has_missed_its_goals() {
+    for (goal, code) in [("", 0), ("--max-p99 1h", 1)] {
+        let cluster = mock(1);
+        let child = start(&format!(
+            "sweep --vary linger=0 --rate 1 --duration 1h {goal} --topic t --bootstrap-server {}",
+            cluster.bootstrap_servers()
+        ));
+        eventually("a record", || (cluster.counters().records > 0).then_some(()));
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        let run = finish(child);
+        assert_eq!(run.code, Some(code), "{run:?}");
+    }
 }

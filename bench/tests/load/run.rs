@@ -3,7 +3,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
 use std::time::{Duration, SystemTime};
 
-use kring_mock::{Api, Cluster, Effect, Fault, Resource};
+use kring_mock::{Api, Cluster, Effect, Fault};
 use kring_tests::kafka::eventually;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::json;
@@ -70,7 +70,7 @@ fn a_payload_file_is_sent_line_by_line_however_it_was_saved() {
 #[test]
 fn warm_up_and_steps_are_reported_apart() {
     let run = bench("run --steps 100,500,1k --duration 600ms --warmup 200ms --json -");
-    let result = run.json(0);
+    let result = run.timed_json();
     let planned = |part: &serde_json::Value| {
         number(&part["records"]["sent"]) + number(&part["records"]["never_sent"])
     };
@@ -171,8 +171,52 @@ fn failed_records_and_missed_goals_exit_with_one() {
     assert!(failed["missed_goals"][0].as_str().unwrap().contains("failed"));
 }
 
+#[test]
+fn a_load_that_was_mostly_never_sent_exits_with_one_and_says_why() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().display();
+    let run = bench(&format!("run --rate 1G --duration 100ms --json {path}"));
+    for run in [run, bench(&format!("report {path}"))] {
+        assert_eq!(run.code, Some(1), "{run:?}");
+        assert!(run.stderr.contains("100,000,000 records that were due were never"), "{run:?}");
+    }
+}
+
+#[test]
+fn an_interrupt_does_not_excuse_a_load_that_was_far_behind() {
+    let cluster = mock(1);
+    cluster.set_capacity(1000).unwrap();
+    let flags = "run --rate 1G --duration 1h --record-size 1KiB -X buffer.memory=65536";
+    let child = start_on(&cluster.bootstrap_servers(), flags);
+    eventually("some records", || (cluster.counters().records > 300).then_some(()));
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    let run = finish(child);
+    assert_eq!(run.json(1)["interrupted"], true);
+    assert!(run.stderr.contains("were due were never sent"), "{run:?}");
+}
+
+#[test]
+fn librdkafkas_keys_need_no_partitioner_and_keep_murmur2() {
+    let cluster = mock(1);
+    let run = bench_on(&cluster, "run --records 1 -X compression.codec=lz4");
+    assert_eq!(run.json(0)["config"]["partitioner"], "murmur2_random");
+    assert!(run.stderr.contains("keys are placed by murmur2"), "{run:?}");
+    let flags = "run --records 1 -X compression.codec=lz4 -X partitioner=consistent_random";
+    assert_eq!(bench_on(&cluster, flags).json(0)["config"]["partitioner"], "consistent_random");
+    for words in [
+        "doctor -X compression.codec=lz4",
+        "perf-test --num-records 1 --throughput -1 --record-size 1 --producer-props \
+         compression.codec=lz4 socket.connection.setup.timeout.ms=120000",
+    ] {
+        let run =
+            bench(&format!("{words} --topic t --bootstrap-server {}", cluster.bootstrap_servers()));
+        assert_eq!(run.code, Some(0), "{run:?}");
+    }
+    assert_eq!(committed(&cluster).len(), 4);
+}
+
 fn start_endless_transaction(cluster: &Cluster) -> Child {
-    let flags = "run --rate 100 --duration 1h --transactional-id x --txn-records 1M";
+    let flags = "run --rate 1 --duration 1h --transactional-id x --txn-records 1M";
     let child = start_on(&cluster.bootstrap_servers(), flags);
     eventually("a record", || (cluster.counters().records > 0).then_some(()));
     child
@@ -230,16 +274,4 @@ fn a_properties_file_logs_in_and_its_secret_stays_out_of_sight() {
     let refused = bench_on(&cluster, &format!("{flags} -X sasl.password=hunter3"));
     assert_eq!(refused.code, Some(3), "{refused:?}");
     assert!(!format!("{run:?}{refused:?}").contains("hunter"));
-}
-
-#[test]
-fn an_id_whose_line_ran_on_stays_out_of_results_and_errors() {
-    let cluster = mock(1);
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, "transactional.id=x sasl.password=hunter2").unwrap();
-    let flags = format!("run --records 1 --command-config {}", file.path().display());
-    assert_eq!(bench_on(&cluster, &flags).json(0)["config"]["transactional.id"], "[hidden]");
-    cluster.deny(Resource::TransactionalId("x sasl.password=hunter2"));
-    let Finished { stderr, .. } = bench_on(&cluster, &flags);
-    assert!(stderr.contains("[hidden]") && !stderr.contains("hunter2"), "{stderr}");
 }

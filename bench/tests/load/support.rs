@@ -10,10 +10,17 @@ const PATIENT: &str = "-X socket.connection.setup.timeout.ms=120000 -X request.t
 
 /// Starts the binary with these words: a subcommand and its flags.
 pub fn start(words: &str) -> Child {
-    let mut words = words.split_whitespace();
+    command(words).spawn().unwrap()
+}
+
+pub fn command(words: &str) -> Command {
+    let mut words = words.split_whitespace().peekable();
+    let takes_properties = !matches!(words.peek(), Some(&("report" | "perf-test")));
+    let patient = PATIENT.split_whitespace().filter(|_| takes_properties);
     let mut command = Command::new(env!("CARGO_BIN_EXE_kring-bench"));
-    command.args(words.next()).args(PATIENT.split_whitespace()).args(words);
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command.args(words.next()).args(patient).args(words);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
 }
 
 pub fn finish(child: Child) -> Finished {
@@ -47,6 +54,14 @@ impl Finished {
     pub fn json(&self, code: i32) -> Value {
         assert_eq!(self.code, Some(code), "{}", self.stderr);
         serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    /// The result of a timed load, which a machine that stalls may leave short of its plan.
+    #[track_caller]
+    pub fn timed_json(&self) -> Value {
+        let result: Value = serde_json::from_str(&self.stdout).expect(&self.stderr);
+        let [sent, unsent] = ["sent", "never_sent"].map(|count| number(&result["records"][count]));
+        self.json(i32::from(unsent * 100.0 > sent + unsent))
     }
 }
 

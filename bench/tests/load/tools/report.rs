@@ -23,12 +23,12 @@ fn two_workers_merge_into_all_their_samples_step_by_step() {
     let load = "run --steps 500,1000 --duration 1s --transactional-id id";
     let workers = [0, 1]
         .map(|index| start_on(&cluster.bootstrap_servers(), &format!("{load} --worker {index}/2")))
-        .map(|worker| finish(worker).json(0));
+        .map(|worker| finish(worker).timed_json());
     for (index, worker) in workers.iter().enumerate() {
         fs::write(format!("{folder}/{index}.json"), worker.to_string()).unwrap();
     }
     let words = format!("report {folder}/1.json {folder}/0.json --json - --html {folder}/all.html");
-    let merged = tool(&words).json(0);
+    let merged = tool(&words).timed_json();
 
     for at in ["/latency_us", "/steps/0/latency_us", "/steps/1/latency_us"] {
         let [a, b, both] = [&workers[0], &workers[1], &merged].map(|it| it.pointer(at).unwrap());
@@ -74,4 +74,20 @@ fn a_file_that_cannot_be_used_is_refused_by_name() {
         fs::write(&path, text).unwrap();
         assert_refused(&format!("report {path}"), &format!("{path}: {cause}"));
     }
+}
+
+#[test]
+fn a_worker_of_the_first_release_merges_with_one_of_this() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path().display();
+    for index in [0, 1] {
+        let mut result = bench(&format!("run --records 10 --worker {index}/2 --json -")).json(0);
+        if index == 0 {
+            let config = result["config"].as_object_mut().unwrap();
+            assert_eq!(config.remove("kring.exit.timeout.ms").unwrap(), "10000");
+        }
+        fs::write(format!("{folder}/{index}.json"), result.to_string()).unwrap();
+    }
+    let merged = tool(&format!("report {folder}/0.json {folder}/1.json --json -")).json(0);
+    assert_eq!(merged["records"]["acked"], 10);
 }
