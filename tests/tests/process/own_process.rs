@@ -1,7 +1,8 @@
 //! Runs a test in a child process, and looks at that process through `/proc`.
 
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs, thread};
+use std::{env, fs, iter, thread};
 
 use kring_engine::Io;
 
@@ -35,14 +36,23 @@ pub fn descriptors() -> usize {
 
 /// The `/proc` status of each of the producer's threads.
 pub fn kring_threads() -> Vec<String> {
-    let tasks = fs::read_dir("/proc/self/task").unwrap();
-    let statuses =
-        tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok());
+    let mut statuses = iter::repeat_with(all_threads).flatten().next().unwrap();
+    statuses.retain(|status| {
+        field(status, "Name").strip_prefix("kring-").is_some_and(|role| role != "mock")
+    });
     statuses
-        .filter(|status| {
-            field(status, "Name").strip_prefix("kring-").is_some_and(|role| role != "mock")
-        })
-        .collect()
+}
+
+/// Gives `None` unless the list is whole: when a thread ends while the kernel lists
+/// `/proc/self/task`, the kernel can leave out another that still runs.
+fn all_threads() -> Option<Vec<String>> {
+    let status = |task: &Path| fs::read_to_string(task.join("status")).ok();
+    let tasks = fs::read_dir("/proc/self/task").unwrap().map(|task| Some(task.ok()?.path()));
+    let tasks: Vec<_> = tasks.collect::<Option<_>>()?;
+    let count: usize = field(&status(Path::new("/proc/self")).unwrap(), "Threads").parse().unwrap();
+    // A thread that is listed before the count, and read after it, is one of those counted.
+    let statuses: Vec<_> = tasks.iter().map(|task| status(task)).collect::<Option<_>>()?;
+    (statuses.len() == count).then_some(statuses)
 }
 
 pub fn peak_resident_bytes() -> usize {

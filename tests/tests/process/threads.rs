@@ -1,6 +1,7 @@
 //! The producer's threads sleep when idle, and leave nothing behind.
 
-use std::thread::sleep;
+use std::sync::mpsc;
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use kring::{Producer, Record, TransactionalProducer};
@@ -9,6 +10,24 @@ use crate::allocator::measure;
 use crate::fixture::{BRIEF, Fixture, LONG, TOPIC, cluster, config, outcome};
 use crate::own_process::{BACK_ENDS, descriptors, field, in_own_process, kring_threads};
 use crate::support::{DeadPort, wait_until};
+
+#[test]
+fn the_list_of_threads_is_whole_while_others_end() {
+    in_own_process([()], |()| {
+        for _ in 0..2000 {
+            let ((running, started), (stop, stopped)) = (mpsc::channel(), mpsc::channel::<()>());
+            let (end, ended) = mpsc::channel::<()>();
+            let leaver = thread::spawn(move || ended.recv());
+            let stayer = thread::Builder::new().name("kring-stayer".into());
+            let stayer = stayer.spawn(move || (running.send(()), stopped.recv())).unwrap();
+            started.recv().unwrap();
+            drop(end);
+            (0..3).for_each(|_| assert!(!kring_threads().is_empty()));
+            drop(stop);
+            let _ = (leaver.join(), stayer.join());
+        }
+    });
+}
 
 #[test]
 fn an_idle_producer_does_not_wake() {
