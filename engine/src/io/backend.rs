@@ -5,7 +5,6 @@ use std::net::TcpStream;
 use std::task::{Context, Poll};
 
 use super::outbox::Outbox;
-use crate::Error;
 
 /// Replies are small, and a larger one only takes more reads.
 pub const READ_SIZE: usize = 16 << 10;
@@ -13,8 +12,6 @@ pub const READ_SIZE: usize = 16 << 10;
 /// A runtime for one thread.
 pub trait Backend: Sized + 'static {
     type Socket: Socket;
-
-    fn new() -> Result<Self, Error>;
 
     fn block_on<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T;
 

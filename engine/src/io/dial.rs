@@ -11,6 +11,7 @@ use std::time::Duration;
 use rustix::net::sockopt;
 use tokio::net::TcpSocket;
 
+use super::descriptors;
 use super::offload::offload;
 use super::timer::Timer;
 use super::tls::Session;
@@ -38,6 +39,10 @@ pub async fn dial(
         };
         match outcome {
             Ok(stream) => return Ok((stream, session)),
+            Err(cause) if descriptors::is_shortage(&cause) => {
+                let step = format_args!("cannot connect to {address}");
+                return Err(descriptors::failure(step, &cause));
+            }
             Err(cause) if address.host.parse() == Ok(candidate.ip()) => {
                 failures.push(cause.to_string());
             }
@@ -64,7 +69,10 @@ async fn resolve(settings: &Settings, address: &Address) -> Result<Vec<SocketAdd
             Ok(_) => "the name has no address".into(),
             Err(cause) => cause.to_string(),
         };
-        Err(Error::new(ErrorKind::Connection, format!("cannot resolve {address}: {cause}")))
+        let step = format!("cannot resolve {address}");
+        // A resolver that cannot open its files or sockets may say that the name is unknown.
+        descriptors::check_spare(1).map_err(|cause| descriptors::failure(&step, &cause))?;
+        Err(Error::new(ErrorKind::Connection, format!("{step}: {cause}")))
     })
     .await
 }

@@ -13,6 +13,7 @@ use tokio::task::coop::unconstrained;
 
 use super::backend::{Backend, Socket};
 use super::connection::Connection;
+use super::descriptors;
 use super::dial::dial;
 use super::doorbell::Doorbell;
 use super::offload::offload;
@@ -20,7 +21,7 @@ use super::timer::Timer;
 use super::tls::Session;
 use crate::port::{Action, ConnectionId, Event, JobResult, Machine};
 use crate::time::{Clock, Time};
-use crate::{Address, Error, ErrorKind, Settings};
+use crate::{Address, Error, Settings};
 
 /// Writes on the ring cost about two system calls in all, and direct ones cost one each.
 const COMPANY: usize = 3;
@@ -67,10 +68,8 @@ impl<M: Machine> Pass<'_, M> {
 
 impl<B: Backend> Driver<B> {
     pub fn new(settings: Arc<Settings>) -> Result<Self, Error> {
-        let timer = Timer::new().map_err(|cause| {
-            let message = format!("cannot make a timer: {cause}; check `ulimit -n`");
-            Error::new(ErrorKind::System, message)
-        })?;
+        let timer =
+            Timer::new().map_err(|cause| descriptors::failure("cannot make a timer", &cause))?;
         let doorbell = Arc::<Doorbell>::default();
         Ok(Self {
             settings,

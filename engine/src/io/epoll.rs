@@ -8,20 +8,23 @@ use tokio::io::unix::AsyncFd;
 use tokio::runtime::{Builder, Runtime};
 
 use super::backend::{Backend, READ_SIZE, Socket};
+use super::descriptors;
 use super::outbox::Outbox;
-use crate::{Error, ErrorKind};
+use crate::Error;
 
 pub struct Epoll(pub Runtime);
 
+impl Epoll {
+    pub fn new() -> Result<Self, Error> {
+        // With its `signal` feature, tokio takes this many, and panics if it lacks some of them.
+        let built = descriptors::check_spare(6)
+            .and_then(|()| Builder::new_current_thread().enable_io().build());
+        built.map(Self).map_err(|cause| descriptors::failure("cannot start epoll", &cause))
+    }
+}
+
 impl Backend for Epoll {
     type Socket = EpollSocket;
-
-    fn new() -> Result<Self, Error> {
-        Builder::new_current_thread().enable_io().build().map(Self).map_err(|cause| {
-            let message = format!("cannot start epoll: {cause}; check `ulimit -n`");
-            Error::new(ErrorKind::System, message)
-        })
-    }
 
     fn block_on<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T {
         self.0.block_on(task)

@@ -7,12 +7,15 @@
 mod backend;
 mod borrowed;
 mod connection;
+mod descriptors;
 mod dial;
 mod doorbell;
 mod driver;
 mod epoll;
 mod offload;
+mod operation;
 mod outbox;
+mod probe;
 mod threads;
 mod timer;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
@@ -20,5 +23,5 @@ mod tls;
 mod uring;
 
 pub use borrowed::Borrowed;
+pub use probe::probe_uring;
 pub use threads::start;
-pub use uring::probe_uring;

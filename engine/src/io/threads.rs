@@ -2,14 +2,19 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Once, mpsc};
 use std::task::Poll;
+use std::time::Duration;
+use std::{process, thread};
 
 use super::backend::Backend;
+use super::descriptors;
 use super::driver::Driver;
 use super::epoll::Epoll;
 use super::offload::{catch, pin_to, spawn};
-use super::uring::{Uring, probe_uring};
+use super::probe::Probe;
+use super::uring::Uring;
 use crate::port::Machine;
 use crate::{Error, Io, Settings};
 
@@ -26,8 +31,15 @@ pub fn start<M: Machine + 'static>(
 ) -> Result<Io, Error> {
     let plan =
         Plan { settings: settings.clone(), make: Arc::new(make), on_exit: Arc::new(on_exit) };
-    let on_uring = || probe_uring().and_then(|()| plan.launch::<Uring>()).map(|()| Io::Uring);
-    let on_epoll = || plan.launch::<Epoll>().map(|()| Io::Epoll);
+    let on_uring = || {
+        let _turn = Turn::take();
+        let probe = Arc::new(Probe::new()?);
+        plan.launch(move || Uring::new(&probe)).map(|()| Io::Uring)
+    };
+    let on_epoll = || {
+        let _turn = Turn::take();
+        plan.launch(Epoll::new).map(|()| Io::Epoll)
+    };
     match settings.io {
         Io::Uring => on_uring(),
         Io::Epoll => on_epoll(),
@@ -38,6 +50,29 @@ pub fn start<M: Machine + 'static>(
     }
 }
 
+/// Producers start one at a time, so that none takes the room that another has just checked.
+struct Turn;
+
+/// The id of the process while one of its threads has the turn. A mutex that is locked at a fork
+/// would stay locked in the child.
+static STARTING: AtomicU32 = AtomicU32::new(0);
+
+impl Turn {
+    fn take() -> Self {
+        let id = process::id();
+        while STARTING.swap(id, Ordering::Acquire) == id {
+            thread::sleep(Duration::from_micros(200));
+        }
+        Self
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        STARTING.store(0, Ordering::Release);
+    }
+}
+
 struct Plan<M> {
     settings: Arc<Settings>,
     make: Arc<dyn Fn(usize) -> M + Send + Sync>,
@@ -45,13 +80,16 @@ struct Plan<M> {
 }
 
 impl<M: Machine + 'static> Plan<M> {
-    fn launch<B: Backend>(&self) -> Result<(), Error> {
+    fn launch<B: Backend>(
+        &self,
+        open: impl Fn() -> Result<B, Error> + Clone + Send + 'static,
+    ) -> Result<(), Error> {
         let mut waiting = Vec::new();
         // One at a time, so that the first failure is the only one.
         let prepared = (0..self.settings.shards).try_for_each(|shard| {
             let (report, readiness) = mpsc::channel();
             let (go, permission) = mpsc::channel();
-            let body = self.thread_body::<B>(shard, report, permission);
+            let body = self.thread_body(open.clone(), shard, report, permission);
             waiting.push((spawn(format!("kring-shard-{shard}"), body)?, go));
             readiness.recv().expect("a shard reports even if it panics")
         });
@@ -66,16 +104,17 @@ impl<M: Machine + 'static> Plan<M> {
         prepared
     }
 
-    fn thread_body<B: Backend>(
+    fn thread_body<B: Backend, O: FnOnce() -> Result<B, Error> + Send>(
         &self,
+        open: O,
         shard: usize,
         report: mpsc::Sender<Result<(), Error>>,
         permission: mpsc::Receiver<()>,
-    ) -> impl FnOnce() + Send + use<B, M> {
+    ) -> impl FnOnce() + Send + use<B, O, M> {
         let (settings, make, on_exit) =
             (self.settings.clone(), self.make.clone(), self.on_exit.clone());
         move || {
-            let prepared = catch(SHARD, || prepare::<B>(settings, shard)).and_then(|ready| ready);
+            let prepared = catch(SHARD, || prepare(open, settings, shard)).and_then(|ready| ready);
             let _ = report.send(prepared.as_ref().map(drop).map_err(Error::clone));
             if let (Ok((backend, driver)), Ok(())) = (prepared, permission.recv()) {
                 let ended = catch(SHARD, || backend.block_on(serve(driver, move || make(shard))));
@@ -86,12 +125,19 @@ impl<M: Machine + 'static> Plan<M> {
     }
 }
 
-fn prepare<B: Backend>(settings: Arc<Settings>, shard: usize) -> Result<(B, Driver<B>), Error> {
+fn prepare<B: Backend>(
+    open: impl FnOnce() -> Result<B, Error>,
+    settings: Arc<Settings>,
+    shard: usize,
+) -> Result<(B, Driver<B>), Error> {
     if let Some(&core) = settings.cores.get(shard) {
         pin_to(core)?;
     }
-    let backend = B::new()?;
+    let backend = open()?;
     let driver = backend.block_on(async { Driver::new(settings) })?;
+    // A producer needs a socket for metadata and one for records.
+    descriptors::check_spare(2)
+        .map_err(|cause| descriptors::failure("cannot open sockets to brokers", &cause))?;
     Ok((backend, driver))
 }
 

@@ -1,81 +1,34 @@
 //! The io_uring back end: a standing read per socket, and writes that share a system call.
 
 use std::io;
-use std::marker::PhantomData;
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::net::TcpStream;
 use std::os::fd::AsRawFd;
 use std::panic::resume_unwind;
-use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use io_uring::{IoUring, cqueue, opcode, squeue, types::Fd};
-use rustix::process::{Resource, getrlimit};
-use tokio_uring::{InFlightOneshot, OneshotOutputTransform, Runtime, UnsubmittedOneshot};
+use io_uring::{opcode, types::Fd};
+use tokio_uring::Runtime;
 
 use super::backend::{Backend, READ_SIZE, Socket};
-use super::offload::spawn;
+use super::operation::Operation;
 use super::outbox::{IOV_MAX, Outbox};
-use crate::{Error, ErrorKind};
-
-/// The most that fit two pages of locked memory. A full queue only costs a system call.
-const RING_ENTRIES: u32 = 64;
-
-/// Checks that this process may use io_uring. The error names what forbids it, and the remedy.
-pub fn probe_uring() -> Result<(), Error> {
-    // Closing a ring interrupts the threads that used it, so the caller's must not be one.
-    spawn("kring-probe".into(), try_ring)?.join().unwrap_or_else(|panic| resume_unwind(panic))
-}
-
-fn try_ring() -> Result<(), Error> {
-    let ring = IoUring::new(RING_ENTRIES).map_err(explain)?;
-    // A filter may allow the one system call and refuse the other.
-    ring.submit().map_err(explain)?;
-    if ring.params().is_feature_fast_poll() {
-        Ok(())
-    } else {
-        Err(explain(io::Error::from_raw_os_error(libc::ENOSYS)))
-    }
-}
-
-fn explain(cause: io::Error) -> Error {
-    const SECCOMP: &str = "a seccomp filter forbids it, as Docker's and containerd's do by \
-        default: use a profile that allows io_uring_setup and io_uring_enter";
-    let sysctl = std::fs::read_to_string("/proc/sys/kernel/io_uring_disabled").unwrap_or_default();
-    let reason = match (cause.raw_os_error(), sysctl.trim()) {
-        (Some(libc::EPERM), level @ ("1" | "2")) => {
-            format!("the sysctl kernel.io_uring_disabled is {level}: set it to 0")
-        }
-        (Some(libc::EPERM), _) => SECCOMP.into(),
-        (Some(libc::EACCES), _) => "a security module, such as SELinux, forbids it".into(),
-        (Some(libc::ENOSYS), _) => {
-            format!("either the kernel lacks it (5.7 or later is needed), or {SECCOMP}")
-        }
-        (Some(libc::ENOMEM), _) => match getrlimit(Resource::Memlock).current {
-            Some(limit) => format!(
-                "rings count against the memlock limit of {} KiB, which all of this user's \
-                 processes share: raise `ulimit -l`, or use fewer shards",
-                limit >> 10
-            ),
-            None => "the kernel is out of memory".into(),
-        },
-        (Some(libc::EMFILE | libc::ENFILE), _) => "raise `ulimit -n`".into(),
-        _ => "use epoll instead".into(),
-    };
-    Error::new(ErrorKind::System, format!("cannot use io_uring: {cause}; {reason}"))
-}
+use super::probe::{Probe, RING_ENTRIES, explain};
+use crate::Error;
 
 pub struct Uring(Runtime);
 
-impl Backend for Uring {
-    type Socket = UringSocket;
-
-    /// Probe first: tokio-uring leaks three descriptors when it cannot make a ring.
-    fn new() -> Result<Self, Error> {
+impl Uring {
+    pub fn new(probe: &Probe) -> Result<Self, Error> {
+        probe.check_room()?;
         Runtime::new(tokio_uring::builder().entries(RING_ENTRIES)).map(Self).map_err(explain)
     }
+}
+
+impl Backend for Uring {
+    type Socket = UringSocket;
 
     fn block_on<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T {
         // A spawned task runs straight after the one that reaps completions. The main future
@@ -102,7 +55,7 @@ impl UringSocket {
     fn start_read(&mut self, mut buffer: Box<[u8]>) {
         let fd = Fd(self.stream.as_raw_fd());
         let entry = opcode::Recv::new(fd, buffer.as_mut_ptr(), buffer.len() as u32).build();
-        self.read = Some(submit(&self.stream, buffer, entry));
+        self.read = Some(Operation::start(&self.stream, buffer, entry, libc::POLLIN));
     }
 
     fn start_write(&mut self, outbox: &mut Outbox) {
@@ -111,7 +64,7 @@ impl UringSocket {
         let entry = opcode::SendMsg::new(Fd(self.stream.as_raw_fd()), &message.header)
             .flags(libc::MSG_NOSIGNAL as u32)
             .build();
-        self.write = Some(submit(&self.stream, message, entry));
+        self.write = Some(Operation::start(&self.stream, message, entry, libc::POLLOUT));
     }
 }
 
@@ -204,37 +157,13 @@ impl Message {
     }
 }
 
-/// What the kernel uses until an operation completes. If the operation is dropped sooner, this
-/// leaks: tokio-uring would free it before cancelling, and the kernel write to freed memory.
-type Lent<T> = ManuallyDrop<(Rc<TcpStream>, T)>;
-type Operation<T> = InFlightOneshot<Lent<T>, Reclaim<T>>;
-
-struct Reclaim<T>(PhantomData<T>);
-
-impl<T> OneshotOutputTransform for Reclaim<T> {
-    type Output = (T, io::Result<usize>);
-    type StoredData = Lent<T>;
-
-    fn transform_oneshot_output(self, lent: Lent<T>, completion: cqueue::Entry) -> Self::Output {
-        let code = completion.result();
-        let count = usize::try_from(code).map_err(|_| io::Error::from_raw_os_error(-code));
-        (ManuallyDrop::into_inner(lent).1, count)
-    }
-}
-
-/// `entry` must point only to `stream` and to heap memory that `memory` owns.
-fn submit<T>(stream: &Rc<TcpStream>, memory: T, entry: squeue::Entry) -> Operation<T> {
-    let lent = ManuallyDrop::new((stream.clone(), memory));
-    UnsubmittedOneshot::new(lent, Reclaim(PhantomData), entry).submit()
-}
-
 /// Ready with the outcome of the operation, or with `None` if there is none.
 fn poll_done<T: Unpin>(
     slot: &mut Option<Operation<T>>,
     cx: &mut Context<'_>,
 ) -> Poll<Option<(T, io::Result<usize>)>> {
     let Some(operation) = slot else { return Poll::Ready(None) };
-    let outcome = ready!(Pin::new(operation).poll(cx));
+    let outcome = ready!(operation.poll(cx));
     *slot = None;
     Poll::Ready(Some(outcome))
 }

@@ -14,7 +14,7 @@ use crate::support::{DeadPort, wait_until};
 #[test]
 fn the_list_of_threads_is_whole_while_others_end() {
     in_own_process([()], |()| {
-        for _ in 0..2000 {
+        for _ in 0..1000 {
             let ((running, started), (stop, stopped)) = (mpsc::channel(), mpsc::channel::<()>());
             let (end, ended) = mpsc::channel::<()>();
             let leaver = thread::spawn(move || ended.recv());

@@ -124,14 +124,18 @@ impl Strings {
     }
 
     pub fn with(settings: Settings) -> Self {
+        Self::try_with(settings).unwrap()
+    }
+
+    pub fn try_with(settings: Settings) -> Result<Self, Error> {
         let mailbox = Arc::<Mutex<Mailbox>>::default();
         let (sender, reports) = channel();
         let (shared, last_report) = (mailbox.clone(), sender.clone());
         let make = move |_| Puppet::new(shared.clone(), sender.clone());
         let on_exit = move |_, panic| drop(last_report.send(Report::Exited(panic)));
         let wanted = settings.io;
-        assert_eq!(io::start(&Arc::new(settings), make, on_exit), Ok(wanted));
-        Self { mailbox, reports }
+        assert_eq!(io::start(&Arc::new(settings), make, on_exit)?, wanted);
+        Ok(Self { mailbox, reports })
     }
 
     /// The puppet gets all of the orders in one turn.
