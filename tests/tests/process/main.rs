@@ -1,6 +1,7 @@
 //! Tests that count or change something about a whole process, and so each get their own.
 
 mod allocator;
+mod certificates;
 mod driver;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/fixture.rs"]

@@ -1,6 +1,7 @@
 //! From stores to a rustls configuration, which is built again when their bytes change.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -17,6 +18,8 @@ pub(super) type Cache = Arc<Mutex<Option<Loaded>>>;
 
 pub(super) struct Loaded {
     from: Snapshots,
+    /// A read that began earlier, and was slow, must not replace this.
+    read_at: Instant,
     config: Arc<ClientConfig>,
 }
 
@@ -37,7 +40,7 @@ impl Tls {
     fn connect(&self, host: &str) -> Result<ClientConnection, Error> {
         let config = self.load().or_else(|error| {
             // A rotation is seldom atomic: the new certificate may be there before its key.
-            let loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+            let loaded = self.loaded();
             let Some(Loaded { config, .. }) = &*loaded else { return Err(error) };
             tracing::warn!(%error, "keeping the TLS certificates that were loaded before");
             Ok(config.clone())
@@ -56,15 +59,30 @@ impl Tls {
         self.load().map(drop)
     }
 
+    /// No file is read under the lock, where one read that blocks would stop all later ones.
     fn load(&self) -> Result<Arc<ClientConfig>, Error> {
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        let from = Snapshots::take(&self.options)?;
-        if let Some(current) = loaded.as_ref().filter(|loaded| loaded.from == from) {
-            return Ok(current.config.clone());
+        let (read_at, from) = (Instant::now(), Snapshots::take(&self.options)?);
+        let current = |loaded: &Option<Loaded>| {
+            let current = loaded.as_ref().filter(|it| it.from == from || it.read_at > read_at);
+            current.map(|loaded| loaded.config.clone())
+        };
+        if let Some(config) = current(&self.loaded()) {
+            return Ok(config);
         }
-        let config = Arc::new(build(&self.options, &from)?);
-        *loaded = Some(Loaded { from, config: config.clone() });
+        let needs_roots = self.options.verify_certificate && from.trust.is_empty();
+        let roots = needs_roots.then(system_roots).transpose()?;
+        // Held while keys are decrypted, so that other connections wait for the result.
+        let mut loaded = self.loaded();
+        if let Some(config) = current(&loaded) {
+            return Ok(config);
+        }
+        let config = Arc::new(build(&self.options, &from, roots)?);
+        *loaded = Some(Loaded { from, read_at, config: config.clone() });
         Ok(config)
+    }
+
+    fn loaded(&self) -> MutexGuard<'_, Option<Loaded>> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -77,12 +95,19 @@ impl Snapshots {
     }
 }
 
-fn build(options: &Options, stores: &Snapshots) -> Result<ClientConfig, Error> {
+fn build(
+    options: &Options,
+    stores: &Snapshots,
+    roots: Option<Trust>,
+) -> Result<ClientConfig, Error> {
     // Deprecated for having no post-quantum key exchange; aws-lc-rs has, but is a large C build.
     #[allow(deprecated)]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = Verifier {
-        trust: options.verify_certificate.then(|| trust(&stores.trust)).transpose()?,
+        trust: options
+            .verify_certificate
+            .then(|| roots.map_or_else(|| trust(&stores.trust), Ok))
+            .transpose()?,
         verify_host_name: options.verify_host_name,
         algorithms: provider.signature_verification_algorithms,
     };
@@ -106,10 +131,16 @@ fn trust(stores: &[Snapshot]) -> Result<Trust, Error> {
             return Err(store.error("none of its certificates is well formed"));
         }
     }
-    if stores.is_empty() && trust.add(rustls_native_certs::load_native_certs().certs) == 0 {
+    Ok(trust)
+}
+
+fn system_roots() -> Result<Trust, Error> {
+    let (mut trust, found) = (Trust::new(), rustls_native_certs::load_native_certs());
+    if trust.add(found.certs) == 0 {
         let message = "this host has no root certificates: install ca-certificates, \
                        or name your cluster's CA with `Tls::trust` or ssl.ca.location";
-        return Err(Error::new(ErrorKind::Config, message));
+        let cause = found.errors.first().map(|it| Error::new(ErrorKind::System, it.to_string()));
+        return Err(Error::new(ErrorKind::Config, message).after(cause));
     }
     Ok(trust)
 }
