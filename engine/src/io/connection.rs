@@ -15,7 +15,7 @@ use crate::{Address, Error, ErrorKind};
 
 pub struct Connection<S> {
     pub id: ConnectionId,
-    address: Address,
+    pub address: Address,
     socket: S,
     tls: Option<Session>,
     outbox: Outbox,

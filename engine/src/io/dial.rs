@@ -59,7 +59,7 @@ async fn resolve(settings: &Settings, address: &Address) -> Result<Vec<SocketAdd
         return Ok(vec![SocketAddr::new(literal, address.port)]);
     }
     let (resolver, address) = (settings.resolver.clone(), address.clone());
-    offload("name resolution", move || {
+    offload(format!("name resolution for {address}"), move || {
         let found = match resolver {
             Some(resolver) => (resolver.0)(&address),
             None => (address.host.as_str(), address.port).to_socket_addrs().map(Vec::from_iter),

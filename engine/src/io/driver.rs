@@ -188,7 +188,13 @@ impl<B: Backend> Driver<B> {
                     connection.write(parts, confirm);
                 }
             }
-            Action::Run { id, job } => self.jobs.push((id, Box::pin(offload("a login step", job)))),
+            Action::Run { id, job } => {
+                let what = match self.connections.iter().find(|open| open.id == id) {
+                    Some(connection) => format!("a login step for {}", connection.address),
+                    None => "a login step".into(),
+                };
+                self.jobs.push((id, Box::pin(offload(what, job))));
+            }
             Action::Close { id } => self.forget(id),
         }
     }

@@ -16,6 +16,7 @@ mod offload;
 mod operation;
 mod outbox;
 mod probe;
+mod stuck;
 mod threads;
 mod timer;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]

@@ -7,6 +7,7 @@ use std::thread;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tokio::sync::oneshot;
 
+use super::stuck::{self, Permit};
 use crate::{Error, ErrorKind};
 
 thread_local! {
@@ -33,18 +34,21 @@ pub fn pin_to(core: usize) -> Result<(), Error> {
 }
 
 /// Runs `work` on a thread of its own, which nothing waits for once the future is dropped.
+/// `what` names the work and its broker.
 pub async fn offload<T: Send + 'static>(
-    what: &'static str,
+    what: String,
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
+    let Permit { thread, waiter: _waiter } = stuck::admit(&what)?;
     let (sender, receiver) = oneshot::channel();
-    let cores = FORMER_CORES.get();
+    let (cores, name) = (FORMER_CORES.get(), what.clone());
     spawn("kring-job".into(), move || {
+        let _thread = thread;
         if let Some(cores) = cores {
             // At worst it shares the shard's core.
             let _ = sched_setaffinity(None, &cores);
         }
-        let _ = sender.send(catch(what, work).and_then(|outcome| outcome));
+        let _ = sender.send(catch(&name, work).and_then(|outcome| outcome));
     })?;
     let vanished = |_| Err(Error::new(ErrorKind::Internal, format!("{what} gave no result")));
     receiver.await.unwrap_or_else(vanished)

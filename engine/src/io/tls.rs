@@ -31,8 +31,8 @@ impl Session {
         let Some(config) = settings.security.tls.clone() else { return Ok(None) };
         let host = address.host.clone();
         // It may read certificate files.
-        let mut tls =
-            offload("TLS setup", move || tls_session(&config, &host).map(Box::new)).await?;
+        let what = format!("TLS setup for {address}");
+        let mut tls = offload(what, move || tls_session(&config, &host).map(Box::new)).await?;
         tls.set_buffer_limit(None);
         Ok(Some(Self { tls, backlog: Outbox::default(), sent: 0, established: false }))
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, RwLock, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,7 +15,9 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 use crate::puppet::{
     Order, Report, Strings, close, connect, connect_to_name, finished, next_is, write,
 };
-use crate::support::{DeadPort, assert_mentions, listener, on_both_back_ends, wait_until};
+use crate::support::{
+    DeadPort, PATIENCE, assert_mentions, listener, on_both_back_ends, wait_until,
+};
 
 /// Bytes in which no shift or swap goes unnoticed.
 pub fn noise(length: usize) -> Bytes {
@@ -216,6 +218,66 @@ fn a_stalled_resolver_or_job_holds_up_neither_other_connections_nor_the_exit() {
         ping_pong(&strings, 2, &mut strings.connect(2, &listener().0));
         strings.order([Order::Finish]);
         while !matches!(strings.next(), Report::Exited(None)) {}
+    });
+}
+
+#[test]
+fn a_name_whose_resolution_blocks_gets_eight_threads_and_holds_up_no_other() {
+    on_both_back_ends(|io| {
+        let ((_listener, open), gate) = (listener(), Arc::new(RwLock::new(())));
+        let (closed, (entering, entered)) = (gate.write().unwrap(), mpsc::channel());
+        let (name, shared) = (format!("blocks-on-{io:?}"), gate.clone());
+        let settings = with_resolver(io, move |address| {
+            if address.host != "other" {
+                entering.send(()).unwrap();
+                drop(shared.read());
+            }
+            Ok(vec![open])
+        });
+        // Each attempt has a shard of its own, as those of a program that starts over would.
+        for _ in 0..8 {
+            let strings = Strings::with(settings.clone());
+            strings.order([connect_to_name(1, &name, 1)]);
+            entered.recv_timeout(PATIENCE).unwrap();
+            strings.order([Order::Finish]);
+            next_is!(strings, Report::Exited(None) => ());
+        }
+        let strings = Strings::with(settings);
+        strings.order([connect_to_name(1, &name, 1)]);
+        let cause = next_is!(strings, Report::Closed(cause) => cause);
+        assert_eq!(cause.kind(), ErrorKind::Connection);
+        assert_mentions(&cause, &["name resolution", &name, "8 earlier attempts"]);
+        assert!(entered.try_recv().is_err());
+        strings.order([connect_to_name(2, "other", 1)]);
+        next_is!(strings, Report::Connected(2) => ());
+
+        drop(closed);
+        let mut ids = 3..;
+        wait_until("the name is resolved again", || {
+            strings.order([connect_to_name(ids.next().unwrap(), &name, 1)]);
+            matches!(strings.next(), Report::Connected(_))
+        });
+    });
+}
+
+#[test]
+fn only_jobs_that_were_given_up_count_against_the_limit() {
+    on_both_back_ends(|io| {
+        let (strings, (listener, address)) = (Strings::on(io), listener());
+        let (gate, (entering, entered)) = (Arc::new(RwLock::new(())), mpsc::channel());
+        let _closed = gate.write().unwrap();
+        let block = |id| {
+            let (gate, entering) = (gate.clone(), entering.clone());
+            let job =
+                move || -> JobResult { Ok(Box::new((entering.send(()), gate.read().is_ok()))) };
+            Order::Act(Action::Run { id: ConnectionId(id), job: Box::new(job) })
+        };
+        let _peers = [1, 2].map(|id| strings.connect(id, &listener));
+        strings.order((0..12).map(|_| block(1)));
+        (0..12).for_each(|_| entered.recv_timeout(PATIENCE).unwrap());
+        strings.order([close(1), block(2)]);
+        let cause = next_is!(strings, Report::JobDone(Err(cause)) => cause);
+        assert_mentions(&cause, &[&format!("a login step for {address} is blocked")]);
     });
 }
 

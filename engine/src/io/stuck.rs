@@ -1,0 +1,46 @@
+//! Bounds the threads that block on after their connection has given up on them.
+
+use std::process;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use crate::{Error, ErrorKind};
+
+/// For each kind of job and address, so that one bad name holds up no other.
+const LIMIT: usize = 8;
+
+/// It serves the whole process, since such threads outlive their producer.
+static JOBS: Mutex<Vec<Job>> = Mutex::new(Vec::new());
+
+struct Job {
+    what: String,
+    /// A forked child has none of its parent's threads.
+    process: u32,
+    thread: Weak<()>,
+    waiter: Weak<()>,
+}
+
+/// A job is stuck while `thread` is kept and `waiter` is not.
+pub struct Permit {
+    pub thread: Arc<()>,
+    pub waiter: Arc<()>,
+}
+
+/// Refuses a job while too many like it are stuck.
+pub fn admit(what: &str) -> Result<Permit, Error> {
+    let process = process::id();
+    let mut jobs = JOBS.lock().unwrap_or_else(PoisonError::into_inner);
+    jobs.retain(|job| job.process == process && job.thread.strong_count() > 0);
+    let stuck =
+        jobs.iter().filter(|job| job.what == what && job.waiter.strong_count() == 0).count();
+    if stuck >= LIMIT {
+        let message = format!(
+            "{what} is blocked: {stuck} earlier attempts have not returned, \
+             and no more start until they do"
+        );
+        return Err(Error::new(ErrorKind::Connection, message));
+    }
+    let permit = Permit { thread: Arc::default(), waiter: Arc::default() };
+    let [thread, waiter] = [&permit.thread, &permit.waiter].map(Arc::downgrade);
+    jobs.push(Job { what: what.into(), process, thread, waiter });
+    Ok(permit)
+}
