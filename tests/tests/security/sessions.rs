@@ -1,7 +1,7 @@
 //! Logins that run out while a producer works.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -100,6 +100,35 @@ fn records_outlast_a_revoked_token_and_a_failing_provider() {
         *answer.lock().unwrap() = Ok("new");
         deliver(&producer, TOPIC, "after").unwrap();
         assert_eq!(stored(&cluster, TOPIC, 0), ["before", "during", "after"]);
+    });
+}
+
+#[test]
+fn records_outlast_a_call_of_the_provider_that_never_returns() {
+    on_both_back_ends(|io| {
+        let cluster = mock().sasl(alice("old")).start().unwrap();
+        let (_release, released) = mpsc::channel::<()>();
+        // The next call's token, and what that call blocks on first.
+        let next = Arc::new(Mutex::new(("old", None::<mpsc::Receiver<()>>)));
+        let source = next.clone();
+        let sasl = Sasl::oauth(move || {
+            let (value, block) = {
+                let mut next = source.lock().unwrap();
+                (next.0, next.1.take())
+            };
+            let _ = block.map(|block| block.recv());
+            async move { Ok(token(value)) }
+        });
+        let config = config(&cluster, io).sasl(sasl.provider_timeout(Duration::from_millis(100)));
+        let producer = eventually("a first token in time", || connect(config.clone()).ok());
+        deliver(&producer, TOPIC, "before").unwrap();
+
+        *next.lock().unwrap() = ("new", Some(released));
+        cluster.set_sasl(alice("new")).unwrap();
+        cluster.disconnect_broker(0).unwrap();
+        deliver(&producer, TOPIC, "after").unwrap();
+        assert!(next.lock().unwrap().1.is_none(), "no call blocked");
+        assert_eq!(stored(&cluster, TOPIC, 0), ["before", "after"]);
     });
 }
 

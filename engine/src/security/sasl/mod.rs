@@ -56,9 +56,12 @@ impl Sasl {
 
     /// OAUTHBEARER, with tokens from your own async function.
     ///
-    /// All connections share one token. The provider is called, one call at a time, when a login
-    /// finds half of the token's life gone, or after a broker has refused the token.
+    /// All connections share one token and one call. The provider is called when a login finds
+    /// half of the token's life gone, or after a broker has refused the token.
     /// If the call fails, the old token serves until it expires.
+    ///
+    /// A call is given up at its [timeout](Self::provider_timeout), and the next login starts
+    /// another, even if the first still blocks. At most 8 run at once.
     ///
     /// The future is polled on a thread of its own, outside any runtime. A provider that needs
     /// tokio takes a `Handle` with it, and spawns its work there:
@@ -206,7 +209,11 @@ impl Exchange {
 
     pub fn on_job(&mut self, result: JobResult) -> Result<Step, Error> {
         let state = self.state.take();
-        let output = result.map_err(|error| self.failed(error))?;
+        let output = result.map_err(|error| match error.kind() {
+            // The job did not start, which says nothing about the credentials.
+            ErrorKind::Connection | ErrorKind::System => error,
+            _ => self.failed(error),
+        })?;
         let next = match state {
             Some(State::DerivingKey(challenge)) => output.downcast().ok().map(|key| {
                 let (proof, message) = challenge.prove(*key);

@@ -32,6 +32,11 @@ impl Token {
         self
     }
 
+    pub(super) fn hide_in(&self, words: &str) -> String {
+        let words = self.value.hide_in(words);
+        self.extensions.values().fold(words, |words, secret| secret.hide_in(&words))
+    }
+
     pub(super) fn check(&self) -> Result<(), Reason> {
         fn made_of(text: &str, allowed: fn(&u8) -> bool) -> bool {
             !text.is_empty() && text.as_bytes().iter().all(allowed)
@@ -84,8 +89,7 @@ impl Offer {
 
     /// A broker's words, without the token or its extensions' values.
     pub fn hide_secrets(&self, words: &[u8]) -> String {
-        let words = self.token.value.hide_in(&String::from_utf8_lossy(words));
-        self.token.extensions.values().fold(words, |words, secret| secret.hide_in(&words))
+        self.token.hide_in(&String::from_utf8_lossy(words))
     }
 }
 

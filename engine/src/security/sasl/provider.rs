@@ -1,4 +1,4 @@
-//! The user's token provider: one call at a time, one token for all connections.
+//! The user's token provider: one call and one token for all connections.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,6 +12,9 @@ use super::{Reason, Token};
 
 type Call = Pin<Box<dyn Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>>>>;
 
+/// A thread cannot be stopped, so this bounds those that a provider blocks for good.
+const MOST_CALLS: usize = 8;
+
 pub(super) struct Provider {
     call: Box<dyn Fn() -> Call + Send + Sync>,
     /// Never held while the user's code runs: shards take it too.
@@ -22,14 +25,26 @@ pub(super) struct Provider {
 #[derive(Default)]
 struct State {
     held: Option<Held>,
-    calling: bool,
-    calls_ended: u64,
-    last_failure: Option<Reason>,
+    /// The call that logins wait for, until it is overdue.
+    current: Option<Attempt>,
+    calls_started: u64,
+    /// Those that were given up count too.
+    calls_running: usize,
+    /// The last call that ended while it was current, and why a login that has no token fails.
+    verdict: Option<(u64, Reason)>,
+}
+
+#[derive(Clone, Copy)]
+struct Attempt {
+    number: u64,
+    start: Instant,
+    timeout: Duration,
 }
 
 struct Held {
     token: Arc<Token>,
     renew_at: SystemTime,
+    from_call: u64,
 }
 
 impl Provider {
@@ -43,23 +58,19 @@ impl Provider {
         if let Some(held) = state.held.as_ref().filter(|held| SystemTime::now() < held.renew_at) {
             return Ok(held.token.clone());
         }
-        if !state.calling {
-            let provider = self.clone();
-            thread::Builder::new()
-                .name("kring-token".into())
-                .spawn(move || provider.renew(timeout))
-                .map_err(|error| format!("no thread for the token provider: {error}"))?;
-            state.calling = true;
-        }
-        let seen = state.calls_ended;
-        let (state, wait) = self
-            .call_ended
-            .wait_timeout_while(state, timeout, |state| state.calls_ended == seen)
-            .unwrap_or_else(PoisonError::into_inner);
-        let failure = match &state.last_failure {
-            _ if wait.timed_out() => too_slow(timeout),
-            Some(failure) => failure.clone(),
-            None => "gave a token that expired at once".into(),
+        let failure = match self.join_or_start(&mut state, timeout) {
+            Ok(call) => {
+                let is_awaited = |state: &mut State| state.is_current(call.number);
+                (state, _) = self
+                    .call_ended
+                    .wait_timeout_while(state, call.time_left().min(timeout), is_awaited)
+                    .unwrap_or_else(PoisonError::into_inner);
+                match &state.verdict {
+                    Some((number, reason)) if *number >= call.number => reason.clone(),
+                    _ => too_slow(call.timeout.min(timeout)),
+                }
+            }
+            Err(failure) => failure,
         };
         let usable = state.held.as_ref().filter(|held| SystemTime::now() < held.token.expiry);
         usable.map(|held| held.token.clone()).ok_or(format!("the token provider {failure}"))
@@ -72,21 +83,72 @@ impl Provider {
         }
     }
 
-    fn renew(&self, timeout: Duration) {
-        let outcome = catch_unwind(AssertUnwindSafe(|| finish((self.call)(), timeout)))
+    fn join_or_start(
+        self: &Arc<Self>,
+        state: &mut State,
+        timeout: Duration,
+    ) -> Result<Attempt, Reason> {
+        if let Some(call) = state.current.filter(|call| !call.time_left().is_zero()) {
+            return Ok(call);
+        }
+        if state.calls_running >= MOST_CALLS {
+            return Err(format!(
+                "has not returned from {MOST_CALLS} calls, and gets no more until it does; \
+                 give whatever it blocks on a timeout"
+            ));
+        }
+        let call = Attempt { number: state.calls_started, start: Instant::now(), timeout };
+        let provider = self.clone();
+        thread::Builder::new()
+            .name("kring-token".into())
+            .spawn(move || provider.renew(call))
+            .map_err(|error| format!("got no thread: {error}"))?;
+        state.current = Some(call);
+        state.calls_started += 1;
+        state.calls_running += 1;
+        Ok(call)
+    }
+
+    fn renew(&self, call: Attempt) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.finish(call)))
             .unwrap_or_else(|_| Err("panicked".into()))
             .and_then(|token| token.check().map(|()| token))
             .inspect_err(|failure| tracing::warn!("the token provider {failure}"));
         let mut state = self.state();
-        state.last_failure = outcome.as_ref().err().cloned();
-        if let Ok(token) = outcome {
+        state.calls_running -= 1;
+        if state.is_current(call.number) {
+            let reason =
+                outcome.as_ref().err().map_or("gave a token that expired at once", |it| it);
+            (state.current, state.verdict) = (None, Some((call.number, reason.into())));
+        }
+        let is_newest = state.held.as_ref().is_none_or(|held| held.from_call < call.number);
+        if let (Ok(token), true) = (outcome, is_newest) {
             // Connections log in again after 70% of a session or more, so they get a new token.
             let life = token.expiry.duration_since(SystemTime::now()).unwrap_or_default();
-            state.held = Some(Held { renew_at: token.expiry - life / 2, token: Arc::new(token) });
+            let renew_at = token.expiry - life / 2;
+            state.held = Some(Held { renew_at, token: Arc::new(token), from_call: call.number });
         }
-        state.calling = false;
-        state.calls_ended += 1;
         self.call_ended.notify_all();
+    }
+
+    /// Polls the provider's future on this thread, and drops it at the deadline.
+    fn finish(&self, call: Attempt) -> Result<Token, Reason> {
+        let (mut future, waker) = ((self.call)(), Waker::from(Arc::new(Unpark(thread::current()))));
+        loop {
+            match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(result) => {
+                    return result.map_err(|error| self.failed(error.to_string()));
+                }
+                Poll::Pending if call.time_left().is_zero() => return Err(too_slow(call.timeout)),
+                Poll::Pending => thread::park_timeout(call.time_left()),
+            }
+        }
+    }
+
+    /// A provider that trades its last token for the next may quote it in an error.
+    fn failed(&self, words: String) -> Reason {
+        let hidden = self.state().held.as_ref().map(|held| held.token.hide_in(&words));
+        format!("failed: {}", hidden.unwrap_or(words))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -94,20 +156,23 @@ impl Provider {
     }
 }
 
-/// Polls the call on this thread, and drops it at the deadline.
-fn finish(mut call: Call, timeout: Duration) -> Result<Token, Reason> {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
+impl State {
+    fn is_current(&self, number: u64) -> bool {
+        self.current.is_some_and(|call| call.number == number)
     }
-    let (waker, start) = (Waker::from(Arc::new(Unpark(thread::current()))), Instant::now());
-    loop {
-        if let Poll::Ready(result) = call.as_mut().poll(&mut Context::from_waker(&waker)) {
-            return result.map_err(|error| format!("failed: {error}"));
-        }
-        thread::park_timeout(timeout.checked_sub(start.elapsed()).ok_or(too_slow(timeout))?);
+}
+
+impl Attempt {
+    fn time_left(&self) -> Duration {
+        self.timeout.saturating_sub(self.start.elapsed())
+    }
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
     }
 }
 

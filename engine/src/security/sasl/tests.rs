@@ -1,5 +1,5 @@
 use std::future::{pending, ready};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::SystemTime;
@@ -209,6 +209,84 @@ fn a_provider_that_hangs_or_blocks_meets_its_deadline() {
         let sasl = sasl.provider_timeout(Duration::from_millis(10));
         assert_refused(start(&sasl), "gave no token within 10ms");
     }
+}
+
+/// A provider whose first `count` calls block until they are released, and how to release them.
+/// It has been asked that often, and each call is given up.
+fn blocked(count: usize) -> (Sasl, mpsc::Sender<()>) {
+    let ((entering, entered), (release, released)) = (mpsc::channel(), mpsc::channel());
+    let released = Mutex::new(released);
+    let sasl = numbered(move |call| {
+        if call < count {
+            entering.send(()).unwrap();
+            let _ = released.lock().unwrap().recv();
+        }
+        token(call)
+    });
+    for _ in 0..count {
+        let brief = sasl.clone().provider_timeout(Duration::from_millis(1));
+        assert_refused(start(&brief), "gave no token within 1ms");
+        entered.recv().unwrap();
+    }
+    (sasl, release)
+}
+
+fn await_calls(sasl: &Sasl) {
+    let Mechanism::OAuth { provider, .. } = &sasl.0 else { unreachable!() };
+    while Arc::strong_count(provider) > 1 {
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+#[test]
+fn a_call_that_blocks_is_given_up_and_its_late_token_replaces_no_newer_one() {
+    let (sasl, release) = blocked(1);
+    assert!(log_in(&sasl).contains("Bearer t1"));
+    drop(release);
+    await_calls(&sasl);
+    assert!(log_in(&sasl).contains("Bearer t1"));
+}
+
+#[test]
+fn a_late_token_serves_if_none_is_newer() {
+    let (sasl, release) = blocked(1);
+    drop(release);
+    await_calls(&sasl);
+    assert!(log_in(&sasl).contains("Bearer t0"));
+}
+
+#[test]
+fn a_provider_with_eight_blocked_calls_gets_no_more_until_they_return() {
+    let (sasl, release) = blocked(8);
+    // The timeout is an hour, so these do not wait.
+    (0..20).for_each(|_| assert_refused(start(&sasl), "has not returned from 8 calls"));
+    drop(release);
+    await_calls(&sasl);
+    assert!(start(&sasl).unwrap().1.contains("Bearer t7"), "the newest of the late tokens");
+    assert!(log_in(&sasl).contains("Bearer t8"));
+}
+
+#[test]
+fn the_last_token_is_not_quoted_from_a_providers_error() {
+    let has_served = Arc::new(AtomicBool::new(false));
+    let seen = has_served.clone();
+    let sasl = numbered(move |_| match seen.load(SeqCst) {
+        false => Ok(Token::new("hunter2", SystemTime::now() + Duration::from_millis(50))),
+        true => Err("cannot trade hunter2"),
+    });
+    // A stall lets the token expire before it is used, and only costs another round.
+    assert!((0..1000).any(|_| start(&sasl).is_ok()));
+    has_served.store(true, SeqCst);
+    thread::sleep(Duration::from_millis(60));
+    assert_refused(start(&sasl), "failed: cannot trade [hidden]");
+}
+
+#[test]
+fn a_job_that_could_not_start_is_not_taken_for_a_refusal() {
+    let (mut exchange, _) =
+        Exchange::start(&numbered(token), &Address { host: "b".into(), port: 1 });
+    let blocked = Error::new(ErrorKind::Connection, "blocked");
+    assert_eq!(exchange.on_job(Err(blocked.clone())).err(), Some(blocked));
 }
 
 #[test]
