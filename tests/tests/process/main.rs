@@ -12,6 +12,7 @@ mod own_process;
 #[path = "../sockets/puppet.rs"]
 mod puppet;
 mod restrictions;
+mod seccomp;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/support.rs"]
 mod support;

@@ -8,31 +8,14 @@ use std::{iter, process, thread};
 use kring_engine::io::{probe_uring, start};
 use kring_engine::{Error, ErrorKind, Io, Settings};
 use rustix::process::{Resource, Rlimit, Uid, geteuid, getrlimit, setrlimit};
-use rustix::thread::{
-    CapabilitySet, capabilities, set_capabilities, set_no_new_privs, set_thread_res_uid,
-};
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities, set_thread_res_uid};
 use tracing::{Event, Level, Metadata, Subscriber, span};
 
 use crate::fixture::Fixture;
 use crate::own_process::{BACK_ENDS, descriptors, in_own_process, kring_threads};
 use crate::puppet::{Report, Strings, connect, connect_to_name, finished, next_is};
+use crate::seccomp::{charge_for_rings, forbid};
 use crate::support::{assert_mentions, listener, wait_until};
-
-/// Makes a system call fail on this thread and on those that it starts, as a container would.
-fn forbid(system_call: libc::c_long, errno: i32) {
-    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut steps = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, system_call as u32),
-        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | errno as u32),
-        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
-    ];
-    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    set_no_new_privs(true).unwrap();
-    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
-    // SAFETY: the program and its steps outlive the call, which copies them.
-    assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &program) }, 0);
-}
 
 fn limit(resource: Resource, current: u64) {
     setrlimit(resource, Rlimit { current: Some(current), ..getrlimit(resource) }).unwrap();
@@ -160,9 +143,28 @@ fn starts_under_a_memlock_limit_leak_no_descriptor() {
         start_shards(Io::Epoll, 1).unwrap();
         let before = descriptors();
         for kib in (4..=64).step_by(4) {
-            limit_locked_memory(kib << 10);
+            let kernel_charges_for_rings = limit_locked_memory(kib << 10);
             for shards in [1, 1, 3].repeat(5) {
-                start_all_or_none(Io::Auto, shards).unwrap();
+                let io = start_all_or_none(Io::Auto, shards).unwrap();
+                assert!(kernel_charges_for_rings || io == Io::Uring, "{kib} KiB refused no ring");
+            }
+        }
+        assert_eq!(descriptors(), before);
+    });
+}
+
+#[test]
+fn running_out_of_locked_memory_at_any_ring_starts_no_shard_and_leaks_nothing() {
+    in_own_process(0..=10, |pages| {
+        start_shards(Io::Epoll, 1).unwrap();
+        limit(Resource::Memlock, getrlimit(Resource::Memlock).current.unwrap_or(1 << 30));
+        charge_for_rings(pages);
+        let before = descriptors();
+        match start_shards(Io::Uring, 3) {
+            Ok(_) => assert_eq!(pages, 10),
+            Err(error) => {
+                assert!(pages < 10, "{error}");
+                assert_mentions(&error, &["ulimit -l"]);
             }
         }
         assert_eq!(descriptors(), before);
