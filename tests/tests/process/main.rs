@@ -1,6 +1,7 @@
 //! Tests that count or change something about a whole process, and so each get their own.
 
 mod allocator;
+mod certificates;
 mod driver;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/fixture.rs"]
@@ -11,6 +12,7 @@ mod own_process;
 #[path = "../sockets/puppet.rs"]
 mod puppet;
 mod restrictions;
+mod seccomp;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/support.rs"]
 mod support;
