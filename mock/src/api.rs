@@ -39,6 +39,8 @@ pub enum Api {
     DescribeConfigs = 32,
     /// Carries one step of a SASL exchange.
     SaslAuthenticate = 36,
+    /// Lists what a partition remembers of each producer.
+    DescribeProducers = 61,
 }
 
 impl Api {
@@ -60,6 +62,7 @@ impl Api {
         Api::TxnOffsetCommit,
         Api::DescribeConfigs,
         Api::SaslAuthenticate,
+        Api::DescribeProducers,
     ];
 
     /// The versions that the mock serves unless [`Cluster::limit_versions`](crate::Cluster::limit_versions) narrows them.
@@ -78,6 +81,7 @@ impl Api {
             Api::AddPartitionsToTxn => 0..=3,
             Api::DescribeConfigs => 1..=4,
             Api::SaslAuthenticate => 0..=2,
+            Api::DescribeProducers => 0..=0,
         }
     }
 

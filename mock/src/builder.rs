@@ -22,6 +22,7 @@ pub struct Builder {
     pub(crate) marker_delay: Duration,
     pub(crate) verify_transactions: bool,
     pub(crate) leader_hints: bool,
+    pub(crate) record_errors: bool,
     pub(crate) first_epoch: i16,
     pub(crate) sasl: Option<Sasl>,
     #[cfg(feature = "tls")]
@@ -44,6 +45,7 @@ impl Default for Builder {
             marker_delay: Duration::ZERO,
             verify_transactions: true,
             leader_hints: true,
+            record_errors: true,
             first_epoch: 0,
             sasl: None,
             #[cfg(feature = "tls")]
@@ -126,6 +128,11 @@ impl Builder {
     /// Whether NOT_LEADER_OR_FOLLOWER on a Produce names the leader (KIP-951); on by default.
     pub fn leader_hints(self, leader_hints: bool) -> Builder {
         Builder { leader_hints, ..self }
+    }
+
+    /// Whether the refusal of a batch names the records at fault (KIP-467); on by default.
+    pub fn record_errors(self, record_errors: bool) -> Builder {
+        Builder { record_errors, ..self }
     }
 
     /// The epoch that a new producer starts with, from 0 (the default) to 32,766, to reach overflow soon.

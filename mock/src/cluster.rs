@@ -112,6 +112,8 @@ impl Cluster {
     }
 
     /// Starts a stopped or crashed broker on its old port. Leaders that moved do not move back.
+    ///
+    /// As in Kafka, the partitions that it leads forget producers whose last batch is dated over a day back.
     pub fn start_broker(&self, broker: i32) -> Result<(), Error> {
         self.change(|model| {
             let port = model.brokers.named(broker)?.port;
@@ -126,6 +128,12 @@ impl Cluster {
             model.disconnect(broker);
             self.listen(model, broker, 0)
         })
+    }
+
+    /// Wipes the cluster and keeps its id and addresses. Connections close, the [`Builder`]'s topics
+    /// come back empty with new ids, and producer ids are given out from the first again.
+    pub fn rebuild(&self) -> Result<(), Error> {
+        self.change(Model::rebuild)
     }
 
     /// Changes the `transaction.version` feature. Clients see it in their next ApiVersions reply.
@@ -162,7 +170,7 @@ impl Cluster {
 
     pub(crate) fn serve(settings: Builder) -> Result<Cluster, Error> {
         let unix_start = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let model = Model::new(settings.clone(), Some(unix_start.as_millis() as i64))?;
+        let model = Model::new(settings.clone(), Some(unix_start))?;
         let model = Arc::new(Mutex::new(model));
         let server = Some(Server::start(&settings, model.clone())?);
         Cluster { model, server }.listen_from(settings.port)
@@ -215,6 +223,9 @@ impl Cluster {
                 highest.saturating_add(1).max(FIRST_SIMULATED_PORT)
             }
         };
+        if model.brokers[broker].status != Status::Running {
+            model.load_producers(broker);
+        }
         model.set_status(broker, Status::Running)
     }
 

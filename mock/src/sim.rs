@@ -49,6 +49,11 @@ impl Simulation {
         self.0.look(|model| model.next_deadline())
     }
 
+    /// Makes every partition forget the producers whose last batch is dated no later than this.
+    pub fn expire_producers_until(&self, timestamp: i64) {
+        self.0.change(|model| model.expire_producers(timestamp));
+    }
+
     /// The broker that listens on this port now.
     pub fn broker_at(&self, port: u16) -> Option<i32> {
         self.0.look(|model| model.brokers.ring_from(0).find(|id| model.brokers[*id].port == port))

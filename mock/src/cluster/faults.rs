@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::error::require;
-use crate::model::pacing::Meter;
+use crate::model::{MAX_FRAME, pacing::Meter};
 use crate::{Api, Cluster, Effect, Error, Fault, Resource};
 
 impl Cluster {
@@ -31,7 +31,7 @@ impl Cluster {
     }
 
     /// Disarms every fault, releases what is held, and ends delays, pauses, ceilings and the quota.
-    /// Brokers, leaders, denials and version limits stay as they are.
+    /// Brokers, leaders, denials, and limits on versions and sizes stay as they are.
     pub fn clear_faults(&self) {
         self.change(|model| {
             model.faults.clear();
@@ -102,6 +102,14 @@ impl Cluster {
         Ok(())
     }
 
+    /// Sets `socket.request.max.bytes`, at most Kafka's default of 100 MiB. A larger request costs
+    /// the client its connection, with no error code.
+    pub fn set_max_request_size(&self, bytes: usize) -> Result<(), Error> {
+        require(bytes <= MAX_FRAME, "the mock takes requests of at most 100 MiB")?;
+        self.change(|model| model.max_request_size = bytes);
+        Ok(())
+    }
+
     /// Serves and advertises only those of [`Api::versions`] that lie in `versions`.
     pub fn limit_versions(&self, api: Api, versions: RangeInclusive<i16>) -> Result<(), Error> {
         let (min, max) = api.versions().into_inner();
@@ -123,7 +131,7 @@ impl Cluster {
 
     /// Makes every partition forget the epochs and sequences of producers that have no transaction open there.
     pub fn expire_producers(&self) {
-        self.change(|model| model.topics.partitions_mut().for_each(|it| it.log.producers.expire()));
+        self.change(|model| model.expire_producers(i64::MAX));
     }
 
     /// Makes the coordinator forget an idle transactional id. False if it is unknown or in a transaction.
@@ -132,6 +140,8 @@ impl Cluster {
     }
 
     /// Aborts an open transaction as if its timeout had passed. False if none is open.
+    ///
+    /// A producer that knows its transaction to be younger than that takes this for a fence.
     pub fn time_out_transaction(&self, transactional_id: &str) -> bool {
         self.change(|model| model.transactions.abort_open(model.now, transactional_id))
     }

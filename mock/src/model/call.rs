@@ -144,6 +144,9 @@ impl Model {
                 .v3_and_below_topics
                 .iter()
                 .any(|t| t.partitions.iter().any(|p| hit(&t.name, *p))),
+            Body::DescribeProducers(request) => {
+                request.topics.iter().any(|t| t.partition_indexes.iter().any(|p| hit(&t.name, *p)))
+            }
             Body::Metadata(request) => request.topics.as_ref().is_none_or(|topics| {
                 topics.iter().filter_map(|t| t.name.as_ref()).any(|name| hit_topic(name))
             }),

@@ -15,7 +15,7 @@ use crate::wire::{Body, Frame};
 use crate::{Api, Effect, Request};
 
 /// Kafka's `socket.request.max.bytes`, and its cap before login.
-const MAX_FRAME: usize = 100 << 20;
+pub(crate) const MAX_FRAME: usize = 100 << 20;
 const MAX_FRAME_BEFORE_LOGIN: usize = 512 << 10;
 /// How much a connection buffers each way while it cannot go on.
 const BACKLOG: usize = 1 << 20;
@@ -197,7 +197,7 @@ impl Model {
             Step::Read => {
                 let Some(size) = connection.next_frame_size() else { return false };
                 let anonymous = self.settings.sasl.is_some() && !connection.session.has_logged_in();
-                if anonymous && size > MAX_FRAME_BEFORE_LOGIN {
+                if anonymous && size > MAX_FRAME_BEFORE_LOGIN || size > self.max_request_size {
                     self.close(connection);
                 } else if !connection.has_frame() || connection.unsent >= BACKLOG {
                     return false;

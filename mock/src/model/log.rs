@@ -43,7 +43,7 @@ impl Log {
     /// Appends an admitted batch, or pretends to, and returns the offset to acknowledge.
     pub fn append(&mut self, batch: &RawBatch, lie: Option<Effect>) -> i64 {
         let base_offset = self.end;
-        self.producers.remember(Batch { base_offset, ..batch.header() });
+        self.producers.remember(Batch { base_offset, ..batch.header() }, batch.max_timestamp());
         match lie {
             Some(Effect::LoseBatch) => {}
             Some(Effect::ReorderBatch) if self.overtaken.is_none() => {
@@ -62,7 +62,7 @@ impl Log {
 
     pub fn append_marker(&mut self, identity: Identity, commit: bool, timestamp: i64) {
         self.store_overtaken();
-        let first_offset = self.producers.end_transaction(identity);
+        let first_offset = self.producers.end_transaction(identity, timestamp);
         if let Some(first_offset) = first_offset.filter(|_| !commit && self.keeps_batches) {
             let first = self.index_of(first_offset);
             for entry in self.entries.range_mut(first..) {

@@ -26,7 +26,11 @@ use crate::error::require;
 use crate::sim::Output;
 use crate::{Api, Batch, Builder, Counters, Error, Fault};
 use brokers::{Brokers, Status};
+pub(crate) use connection::MAX_FRAME;
 use transactions::{LAST_EPOCH, Participant, Transactions};
+
+/// Kafka's default `producer.id.expiration.ms`.
+const PRODUCER_LIFETIME_MS: i64 = 24 * 60 * 60 * 1000;
 
 /// A producer's id and epoch.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,6 +61,7 @@ pub(crate) struct Model {
     pub faults: Vec<Fault>,
     pub capacity: pacing::Meter,
     pub version_limits: BTreeMap<Api, RangeInclusive<i16>>,
+    pub max_request_size: usize,
     features_epoch: i64,
     connections: connection::Connections,
     pub outputs: VecDeque<Output>,
@@ -64,7 +69,7 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    pub fn new(settings: Builder, unix_start: Option<i64>) -> Result<Model, Error> {
+    pub fn new(settings: Builder, start: Option<Duration>) -> Result<Model, Error> {
         require((1..=1000).contains(&settings.brokers), "the mock takes 1 to 1000 brokers")?;
         require(settings.default_partitions > 0, "default_partitions must be at least 1")?;
         require(
@@ -74,15 +79,16 @@ impl Model {
         let host = settings.advertised_host.clone().unwrap_or_else(|| settings.ip.to_string());
         let mut model = Model {
             now: Duration::ZERO,
-            unix_start,
+            unix_start: start.map(|start| start.as_millis() as i64),
             brokers: Brokers::new(host, settings.brokers),
-            topics: topics::Topics::new(settings.retention_bytes),
+            topics: topics::Topics::new(settings.retention_bytes, start.unwrap_or_default()),
             transactions: Transactions::new(0, settings.marker_delay, settings.first_epoch),
             groups: Default::default(),
             access: Default::default(),
             faults: Vec::new(),
             capacity: Default::default(),
             version_limits: BTreeMap::new(),
+            max_request_size: MAX_FRAME,
             features_epoch: 0,
             connections: Default::default(),
             outputs: VecDeque::new(),
@@ -90,9 +96,7 @@ impl Model {
             settings,
         };
         model.set_transaction_version(model.settings.transaction_version)?;
-        for (name, partitions) in &model.settings.topics {
-            model.topics.create(name, *partitions, &model.brokers)?;
-        }
+        model.create_first_topics()?;
         Ok(model)
     }
 
@@ -115,6 +119,34 @@ impl Model {
         require((0..=2).contains(&level), "transaction_version must be 0, 1 or 2")?;
         self.transactions.level = level;
         self.features_epoch += 1;
+        Ok(())
+    }
+
+    pub fn expire_producers(&mut self, until: i64) {
+        self.topics.partitions_mut().for_each(|partition| partition.log.producers.expire(until));
+    }
+
+    /// A broker that starts does not load the producers that have expired.
+    pub fn load_producers(&mut self, broker: i32) {
+        let until = self.timestamp() - PRODUCER_LIFETIME_MS;
+        let led = self.topics.partitions_mut().filter(|it| it.leader == Some(broker));
+        led.for_each(|partition| partition.log.producers.expire(until));
+    }
+
+    /// Starts again from empty disks, with the topics of the settings.
+    pub fn rebuild(&mut self) -> Result<(), Error> {
+        (0..self.brokers.count()).for_each(|broker| self.disconnect(broker));
+        self.topics.clear();
+        let Transactions { level, marker_delay, .. } = self.transactions;
+        self.transactions = Transactions::new(level, marker_delay, self.settings.first_epoch);
+        self.groups = Default::default();
+        self.create_first_topics()
+    }
+
+    fn create_first_topics(&mut self) -> Result<(), Error> {
+        for (name, partitions) in &self.settings.topics {
+            self.topics.create(name, *partitions, &self.brokers)?;
+        }
         Ok(())
     }
 

@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, VecDeque};
 
+use kafka_protocol::messages::describe_producers_response::ProducerState;
+
 use super::Identity;
 use crate::Batch;
 use crate::wire::Code;
@@ -22,6 +24,8 @@ pub(crate) struct Producers {
 struct State {
     epoch: i16,
     batches: VecDeque<Batch>,
+    /// That of its last batch or marker, from which its age is counted.
+    timestamp: i64,
 }
 
 pub(crate) enum Admission {
@@ -57,14 +61,14 @@ impl Producers {
     }
 
     /// Notes an admitted batch, whose base offset is filled in.
-    pub fn remember(&mut self, batch: Batch) {
+    pub fn remember(&mut self, batch: Batch, timestamp: i64) {
         if batch.producer_id < 0 {
             return;
         }
         if batch.transactional {
             self.open.entry(batch.producer_id).or_insert(batch.base_offset);
         }
-        let batches = &mut self.raise_epoch(Identity::of(&batch)).batches;
+        let batches = &mut self.note_write(Identity::of(&batch), timestamp).batches;
         if batches.len() == REMEMBERED_BATCHES {
             batches.pop_front();
         }
@@ -72,8 +76,8 @@ impl Producers {
     }
 
     /// Notes a marker, and returns where its transaction started if it wrote here.
-    pub fn end_transaction(&mut self, identity: Identity) -> Option<i64> {
-        self.raise_epoch(identity);
+    pub fn end_transaction(&mut self, identity: Identity, timestamp: i64) -> Option<i64> {
+        self.note_write(identity, timestamp);
         self.open.remove(&identity.id)
     }
 
@@ -86,17 +90,31 @@ impl Producers {
         self.open.values().copied().min()
     }
 
-    /// Forgets every producer that has no transaction open.
-    pub fn expire(&mut self) {
-        self.states.retain(|id, _| self.open.contains_key(id));
+    pub fn describe(&self) -> impl Iterator<Item = ProducerState> {
+        self.states.iter().map(|(id, state)| {
+            let last = |batch| next_sequence(batch).wrapping_sub(1) & i32::MAX;
+            ProducerState::default()
+                .with_producer_id((*id).into())
+                .with_producer_epoch(state.epoch.into())
+                .with_last_sequence(state.batches.back().map_or(-1, last))
+                .with_last_timestamp(state.timestamp)
+                .with_coordinator_epoch(-1)
+                .with_current_txn_start_offset(self.open.get(id).copied().unwrap_or(-1))
+        })
     }
 
-    fn raise_epoch(&mut self, identity: Identity) -> &mut State {
+    /// Forgets every producer whose last write is dated no later, unless it has a transaction open.
+    pub fn expire(&mut self, until: i64) {
+        self.states.retain(|id, state| state.timestamp > until || self.open.contains_key(id));
+    }
+
+    fn note_write(&mut self, identity: Identity, timestamp: i64) -> &mut State {
         if self.states.len() >= MAX_PRODUCERS && !self.states.contains_key(&identity.id) {
             let oldest = self.states.keys().copied().find(|id| !self.open.contains_key(id));
             oldest.and_then(|id| self.states.remove(&id));
         }
         let state = self.states.entry(identity.id).or_default();
+        state.timestamp = timestamp;
         if identity.epoch > state.epoch {
             state.epoch = identity.epoch;
             state.batches.clear();

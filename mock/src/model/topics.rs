@@ -1,6 +1,7 @@
 //! Topics, their partitions, and the retention that they share.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use uuid::Uuid;
 
@@ -18,6 +19,7 @@ const ID_PREFIX: u64 = u64::from_be_bytes(*b"kringmck");
 pub(crate) struct Topics {
     ids: BTreeMap<String, Uuid>,
     by_id: BTreeMap<Uuid, Topic>,
+    /// The low half of the last id. It starts from the time, so that no two clusters share an id.
     created: u64,
     partitions: usize,
     retention_bytes: u64,
@@ -65,16 +67,21 @@ impl Topic {
 }
 
 impl Topics {
-    pub fn new(retention_bytes: u64) -> Topics {
+    pub fn new(retention_bytes: u64, start: Duration) -> Topics {
         Topics {
             ids: BTreeMap::new(),
             by_id: BTreeMap::new(),
-            created: 0,
+            created: start.as_nanos() as u64,
             partitions: 0,
             retention_bytes,
             retained_bytes: 0,
             writes: VecDeque::new(),
         }
+    }
+
+    pub fn clear(&mut self) {
+        *self =
+            Topics { created: self.created, ..Topics::new(self.retention_bytes, Duration::ZERO) };
     }
 
     pub fn get(&self, name: &str) -> Result<&Topic, Code> {

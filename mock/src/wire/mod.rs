@@ -48,6 +48,7 @@ bodies! {
     TxnOffsetCommit(TxnOffsetCommitRequest),
     DescribeConfigs(DescribeConfigsRequest),
     SaslAuthenticate(SaslAuthenticateRequest),
+    DescribeProducers(DescribeProducersRequest),
 }
 
 /// A request whose header has been read.

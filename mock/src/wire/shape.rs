@@ -67,6 +67,7 @@ fn layout(api: Api) -> &'static [Field] {
             Array(&Struct(&[Text, Array(&Struct(&[Fixed(12), Since(2, &Fixed(4)), Text]))])),
         ],
         Api::DescribeConfigs => &[Array(&Struct(&[Fixed(1), Text, Array(&Text)]))],
+        Api::DescribeProducers => &[TOPIC_PARTITIONS],
         Api::InitProducerId => &[Text],
         Api::AddOffsetsToTxn => &[Text, Fixed(10), Text],
         Api::SaslHandshake | Api::ApiVersions | Api::EndTxn | Api::SaslAuthenticate => &[],

@@ -44,6 +44,7 @@ fn every_request(world: &World) -> Vec<Vec<u8>> {
         sweep(world, |_| end_txn("id", me, true)),
         sweep(world, |_| describe_topic(TOPIC, "cleanup.policy")),
         sweep(world, |_| SaslAuthenticateRequest::default()),
+        sweep(world, |_| describe_producers(TOPIC, 0)),
     ];
     assert_eq!(frames.len(), Api::ALL.len());
     frames.concat()

@@ -5,6 +5,7 @@ mod fetch;
 mod metadata;
 mod offsets;
 mod produce;
+mod producers;
 mod transaction;
 mod versions;
 
@@ -41,6 +42,7 @@ impl Model {
             Body::EndTxn(request) => self.end_txn(call, request),
             Body::TxnOffsetCommit(request) => self.txn_offset_commit(call, request),
             Body::DescribeConfigs(request) => self.describe_configs(call, request),
+            Body::DescribeProducers(request) => self.describe_producers(call, request),
             Body::SaslHandshake(request) => self.sasl_handshake(session, call, request),
             Body::SaslAuthenticate(request) => {
                 self.sasl_authenticate(connection, session, call, request)

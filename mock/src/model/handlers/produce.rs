@@ -229,7 +229,8 @@ impl Model {
             } else {
                 None
             };
-            if let Some(complaint) = complaint.filter(|_| errors.len() < MAX_RECORD_ERRORS) {
+            let is_named = self.settings.record_errors && errors.len() < MAX_RECORD_ERRORS;
+            if let Some(complaint) = complaint.filter(|_| is_named) {
                 let error = BatchIndexAndErrorMessage::default().with_batch_index(index);
                 errors.push(error.with_batch_index_error_message(Some(complaint.into())));
             }

@@ -28,6 +28,11 @@ pub fn sequences_are_checked(broker: &mut Broker) {
         broker.expect(what, answer, |it| it.produce(11, &request));
     }
     broker.expect("the end", Ok(10), |it| it.offset(&topic, -1, false));
+    broker.expect("the producer's state", vec![(id, 1, 0)], |it| {
+        let reply = it.client.call(0, &describe_producers(&topic, 0));
+        let producers = reply.topics[0].partitions[0].active_producers.iter();
+        producers.map(|it| (it.producer_id.0, it.producer_epoch, it.last_sequence)).collect()
+    });
 }
 
 pub fn bad_batches_are_refused(broker: &mut Broker) {

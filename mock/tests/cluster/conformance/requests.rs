@@ -205,6 +205,12 @@ pub fn end_txn(id: &str, (producer_id, epoch): Identity, commit: bool) -> EndTxn
     request.with_producer_id(producer_id.into()).with_producer_epoch(epoch)
 }
 
+pub fn describe_producers(topic: &str, partition: i32) -> DescribeProducersRequest {
+    let topic = describe_producers_request::TopicRequest::default().with_name(text(topic));
+    DescribeProducersRequest::default()
+        .with_topics(vec![topic.with_partition_indexes(vec![partition])])
+}
+
 pub fn list_offsets(topic: &str, partition: i32, timestamp: i64) -> ListOffsetsRequest {
     let asked =
         list_offsets_request::ListOffsetsPartition::default().with_partition_index(partition);

@@ -1,0 +1,48 @@
+//! DescribeProducers.
+
+use kafka_protocol::messages::describe_producers_request::TopicRequest;
+use kafka_protocol::messages::describe_producers_response::{
+    PartitionResponse, ProducerState, TopicResponse,
+};
+use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
+
+use crate::Resource;
+use crate::model::Model;
+use crate::model::call::{Call, Outcome, under};
+use crate::wire::{Code, code_of};
+
+impl Model {
+    /// Kafka's followers answer too. Here only the leader does.
+    pub(super) fn describe_producers(
+        &self,
+        call: &Call,
+        request: &DescribeProducersRequest,
+    ) -> Outcome {
+        let topic = |asked: &TopicRequest| {
+            let partition = |&index: &i32| {
+                let effect = call.effect_on(&asked.name, Some(index));
+                let producers = under(effect, || self.producers_of(call, &asked.name, index));
+                PartitionResponse::default()
+                    .with_partition_index(index)
+                    .with_error_code(code_of(&producers))
+                    .with_active_producers(producers.unwrap_or_default())
+            };
+            let partitions = asked.partition_indexes.iter().map(partition).collect();
+            TopicResponse::default().with_name(asked.name.clone()).with_partitions(partitions)
+        };
+        let response =
+            DescribeProducersResponse::default().with_throttle_time_ms(call.throttle_ms());
+        call.reply(response.with_topics(request.topics.iter().map(topic).collect()))
+    }
+
+    fn producers_of(
+        &self,
+        call: &Call,
+        topic: &str,
+        index: i32,
+    ) -> Result<Vec<ProducerState>, Code> {
+        self.access.check(Resource::Topic(topic))?;
+        let log = &self.led_partition(call, self.topics.get(topic)?, index)?.log;
+        Ok(log.producers.describe().collect())
+    }
+}
