@@ -35,11 +35,11 @@ async fn transfer(
         transaction.send(Record::to(&debits).key(from).value(&amount)).await?;
         transaction.send(Record::to(&credits).key(to).value(&amount)).await?;
 
-        let mut result = transaction.commit().await;
-        // Beginning again now could pay twice.
-        while let Err(CommitError::Unknown { .. }) = result {
-            result = producer.resolve().await;
-        }
+        let result = match transaction.commit().await {
+            // Beginning again now could pay twice.
+            Err(CommitError::Unknown { outcome, .. }) => outcome.await,
+            known => known,
+        };
         match result {
             Err(CommitError::Aborted { cause, .. }) => eprintln!("trying again after: {cause}"),
             committed_or_fatal => return Ok(committed_or_fatal?),

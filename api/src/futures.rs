@@ -3,11 +3,11 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use kring_engine::intake::{lane, progress, receipt, sending::Waiting};
+use kring_engine::intake::wait::{block_for, block_on, ready, spin_on};
+use kring_engine::intake::{flush, lane, receipt, sending::Waiting};
 
-use crate::wait::{block_on, ready, spin_on, with_unparker};
 use crate::{Delivery, DeliveryError, Error, Record, Undelivered};
 
 crate::debug_by_name!(Sending<'a>, Receipt, Flush, Pending<T>);
@@ -74,8 +74,8 @@ impl Future for Sending<'_> {
 
 /// Tells how one record ended, by the delivery deadline at the latest.
 ///
-/// Dropping it cancels nothing: a flush or a close still reports the record if it fails.
-/// In a transaction, a delivered record becomes visible only with the commit.
+/// Dropping it cancels nothing: if the record fails, that is logged, and a flush or a close reports
+/// it. In a transaction, a delivered record becomes visible only with the commit.
 pub struct Receipt(pub(crate) receipt::Receipt);
 
 impl Receipt {
@@ -106,15 +106,10 @@ impl Receipt {
     /// Blocks the thread until the record has ended, or gives `None` after the timeout.
     pub fn wait_timeout(&self, timeout: Duration) -> Option<Result<Delivery, DeliveryError>> {
         self.try_wait().or_else(|| {
-            let start = Instant::now();
-            with_unparker(|waker| self.0.watch(waker));
-            loop {
-                let (result, left) = (self.try_wait(), timeout.saturating_sub(start.elapsed()));
-                if result.is_some() || left.is_zero() {
-                    return result;
-                }
-                std::thread::park_timeout(left);
-            }
+            block_for(timeout, |waker| {
+                self.0.watch(waker);
+                self.try_wait().map_or(Poll::Pending, Poll::Ready)
+            })
         })
     }
 }
@@ -130,11 +125,18 @@ impl Future for Receipt {
 
 /// Resolves when every record admitted before the call of `flush` has ended.
 ///
-/// It fails if any record has failed since the last flush of the same lane, producer or
-/// transaction that reported a failure, whether or not the record's receipt was read. So a run of
-/// flushes that all succeed is a watermark: everything before the last of them is written.
+/// It fails if any of those records has failed, whether or not its receipt was read, and never for
+/// a later record. A handle reports each failure once, so a run of its flushes that all succeed is
+/// a watermark: everything before the last of them is written.
+///
+/// - One handle's flush hides nothing from another's, so give each task a clone of its own. A new
+///   clone starts with the failures that no clone has reported.
+/// - A flush that is dropped, or is awaited after a later one, leaves its failures to that one. If
+///   it is awaited after all, it reports them too.
+/// - Two flushes with no record admitted between them are one, and give the same result while
+///   neither has resolved.
 #[must_use = "a flush reports failures only if it is awaited, or `wait` is called"]
-pub struct Flush(pub(crate) progress::Flush);
+pub struct Flush(pub(crate) flush::Flush);
 
 impl Flush {
     /// Blocks the thread until the records have ended.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kring_engine::intake::lane;
+use kring_engine::intake::{failures::Failures, flush::Reporter, lane};
 
 use crate::running::Running;
 use crate::{Error, Flush, Receipt, Record, Sending};
@@ -17,9 +17,19 @@ crate::debug_by_name!(Lane);
 pub struct Lane {
     pub(crate) lane: Arc<lane::Lane>,
     pub(crate) running: Arc<Running>,
+    pub(crate) reporter: Reporter,
 }
 
 impl Lane {
+    /// The lane inside a producer or a transaction reports the failures of all their lanes.
+    pub(crate) fn new(
+        lane: Arc<lane::Lane>,
+        running: Arc<Running>,
+        of_all: Option<&Arc<Failures>>,
+    ) -> Self {
+        Self { reporter: Reporter::new(of_all.unwrap_or(&lane.failures)), lane, running }
+    }
+
     /// As [`Producer::send`](crate::Producer::send).
     #[inline]
     pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {
@@ -34,6 +44,6 @@ impl Lane {
 
     /// Sends what this lane has admitted without lingering, and tells when it has all ended.
     pub fn flush(&self) -> Flush {
-        Flush(self.lane.flush())
+        Flush(self.lane.flush(&self.reporter))
     }
 }

@@ -26,8 +26,10 @@
 //!
 //! # Stability
 //!
-//! What is documented here keeps working in later releases. Hidden items, `Debug` output and the
-//! wording of messages may change, and types marked `non_exhaustive` may grow.
+//! A program that follows this documentation keeps working in later releases. Where users gain from
+//! a break, `CHANGELOG.md` gives the upgrade step, and the old form is removed, not kept beside the
+//! new. Hidden items, `Debug` output and the wording of messages may change, and types marked
+//! `non_exhaustive` may grow.
 
 #![warn(missing_docs, missing_debug_implementations)]
 #![forbid(unsafe_code)]
@@ -43,14 +45,13 @@ mod running;
 mod security;
 mod topic;
 mod transaction;
-mod wait;
 
 pub use bytes::Bytes;
 pub use config::Config;
 pub use futures::{Flush, Pending, Receipt, Sending};
-pub use kring_engine::intake::ending::CommitError;
+pub use kring_engine::intake::failures::Undelivered;
 pub use kring_engine::intake::inputs::{GroupMetadata, Seek, SeekTo};
-pub use kring_engine::intake::progress::Undelivered;
+pub use kring_engine::intake::outcome::{CommitError, CommitOutcome};
 pub use kring_engine::intake::receipt::{Delivery, DeliveryError, Fate};
 pub use kring_engine::stats::{Percentiles, ShardStats, Stats, Traffic, TransactionStats};
 pub use kring_engine::{Acks, Compression, Error, ErrorKind, Io, Partitioner};

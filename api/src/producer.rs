@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::sync::Arc;
+use std::task::ready;
 use std::time::Duration;
 
 use kring_engine::intake::hub::Hub;
@@ -16,9 +17,11 @@ crate::debug_by_name!(Producer);
 
 /// Sends records, by default idempotently: retries neither duplicate nor reorder them.
 ///
-/// Clones share one [`Lane`]. When the last clone and lane are dropped, the producer delivers the
-/// rest in the background, for as long as the process lives. Call [`close`](Self::close) to wait
-/// for that, and to learn what failed.
+/// Clones share one [`Lane`]. Call [`close`](Self::close) at the end, to learn what failed.
+/// Dropping the last clone and lane never blocks: the rest is delivered in the background, and the
+/// process's exit waits for that for up to [`Config::exit_timeout`].
+///
+/// A forked child must connect a producer of its own. There, an inherited one refuses every call.
 #[derive(Clone)]
 pub struct Producer(Lane);
 
@@ -38,11 +41,14 @@ impl Producer {
     }
 
     pub(crate) fn on(running: Arc<Running>) -> Self {
-        Self(Lane { lane: running.hub.lane(), running })
+        let hub = &running.hub;
+        Self(Lane::new(hub.lane(), running.clone(), Some(&hub.lanes.failures)))
     }
 
     /// Gives the topic's handle at once, and starts to load its metadata. It fails only if the
     /// name is not legal. Records sent meanwhile wait in the memory budget.
+    ///
+    /// Where brokers create topics, only a record or [`Topic::ready`] makes them create this one.
     pub fn topic(&self, name: &str) -> Result<Topic, Error> {
         Topic::new(self.hub(), name)
     }
@@ -63,20 +69,26 @@ impl Producer {
 
     /// Makes a new lane, which contends with no other.
     pub fn lane(&self) -> Lane {
-        Lane { lane: self.hub().lane(), running: self.0.running.clone() }
+        Lane::new(self.hub().lane(), self.0.running.clone(), None)
     }
 
     /// Sends what every lane has admitted without lingering, and tells when it has all ended.
     pub fn flush(&self) -> Flush {
-        Flush(self.hub().lanes.flush(self.hub()))
+        Flush(self.hub().lanes.flush(self.hub(), &self.0.reporter))
     }
 
     /// Closes every clone and lane, delivers what it can within the timeout, and ends the threads.
     ///
-    /// It reports the records that were left, and any failures that no [`flush`](Self::flush) has.
+    /// It reports the records that were left, and any failures that this handle has not reported.
     pub fn close(&self, timeout: Duration) -> Pending<Result<(), Undelivered>> {
-        let mut closing = self.hub().close(timeout);
-        Pending::new(move |waker| closing.poll(waker))
+        self.hub().close(timeout);
+        let (hub, Flush(mut flush)) = (self.hub().clone(), self.flush());
+        Pending::new(move |waker| {
+            if hub.process.is_current() {
+                ready!(hub.life.poll_gone(waker));
+            }
+            flush.poll(waker)
+        })
     }
 
     /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].

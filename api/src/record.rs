@@ -40,6 +40,7 @@ impl<'a> Record<'a> {
     /// Sets a value that, from 4 KiB, is not copied: the socket reads it from your buffer.
     ///
     /// The budget is charged its length. A slice keeps the whole of its buffer alive, though.
+    /// The buffer may be dropped on one of the producer's threads, where it must not block.
     #[inline]
     pub fn value_bytes(mut self, value: Bytes) -> Self {
         self.0.content.value = Value::Shared(value);
@@ -60,7 +61,8 @@ impl<'a> Record<'a> {
         self
     }
 
-    /// Names the partition, whatever the key.
+    /// Names the partition, whatever the key. If it is not among the known ones, the producer looks
+    /// again, and the receipt fails if the topic still lacks it a second later.
     #[inline]
     pub fn partition(mut self, partition: u32) -> Self {
         self.0.partition = Some(partition);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use kring_engine::core::Core;
-use kring_engine::intake::{hub::Hub, life::Stage};
+use kring_engine::intake::{exit, hub::Hub, wait};
 use kring_engine::time::Clock;
 
 use crate::{Config, Error, Io, Pending};
@@ -29,6 +29,7 @@ impl Running {
     ) -> Pending<Result<T, Error>> {
         Pending::new(move |waker| {
             let running = started.clone()?;
+            running.hub.process.check()?;
             ready!(running.hub.life.poll_started(waker))?;
             Poll::Ready(Ok(wrap(running)))
         })
@@ -37,20 +38,25 @@ impl Running {
     fn start(config: &Config, transactional_id: Option<&str>) -> Result<Arc<Self>, Error> {
         let hub = Hub::new(config.settings()?, transactional_id, Clock::System, fastrand::u64(..))?;
         let (making, ending) = (hub.clone(), hub.clone());
+        exit::register(&hub);
         let io = kring_engine::io::start(
             &hub.settings,
-            move |index| Core::new(making.clone(), index),
-            move |index, panic| ending.core_ended(index, panic),
-        )?;
+            move |index| {
+                wait::forbid_on_this_thread();
+                Core::new(making.clone(), index)
+            },
+            move |index, panic| {
+                exit::unregister(&ending);
+                ending.core_ended(index, panic);
+            },
+        )
+        .inspect_err(|_| exit::unregister(&hub))?;
         Ok(Arc::new(Self { hub, io }))
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // A close that is under way keeps its own deadline.
-        if let Stage::Running = self.hub.life.stage() {
-            self.hub.close(self.hub.settings.delivery_timeout);
-        }
+        self.hub.close_in_background();
     }
 }

@@ -38,8 +38,11 @@ impl Topic {
     ///
     /// This is optional. It fails if the topic is missing or denied, or a leader is out of reach.
     pub fn ready(&self) -> Pending<Result<(), Error>> {
-        let mut awaited = self.hub.ready(&self.shared);
-        Pending::new(move |waker| awaited.poll(waker))
+        let (process, mut awaited) = (self.hub.process, self.hub.ready(&self.shared));
+        Pending::new(move |waker| {
+            process.check()?;
+            awaited.poll(waker)
+        })
     }
 }
 

@@ -3,17 +3,16 @@
 use std::borrow::Borrow;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use kring_engine::intake::{desk::Beginning, ending::Ending, hub::Hub, scope::Scope};
-use kring_engine::time::Time;
+use kring_engine::intake::outcome::poll_commit;
+use kring_engine::intake::{desk::Beginning, hub::Hub, scope::Scope, wait::block_on};
 
 use crate::running::Running;
-use crate::wait::block_on;
 use crate::{
-    CommitError, Config, Error, ErrorKind, Flush, GroupMetadata, Io, Lane, Pending, Receipt,
-    Record, Seek, Sending, Stats, Topic,
+    CommitError, CommitOutcome, Config, Error, ErrorKind, Flush, GroupMetadata, Io, Lane, Pending,
+    Receipt, Record, Seek, Sending, Stats, Topic,
 };
 
 crate::debug_by_name!(TransactionalProducer, Begin, Transaction);
@@ -33,11 +32,10 @@ crate::debug_by_name!(TransactionalProducer, Begin, Transaction);
 /// transaction.send(Record::to(&debits).value("-5")).wait()?;
 /// transaction.send(Record::to(&credits).value("+5")).wait()?;
 ///
-/// let mut result = transaction.commit().wait();
-/// while let Err(CommitError::Unknown { .. }) = result {
-///     result = producer.resolve().wait();
+/// match transaction.commit().wait() {
+///     Err(CommitError::Unknown { outcome, .. }) => outcome.wait()?,
+///     result => result?,
 /// }
-/// result?;
 /// # Ok(())
 /// # }
 /// ```
@@ -64,31 +62,26 @@ impl TransactionalProducer {
 
     /// Begins a transaction. One is open at a time, and other callers queue.
     ///
-    /// It never hides how the last one ended. While that is unknown it fails with
-    /// [`CommitError::Unknown`]. If the last one left a rewind that nobody has seen, it fails once
-    /// with [`CommitError::Aborted`], so that a stray `?` cannot skip input.
+    /// It waits for the last one to end, and fails with [`CommitError::Busy`] if the admission
+    /// timeout passes first. If the last one left a rewind that nobody has seen, it fails once with
+    /// [`CommitError::Aborted`], so that a stray `?` cannot skip input. It never gives `Unknown`.
     pub fn begin(&self) -> Begin {
         Begin { beginning: self.0.hub.begin(), running: self.0.clone() }
-    }
-
-    /// Waits again for the last commit that was [`Unknown`](CommitError::Unknown), or whose future
-    /// was dropped. If the delivery timeout passes with no answer, it is `Unknown` again.
-    ///
-    /// It speaks of that commit even if later transactions have ended, unless one of them was
-    /// `Unknown` or dropped too. So tasks that share a producer must hold a lock of their own from
-    /// `begin` until they know the outcome.
-    pub fn resolve(&self) -> Pending<Result<(), CommitError>> {
-        let mut ending = self.0.hub.resolve();
-        Pending::new(move |waker| ending.poll(waker))
     }
 
     /// Closes every clone, lets a commit finish, aborts an open transaction, and ends the threads.
     ///
     /// It fails if a transaction could not be ended within the timeout. The broker then ends it:
-    /// when it times out, or when the next producer with this id connects.
+    /// when it times out, or when the next producer with this id connects. It also fails, with
+    /// [`ErrorKind::Aborted`], if a commit has failed whose future and outcome were dropped.
     pub fn close(&self, timeout: Duration) -> Pending<Result<(), Error>> {
-        let mut closing = self.0.hub.close(timeout);
-        Pending::new(move |waker| closing.poll_transactional(waker))
+        let hub = self.0.hub.clone();
+        hub.close(timeout);
+        Pending::new(move |waker| {
+            hub.process.check()?;
+            ready!(hub.life.poll_gone(waker));
+            Poll::Ready(hub.desk.report())
+        })
     }
 
     /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
@@ -117,7 +110,8 @@ impl Begin {
 
     fn attempt(&mut self, waker: &Waker) -> Poll<Result<Transaction, CommitError>> {
         self.beginning.poll(waker).map_ok(|scope| {
-            let lane = Lane { lane: scope.lane(&self.running.hub), running: self.running.clone() };
+            let (lane, running) = (scope.lane(&self.running.hub), self.running.clone());
+            let lane = Lane::new(lane, running, Some(&scope.lanes.failures));
             Transaction { scope, lane }
         })
     }
@@ -156,12 +150,12 @@ impl Transaction {
 
     /// Makes a lane for another thread or task. It refuses records once the transaction ends.
     pub fn lane(&self) -> Lane {
-        Lane { lane: self.scope.lane(self.hub()), running: self.lane.running.clone() }
+        Lane::new(self.scope.lane(self.hub()), self.lane.running.clone(), None)
     }
 
     /// Tells when what its lanes have admitted has ended. A commit needs no flush before it.
     pub fn flush(&self) -> Flush {
-        Flush(self.scope.lanes.flush(self.hub()))
+        Flush(self.scope.lanes.flush(self.hub(), &self.lane.reporter))
     }
 
     /// Notes a record that was consumed, by the record's own offset.
@@ -187,7 +181,14 @@ impl Transaction {
         }
     }
 
-    /// Commits, once every record is written. It runs to its end even if the future is dropped.
+    /// Gives a handle to this transaction's outcome. Take it before the commit if the commit's
+    /// future may be dropped, as by a timeout.
+    pub fn outcome(&self) -> CommitOutcome {
+        self.scope.outcome()
+    }
+
+    /// Commits, once every record is written. It runs to its end even if the future is dropped; if
+    /// it then fails and no [`outcome`](Self::outcome) is held, that is logged, and `close` reports it.
     ///
     /// If input was noted with [`consumed`](Self::consumed) and has no position from
     /// [`send_offsets`](Self::send_offsets), this aborts: use [`commit_with`](Self::commit_with).
@@ -201,18 +202,17 @@ impl Transaction {
     }
 
     fn commit_for(self, group: Option<&GroupMetadata>) -> Pending<Result<(), CommitError>> {
-        self.scope.commit(self.hub(), group);
-        let mut ending = Ending::of_commit(self.hub().clone(), Some(self.scope.clone()), Time(0));
-        Pending::new(move |waker| ending.poll(waker))
+        let outcome = self.scope.commit(self.hub(), group);
+        Pending::new(move |waker| poll_commit(&outcome, waker))
     }
 
     /// Aborts, and tells where to read each input partition from. It runs to its end even if the
     /// future is dropped. An error means that the producer is finished.
     pub fn abort(self) -> Pending<Result<Vec<Seek>, Error>> {
         self.scope.abort(self.hub(), || Error::new(ErrorKind::Aborted, "abort was called"));
-        let mut ending = Ending::of_abort(self.hub().clone(), self.scope.clone());
+        let outcome = self.outcome();
         Pending::new(move |waker| {
-            ending.poll(waker).map(|result| match result {
+            poll_commit(&outcome, waker).map(|result| match result {
                 Err(CommitError::Aborted { rewind, .. }) => Ok(rewind),
                 Err(error) => Err(error.cause().clone()),
                 Ok(()) => unreachable!("a doomed transaction does not commit"),

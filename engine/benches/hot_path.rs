@@ -82,7 +82,7 @@ impl Rig {
     fn new(value_len: usize, partitions: usize, codec: Compression) -> Self {
         let hub = Hub::new(Settings::default(), None, Clock::System, 0).unwrap();
         let topic = hub.topic("bench").unwrap();
-        topic.update(TopicId::default(), &vec![Leader { node: 0, epoch: 0 }; partitions]);
+        topic.update(Time(0), TopicId::default(), &vec![Leader { node: 0, epoch: 0 }; partitions]);
         let mut random = fastrand::Rng::with_seed(0);
         let line = |_| {
             format!(r#"{{"order":{},"cents":{},"state":"paid"}}"#, random.u32(..), random.u16(..))

@@ -4,10 +4,11 @@ use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
 use crate::cluster::Cluster;
+use crate::intake::exit::out_of_reach;
 use crate::intake::hub::{Hub, closed};
 use crate::intake::life::Stage;
 use crate::intake::mailbox::Mail;
-use crate::intake::progress::Flush;
+use crate::intake::progress::Barrier;
 use crate::intake::sync::Wakeups;
 use crate::link::Context;
 use crate::port::{Action, ConnectionId, Event, Machine};
@@ -31,7 +32,7 @@ struct Tasks {
     coordinator: Option<Coordinator>,
     waker: Waker,
     /// Once the producer is closing.
-    drain: Option<Flush>,
+    drain: Option<Barrier>,
 }
 
 impl Core {
@@ -62,11 +63,20 @@ impl Core {
         }
     }
 
+    /// An exit does not wait for a cluster that cannot be reached.
+    fn check_reach(&self) {
+        let Some(Tasks { cluster, coordinator, .. }) = &self.tasks else { return };
+        let mut contacts = coordinator.iter().map(Coordinator::contact).chain([&cluster.contact]);
+        if let Some(contact) = contacts.find(|contact| contact.has_tried_all(&self.hub)) {
+            self.hub.stop(&out_of_reach(contact.link.last_error().cloned()));
+        }
+    }
+
     /// The first core decides when a closing producer is done, since the others may need it.
     fn drain(&mut self, deadline: Time) {
         let Some(tasks) = &mut self.tasks else { return };
-        let flush = tasks.drain.get_or_insert_with(|| self.hub.lanes.flush(&self.hub));
-        if flush.is_done(Some(&tasks.waker)) && self.hub.desk.is_idle() {
+        let barrier = tasks.drain.get_or_insert_with(|| self.hub.lanes.barrier(&self.hub));
+        if barrier.is_done(Some(&tasks.waker)) && self.hub.desk.is_idle() {
             self.hub.stop(&closed());
         } else if self.cx.is_due(deadline) {
             let trouble = self.shard.trouble().or(tasks.cluster.contact.link.last_error());
@@ -112,6 +122,9 @@ impl Machine for Core {
             if let Some(coordinator) = coordinator.as_mut().filter(|_| cluster.is_reached()) {
                 coordinator.turn(&mut self.cx);
             }
+        }
+        if self.hub.exit.has_begun() {
+            self.check_reach();
         }
         if let Stage::Draining(deadline) = self.hub.life.stage() {
             self.drain(deadline);

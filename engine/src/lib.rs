@@ -8,6 +8,7 @@ pub mod intake;
 pub mod io;
 pub mod link;
 pub mod port;
+pub mod process;
 pub mod remedy;
 pub mod security;
 pub mod settings;

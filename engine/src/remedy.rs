@@ -27,6 +27,10 @@ pub enum Remedy {
     Split,
     /// The sequence was refused: resend in order if an earlier batch explains it, or else bump.
     Resequence,
+    /// As `Retry` a few times, in case the batch was damaged on its way. Then as `FailRecords`.
+    RetryFewTimes,
+    /// Fail the records that the broker refuses, and send the others again.
+    FailRecords,
     FailBatch,
     /// The transaction can only be aborted.
     Abort,
@@ -58,6 +62,12 @@ pub fn remedy(key: ApiKey, code: Code, mode: Mode) -> Remedy {
             Code::INVALID_TOPIC_EXCEPTION | Code::TOPIC_AUTHORIZATION_FAILED => Remedy::FailBatch,
             _ => Remedy::Retry,
         },
+        ApiKey::DescribeProducers | ApiKey::ListOffsets => match produce(code, mode) {
+            remedy @ (Remedy::Retry | Remedy::FindLeader) => remedy,
+            // A new leader has no high watermark until its followers have caught up.
+            _ if code == Code::OFFSET_NOT_AVAILABLE => Remedy::Retry,
+            _ => Remedy::FailBatch,
+        },
         ApiKey::ApiVersions | ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => Remedy::Stop,
     }
 }
@@ -72,6 +82,11 @@ fn produce(code: Code, mode: Mode) -> Remedy {
         | Code::LEADER_NOT_AVAILABLE
         | Code::REPLICA_NOT_AVAILABLE
         | Code::FENCED_LEADER_EPOCH
+        | Code::BROKER_NOT_AVAILABLE
+        | Code::LISTENER_NOT_FOUND
+        | Code::UNKNOWN_LEADER_EPOCH
+        | Code::THROTTLING_QUOTA_EXCEEDED
+        | Code::INCONSISTENT_TOPIC_ID
         | Code::UNKNOWN_TOPIC_OR_PARTITION
         | Code::UNKNOWN_TOPIC_ID => Remedy::FindLeader,
         // In a transaction this also stands for a failed check with the coordinator.
@@ -80,7 +95,9 @@ fn produce(code: Code, mode: Mode) -> Remedy {
         Code::REQUEST_TIMED_OUT
         | Code::NOT_ENOUGH_REPLICAS
         | Code::NOT_ENOUGH_REPLICAS_AFTER_APPEND => Remedy::Retry,
-        Code::MESSAGE_TOO_LARGE => Remedy::Split,
+        Code::MESSAGE_TOO_LARGE | Code::RECORD_LIST_TOO_LARGE => Remedy::Split,
+        Code::CORRUPT_MESSAGE => Remedy::RetryFewTimes,
+        Code::INVALID_RECORD | Code::INVALID_TIMESTAMP => Remedy::FailRecords,
         Code::OUT_OF_ORDER_SEQUENCE_NUMBER | Code::UNKNOWN_PRODUCER_ID if mode != Mode::Plain => {
             Remedy::Resequence
         }
@@ -124,7 +141,7 @@ fn coordinator(key: ApiKey, code: Code, mode: Mode) -> Remedy {
         (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, _) => Remedy::FindLeader,
         // The lightest remedy short of success, so that the other partitions' codes decide.
         (Code::OPERATION_NOT_ATTEMPTED, AddPartitionsToTxn | AddOffsetsToTxn) => Remedy::Retry,
-        // Under V2 only the abort tells a timeout from a successor.
+        // Under V2 the transaction's age tells a timeout from a successor.
         (Code::INVALID_PRODUCER_EPOCH | Code::PRODUCER_FENCED, _) if !v2 => Remedy::Stop,
         (Code::INVALID_TXN_STATE, AddPartitionsToTxn | AddOffsetsToTxn) => Remedy::Stop,
         (
@@ -144,6 +161,11 @@ pub fn may_have_written(code: Code) -> bool {
     !matches!(
         code,
         Code::CORRUPT_MESSAGE
+            | Code::BROKER_NOT_AVAILABLE
+            | Code::LISTENER_NOT_FOUND
+            | Code::UNKNOWN_LEADER_EPOCH
+            | Code::THROTTLING_QUOTA_EXCEEDED
+            | Code::INCONSISTENT_TOPIC_ID
             | Code::MESSAGE_TOO_LARGE
             | Code::INVALID_TOPIC_EXCEPTION
             | Code::RECORD_LIST_TOO_LARGE
@@ -191,8 +213,11 @@ mod tests {
             (&[7, 20], (true, [Retry; 4])),
             (&[19], (false, [Retry, Retry, RetrySoon, RetrySoon])),
             (&[51], (false, [RetrySoon; 4])),
-            (&[10], (false, [Split; 4])),
-            (&[2, 17, 18, 21, 29, 32, 43, 76, 87], (false, [FailBatch, FailBatch, Abort, Abort])),
+            (&[8, 72, 75, 89, 103], (false, [FindLeader; 4])),
+            (&[10, 18], (false, [Split; 4])),
+            (&[2], (false, [RetryFewTimes; 4])),
+            (&[32, 87], (false, [FailRecords; 4])),
+            (&[17, 21, 29, 43, 76], (false, [FailBatch, FailBatch, Abort, Abort])),
             (&[45, 59], (false, [FailBatch, Resequence, Resequence, Resequence])),
             (&[47, 48, 120], (false, [FailBatch, FailBatch, Abort, Abort])),
             (&[49, 53, 90], (false, [FailBatch, FailBatch, Stop, Stop])),

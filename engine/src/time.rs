@@ -14,6 +14,10 @@ pub struct Time(pub u64);
 impl Time {
     /// The deadline of something that is not waited for.
     pub const NEVER: Self = Self(u64::MAX);
+
+    pub fn checked_sub(self, span: Duration) -> Option<Self> {
+        self.0.checked_sub(span.as_nanos().try_into().ok()?).map(Self)
+    }
 }
 
 impl Add<Duration> for Time {
@@ -46,16 +50,23 @@ pub struct VirtualClock {
     pub monotonic_ns: AtomicU64,
     /// The wall clock when the monotonic one read zero. Changing it steps the wall clock.
     pub wall_origin_ms: AtomicU64,
+    /// How long the machine has been suspended, which the monotonic clock leaves out.
+    pub suspended_ns: AtomicU64,
 }
 
 impl Clock {
     pub fn now(&self) -> Time {
         match self {
-            Self::System => {
-                let now = clock_gettime(ClockId::Monotonic);
-                Time(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
-            }
+            Self::System => read(ClockId::Monotonic),
             Self::Virtual(clock) => Time(clock.monotonic_ns.load(Relaxed)),
+        }
+    }
+
+    /// Unlike [`Self::now`], this runs while the machine is suspended, as a broker's clock does.
+    pub fn since_boot(&self) -> Time {
+        match self {
+            Self::System => read(ClockId::Boottime),
+            Self::Virtual(clock) => Time(self.now().0 + clock.suspended_ns.load(Relaxed)),
         }
     }
 
@@ -82,4 +93,10 @@ impl Clock {
             }
         }
     }
+}
+
+#[inline]
+fn read(id: ClockId) -> Time {
+    let now = clock_gettime(id);
+    Time(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
 }

@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use kring::{
     CommitError, Config, Error, ErrorKind, Io, Lane, Producer, Receipt, Record, Stats, Topic,
@@ -51,7 +52,7 @@ impl Client {
     }
 
     /// Every record has had its result by now, so there is nothing to report.
-    pub fn close(&self, timeout: std::time::Duration) {
+    pub fn close(&self, timeout: Duration) {
         either!(self, producer => drop(producer.close(timeout).wait()));
     }
 
@@ -181,7 +182,18 @@ impl Transactor {
     }
 
     /// Ends a transaction whose time is up, and reports one that is over.
-    pub fn tend(&mut self, now: u64, waker: &Waker) -> Option<(Ended, Verdict)> {
+    ///
+    /// If its outcome is unknown for longer than `patience`, closing the producer ends the wait.
+    pub fn tend(
+        &mut self,
+        now: u64,
+        patience: Duration,
+        waker: &Waker,
+    ) -> Option<(Ended, Verdict)> {
+        if matches!(&self.state, State::Ending(_, log) if now > log.ending + patience.as_nanos() as u64)
+        {
+            drop(self.producer.close(Duration::ZERO));
+        }
         if self.deadline().is_some_and(|deadline| deadline <= now) {
             self.end(now);
         }
@@ -203,7 +215,7 @@ impl Transactor {
                 if self.rule.aborts(self.begun) {
                     State::Ending(Box::pin(abort(transaction)), log)
                 } else {
-                    State::Ending(Box::pin(commit(transaction, self.producer.clone())), log)
+                    State::Ending(Box::pin(commit(transaction)), log)
                 }
             }
             other => other,
@@ -211,11 +223,11 @@ impl Transactor {
     }
 }
 
-async fn commit(transaction: Transaction, producer: TransactionalProducer) -> Verdict {
-    let mut outcome = transaction.commit().await;
-    if let Err(CommitError::Unknown { .. }) = outcome {
-        outcome = producer.resolve().await;
-    }
+async fn commit(transaction: Transaction) -> Verdict {
+    let outcome = match transaction.commit().await {
+        Err(CommitError::Unknown { outcome, .. }) => outcome.await,
+        known => known,
+    };
     let Err(error) = outcome else { return Verdict::Committed };
     let maybe_committed = match error {
         CommitError::Aborted { .. } => false,

@@ -272,8 +272,10 @@ impl<'a> Sender<'a> {
             resume = now;
         }
         if job.load.transactions.is_some() {
+            let settings = &job.load.settings;
+            let patience = settings.delivery_timeout.min(settings.transaction_timeout) * 2;
             for transactor in self.outlets.iter_mut().filter_map(|outlet| outlet.way.transactor()) {
-                if let Some((ended, verdict)) = transactor.tend(now, &self.waker) {
+                if let Some((ended, verdict)) = transactor.tend(now, patience, &self.waker) {
                     self.tally.ended(ended, verdict, job.now());
                     resume = now;
                 }

@@ -1,7 +1,5 @@
 //! The records of a sealed batch, and how batches are merged and split.
 
-use std::ops::Range;
-
 use bytes::Bytes;
 use smallvec::{SmallVec, smallvec};
 
@@ -45,6 +43,52 @@ pub struct Body {
     pub chunks: SmallVec<[Bytes; 1]>,
 }
 
+/// Where a body is split.
+#[derive(Clone, Copy)]
+pub enum Boundary<'a> {
+    /// Before the records with these indexes, which ascend.
+    Before(&'a [u32]),
+    /// Wherever a piece would pass this many bytes.
+    Every(usize),
+}
+
+impl Body {
+    /// The pieces, in order. None is empty.
+    pub fn split(&self, boundary: Boundary<'_>) -> Vec<Self> {
+        let (mut pieces, mut piece, mut index) = (Vec::new(), Rewrite::default(), 0);
+        self.visit(|timestamp, content| {
+            let len = piece.span.next_prefix(content.len(), timestamp).record_len();
+            let starts_a_piece = match boundary {
+                Boundary::Before(indexes) => indexes.binary_search(&index).is_ok(),
+                Boundary::Every(limit) => piece.span.len + len > limit,
+            };
+            if starts_a_piece && index > 0 {
+                pieces.push(std::mem::take(&mut piece).finish());
+            }
+            piece.push(timestamp, content);
+            index += 1;
+        });
+        pieces.push(piece.finish());
+        pieces
+    }
+
+    /// Shows each record's timestamp and encoded content.
+    fn visit(&self, mut visitor: impl FnMut(i64, &[u8])) {
+        let joined;
+        let mut records = match &self.parts[..] {
+            [only] => &only[..],
+            parts => {
+                joined = parts.concat();
+                &joined[..]
+            }
+        };
+        for _ in 0..self.span.count {
+            let (delta, content) = record::split_first(&mut records);
+            visitor(self.span.base_timestamp + delta, content);
+        }
+    }
+}
+
 /// Encodes records of other bodies afresh, since each record holds its place in its batch.
 #[derive(Default)]
 pub struct Rewrite {
@@ -53,25 +97,16 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    pub fn add(&mut self, body: &Body, wanted: Range<u32>) {
-        let joined;
-        let mut records = match &body.parts[..] {
-            [only] => &only[..],
-            parts => {
-                joined = parts.concat();
-                &joined[..]
-            }
-        };
-        for index in 0..wanted.end {
-            let (delta, content) = record::split_first(&mut records);
-            if index >= wanted.start {
-                let timestamp = body.span.base_timestamp + delta;
-                let prefix = self.span.next_prefix(content.len(), timestamp);
-                prefix.write(&mut self.bytes);
-                self.bytes.extend_from_slice(content);
-                self.span.add(prefix.record_len(), timestamp);
-            }
-        }
+    pub fn add(&mut self, body: &Body) {
+        body.visit(|timestamp, content| self.push(timestamp, content));
+    }
+
+    #[inline]
+    fn push(&mut self, timestamp: i64, content: &[u8]) {
+        let prefix = self.span.next_prefix(content.len(), timestamp);
+        prefix.write(&mut self.bytes);
+        self.bytes.extend_from_slice(content);
+        self.span.add(prefix.record_len(), timestamp);
     }
 
     pub fn finish(self) -> Body {

@@ -6,6 +6,7 @@ use bytes::{Bytes, BytesMut};
 use smallvec::SmallVec;
 
 use super::body::{Body, Span};
+use super::foreign;
 use super::record::{Content, Sink};
 
 pub type Chunks = SmallVec<[BytesMut; 1]>;
@@ -157,7 +158,7 @@ impl Sink for Spill<'_> {
     }
 
     fn refer(&mut self, bytes: &Bytes) {
-        self.buffer.splices.push((self.buffer.copied(), bytes.clone()));
+        self.buffer.splices.push((self.buffer.copied(), foreign::share(bytes)));
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod body;
 pub mod buffer;
 pub mod codec;
+mod foreign;
 pub mod header;
 pub mod pool;
 pub mod record;

@@ -53,6 +53,11 @@ impl Contact {
         self.turn += 1;
     }
 
+    /// Whether every address has had its turn since one last answered.
+    pub fn has_tried_all(&self, hub: &Hub) -> bool {
+        self.link.has_failed_to_connect(hub.brokers.lock().len() + hub.settings.bootstrap.len())
+    }
+
     pub fn ready(&mut self, cx: &mut Context, hub: &Hub) -> Option<&Versions> {
         if self.link.in_flight() > 0 {
             return None;
@@ -89,7 +94,7 @@ impl Contact {
                 News::Reply((), Sent { version, .. }, frame) => {
                     return Some(Heard::Answer(Answer { version, frame }));
                 }
-                News::Lost((), error) => return Some(Heard::Lost(error)),
+                News::Lost((), _, error) => return Some(Heard::Lost(error)),
                 News::Down(error) => {
                     self.turn += 1;
                     self.target = None;

@@ -1,6 +1,7 @@
 //! The metadata task. It also makes first contact, and fetches the idempotent producer id.
 
 pub mod contact;
+mod producer_id;
 mod schedule;
 mod waiting;
 
@@ -8,13 +9,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use self::contact::{Contact, Heard};
+use self::producer_id::ProducerId;
 use self::schedule::Schedule;
 use self::waiting::Waiting;
 use crate::intake::hub::Hub;
 use crate::intake::mailbox::{ClusterMail, ShardMail};
 use crate::intake::sync::{Ordering::Relaxed, Wakeups};
 use crate::intake::topic::{Leader, NO_LEADER, Topic};
-use crate::link::{self, Context};
+use crate::link::{self, Context, SHORTEST_CYCLE};
+use crate::port::ConnectionId;
 use crate::remedy::{Mode, Remedy, remedy};
 use crate::time::Time;
 use crate::wire::{
@@ -35,12 +38,15 @@ pub struct Cluster {
     /// Until the first metadata has come.
     approach: Option<Approach>,
     producer_id: ProducerId,
+    /// The connection of the last answer. Any other may lead to a cluster that was rebuilt.
+    answered_on: Option<ConnectionId>,
     /// Refusals in a row, and the last.
     refused: (u32, Option<Error>),
 }
 
 enum Asked {
-    Metadata(Vec<Arc<Topic>>),
+    /// The topics, in the order of their indexes, and when they were asked about.
+    Metadata(Vec<Arc<Topic>>, Time),
     ProducerId,
 }
 
@@ -51,21 +57,9 @@ struct Approach {
     cause: Option<Error>,
 }
 
-enum ProducerId {
-    Unneeded,
-    Wanted { not_before: Time, deadline: Time },
-    Held(Identity),
-}
-
 impl Cluster {
     pub fn new(hub: Arc<Hub>, cx: &mut Context) -> Self {
         let settings = &hub.settings;
-        let producer_id = if settings.idempotence && hub.transactional_id.is_none() {
-            let deadline = cx.now + settings.connect_timeout.max(settings.delivery_timeout);
-            ProducerId::Wanted { not_before: cx.now, deadline }
-        } else {
-            ProducerId::Unneeded
-        };
         let deadline = cx.now + settings.connect_timeout;
         Self {
             contact: Contact::new(cx),
@@ -75,7 +69,8 @@ impl Cluster {
             stale_at: cx.now + settings.metadata_max_age,
             cluster_id: None,
             approach: Some(Approach { deadline, failures: 0, cause: None }),
-            producer_id,
+            producer_id: ProducerId::new(&hub, cx.now),
+            answered_on: None,
             refused: (0, None),
             hub,
         }
@@ -90,38 +85,45 @@ impl Cluster {
             ClusterMail::Refresh(topic) => self.schedule.want(topic.index),
             ClusterMail::Parked(topic, lane) => self.waiting_for(topic).add_lane(lane),
             ClusterMail::Ready(topic, promise) => self.waiting_for(topic).add_call(promise, cx.now),
-            ClusterMail::Exhausted(used_up) => {
-                if matches!(self.producer_id, ProducerId::Held(held) if held == used_up) {
-                    self.producer_id =
-                        ProducerId::Wanted { not_before: cx.now, deadline: Time::NEVER };
-                }
-            }
+            ClusterMail::Exhausted(used_up) => self.producer_id.exhaust(used_up),
         }
     }
 
     fn waiting_for(&mut self, topic: Arc<Topic>) -> &mut Waiting {
-        let is_asked = matches!(&self.asked, Some(Asked::Metadata(topics)) if topics.iter().any(|asked| asked.index == topic.index));
-        if topic.count() == 0 && !is_asked {
-            self.schedule.want(topic.index);
-        }
         self.waiting.entry(topic.index).or_insert_with(|| Waiting::new(topic))
     }
 
     pub fn turn(&mut self, cx: &mut Context) {
-        if let Err(cause) = self.listen(cx).and_then(|()| self.ask(cx)) {
+        let result = self.listen(cx).and_then(|()| {
+            self.review_waiting(cx);
+            self.ask(cx)
+        });
+        if let Err(cause) = result {
             self.hub.stop(&cause);
         }
+    }
+
+    fn review_waiting(&mut self, cx: &mut Context) {
         let trouble = self.contact.link.last_error().or(self.refused.1.as_ref());
         self.waiting.retain(|_, waiting| waiting.review(cx, &self.hub, trouble));
+        let asked = match &self.asked {
+            Some(Asked::Metadata(topics, _)) => &topics[..],
+            Some(Asked::ProducerId) | None => &[],
+        };
+        for (index, waiting) in &self.waiting {
+            if asked.binary_search_by_key(index, |topic| topic.index).is_err() {
+                waiting.ask(cx, &mut self.schedule);
+            }
+        }
     }
 
     /// Here and below, an error is the end of the producer.
     fn listen(&mut self, cx: &mut Context) -> Result<(), Error> {
         while let Some(heard) = self.contact.hear(cx) {
             match (heard, self.asked.take()) {
-                (Heard::Answer(answer), Some(Asked::Metadata(topics))) => {
+                (Heard::Answer(answer), Some(Asked::Metadata(topics, asked))) => {
                     match self.contact.read::<Metadata>(cx, &answer) {
-                        Ok(reply) => self.on_metadata(cx, &topics, reply)?,
+                        Ok(reply) => self.on_metadata(cx, (&topics, asked), reply)?,
                         Err(_) => self.ask_again(&topics, cx.now),
                     }
                 }
@@ -130,7 +132,9 @@ impl Cluster {
                         self.on_producer_id(cx, &reply)?;
                     }
                 }
-                (Heard::Lost(_), Some(Asked::Metadata(topics))) => self.ask_again(&topics, cx.now),
+                (Heard::Lost(_), Some(Asked::Metadata(topics, _))) => {
+                    self.ask_again(&topics, cx.now)
+                }
                 (Heard::Down(error), _) => self.note_failed_approach(error),
                 _ => {}
             }
@@ -141,6 +145,9 @@ impl Cluster {
     fn note_failed_approach(&mut self, error: Error) {
         if let Some(approach) = &mut self.approach {
             approach.failures += 1;
+            if approach.failures < self.hub.settings.bootstrap.len() {
+                self.contact.link.skip_backoff();
+            }
             if !approach.cause.as_ref().is_some_and(link::is_lasting) {
                 approach.cause = Some(error);
             }
@@ -157,8 +164,8 @@ impl Cluster {
                 return Err(cause.clone());
             }
         }
-        match self.producer_id {
-            ProducerId::Wanted { deadline, .. } if self.is_reached() && cx.is_due(deadline) => {
+        match self.producer_id.deadline() {
+            Some(deadline) if self.is_reached() && cx.is_due(deadline) => {
                 let cause = self.contact.link.last_error().or(self.refused.1.as_ref()).cloned();
                 Err(Error::new(ErrorKind::TimedOut, "no broker gave a producer id").after(cause))
             }
@@ -168,15 +175,11 @@ impl Cluster {
 
     fn ask(&mut self, cx: &mut Context) -> Result<(), Error> {
         if cx.is_due(self.stale_at) {
-            self.stale_at = cx.now + self.hub.settings.metadata_max_age;
+            self.stale_at = cx.now + self.hub.settings.metadata_max_age.max(SHORTEST_CYCLE);
             cx.wake_by(self.stale_at);
-            let known = self.hub.topics().into_iter().filter(|topic| topic.count() > 0);
-            self.ask_again(&known.collect::<Vec<_>>(), cx.now);
+            self.ask_again(&self.known_topics(), cx.now);
         }
-        if let ProducerId::Wanted { not_before, .. } = self.producer_id
-            && self.is_reached()
-            && cx.is_due(not_before)
-        {
+        if self.is_reached() && self.producer_id.is_due(cx) {
             let timeout = self.hub.settings.transaction_timeout;
             let request =
                 InitProducerId { transactional_id: None, timeout, identity: Identity::NONE };
@@ -185,17 +188,41 @@ impl Cluster {
             }
         }
         if self.schedule.is_due(cx) && self.contact.ready(cx, &self.hub).is_some() {
-            let indexes = self.schedule.take(cx);
-            let topics: Vec<_> =
-                indexes.into_iter().map(|index| self.hub.topic_at(index)).collect();
+            let (topics, auto_create) = self.next_look_up();
+            self.schedule.take(cx, topics.iter().map(|topic| topic.index));
             topics.iter().for_each(|topic| topic.refresh_asked.store(false, Relaxed));
             let names: Vec<_> = topics.iter().map(|topic| &*topic.name).collect();
-            let request =
-                Metadata { topics: &names, auto_create: self.hub.settings.auto_create_topics };
+            let request = Metadata { topics: &names, auto_create };
             self.contact.ask(cx, &self.hub, &request, Metadata::VERSIONS)?;
-            self.asked = Some(Asked::Metadata(topics));
+            self.asked = Some(Asked::Metadata(topics, cx.now));
         }
         Ok(())
+    }
+
+    /// Gives the topics, and whether to create them. One flag serves a whole request, so those
+    /// that may be created go apart from the others.
+    fn next_look_up(&mut self) -> (Vec<Arc<Topic>>, bool) {
+        // Their ids tell whether this is still the same cluster, before any other topic is used.
+        let is_new_connection = self.is_new_connection();
+        if is_new_connection {
+            self.known_topics().iter().for_each(|topic| self.schedule.want(topic.index));
+        }
+        let may_create = |topic: &Arc<Topic>| {
+            self.hub.settings.auto_create_topics
+                && (topic.count() == 0 || topic.look_up().is_missing())
+                && (self.waiting.contains_key(&topic.index) || topic.has_backlog())
+        };
+        let wanted = self.schedule.wanted().map(|index| self.hub.topic_at(index));
+        let (to_create, others): (Vec<_>, _) = wanted.partition(may_create);
+        if to_create.is_empty() || is_new_connection { (others, false) } else { (to_create, true) }
+    }
+
+    fn is_new_connection(&self) -> bool {
+        self.answered_on != self.contact.link.connection()
+    }
+
+    fn known_topics(&self) -> Vec<Arc<Topic>> {
+        self.hub.topics().into_iter().filter(|topic| topic.count() > 0).collect()
     }
 
     fn ask_again(&mut self, topics: &[Arc<Topic>], when: Time) {
@@ -218,18 +245,14 @@ impl Cluster {
         let error = || reply.code.error("asking for a producer id");
         match remedy(ApiKey::InitProducerId, reply.code, Mode::Idempotent) {
             Remedy::Done => {
-                let identity = reply.identity.checked()?;
-                tracing::info!(producer_id = identity.producer_id, "got a producer id");
-                (self.producer_id, self.refused) = (ProducerId::Held(identity), (0, None));
-                self.hub.tell_shards(|| ShardMail::ProducerId(identity), &mut Wakeups::default());
+                self.producer_id.hold(&self.hub, reply.identity.checked()?);
+                self.refused = (0, None);
                 self.hub.life.start();
             }
-            Remedy::Stop => return Err(error()),
+            Remedy::Stop if self.producer_id.deadline().is_some() => return Err(error()),
             _ => {
                 let later = self.note_refusal(cx, error());
-                if let ProducerId::Wanted { not_before, .. } = &mut self.producer_id {
-                    *not_before = later;
-                }
+                self.producer_id.put_off(later);
             }
         }
         Ok(())
@@ -238,7 +261,7 @@ impl Cluster {
     fn on_metadata(
         &mut self,
         cx: &mut Context,
-        topics: &[Arc<Topic>],
+        (topics, asked): (&[Arc<Topic>], Time),
         reply: MetadataReply,
     ) -> Result<(), Error> {
         let mut wakeups = Wakeups::default();
@@ -263,8 +286,17 @@ impl Cluster {
             std::mem::replace(&mut *self.hub.brokers.lock(), brokers.clone()) != brokers;
         let answers: BTreeMap<_, _> =
             reply.topics.iter().map(|topic| (&*topic.name, topic)).collect();
+        let answer = |topic: &Topic| answers.get(&*topic.name).copied();
+        // A new connection leads to the same cluster if a topic shows so.
+        let is_unsure = self.is_new_connection()
+            && !topics.iter().any(|topic| is_still_there(topic, answer(topic)));
+        if is_unsure || topics.iter().any(|topic| is_gone(topic, answer(topic))) {
+            self.producer_id.withdraw(&self.hub);
+        }
+        self.answered_on = self.contact.link.connection();
         for topic in topics {
-            changed |= self.on_topic(topic, answers.get(&*topic.name).copied());
+            changed |= update(topic, asked, answer(topic));
+            changed |= topic.look_up_awaited.swap(false, Relaxed);
         }
         if changed {
             tracing::debug!(brokers = brokers.len(), "leaders or brokers have changed");
@@ -291,28 +323,31 @@ impl Cluster {
         }
         Ok(())
     }
+}
 
-    /// Tells whether a leader, or the topic itself, has changed.
-    fn on_topic(&mut self, topic: &Arc<Topic>, answer: Option<&TopicMetadata>) -> bool {
-        let code = match answer {
-            Some(answer) if answer.code != Code::NONE => answer.code,
-            Some(answer) if !answer.partitions.is_empty() => {
-                return topic.update(answer.id, &leaders(answer));
-            }
-            _ => Code::LEADER_NOT_AVAILABLE,
-        };
-        let trouble = code.error(format_args!("topic {}", topic.name));
-        topic.set_trouble(trouble.clone());
-        if remedy(ApiKey::Metadata, code, Mode::Plain) == Remedy::FailBatch {
-            self.waiting
-                .remove(&topic.index)
-                .into_iter()
-                .for_each(|waiting| waiting.fail(&trouble));
-        } else if self.waiting.contains_key(&topic.index) {
-            self.schedule.want(topic.index);
+fn is_still_there(topic: &Topic, answer: Option<&TopicMetadata>) -> bool {
+    topic.count() > 0 && answer.is_some_and(|it| it.code == Code::NONE) && !is_gone(topic, answer)
+}
+
+/// Whether the topic that we knew has gone since the last look-up, replaced or not.
+fn is_gone(topic: &Topic, answer: Option<&TopicMetadata>) -> bool {
+    let (Some(answer), known) = (answer.filter(|_| topic.count() > 0), topic.look_up()) else {
+        return false;
+    };
+    answer.id.replaces(known.id)
+        || answer.code == Code::UNKNOWN_TOPIC_OR_PARTITION && !known.is_missing()
+}
+
+/// Tells whether a leader, or the topic itself, has changed.
+fn update(topic: &Topic, asked: Time, answer: Option<&TopicMetadata>) -> bool {
+    let code = match answer {
+        Some(answer) if answer.code != Code::NONE => answer.code,
+        Some(answer) if !answer.partitions.is_empty() => {
+            return topic.update(asked, answer.id, &leaders(answer));
         }
-        false
-    }
+        _ => Code::LEADER_NOT_AVAILABLE,
+    };
+    topic.set_trouble(asked, code.error(format_args!("topic {}", topic.name)))
 }
 
 /// The count is that of the entries, so that no index can ask for memory.

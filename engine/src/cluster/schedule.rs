@@ -1,16 +1,27 @@
 //! Which topics to look up, and when. A topic that keeps being asked about backs off alone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use crate::link::Context;
+use crate::link::{Context, SHORTEST_CYCLE};
 use crate::time::Time;
+
+/// The least time between a topic's look-ups that ignore its backoff.
+const HURRY_GAP: Duration = Duration::from_secs(1);
 
 pub struct Schedule {
     wanted: BTreeSet<u32>,
     /// When the most urgent of them may be looked up. The others go along.
     due: Time,
-    /// For each topic: until when it must rest, and how many look-ups it has had in a row.
-    history: BTreeMap<u32, (Time, u32)>,
+    history: BTreeMap<u32, History>,
+}
+
+#[derive(Default)]
+struct History {
+    rested: Time,
+    /// Its look-ups in a row.
+    streak: u32,
+    next_hurry: Time,
 }
 
 impl Schedule {
@@ -21,25 +32,41 @@ impl Schedule {
 
     pub fn want(&mut self, topic: u32) {
         self.wanted.insert(topic);
-        self.want_brokers(self.history.get(&topic).map_or(Time(0), |(rested, _)| *rested));
+        self.want_brokers(self.history.get(&topic).map_or(Time(0), |history| history.rested));
+    }
+
+    /// Has the topic looked up at this time, whatever its backoff.
+    pub fn hurry(&mut self, cx: &mut Context, topic: u32, at: Time) {
+        let next_hurry = &mut self.history.entry(topic).or_default().next_hurry;
+        if cx.is_due(at.max(*next_hurry)) {
+            (*next_hurry, self.due) = (cx.now + HURRY_GAP, Time(0));
+            self.wanted.insert(topic);
+        }
     }
 
     pub fn want_brokers(&mut self, when: Time) {
         self.due = self.due.min(when);
     }
 
+    pub fn wanted(&self) -> impl Iterator<Item = u32> {
+        self.wanted.iter().copied()
+    }
+
     pub fn is_due(&self, cx: &mut Context) -> bool {
         cx.is_due(self.due)
     }
 
-    pub fn take(&mut self, cx: &mut Context) -> BTreeSet<u32> {
-        for topic in &self.wanted {
-            let (rested, streak) = self.history.entry(*topic).or_default();
-            let was_calm = cx.now > *rested + cx.settings.retry_backoff_max;
+    /// Notes a look-up of some of the wanted topics. The others stay due.
+    pub fn take(&mut self, cx: &mut Context, topics: impl Iterator<Item = u32>) {
+        for topic in topics {
+            self.wanted.remove(&topic);
+            let History { rested, streak, .. } = self.history.entry(topic).or_default();
+            let was_calm = cx.now > *rested + cx.settings.retry_backoff_max.max(SHORTEST_CYCLE);
             *streak = if was_calm { 1 } else { streak.saturating_add(1) };
             *rested = cx.retry_at(*streak);
         }
-        self.due = Time::NEVER;
-        std::mem::take(&mut self.wanted)
+        if self.wanted.is_empty() {
+            self.due = Time::NEVER;
+        }
     }
 }

@@ -4,24 +4,26 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::ending::{CommitError, Ending};
+use super::ending::DroppedCommits;
 use super::hub::Hub;
 use super::mailbox::AlarmId;
+use super::outcome::CommitError;
 use super::scope::{Scope, Session};
 use super::sync::{Mutex, Ordering::Relaxed, Wakeups};
 use crate::time::Time;
 use crate::{Error, ErrorKind};
 
 #[derive(Default)]
-pub struct Desk(Mutex<State>);
+pub struct Desk {
+    state: Mutex<State>,
+    pub dropped_commits: Arc<DroppedCommits>,
+}
 
 #[derive(Default)]
 struct State {
     /// Here while no transaction is open or ending, so that `begin` needs no other thread.
     session: Option<Session>,
     last: Option<Arc<Scope>>,
-    /// The last commit whose outcome was unknown, or was not waited for.
-    to_resolve: Option<Arc<Scope>>,
     /// The last transaction's caller has an answer, but its coordinator has given none.
     is_overdue: bool,
     closed: Option<Error>,
@@ -46,33 +48,30 @@ impl Desk {
     /// Publishes a transaction's result, the session for the next, or both at once.
     pub fn publish(&self, result: Option<Result<(), CommitError>>, session: Option<Session>) {
         let mut wakeups = Wakeups::default();
-        let mut state = self.0.lock();
-        if let (Some(result), Some(scope)) = (result, state.last.clone()) {
-            if let Err(CommitError::Unknown { .. }) = result {
-                state.to_resolve = Some(scope.clone());
-            }
+        let last = self.state.lock().last.clone();
+        if let (Some(result), Some(scope)) = (result, last) {
             scope.set_result(result, &mut wakeups);
         }
+        let mut state = self.state.lock();
         (state.session, state.is_overdue) = (session, false);
         state.wake_first(&mut wakeups);
     }
 
-    /// Answers the caller of a transaction that has yet to end.
-    pub fn publish_overdue(&self, answer: CommitError) {
-        self.publish(Some(Err(answer)), None);
-        self.0.lock().is_overdue = true;
+    /// Answers the caller of a transaction that will abort, but has yet to end.
+    pub fn publish_overdue(&self, result: Result<(), CommitError>) {
+        self.publish(Some(result), None);
+        self.state.lock().is_overdue = true;
     }
 
-    pub fn leave_for_resolve(&self, scope: Arc<Scope>) {
-        let known = &mut self.0.lock().to_resolve;
-        if known.as_ref().is_none_or(|known| known.serial < scope.serial) {
-            *known = Some(scope);
-        }
+    /// The transaction whose commit is under way.
+    pub fn committing(&self) -> Option<Arc<Scope>> {
+        let last = self.state.lock().last.clone();
+        last.filter(|scope| scope.result().is_none() && scope.end.lock().is_commit)
     }
 
     /// Whether no transaction is open or ending.
     pub fn is_idle(&self) -> bool {
-        let state = self.0.lock();
+        let state = self.state.lock();
         state.session.is_some() || state.last.is_none()
     }
 
@@ -80,7 +79,7 @@ impl Desk {
     pub fn close(&self, hub: &Hub, cause: &Error) {
         let mut wakeups = Wakeups::default();
         let last = {
-            let mut state = self.0.lock();
+            let mut state = self.state.lock();
             state.closed.get_or_insert_with(|| cause.clone());
             state.wake_line(&mut wakeups);
             state.last.clone()
@@ -93,31 +92,31 @@ impl Desk {
     }
 
     /// Ends whatever the coordinator task left, when every core has gone.
-    pub fn sweep(&self, cause: &Error) {
-        let Some(scope) = self.0.lock().last.clone() else { return };
-        scope.lanes.sweep(cause);
+    pub fn sweep(&self, cause: &Error, wakeups: &mut Wakeups) {
+        let Some(scope) = self.state.lock().last.clone() else { return };
+        scope.lanes.sweep(cause, wakeups);
         let maybe_committed = scope.commit_in_doubt.load(Relaxed);
         let result = Err(CommitError::Fatal { cause: cause.clone(), maybe_committed });
-        let mut wakeups = Wakeups::default();
-        let mut state = self.0.lock();
-        if scope.set_result(result, &mut wakeups) || state.is_overdue {
+        let was_unended = scope.set_result(result, wakeups);
+        let mut state = self.state.lock();
+        if was_unended || state.is_overdue {
             state.cut_short = Some(cause.clone());
         }
     }
 
-    pub fn cut_short(&self) -> Option<Error> {
-        self.0.lock().cut_short.clone()
+    /// What `close` reports, when every core has gone.
+    pub fn report(&self) -> Result<(), Error> {
+        let Some(cause) = self.state.lock().cut_short.clone() else {
+            return self.dropped_commits.report();
+        };
+        let message = "the last transaction was cut short, so the broker will end it";
+        Err(Error::new(ErrorKind::Closed, message).after(Some(cause)))
     }
 }
 
 impl Hub {
     pub fn begin(self: &Arc<Self>) -> Beginning {
         Beginning { hub: self.clone(), place: None, alarm: None }
-    }
-
-    pub fn resolve(self: &Arc<Self>) -> Ending {
-        let scope = self.desk.0.lock().to_resolve.clone();
-        Ending::of_commit(self.clone(), scope, self.clock.now() + self.settings.delivery_timeout)
     }
 }
 
@@ -138,8 +137,11 @@ impl Beginning {
 
     fn attempt(&mut self, waker: &Waker) -> Poll<Result<Arc<Scope>, CommitError>> {
         let (hub, now) = (&self.hub, self.hub.clock.now());
-        let mut state = hub.desk.0.lock();
-        if let Some(error) = state.last.as_ref().and_then(|last| last.owed()) {
+        hub.process
+            .check()
+            .map_err(|cause| CommitError::Fatal { cause, maybe_committed: false })?;
+        let mut state = hub.desk.state.lock();
+        if let Some(error) = state.last.as_ref().and_then(|last| last.take_unseen_rewind()) {
             return Poll::Ready(Err(error));
         }
         if let Some(cause) = state.closed.clone() {
@@ -150,7 +152,7 @@ impl Beginning {
             let last = state.last.as_ref();
             let serial = last.map_or(0, |last| last.serial) + 1;
             let is_spread = last.is_none_or(|last| !last.is_small());
-            let scope = Arc::new(Scope::new(serial, session, now, is_spread));
+            let scope = Arc::new(Scope::new(hub, serial, session, is_spread));
             return Poll::Ready(Ok(state.last.insert(scope).clone()));
         }
         state.next_number += 1;
@@ -168,10 +170,12 @@ impl Beginning {
     }
 
     fn leave(&mut self) {
-        let Some((number, _)) = self.place.take() else { return };
+        let Some((number, _)) = self.place.take().filter(|_| self.hub.process.is_current()) else {
+            return;
+        };
         self.hub.first_mailbox().cancel_alarm(self.alarm.take());
         let mut wakeups = Wakeups::default();
-        let mut state = self.hub.desk.0.lock();
+        let mut state = self.hub.desk.state.lock();
         state.line.remove(&number);
         state.wake_first(&mut wakeups);
     }

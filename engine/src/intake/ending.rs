@@ -1,125 +1,120 @@
-//! How a transaction ends, and the futures that tell it.
+//! A transaction's result, and who has been told of it.
 
-use std::fmt;
-use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::hub::Hub;
-use super::inputs::Seek;
-use super::mailbox::AlarmId;
+use super::outcome::CommitError;
 use super::scope::Scope;
-use crate::time::Time;
+use super::sync::{Mutex, MutexGuard, Wakeups, Watchers};
 use crate::{Error, ErrorKind};
 
-/// Why a transaction did not commit, sorted by what to do next.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CommitError {
-    /// It is rolled back, and none of it will be seen. Seek to `rewind`, and begin again.
-    #[non_exhaustive]
-    Aborted {
-        /// The first thing that went wrong.
-        cause: Error,
-        /// For each input partition, where to read from next.
-        rewind: Vec<Seek>,
-    },
-    /// The commit has not been answered yet. The producer keeps repeating it, and begins nothing
-    /// until it knows. Call `resolve` to wait for the answer.
-    #[non_exhaustive]
-    Unknown {
-        /// Why there is no answer.
-        cause: Error,
-    },
-    /// The producer is finished: fenced, not authorised or closed.
-    #[non_exhaustive]
-    Fatal {
-        /// What finished it.
-        cause: Error,
-        /// Whether a commit was under way and may have taken effect. If not, it never will.
-        maybe_committed: bool,
-    },
-    /// The call did nothing: `begin` waited too long for another transaction to end, or `resolve`
-    /// had no commit to ask about.
-    #[non_exhaustive]
-    Busy {
-        /// Which of the two it was.
-        cause: Error,
-    },
+#[derive(Default)]
+pub struct End {
+    /// A commit or an abort has begun.
+    pub is_asked: bool,
+    /// Its caller wants it committed, and must learn if it is not.
+    pub is_commit: bool,
+    /// Never `Unknown`. An `Aborted` gets its rewind when it is read, since input may still be noted.
+    result: Option<Result<(), CommitError>>,
+    /// Why a commit that may have landed has had no answer in time.
+    overdue: Option<Error>,
+    /// The handles that could still read the result.
+    observers: usize,
+    /// A handle has read the result, or it has been logged.
+    is_reported: bool,
+    is_rewind_seen: bool,
+    watchers: Watchers,
 }
 
-impl CommitError {
-    /// The cause, whichever the variant.
-    pub fn cause(&self) -> &Error {
-        match self {
-            Self::Aborted { cause, .. }
-            | Self::Unknown { cause }
-            | Self::Fatal { cause, .. }
-            | Self::Busy { cause } => cause,
+/// Commits that failed after their callers had stopped listening: how many, and the first's cause.
+#[derive(Default)]
+pub struct DroppedCommits(Mutex<Option<(u64, Error)>>);
+
+impl DroppedCommits {
+    pub fn report(&self) -> Result<(), Error> {
+        let Some((count, cause)) = self.0.lock().clone() else { return Ok(()) };
+        let message = format!("commits failed that nobody was waiting for ({count} in all)");
+        Err(Error::new(ErrorKind::Aborted, message).after(Some(cause)))
+    }
+}
+
+impl Scope {
+    /// The first result stands. Tells whether this one was taken.
+    pub fn set_result(&self, result: Result<(), CommitError>, wakeups: &mut Wakeups) -> bool {
+        let mut end = self.end.lock();
+        if end.result.is_some() {
+            return false;
         }
-    }
-}
-
-impl fmt::Display for CommitError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Aborted { rewind, .. } if rewind.is_empty() => "the transaction was aborted: ",
-            Self::Aborted { .. } => "the transaction was aborted, so rewind its input: ",
-            Self::Unknown { .. } => "the commit's outcome is not known yet, so call resolve: ",
-            Self::Fatal { maybe_committed: false, .. } => "the producer is finished: ",
-            Self::Fatal { .. } => "the producer is finished, and may have committed: ",
-            Self::Busy { .. } => "",
-        })?;
-        self.cause().fmt(f)
-    }
-}
-
-impl std::error::Error for CommitError {}
-
-/// Waits for a transaction's end.
-pub struct Ending {
-    hub: Arc<Hub>,
-    scope: Option<Arc<Scope>>,
-    /// Until then, an unknown outcome is no answer.
-    patient_until: Time,
-    alarm: Option<AlarmId>,
-    /// If this is dropped now, `resolve` must tell the outcome.
-    is_owed: bool,
-}
-
-impl Ending {
-    pub fn of_commit(hub: Arc<Hub>, scope: Option<Arc<Scope>>, patient_until: Time) -> Self {
-        Self { hub, scope, patient_until, alarm: None, is_owed: true }
+        end.result = Some(result);
+        end.watchers.wake(wakeups);
+        self.report_if_dropped(end);
+        true
     }
 
-    pub fn of_abort(hub: Arc<Hub>, scope: Arc<Scope>) -> Self {
-        Self { hub, scope: Some(scope), patient_until: Time(0), alarm: None, is_owed: false }
+    pub fn set_overdue(&self, cause: Error) {
+        let mut wakeups = Wakeups::default();
+        let mut end = self.end.lock();
+        end.overdue = Some(cause);
+        end.watchers.wake(&mut wakeups);
     }
 
-    pub fn poll(&mut self, waker: Option<&Waker>) -> Poll<Result<(), CommitError>> {
-        let Some(scope) = &self.scope else {
-            let message = "no commit was left unanswered, so there is nothing to resolve";
-            let cause = Error::new(ErrorKind::Misuse, message);
-            return Poll::Ready(Err(CommitError::Busy { cause }));
-        };
-        let result = std::task::ready!(scope.poll_result(waker));
-        if let Err(CommitError::Unknown { .. }) = result
-            && self.hub.clock.now() < self.patient_until
-        {
-            if let Some(waker) = waker {
-                self.hub.first_mailbox().set_alarm(&mut self.alarm, self.patient_until, waker);
-            }
+    pub fn overdue(&self) -> Option<Error> {
+        self.end.lock().overdue.clone()
+    }
+
+    /// Looks, without counting as a caller that was told.
+    pub fn result(&self) -> Option<Result<(), CommitError>> {
+        self.end.lock().result.clone()
+    }
+
+    pub(super) fn poll_result(&self, waker: Option<&Waker>) -> Poll<Result<(), CommitError>> {
+        if let Err(cause) = self.process.check() {
+            return Poll::Ready(Err(CommitError::Fatal { cause, maybe_committed: true }));
+        }
+        let mut end = self.end.lock();
+        let Some(result) = end.result.clone() else {
+            end.watchers.add(waker);
             return Poll::Pending;
-        }
-        self.is_owed = false;
-        Poll::Ready(result)
+        };
+        (end.is_reported, end.is_rewind_seen) = (true, true);
+        Poll::Ready(result.map_err(|error| match error {
+            CommitError::Aborted { cause, .. } => {
+                CommitError::Aborted { cause, rewind: self.inputs.lock().rewind() }
+            }
+            other => other,
+        }))
     }
-}
 
-impl Drop for Ending {
-    fn drop(&mut self) {
-        self.hub.first_mailbox().cancel_alarm(self.alarm);
-        if let Some(scope) = self.scope.take().filter(|_| self.is_owed) {
-            self.hub.desk.leave_for_resolve(scope);
+    /// What `begin` must report, once, before it may go on.
+    pub fn take_unseen_rewind(&self) -> Option<CommitError> {
+        let end = &mut *self.end.lock();
+        let Some(Err(CommitError::Aborted { cause, .. })) = &end.result else { return None };
+        if std::mem::replace(&mut end.is_rewind_seen, true) {
+            return None;
         }
+        let rewind = self.inputs.lock().rewind();
+        (!rewind.is_empty()).then(|| CommitError::Aborted { cause: cause.clone(), rewind })
+    }
+
+    pub(super) fn add_observer(&self) {
+        if self.process.is_current() {
+            self.end.lock().observers += 1;
+        }
+    }
+
+    pub(super) fn remove_observer(&self) {
+        if self.process.is_current() {
+            let mut end = self.end.lock();
+            end.observers -= 1;
+            self.report_if_dropped(end);
+        }
+    }
+
+    fn report_if_dropped(&self, mut end: MutexGuard<'_, End>) {
+        let is_dropped = end.is_commit && end.observers == 0 && !end.is_reported;
+        let Some(Err(error)) = end.result.as_ref().filter(|_| is_dropped).cloned() else { return };
+        end.is_reported = true;
+        self.dropped_commits.0.lock().get_or_insert_with(|| (0, error.cause().clone())).0 += 1;
+        drop(end);
+        tracing::warn!(%error, "a commit failed, and its caller had dropped it");
     }
 }

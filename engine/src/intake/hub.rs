@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::budget::Budget;
 use super::desk::Desk;
+use super::exit::Exit;
 use super::lane::{Lane, group::Group};
 use super::life::Life;
 use super::mailbox::{ClusterMail, Mail, Mailbox, ShardMail};
@@ -13,8 +14,12 @@ use super::promise::{Awaited, promise};
 use super::scope::Scope;
 use super::sync::{AtomicU64, Mutex, Ordering::Relaxed, Wakeups};
 use super::topic::{PartitionKey, Topic};
+use super::unread::UnreadFailures;
+use crate::process::Process;
+use crate::security::holds_secret;
 use crate::stats::{Recorder, Stats, TransactionRecorder};
 use crate::time::Clock;
+use crate::wire::Identity;
 use crate::{Address, Error, ErrorKind, Settings};
 
 const LONGEST_TRANSACTIONAL_ID: usize = i16::MAX as usize;
@@ -23,6 +28,7 @@ pub struct Hub {
     pub settings: Arc<Settings>,
     pub transactional_id: Option<String>,
     pub clock: Clock,
+    pub process: Process,
     pub budget: Budget,
     /// One for each shard, as are the recorders.
     pub mailboxes: Vec<Mailbox>,
@@ -32,7 +38,12 @@ pub struct Hub {
     pub lanes: Group,
     pub desk: Desk,
     pub life: Life,
+    pub exit: Exit,
+    pub unread_failures: Arc<UnreadFailures>,
     pub brokers: Mutex<BTreeMap<i32, Address>>,
+    /// Outside transactions. It is withdrawn before a topic's new id is published, so whoever
+    /// reads that id first and this second never pairs a new cluster's topic with an old producer.
+    pub producer_id: Mutex<Option<Identity>>,
     /// Made once, since a caller may get it for every record.
     pub full: Error,
     topics: Mutex<Topics>,
@@ -61,7 +72,9 @@ impl Hub {
         let full = "the memory budget has no room for the record now: try again, or use send";
         Ok(Arc::new(Self {
             transactional_id: transactional_id.map(Into::into),
+            unread_failures: Arc::new(UnreadFailures::new(clock.clone())),
             clock,
+            process: Process::current(),
             budget: Budget::new(settings.memory_budget),
             mailboxes: (0..settings.shards).map(|_| Mailbox::default()).collect(),
             recorders: (0..settings.shards).map(|_| Mutex::default()).collect(),
@@ -69,7 +82,9 @@ impl Hub {
             lanes: Group::default(),
             desk: Desk::default(),
             life: Life::new(settings.shards),
+            exit: Exit::default(),
             brokers: Mutex::default(),
+            producer_id: Mutex::default(),
             full: Error::new(ErrorKind::Full, full),
             topics: Mutex::default(),
             next_seed: AtomicU64::new(seed),
@@ -86,11 +101,18 @@ impl Hub {
         self.settings.admission_timeout.unwrap_or(self.settings.delivery_timeout)
     }
 
+    /// How long a batch takes in records. They share its deadline, so this bounds how early one
+    /// can time out.
+    pub fn batch_lifetime(&self) -> Duration {
+        (self.settings.delivery_timeout / 8).max(self.settings.linger)
+    }
+
     pub fn lane(self: &Arc<Self>) -> Arc<Lane> {
         self.lanes.add(self, None)
     }
 
     pub fn topic(&self, name: &str) -> Result<Arc<Topic>, Error> {
+        self.process.check()?;
         let mut wakeups = Wakeups::default();
         let mut topics = self.topics.lock();
         if let Some(index) = topics.by_name.get(name) {
@@ -131,8 +153,10 @@ impl Hub {
     /// Loads the topic's metadata and connects to its leaders.
     pub fn ready(&self, topic: &Arc<Topic>) -> Awaited<Result<(), Error>> {
         let (promise, awaited) = promise(|| Err(closed()));
-        let mail = Mail::Cluster(ClusterMail::Ready(topic.clone(), promise));
-        self.first_mailbox().post(mail, &mut Wakeups::default());
+        if self.process.is_current() {
+            let mail = Mail::Cluster(ClusterMail::Ready(topic.clone(), promise));
+            self.first_mailbox().post(mail, &mut Wakeups::default());
+        }
         awaited
     }
 
@@ -161,6 +185,9 @@ impl Hub {
     }
 
     pub fn stats(&self) -> Stats {
+        if !self.process.is_current() {
+            return Stats::collect(&[], &Default::default(), 0, self.settings.memory_budget);
+        }
         let shards: Vec<_> = self.recorders.iter().map(|shard| shard.lock().clone()).collect();
         let used = self.budget.used();
         Stats::collect(
@@ -177,6 +204,10 @@ fn check_transactional(id: &str, settings: &Settings) -> Result<(), Error> {
         "the transactional id is empty: choose one that this instance keeps across restarts"
     } else if id.len() > LONGEST_TRANSACTIONAL_ID {
         "the transactional id is longer than 32,767 bytes"
+    } else if holds_secret(id) {
+        "the transactional id runs on into a secret property: give each on a line of its own"
+    } else if settings.linger >= settings.transaction_timeout {
+        "linger must be shorter than transaction_timeout, or records expire unsent"
     } else if !settings.idempotence {
         "transactions need idempotence: leave it on, with acks=all"
     } else {

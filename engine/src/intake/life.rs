@@ -1,15 +1,13 @@
 //! A producer's life: starting, running, draining, stopping and gone.
 
-use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::hub::{Hub, closed};
 use super::mailbox::Mail;
-use super::progress::{Flush, Undelivered};
 use super::sync::{AtomicBool, Mutex, Ordering::Relaxed, Wakeups, Watchers};
+use crate::Error;
 use crate::time::Time;
-use crate::{Error, ErrorKind};
 
 pub struct Life {
     /// Spares the cores a lock at every turn. Mail follows each change.
@@ -68,26 +66,38 @@ impl Life {
         Poll::Pending
     }
 
-    fn is_gone(&self, waker: Option<&Waker>) -> bool {
+    /// Ready once every thread has ended and every descriptor is closed.
+    pub fn poll_gone(&self, waker: Option<&Waker>) -> Poll<()> {
         let mut state = self.state.lock();
-        if !state.is_gone {
-            state.watchers.add(waker);
+        if state.is_gone {
+            return Poll::Ready(());
         }
-        state.is_gone
+        state.watchers.add(waker);
+        Poll::Pending
     }
 }
 
 impl Hub {
     /// Refuses new records, aborts an open transaction, and delivers the rest within the timeout.
-    pub fn close(self: &Arc<Self>, timeout: Duration) -> Closing {
-        let flush = self.lanes.flush(self);
+    pub fn close(&self, timeout: Duration) {
+        self.exit.note_closed();
+        self.drain(timeout);
+    }
+
+    /// For when the last handle is dropped. A close that is under way keeps its own deadline.
+    pub fn close_in_background(&self) {
+        if self.process.is_current() && matches!(self.life.stage(), Stage::Running) {
+            self.drain(self.settings.delivery_timeout);
+        }
+    }
+
+    fn drain(&self, timeout: Duration) {
         let deadline = self.clock.now() + timeout;
         self.move_on(&closed(), |stage| match stage {
             Stage::Running => Some(Stage::Draining(deadline)),
             Stage::Draining(earlier) => Some(Stage::Draining(deadline.min(*earlier))),
             Stage::Stopping(_) => None,
         });
-        Closing { hub: self.clone(), flush }
     }
 
     /// Ends the producer at once. The first cause stands.
@@ -100,6 +110,9 @@ impl Hub {
 
     /// Lanes are closed first, so that a core that sees the new stage has every ticket in its mail.
     fn move_on(&self, refusal: &Error, next: impl FnOnce(&Stage) -> Option<Stage>) {
+        if !self.process.is_current() {
+            return;
+        }
         self.lanes.close(self, refusal);
         self.desk.close(self, refusal);
         let mut wakeups = Wakeups::default();
@@ -125,35 +138,14 @@ impl Hub {
                 _ => return,
             }
         };
-        self.lanes.sweep(&cause);
-        self.desk.sweep(&cause);
-        self.budget.free_the_pool();
+        // Woken last, so that a waker that panics leaves nobody waiting.
         let mut wakeups = Wakeups::default();
+        self.lanes.sweep(&cause, &mut wakeups);
+        self.desk.sweep(&cause, &mut wakeups);
+        self.budget.free_the_pool();
+        self.unread_failures.log_the_rest();
         let mut state = self.life.state.lock();
         state.is_gone = true;
         state.watchers.wake(&mut wakeups);
-    }
-}
-
-/// Waits until every thread has ended and every descriptor is closed.
-pub struct Closing {
-    hub: Arc<Hub>,
-    flush: Flush,
-}
-
-impl Closing {
-    pub fn poll(&mut self, waker: Option<&Waker>) -> Poll<Result<(), Undelivered>> {
-        if self.hub.life.is_gone(waker) { self.flush.poll(waker) } else { Poll::Pending }
-    }
-
-    /// For a transactional producer: whether its last transaction was brought to an end.
-    pub fn poll_transactional(&mut self, waker: Option<&Waker>) -> Poll<Result<(), Error>> {
-        if !self.hub.life.is_gone(waker) {
-            return Poll::Pending;
-        }
-        Poll::Ready(self.hub.desk.cut_short().map_or(Ok(()), |cause| {
-            let message = "the last transaction was cut short, so the broker will end it";
-            Err(Error::new(ErrorKind::Closed, message).after(Some(cause)))
-        }))
     }
 }

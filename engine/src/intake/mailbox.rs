@@ -27,7 +27,7 @@ pub enum ShardMail {
     Opened(Ticket),
     /// Batches that are open now must not linger.
     Hurry,
-    /// Leaders, addresses or topics have changed.
+    /// Leaders, addresses, topics or the producer id have changed.
     Rerouted,
     /// The cluster has asked for a fresh start from the bootstrap addresses.
     Disconnect,
@@ -35,14 +35,13 @@ pub enum ShardMail {
     Released,
     /// The transaction will not commit.
     Doomed,
-    ProducerId(Identity),
     /// Connect to the topic's leaders.
     Warm(Arc<Warming>),
 }
 
 pub enum ClusterMail {
     Refresh(Arc<Topic>),
-    /// The lane has begun to hold records until the topic's metadata comes.
+    /// The lane has begun to hold records until metadata has their topic or partition.
     Parked(Arc<Topic>, Arc<Lane>),
     Ready(Arc<Topic>, Promise<Result<(), Error>>),
     /// A partition has used up the epochs of this producer id.
@@ -95,7 +94,7 @@ impl Warming {
 #[derive(Clone, Copy)]
 pub struct Urgency {
     pub due: Time,
-    /// Its delivery deadline, which a throttled broker's reply may come after.
+    /// When it must stop growing, which a throttled broker's reply may come after.
     pub expires: Time,
     pub broker: i32,
     pub is_full: bool,

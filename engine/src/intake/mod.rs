@@ -1,7 +1,7 @@
 //! All that callers' threads and shards share.
 //!
 //! Locks are taken in this order: the desk, a group of lanes, a lane, then any one of the rest.
-//! No waker is woken while a lock is held.
+//! No waker is woken, and no caller's buffer dropped, while a lock is held.
 
 #[cfg(not(all(test, feature = "loom")))]
 mod brief;
@@ -9,11 +9,15 @@ pub mod budget;
 pub mod counted;
 pub mod desk;
 pub mod ending;
+pub mod exit;
+pub mod failures;
+pub mod flush;
 pub mod hub;
 pub mod inputs;
 pub mod lane;
 pub mod life;
 pub mod mailbox;
+pub mod outcome;
 pub mod partitioner;
 pub mod progress;
 pub mod promise;
@@ -25,4 +29,6 @@ pub mod sealed;
 pub mod sending;
 pub mod sync;
 pub mod topic;
+pub mod unread;
+pub mod wait;
 mod waiters;

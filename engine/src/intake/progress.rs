@@ -1,64 +1,64 @@
-//! What a flush waits for, and the failures that it reports.
+//! Which of a lane's batches are unsettled, and the barrier that waits for them.
+//!
+//! Records are numbered by generation. A flush ends the current one of each lane that it covers,
+//! and the lane's next record starts a later one. So a flush is a number: it covers every record
+//! of its lanes up to that generation, and no other.
 
 use std::collections::VecDeque;
-use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::receipt::{DeliveryError, Fate};
 use super::sync::{Mutex, Wakeups};
-use crate::Error;
 
-/// Records that failed, as a flush or a close reports them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Undelivered {
-    /// How many are certainly not in the log.
-    pub not_written: u64,
-    /// How many may be in the log all the same.
-    pub maybe_written: u64,
-    /// Why the first of them failed.
-    pub cause: Error,
+/// The generation of each record in one of a lane's batches, which a flush does not seal.
+#[derive(Clone)]
+pub struct Generations {
+    pub first: u64,
+    /// Each later one, after the index of its first record.
+    later: Vec<(u32, u64)>,
 }
 
-impl fmt::Display for Undelivered {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { not_written, maybe_written, cause } = self;
-        write!(f, "records failed ({not_written} not written, {maybe_written} in doubt): {cause}")
+impl Generations {
+    pub fn new(first: u64) -> Self {
+        Self { first, later: Vec::new() }
+    }
+
+    pub fn start(&mut self, index: u32, generation: u64) {
+        self.later.push((index, generation));
+    }
+
+    /// Each generation among these records, and how many of them it has.
+    pub fn counts(&self, records: Range<u32>) -> impl Iterator<Item = (u64, u32)> {
+        let starts = [(0, self.first)].into_iter().chain(self.later.iter().copied());
+        let ends = self.later.iter().map(|(index, _)| *index).chain([u32::MAX]);
+        let counts = starts.zip(ends).map(move |((start, generation), end)| {
+            (generation, end.min(records.end).saturating_sub(start.max(records.start)))
+        });
+        counts.filter(|(_, count)| *count > 0)
     }
 }
 
-impl std::error::Error for Undelivered {}
-
-/// Counts a lane's unsettled batches by generation. Each flush ends a generation.
+/// Counts a lane's unsettled batches by the generation of their first record.
 #[derive(Default)]
-pub struct Progress(Mutex<Generations>);
+pub struct Progress(Mutex<State>);
 
 #[derive(Default)]
-struct Generations {
-    current: u64,
+struct State {
     /// Oldest first. A generation leaves when it is settled, so there are no more than batches.
     unsettled: VecDeque<(u64, usize)>,
     watchers: Vec<(u64, Waker)>,
 }
 
-impl Generations {
-    fn has_passed(&self, generation: u64) -> bool {
-        self.unsettled.front().is_none_or(|(oldest, _)| *oldest > generation)
-    }
-}
-
 impl Progress {
-    pub fn open(&self) -> u64 {
+    pub fn open(&self, generation: u64) {
         let mut state = self.0.lock();
-        let current = state.current;
         match state.unsettled.back_mut() {
-            Some((generation, batches)) if *generation == current => *batches += 1,
-            _ => state.unsettled.push_back((current, 1)),
+            Some((newest, batches)) if *newest == generation => *batches += 1,
+            _ => state.unsettled.push_back((generation, 1)),
         }
-        current
     }
 
     pub fn settle(&self, generation: u64, wakeups: &mut Wakeups) {
@@ -73,16 +73,9 @@ impl Progress {
         }
     }
 
-    /// Ends the generation, and gives the one to wait for, if anything is unsettled.
-    pub fn mark(&self) -> Option<u64> {
-        let mut state = self.0.lock();
-        state.current += 1;
-        state.unsettled.back().map(|(generation, _)| *generation)
-    }
-
     fn has_passed(&self, generation: u64, waker: Option<&Waker>) -> bool {
         let mut state = self.0.lock();
-        let passed = state.has_passed(generation);
+        let passed = state.unsettled.front().is_none_or(|(oldest, _)| *oldest > generation);
         if let Some(waker) = waker.filter(|_| !passed) {
             let known = |(at, known): &(u64, Waker)| *at == generation && known.will_wake(waker);
             if !state.watchers.iter().any(known) {
@@ -93,81 +86,18 @@ impl Progress {
     }
 }
 
-/// Failures in fixed space: running counts, how far they have been reported, and a first cause.
-#[derive(Default)]
-pub struct Failures(Mutex<Tally>);
-
-#[derive(Default)]
-struct Tally {
-    failed: Counts,
-    reported: Counts,
-    first_cause: Option<Error>,
+/// Waits until some lanes have settled every record up to a generation.
+pub struct Barrier {
+    pub(super) lanes: SmallVec<[Arc<Progress>; 1]>,
+    pub(super) generation: u64,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Counts {
-    not_written: u64,
-    maybe_written: u64,
-}
-
-impl Failures {
-    pub fn add(&self, records: u32, error: &DeliveryError) {
-        let mut tally = self.0.lock();
-        if tally.failed == tally.reported {
-            tally.first_cause = Some(error.cause.clone());
-        }
-        match error.fate {
-            Fate::NotWritten => tally.failed.not_written += u64::from(records),
-            Fate::MaybeWritten => tally.failed.maybe_written += u64::from(records),
-        }
-    }
-
-    fn report_since(&self, since: Counts) -> Result<(), Undelivered> {
-        let mut tally = self.0.lock();
-        let failed = tally.failed;
-        tally.reported = failed;
-        match &tally.first_cause {
-            Some(cause) if failed != since => Err(Undelivered {
-                not_written: failed.not_written - since.not_written,
-                maybe_written: failed.maybe_written - since.maybe_written,
-                cause: cause.clone(),
-            }),
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Waits for all that some lanes had admitted when it was made.
-pub struct Flush {
-    marks: SmallVec<[(Arc<Progress>, u64); 1]>,
-    failures: Arc<Failures>,
-    /// What had been reported when this flush began. So of two that overlap, both report.
-    since: Counts,
-    /// Kept, so that a second look cannot take later failures from the next flush.
-    report: Option<Result<(), Undelivered>>,
-}
-
-impl Flush {
-    pub fn new(lanes: impl IntoIterator<Item = Arc<Progress>>, failures: Arc<Failures>) -> Self {
-        let since = failures.0.lock().reported;
-        let marks = lanes.into_iter().filter_map(|lane| lane.mark().map(|mark| (lane, mark)));
-        Self { marks: marks.collect(), failures, since, report: None }
-    }
-
+impl Barrier {
     /// With no waker, it only looks.
     pub fn is_done(&mut self, waker: Option<&Waker>) -> bool {
-        while self.marks.last().is_some_and(|(lane, mark)| lane.has_passed(*mark, waker)) {
-            self.marks.pop();
+        while self.lanes.last().is_some_and(|lane| lane.has_passed(self.generation, waker)) {
+            self.lanes.pop();
         }
-        self.marks.is_empty()
-    }
-
-    pub fn poll(&mut self, waker: Option<&Waker>) -> Poll<Result<(), Undelivered>> {
-        if !self.is_done(waker) {
-            return Poll::Pending;
-        }
-        Poll::Ready(
-            self.report.get_or_insert_with(|| self.failures.report_since(self.since)).clone(),
-        )
+        self.lanes.is_empty()
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use loom::thread;
 
+use super::flush::Reporter;
 use super::hub::Hub;
 use super::lane::{Lane, Record};
 use super::mailbox::{Mail, ShardMail};
@@ -33,7 +34,7 @@ fn model(check: impl Fn(Arc<Hub>, Arc<Topic>) + Send + Sync + 'static) {
             let settings = Settings { memory_budget: BUDGET, ..Settings::default() };
             let hub = Hub::new(settings, None, Clock::Virtual(Arc::default()), 0).unwrap();
             let topic = hub.topic("t").unwrap();
-            topic.update(TopicId::default(), &[Leader { node: 0, epoch: 0 }]);
+            topic.update(Time(0), TopicId::default(), &[Leader { node: 0, epoch: 0 }]);
             serve(&hub, &mut 0);
             check(hub, topic);
         })
@@ -110,13 +111,13 @@ fn an_append_that_races_the_seal_lands_once_and_in_order() {
 fn an_append_that_races_a_commit_is_refused_or_holds_the_barrier() {
     model(|hub, topic| {
         let session = Session { identity: Identity::NONE, mode: Mode::TransactionV2 };
-        let scope = Arc::new(Scope::new(1, session, Time(0), false));
+        let scope = Arc::new(Scope::new(&hub, 1, session, false));
         let sender = spawn({
             let (hub, scope) = (hub.clone(), scope.clone());
             move || scope.lane(&hub).try_send(&record(&topic, b"v"))
         });
-        scope.commit(&hub, None);
-        let mut barrier = scope.lanes.flush(&hub);
+        drop(scope.commit(&hub, None));
+        let mut barrier = scope.lanes.barrier(&hub);
         let was_open = barrier.is_done(None);
         match sender.join().unwrap() {
             Ok(_) => assert!(!was_open, "EndTxn would have passed the record"),
@@ -156,8 +157,10 @@ fn a_shard_that_parks_as_a_record_comes_is_woken() {
 fn a_receipt_and_a_flush_that_are_polled_as_the_batch_settles_are_woken() {
     model(|hub, topic| {
         let lane = hub.lane();
-        let (mut receipt, mut flush) =
-            (lane.try_send(&record(&topic, b"v")).unwrap(), lane.flush());
+        let (mut receipt, mut flush) = (
+            lane.try_send(&record(&topic, b"v")).unwrap(),
+            lane.flush(&Reporter::new(&lane.failures)),
+        );
         let shard = spawn(move || serve(&hub, &mut 0));
         let [(receipt_woken, receipt_waker), (flush_woken, flush_waker)] = [flag(), flag()];
         let is_flushed = flush.poll(Some(&flush_waker)).is_ready();
@@ -177,7 +180,7 @@ fn a_sender_that_starts_to_wait_as_room_is_freed_or_the_lane_closes_is_woken() {
             lane.try_send(&large).unwrap();
             let other = spawn({
                 let hub = hub.clone();
-                move || if closes { drop(hub.close(Duration::MAX)) } else { serve(&hub, &mut 0) }
+                move || if closes { hub.close(Duration::MAX) } else { serve(&hub, &mut 0) }
             });
             let ((woken, waker), mut waiting) = (flag(), None);
             let mut result = lane.poll_send(&large, None, &mut waiting, &waker);

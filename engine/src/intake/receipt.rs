@@ -1,15 +1,18 @@
 //! How each record ends. One completion serves a whole batch, and a receipt is an index into it.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::counted::Share;
+use super::failures::FailureSum;
 use super::sync::{Mutex, Wakeups};
+use super::unread::UnreadFailures;
 use crate::Error;
+use crate::process::Process;
 
 /// Where a record was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +80,7 @@ type Pieces = SmallVec<[(u32, Outcome); 1]>;
 pub struct Completion {
     /// How long a blocking wait polls before it sleeps.
     spin: Duration,
+    process: Process,
     whole: OnceLock<Pieces>,
     partial: Mutex<Partial>,
 }
@@ -86,11 +90,33 @@ struct Partial {
     pieces: Pieces,
     settled: u32,
     wakers: SmallVec<[Waker; 1]>,
+    failed: Option<Box<Failed>>,
+}
+
+/// Which failures the receipts have shown. The others are logged when the last receipt is gone.
+struct Failed {
+    log: Arc<UnreadFailures>,
+    /// For each record.
+    is_read: Vec<bool>,
 }
 
 impl Completion {
-    pub fn new(spin: Duration) -> Self {
-        Self { spin, whole: OnceLock::new(), partial: Mutex::default() }
+    pub fn new(spin: Duration, process: Process) -> Self {
+        Self { spin, process, whole: OnceLock::new(), partial: Mutex::default() }
+    }
+
+    /// Call it before a failure is settled.
+    pub fn log_if_unread(&self, log: &Arc<UnreadFailures>, total: u32) {
+        let new = || Box::new(Failed { log: log.clone(), is_read: vec![false; total as usize] });
+        self.partial.lock().failed.get_or_insert_with(new);
+    }
+
+    #[cold]
+    fn read_failure(&self, index: u32, error: &DeliveryError) -> DeliveryError {
+        if let Some(failed) = &mut self.partial.lock().failed {
+            failed.is_read[index as usize] = true;
+        }
+        error.clone()
     }
 
     /// Settles `count` of the `total` records, from `first`. Tells whether they were the last.
@@ -114,6 +140,22 @@ impl Completion {
     }
 }
 
+impl Drop for Completion {
+    fn drop(&mut self) {
+        let Some(pieces) = self.whole.get().filter(|all| all.iter().any(|it| it.1.is_err())) else {
+            return;
+        };
+        let Some(failed) = self.partial.lock().failed.take() else { return };
+        let ends = pieces.iter().skip(1).map(|(first, _)| *first as usize);
+        for ((first, outcome), end) in pieces.iter().zip(ends.chain([failed.is_read.len()])) {
+            let unread = failed.is_read[*first as usize..end].iter().filter(|it| !**it).count();
+            if let (Err(error), 1..) = (outcome, unread) {
+                failed.log.add(&FailureSum::of(unread as u32, error));
+            }
+        }
+    }
+}
+
 pub struct Receipt {
     completion: Share<Completion>,
     timestamp: i64,
@@ -130,21 +172,27 @@ impl Receipt {
 
     #[inline(always)]
     pub fn result(&self) -> Option<Result<Delivery, DeliveryError>> {
-        let pieces = self.completion.whole.get()?;
-        let (first, outcome) = pieces.iter().rfind(|(first, _)| *first <= self.index)?;
+        let Some(pieces) = self.completion.whole.get() else {
+            let cause = self.completion.process.check().err()?;
+            return Some(Err(DeliveryError { cause, fate: Fate::MaybeWritten }));
+        };
+        let (first, outcome) = match &pieces[..] {
+            [only] => only,
+            _ => &pieces[pieces.partition_point(|(first, _)| *first <= self.index) - 1],
+        };
         Some(match outcome {
             Ok(written) => Ok(Delivery {
                 partition: written.partition,
                 offset: written.skip(self.index - first).first_offset,
                 timestamp: written.append_time.unwrap_or(self.timestamp),
             }),
-            Err(error) => Err(error.clone()),
+            Err(error) => Err(self.completion.read_failure(self.index, error)),
         })
     }
 
     #[inline]
     pub fn poll(&mut self, waker: &Waker) -> Poll<Result<Delivery, DeliveryError>> {
-        if self.completion.whole.get().is_none() {
+        if self.completion.whole.get().is_none() && self.completion.process.is_current() {
             self.waker_slot = self.watch(waker);
         }
         self.result().map_or(Poll::Pending, Poll::Ready)

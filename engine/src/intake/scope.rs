@@ -1,16 +1,16 @@
 //! One transaction, as its senders, the shards and the coordinator task all see it.
 
 use std::sync::{Arc, OnceLock};
-use std::task::{Poll, Waker};
 
-use super::ending::CommitError;
+use super::ending::{DroppedCommits, End};
 use super::hub::Hub;
 use super::inputs::{GroupMetadata, Inputs};
 use super::lane::{Lane, group::Group};
 use super::mailbox::{CoordinatorMail, Mail, ShardMail};
-use super::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups, Watchers};
+use super::outcome::CommitOutcome;
+use super::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups};
+use crate::process::Process;
 use crate::remedy::Mode;
-use crate::time::Time;
 use crate::wire::Identity;
 use crate::{Error, ErrorKind};
 
@@ -25,7 +25,6 @@ pub struct Scope {
     /// Counts from 1.
     pub serial: u64,
     pub session: Session,
-    pub begun: Time,
     /// Whether every shard sends for it, or only the first.
     pub is_spread: bool,
     pub lanes: Group,
@@ -39,24 +38,16 @@ pub struct Scope {
     pub add_trouble: Mutex<Option<Error>>,
     /// The first reason why it cannot commit.
     doom: OnceLock<Error>,
-    end: Mutex<End>,
-}
-
-#[derive(Default)]
-struct End {
-    is_asked: bool,
-    /// An `Aborted` gets its rewind when it is read, since input may still be noted.
-    result: Option<Result<(), CommitError>>,
-    is_seen: bool,
-    watchers: Watchers,
+    pub(super) process: Process,
+    pub(super) end: Mutex<End>,
+    pub(super) dropped_commits: Arc<DroppedCommits>,
 }
 
 impl Scope {
-    pub fn new(serial: u64, session: Session, begun: Time, is_spread: bool) -> Self {
+    pub fn new(hub: &Hub, serial: u64, session: Session, is_spread: bool) -> Self {
         Self {
             serial,
             session,
-            begun,
             is_spread,
             lanes: Group::default(),
             inputs: Mutex::default(),
@@ -65,7 +56,9 @@ impl Scope {
             commit_in_doubt: AtomicBool::new(false),
             add_trouble: Mutex::default(),
             doom: OnceLock::new(),
+            process: hub.process,
             end: Mutex::default(),
+            dropped_commits: hub.desk.dropped_commits.clone(),
         }
     }
 
@@ -92,25 +85,37 @@ impl Scope {
 
     /// Input that makes no sense dooms the transaction, as a record that fails does.
     pub fn note(&self, hub: &Hub, change: impl FnOnce(&mut Inputs) -> Result<(), Error>) {
+        if !self.process.is_current() {
+            return;
+        }
         let noted = change(&mut self.inputs.lock());
         if let Err(cause) = noted {
             self.doom(hub, &cause, &mut Wakeups::default());
         }
     }
 
-    pub fn commit(self: &Arc<Self>, hub: &Hub, group: Option<&GroupMetadata>) {
+    pub fn commit(self: &Arc<Self>, hub: &Hub, group: Option<&GroupMetadata>) -> CommitOutcome {
+        let outcome = self.outcome();
         self.note(hub, |inputs| inputs.prepare_commit(group));
-        self.end(hub, || None);
+        self.end(hub, true, || None);
+        outcome
     }
 
     pub fn abort(self: &Arc<Self>, hub: &Hub, cause: impl FnOnce() -> Error) {
-        self.end(hub, || Some(cause()));
+        self.end(hub, false, || Some(cause()));
     }
 
     /// Only the first call counts. It closes the lanes, which is the first half of the barrier.
-    fn end(self: &Arc<Self>, hub: &Hub, doom: impl FnOnce() -> Option<Error>) {
-        if std::mem::replace(&mut self.end.lock().is_asked, true) {
+    fn end(self: &Arc<Self>, hub: &Hub, is_commit: bool, doom: impl FnOnce() -> Option<Error>) {
+        if !self.process.is_current() {
             return;
+        }
+        {
+            let mut end = self.end.lock();
+            end.is_commit |= is_commit;
+            if std::mem::replace(&mut end.is_asked, true) {
+                return;
+            }
         }
         let mut wakeups = Wakeups::default();
         self.lanes.close(hub, &Error::new(ErrorKind::Closed, "the transaction has ended"));
@@ -120,44 +125,6 @@ impl Scope {
         hub.hurry(&mut wakeups);
         let mail = Mail::Coordinator(CoordinatorMail::End(self.clone()));
         hub.first_mailbox().post(mail, &mut wakeups);
-    }
-
-    /// Only an unknown outcome gives way to another. Tells whether this one was taken.
-    pub fn set_result(&self, result: Result<(), CommitError>, wakeups: &mut Wakeups) -> bool {
-        let mut end = self.end.lock();
-        let is_open = matches!(end.result, None | Some(Err(CommitError::Unknown { .. })));
-        if is_open {
-            (end.result, end.is_seen) = (Some(result), false);
-            end.watchers.wake(wakeups);
-        }
-        is_open
-    }
-
-    pub fn poll_result(&self, waker: Option<&Waker>) -> Poll<Result<(), CommitError>> {
-        let mut end = self.end.lock();
-        if matches!(end.result, None | Some(Err(CommitError::Unknown { .. }))) {
-            end.watchers.add(waker);
-        }
-        self.read(&mut end).map_or(Poll::Pending, Poll::Ready)
-    }
-
-    /// What `begin` must report before it may go on.
-    pub fn owed(&self) -> Option<CommitError> {
-        let mut end = self.end.lock();
-        let was_seen = end.is_seen;
-        self.read(&mut end)?.err().filter(|error| match error {
-            CommitError::Aborted { rewind, .. } => !was_seen && !rewind.is_empty(),
-            _ => true,
-        })
-    }
-
-    fn read(&self, end: &mut End) -> Option<Result<(), CommitError>> {
-        let mut result = end.result.clone()?;
-        if let Err(CommitError::Aborted { rewind, .. }) = &mut result {
-            *rewind = self.inputs.lock().rewind();
-        }
-        end.is_seen = true;
-        Some(result)
     }
 
     pub fn is_small(&self) -> bool {

@@ -9,9 +9,11 @@ use super::budget::Charge;
 use super::counted::Share;
 use super::hub::died;
 use super::lane::Lane;
+use super::progress::Generations;
 use super::receipt::{Completion, DeliveryError, Fate, Outcome};
 use super::sync::Wakeups;
-use crate::batch::body::{Body, Rewrite};
+use crate::ErrorKind;
+use crate::batch::body::{Body, Boundary, Rewrite};
 use crate::time::Time;
 
 /// Records of one completion, and all that must be given back when they end.
@@ -21,7 +23,7 @@ use crate::time::Time;
 pub struct Claim {
     pub lane: Arc<Lane>,
     pub completion: Share<Completion>,
-    pub generation: u64,
+    pub generations: Generations,
     /// Of the whole completion: the last piece to settle releases it.
     pub charge: Charge,
     pub first: u32,
@@ -39,11 +41,16 @@ impl Claim {
         let count = std::mem::take(&mut self.count);
         // A commit looks for failures once nothing is unsettled, so they are noted first.
         if let Err(error) = &outcome {
-            self.lane.note_failure(count, error, wakeups);
+            let counts = self.generations.counts(self.first..self.first + count);
+            self.lane.note_failure(counts, error, wakeups);
+            // An abort was asked for, or has a cause that is reported in its own right.
+            if error.cause.kind() != ErrorKind::Aborted {
+                self.completion.log_if_unread(&self.lane.hub.unread_failures, self.total);
+            }
         }
         if self.completion.settle((self.first, count, self.total), outcome, wakeups) {
             self.lane.hub.budget.release(self.charge, chunks, wakeups);
-            self.lane.progress.settle(self.generation, wakeups);
+            self.lane.progress.settle(self.generations.first, wakeups);
         }
     }
 }
@@ -61,6 +68,8 @@ pub struct Batch {
     pub body: Body,
     /// When its oldest record was admitted.
     pub opened: Time,
+    /// A half of a batch that was refused for a record that the broker did not name.
+    pub is_suspect: bool,
     compressed: Option<(Bytes, Charge)>,
     /// In the order of the records.
     claims: SmallVec<[Claim; 1]>,
@@ -68,7 +77,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(body: Body, opened: Time, claim: Claim) -> Self {
-        Self { body, opened, compressed: None, claims: smallvec![claim] }
+        Self { body, opened, is_suspect: false, compressed: None, claims: smallvec![claim] }
     }
 
     pub fn count(&self) -> u32 {
@@ -103,38 +112,32 @@ impl Batch {
         let (mut records, mut claims, mut opened) = (Rewrite::default(), smallvec![], Time::NEVER);
         for mut batch in batches {
             batch.drop_compressed(wakeups);
-            records.add(&batch.body, 0..batch.count());
+            records.add(&batch.body);
             opened = opened.min(batch.opened);
             SmallVec::append(&mut claims, &mut batch.claims);
         }
-        Self { body: records.finish(), opened, compressed: None, claims }
+        Self { body: records.finish(), opened, is_suspect: false, compressed: None, claims }
     }
 
-    /// Makes two halves of a batch of two records or more.
-    pub fn split(mut self, wakeups: &mut Wakeups) -> [Self; 2] {
+    pub fn split(mut self, boundary: Boundary<'_>, wakeups: &mut Wakeups) -> Vec<Self> {
         self.drop_compressed(wakeups);
-        let middle = self.count() / 2;
-        let mut halves = [0..middle, middle..self.count()].map(|half| {
-            let mut records = Rewrite::default();
-            records.add(&self.body, half);
-            Self { body: records.finish(), compressed: None, claims: smallvec![], ..self }
-        });
-        let mut missing = middle;
-        for mut claim in self.claims {
-            let taken = missing.min(claim.count);
-            missing -= taken;
-            if taken > 0 {
+        let mut claims = self.claims.into_iter().peekable();
+        let piece = |body: Body| {
+            let (mut own, mut missing) = (SmallVec::new(), body.span.count);
+            while let Some(claim) = claims.next_if(|claim| claim.count <= missing) {
+                missing -= claim.count;
+                own.push(claim);
+            }
+            if let Some(claim) = claims.peek_mut().filter(|_| missing > 0) {
                 let mut front = claim.clone();
-                front.count = taken;
-                halves[0].claims.push(front);
-                claim.first += taken;
-                claim.count -= taken;
+                front.count = missing;
+                own.push(front);
+                (claim.first, claim.count) = (claim.first + missing, claim.count - missing);
             }
-            if claim.count > 0 {
-                halves[1].claims.push(claim);
-            }
-        }
-        halves
+            let (opened, is_suspect) = (self.opened, self.is_suspect);
+            Self { body, opened, is_suspect, compressed: None, claims: own }
+        };
+        self.body.split(boundary).into_iter().map(piece).collect()
     }
 
     pub fn settle(mut self, mut outcome: Outcome, wakeups: &mut Wakeups) {

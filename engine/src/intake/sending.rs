@@ -63,6 +63,7 @@ impl Lane {
         waker: &Waker,
     ) -> Poll<Result<Receipt, Error>> {
         let hub = &self.hub;
+        hub.process.check()?;
         hub.budget.with_waiters(|waiters, _| waiters.watch(waiting.place, waker));
         let awaited = match self.admit(record, Some(waiting.place)) {
             Ok(receipt) => return Poll::Ready(Ok(receipt)),
@@ -94,6 +95,9 @@ impl Lane {
 
 impl Drop for Waiting {
     fn drop(&mut self) {
+        if !self.hub.process.is_current() {
+            return;
+        }
         self.hub.first_mailbox().cancel_alarm(self.alarm);
         self.hub.budget.with_waiters(|waiters, wakeups| waiters.leave(self.place, wakeups));
     }

@@ -102,7 +102,7 @@ impl Errand {
         while let Some(news) = self.link.next_news() {
             let outcome = match (news, &self.stage) {
                 (News::Reply((), _, frame), _) => Ok(frame),
-                (News::Lost((), cause), _)
+                (News::Lost((), _, cause), _)
                 | (News::Down(cause), Stage::Unsent { is_connecting: true, .. }) => Err(cause),
                 _ => continue,
             };

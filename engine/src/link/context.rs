@@ -9,6 +9,9 @@ use crate::port::{Action, ConnectionId};
 use crate::time::Time;
 use crate::wire::Versions;
 
+/// Whatever the settings say, nothing that keeps failing or ending is repeated faster than this.
+pub const SHORTEST_CYCLE: Duration = Duration::from_millis(20);
+
 pub struct Context {
     pub settings: Arc<Settings>,
     pub now: Time,
@@ -49,6 +52,7 @@ impl Context {
 
     /// When to try again after so many failures in a row: doubling, capped, give or take a fifth.
     pub fn back_off(&mut self, first: Duration, longest: Duration, failures: u32) -> Time {
+        let (first, longest) = (first.max(Duration::from_micros(100)), longest.max(SHORTEST_CYCLE));
         let wait = first.saturating_mul(1 << failures.saturating_sub(1).min(30)).min(longest);
         self.now + self.portion(wait, 80..120)
     }

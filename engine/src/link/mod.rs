@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use self::channel::Channel;
 pub use self::channel::blame;
-pub use self::context::Context;
+pub use self::context::{Context, SHORTEST_CYCLE};
 use self::login::{Login, Progress};
 use crate::port::{Action, ConnectionId, Event};
 use crate::time::Time;
@@ -29,6 +29,8 @@ pub struct Link<T> {
     news: VecDeque<News<T>>,
     /// Since the last reply to a request.
     failures: u32,
+    /// Since it was last up, the end of that connection included.
+    failures_to_connect: usize,
     last_error: Option<Error>,
 }
 
@@ -59,7 +61,7 @@ pub enum News<T> {
     /// A request that gets no reply is on the socket.
     Written(T),
     /// The request may or may not have been carried out. `Down` follows.
-    Lost(T, Error),
+    Lost(T, Sent, Error),
     Down(Error),
 }
 
@@ -70,6 +72,7 @@ impl<T> Link<T> {
             in_flight: VecDeque::new(),
             news: VecDeque::new(),
             failures: 0,
+            failures_to_connect: 0,
             last_error: None,
         }
     }
@@ -127,12 +130,28 @@ impl<T> Link<T> {
         }
     }
 
+    /// For an owner that has another address to try.
+    pub fn skip_backoff(&mut self) {
+        if let State::Down { until } = &mut self.state {
+            *until = Time(0);
+        }
+    }
+
     pub fn in_flight(&self) -> usize {
         self.in_flight.len()
     }
 
     pub fn is_up(&self) -> bool {
         matches!(self.state, State::Up { .. })
+    }
+
+    /// Whether so many attempts to connect have failed in a row.
+    pub fn has_failed_to_connect(&self, attempts: usize) -> bool {
+        self.failures_to_connect > attempts
+    }
+
+    pub fn connection(&self) -> Option<ConnectionId> {
+        self.channel().map(|channel| channel.id)
     }
 
     pub fn last_error(&self) -> Option<&Error> {
@@ -144,7 +163,7 @@ impl<T> Link<T> {
     }
 
     pub fn owns(&self, id: ConnectionId) -> bool {
-        self.channel().is_some_and(|channel| channel.id == id)
+        self.connection() == Some(id)
     }
 
     fn channel(&self) -> Option<&Channel> {
@@ -175,7 +194,7 @@ impl<T> Link<T> {
                 self.fail(cx, Error::new(ErrorKind::Connection, message));
             }
             (State::Up { times, .. }, None)
-                if cx.is_due(times.last_active + cx.settings.idle_timeout) =>
+                if cx.is_due(times.last_active + cx.settings.idle_timeout.max(SHORTEST_CYCLE)) =>
             {
                 self.hang_up(cx);
             }
@@ -264,6 +283,7 @@ impl<T> Link<T> {
             tracing::debug!(address = %channel.address, ?lifetime, "connected");
             self.news.push_back(News::Up);
         }
+        self.failures_to_connect = 0;
         let renewal = |lifetime| cx.now + cx.portion(lifetime, 70..85).max(SHORTEST_LOGIN);
         let log_in_again = lifetime.map_or(Time::NEVER, renewal);
         let times = Times { last_active: cx.now, muted_until: cx.now, log_in_again };
@@ -313,9 +333,12 @@ impl<T> Link<T> {
             tracing::debug!(%error, "a connection ended");
         }
         self.failures = self.failures.saturating_add(1);
+        self.failures_to_connect += 1;
         let until = cx.back_off(first, longest, self.failures);
         self.take_channel(until);
-        self.news.extend(self.in_flight.drain(..).map(|(tag, _)| News::Lost(tag, error.clone())));
+        self.news.extend(
+            self.in_flight.drain(..).map(|(tag, sent)| News::Lost(tag, sent, error.clone())),
+        );
         self.news.push_back(News::Down(error.clone()));
         self.last_error = Some(error);
     }

@@ -56,7 +56,7 @@ impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Path(path) if is_quotable_path(&path.to_string_lossy()) => path.fmt(f),
-            Self::Path(_) => f.write_str("[hidden: the path holds PEM text or `=`]"),
+            Self::Path(_) => f.write_str("[hidden: it may hold a secret]"),
             Self::Inline(_) => f.write_str("[inline]"),
         }
     }

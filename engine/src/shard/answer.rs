@@ -1,14 +1,21 @@
 //! What a partition does with the answer to one of its batches.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::common::Common;
-use super::partition::{Numbering, Partition, Setback};
+use super::numbering::Numbering;
+use super::partition::{Partition, Setback};
+use super::window::Doubt;
 use crate::Error;
+use crate::batch::body::Boundary;
 use crate::intake::receipt::Written;
 use crate::link::Context;
-use crate::remedy::{Remedy, may_have_written, remedy};
+use crate::remedy::{Remedy, remedy};
 use crate::wire::{ApiKey, Code, ProducedPartition};
+
+/// How often a batch that the broker finds corrupt is sent again.
+const CORRUPT_RETRIES: u8 = 3;
 
 /// The first wait after a collision that healthy clusters have.
 const SOON: Duration = Duration::from_micros(100);
@@ -33,33 +40,94 @@ impl Partition {
             );
         }
         self.window.distrust();
-        let Some(at) = self.window.land(id, may_have_written(answer.code)) else { return };
-        let error = match &answer.message {
-            Some(message) => answer.code.error(format_args!("writing to {self} ({message})")),
-            None => answer.code.error(format_args!("writing to {self}")),
-        };
-        let sent = self.window.at(at);
-        match remedy {
+        let Some(at) = self.window.land(id, Doubt::after(answer.code)) else { return };
+        let of_record = answer.record_errors.iter().find_map(|error| error.message.as_ref());
+        let error = self.refusal(answer.code, of_record.or(answer.message.as_ref()));
+        let sent = self.window.at_mut(at);
+        let is_dealt_with = match remedy {
             // The gap is that of an earlier batch, which will be sent again first.
-            Remedy::Resequence if at > 0 => {}
-            Remedy::Resequence if common.scope.is_none() => self.resequence(cx, common, error),
-            // Pieces would not match the range of an attempt that did land.
-            Remedy::Split if sent.batch.count() > 1 && !sent.is_in_doubt => {
-                self.topic.lower_batch_limit(sent.batch.body.span.len / 4 * 3);
-                tracing::debug!(partition = %self, "splitting a batch that is too large");
-                self.window.split(at, &mut common.wakeups);
+            Remedy::Resequence if at > 0 || sent.prefix.try_another() => true,
+            Remedy::Resequence if common.scope.is_none() => {
+                return self.resequence(cx, common, error);
             }
+            // The gap is that of the batch that doomed the transaction, and this one fails with it.
+            Remedy::Resequence
+                if common.scope.as_ref().is_some_and(|it| it.doomed_by().is_some()) =>
+            {
+                true
+            }
+            Remedy::Split => self.shrink(cx, common, at),
+            Remedy::RetryFewTimes
+                if sent.corruptions < CORRUPT_RETRIES && !sent.batch.is_suspect =>
+            {
+                sent.corruptions += 1;
+                return self.retry(cx, common, at, Remedy::Retry, error);
+            }
+            Remedy::RetryFewTimes | Remedy::FailRecords => self.isolate(common, at, answer),
             Remedy::Retry | Remedy::RetrySoon | Remedy::FindLeader => {
-                self.retry(cx, common, at, remedy, error);
+                return self.retry(cx, common, at, remedy, error);
             }
-            _ => {
-                let sent = self.window.remove(at);
-                if remedy == Remedy::Stop {
-                    common.hub.stop(&error);
-                }
-                self.give_up(common, sent, error);
+            _ => false,
+        };
+        if !is_dealt_with {
+            let sent = self.window.remove(at);
+            if remedy == Remedy::Stop {
+                common.hub.stop(&error);
             }
+            self.give_up(common, sent, error);
         }
+    }
+
+    fn refusal(&self, code: Code, message: Option<&String>) -> Error {
+        match message {
+            Some(message) => code.error(format_args!("writing to {self} ({message})")),
+            None => code.error(format_args!("writing to {self}")),
+        }
+    }
+
+    /// Tells whether less than the attempt that was too large can be sent.
+    fn shrink(&mut self, cx: &Context, common: &mut Common, at: usize) -> bool {
+        let sent = self.window.at_mut(at);
+        let (count, len) = (sent.prefix.count, sent.prefix.len);
+        if !sent.prefix.shorten() {
+            return false;
+        }
+        if !sent.is_in_doubt() {
+            self.window.split(at, Boundary::Before(&[count / 2]), &mut common.wakeups);
+        }
+        tracing::debug!(partition = %self, "splitting a batch that is too large");
+        self.topic.lower_batch_limit(len / 4 * 3, cx.now);
+        true
+    }
+
+    /// Fails just the records that the reply names, or halves the batch if it names none. Tells
+    /// whether it could: the others will need new numbers, which no batch in doubt may get.
+    fn isolate(&mut self, common: &mut Common, at: usize, answer: &ProducedPartition) -> bool {
+        let sent = self.window.at_mut(at);
+        let count = sent.batch.count();
+        if count == 1 || sent.is_in_doubt() || common.hub.settings.stop_on_failure {
+            return false;
+        }
+        let named = answer.record_errors.iter().map(|error| (error.index as u32, &error.message));
+        let culprits: BTreeMap<_, _> = named.filter(|(index, _)| *index < count).collect();
+        sent.batch.is_suspect = culprits.is_empty();
+        let mut starts: Vec<_> = culprits.keys().flat_map(|index| [*index, index + 1]).collect();
+        starts.extend(culprits.is_empty().then_some(count / 2));
+        let pieces = self.window.split(at, Boundary::Before(&starts), &mut common.wakeups);
+
+        let (mut at, mut first) = (pieces.start, 0);
+        for _ in pieces {
+            let count = self.window.at(at).batch.count();
+            if let Some(message) = culprits.get(&first) {
+                let error = self.refusal(answer.code, message.as_ref().or(answer.message.as_ref()));
+                let culprit = self.window.remove(at);
+                self.give_up(common, culprit, error);
+            } else {
+                at += 1;
+            }
+            first += count;
+        }
+        true
     }
 
     pub fn on_written(
@@ -70,17 +138,31 @@ impl Partition {
         first_offset: Option<i64>,
         append_time: Option<i64>,
     ) {
-        let Some(at) = self.window.land(id, false) else { return };
-        let batch = self.window.accept(at, cx.now);
-        self.setback = Setback::default();
-        common.recorder().acknowledged(self.window.last_broker(), batch.count().into());
+        let Some(at) = self.window.land(id, Doubt::None) else { return };
+        self.accept(cx, common, (at, self.window.at(at).prefix.count), first_offset, append_time);
+    }
+
+    /// Settles the first `count` records of a batch as written.
+    pub fn accept(
+        &mut self,
+        cx: &Context,
+        common: &mut Common,
+        (at, count): (usize, u32),
+        first_offset: Option<i64>,
+        append_time: Option<i64>,
+    ) {
+        let batch = self.window.accept(at, count, cx.now, &mut common.wakeups);
+        (self.setback, self.acknowledged_in) = (Setback::default(), self.serial);
+        self.may_land_late &= self.numbering != Numbering::Sound;
+        common.recorder().acknowledged(self.window.last_broker(), count.into());
         let written = Written { partition: self.key.index, first_offset, append_time };
+        self.log_end = written.skip(count).first_offset;
         batch.settle(Ok(written), &mut common.wakeups);
     }
 
     pub fn on_lost(&mut self, cx: &mut Context, common: &mut Common, id: u32, error: &Error) {
         self.window.distrust();
-        if let Some(at) = self.window.land(id, true) {
+        if let Some(at) = self.window.land(id, Doubt::Unanswered) {
             self.retry(cx, common, at, Remedy::FindLeader, error.clone());
         }
     }
@@ -127,7 +209,7 @@ impl Partition {
                 return self.give_up(common, sent, error);
             }
         }
-        self.numbering = Numbering::Refused;
+        self.end_numbering(Numbering::Refused);
         self.rest(cx, Remedy::RetrySoon, error);
     }
 }

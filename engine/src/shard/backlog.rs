@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::intake::lane::{Counter, Lane};
 use crate::intake::mailbox::Ticket;
@@ -9,8 +10,9 @@ use crate::intake::sealed::Batch;
 use crate::intake::sync::Wakeups;
 use crate::time::Time;
 
-#[derive(Default)]
 pub struct Backlog {
+    /// Batches that were opened further apart than this are not merged.
+    lifetime: Duration,
     /// Already out of their lanes, and the first to be sent.
     taken: VecDeque<Batch>,
     /// Oldest first. Their batches stay in the lanes, and go on growing, until they can be sent.
@@ -41,6 +43,10 @@ impl<'a> Collector<'a> {
 }
 
 impl Backlog {
+    pub fn new(lifetime: Duration) -> Self {
+        Self { lifetime, taken: VecDeque::new(), tickets: VecDeque::new(), full: 0 }
+    }
+
     pub fn len(&self) -> usize {
         self.taken.len() + self.tickets.len()
     }
@@ -72,34 +78,51 @@ impl Backlog {
     /// Takes enough for one good batch out of the lanes, and gives that batch's size.
     pub fn stage(&mut self, collector: &mut Collector<'_>, limit: usize) -> usize {
         let (mut count, mut len) = self.mergeable(limit);
-        while count == self.taken.len()
-            && len <= limit / 4 * 3
-            && let Some(next) = self.take_next(collector)
-            && (count == 0 || len + next <= limit)
-        {
-            (count, len) = (count + 1, len + next);
+        while count == self.taken.len() && len <= limit / 4 * 3 && self.take_next(collector) {
+            if self.joins(count, len, limit) {
+                (count, len) = (count + 1, len + self.taken[count].body.span.len);
+            }
         }
         len
     }
 
-    fn take_next(&mut self, collector: &mut Collector<'_>) -> Option<usize> {
-        let (batch, was_full) = collector.take(&self.tickets.pop_front()?);
+    fn take_next(&mut self, collector: &mut Collector<'_>) -> bool {
+        let Some(ticket) = self.tickets.pop_front() else { return false };
+        let (batch, was_full) = collector.take(&ticket);
         self.full -= i32::from(was_full);
-        let len = batch.body.span.len;
         self.taken.push_back(batch);
-        Some(len)
+        true
     }
 
     /// How many of the taken batches make one, and its size.
     fn mergeable(&self, limit: usize) -> (usize, usize) {
         let (mut count, mut len) = (0, 0);
-        for batch in &self.taken {
-            if count > 0 && len + batch.body.span.len > limit {
-                break;
-            }
-            (count, len) = (count + 1, len + batch.body.span.len);
+        while count < self.taken.len() && self.joins(count, len, limit) {
+            (count, len) = (count + 1, len + self.taken[count].body.span.len);
         }
         (count, len)
+    }
+
+    /// Whether the taken batch at this place may be merged with those before it, of this size.
+    fn joins(&self, at: usize, len: usize, limit: usize) -> bool {
+        let (first, next) = (&self.taken[0], &self.taken[at]);
+        at == 0
+            || len + next.body.span.len <= limit
+                && next.opened - first.opened < self.lifetime
+                && !first.is_suspect
+                && !next.is_suspect
+    }
+
+    /// Stops batches growing at the end of their lifetime, and tells when the next must.
+    pub fn seal_old(&mut self, now: Time) -> Time {
+        let lifetime = self.lifetime;
+        let end = |tickets: &VecDeque<Ticket>| {
+            tickets.front().map_or(Time::NEVER, |it| it.opened + lifetime)
+        };
+        while end(&self.tickets) <= now {
+            self.take_next(&mut Collector::new(None));
+        }
+        end(&self.tickets)
     }
 
     /// Gives what was staged, as one batch.

@@ -15,8 +15,8 @@ pub struct Common {
     pub index: usize,
     /// The latest transaction with a batch here. Every earlier one is settled.
     pub scope: Option<Arc<Scope>>,
-    /// Outside transactions. Each partition raises the epoch by itself.
-    pub producer_id: Identity,
+    /// The hub's, as last read. Each partition raises the epoch by itself.
+    pub producer_id: Option<Identity>,
     pub compressor: Compressor,
     /// Gathered, so that a caller is woken once for a reply and not once for each batch.
     pub wakeups: Wakeups,
@@ -26,9 +26,14 @@ impl Common {
     pub fn mode(&self) -> Mode {
         match &self.scope {
             Some(scope) => scope.session.mode,
-            None if self.hub.settings.idempotence => Mode::Idempotent,
+            None if self.raises_epochs() => Mode::Idempotent,
             None => Mode::Plain,
         }
+    }
+
+    /// Whether partitions raise their own epochs. With transactions, the coordinator does.
+    pub fn raises_epochs(&self) -> bool {
+        self.hub.settings.idempotence && self.hub.transactional_id.is_none()
     }
 
     pub fn recorder(&self) -> MutexGuard<'_, Recorder> {

@@ -3,8 +3,12 @@
 mod answer;
 mod backlog;
 mod common;
+mod inquiry;
+mod numbering;
 mod partition;
+mod prefix;
 mod produce;
+mod request_limit;
 mod roster;
 mod window;
 
@@ -12,27 +16,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::common::Common;
-use self::produce::Manifest;
-use self::roster::Roster;
-use self::window::Next;
+use self::produce::{Manifest, Tag};
+use self::roster::{Broker, Roster};
+use self::window::{Doubt, Next};
 use crate::batch::codec::Compressor;
+use crate::intake::exit::out_of_reach;
 use crate::intake::hub::Hub;
 use crate::intake::mailbox::{Busy, CoordinatorMail, Mail, ShardMail, Ticket, Warming};
 use crate::intake::sync::Wakeups;
 use crate::intake::topic::PartitionKey;
-use crate::link::{self, Context, News};
+use crate::link::{self, Context, News, Sent};
 use crate::port::{ConnectionId, Event};
 use crate::time::Time;
-use crate::wire::Identity;
 use crate::{Error, ErrorKind};
 
 /// Looking for late batches visits every partition, so it is not done more often than this.
 const EXPIRY_STEP: Duration = Duration::from_millis(5);
 
+/// No cluster is rebuilt within this time, unless a connection to it breaks.
+const REBUILD_TIME: Duration = Duration::from_secs(1);
+/// How long a topic that refused a batch as too large gets smaller ones, at most.
+const LOWERED_FOR: Duration = Duration::from_secs(30);
+
 pub struct Shard {
     common: Common,
     roster: Roster,
-    /// No batch is due to expire before this.
+    /// No batch is due to expire, or to stop growing, before this.
     expire_at: Time,
     newest_ticket: Time,
     to_enrol: Vec<PartitionKey>,
@@ -41,6 +50,7 @@ pub struct Shard {
     nodes: Vec<i32>,
     chosen: Vec<(PartitionKey, Next)>,
     passed_over: Vec<PartitionKey>,
+    unconfirmed: Vec<PartitionKey>,
 }
 
 impl Shard {
@@ -49,7 +59,7 @@ impl Shard {
         let common = Common {
             index,
             scope: None,
-            producer_id: Identity::NONE,
+            producer_id: None,
             compressor: compressor.expect("the settings were checked"),
             wakeups: Wakeups::default(),
             hub,
@@ -64,6 +74,7 @@ impl Shard {
             nodes: Vec::new(),
             chosen: Vec::new(),
             passed_over: Vec::new(),
+            unconfirmed: Vec::new(),
         }
     }
 
@@ -78,15 +89,9 @@ impl Shard {
             }
             ShardMail::Released => roster.release_held(cx, common),
             ShardMail::Doomed => roster.review(cx, common, |_, _, _| {}),
-            ShardMail::ProducerId(identity) => {
-                common.producer_id = identity;
-                roster.review(cx, common, |_, _, _| {});
-            }
             ShardMail::Rerouted => {
                 self.follow_addresses(cx);
-                self.roster.review(cx, &mut self.common, |partition, common, _| {
-                    partition.notice_new_topic(common);
-                });
+                self.follow_metadata(cx);
             }
             ShardMail::Disconnect => {
                 let error =
@@ -99,7 +104,9 @@ impl Shard {
 
     fn on_ticket(&mut self, cx: &mut Context, ticket: Ticket) {
         let (key, opened) = (ticket.key, ticket.opened);
-        let partition = self.roster.partitions.get_or_add(&self.common, key);
+        let partition = self.roster.partitions.get_or_add(&mut self.common, key);
+        let lowered_for = LOWERED_FOR.min(cx.settings.metadata_max_age);
+        partition.topic.restore_batch_limit(cx.settings.batch_size, lowered_for, cx.now);
         if let Some(scope) =
             ticket.lane.scope.as_ref().filter(|scope| scope.serial != partition.serial)
         {
@@ -114,8 +121,18 @@ impl Shard {
         }
         partition.backlog.push(ticket);
         self.newest_ticket = self.newest_ticket.max(opened);
-        self.expire_at = self.expire_at.min(opened + cx.settings.delivery_timeout);
+        self.expire_at = self.expire_at.min(opened + self.common.hub.batch_lifetime());
         self.roster.file(cx, &mut self.common, key);
+    }
+
+    fn follow_metadata(&mut self, cx: &mut Context) {
+        self.roster.review(cx, &mut self.common, |partition, common, _| {
+            partition.follow_metadata(common);
+            // An idle partition is not filed, and its transaction must hear of a new topic.
+            if !common.raises_epochs() {
+                partition.tidy(common);
+            }
+        });
     }
 
     fn follow_addresses(&mut self, cx: &mut Context) {
@@ -170,31 +187,66 @@ impl Shard {
     }
 
     fn read_news(&mut self, cx: &mut Context, node: i32) {
-        while let Some(news) = self.link_news(node) {
+        let mut largest_lost = None;
+        while let Some(news) = self.broker(node).link.next_news() {
             match news {
-                News::Up => self.common.recorder().connected(node),
-                News::Reply(manifest, sent, frame) => {
-                    if let Err(error) = self.on_reply(cx, node, (&manifest, sent), &frame) {
-                        self.on_lost(cx, &manifest, &error);
-                        let broker = self.roster.brokers.get_mut(&node).expect("a known broker");
-                        broker.link.fail(cx, error);
+                News::Up => self.on_up(cx, node),
+                News::Reply(tag, sent, frame) => {
+                    if let Err(error) = self.on_any_reply(cx, node, (&tag, sent), &frame) {
+                        self.broker(node).link.fail(cx, error);
                     }
                 }
-                News::Written(manifest) => {
+                News::Written(Tag::Produce(manifest)) => {
                     for (key, id) in manifest.batches {
                         let partition = &mut self.roster.partitions.get(key).partition;
                         partition.on_written(cx, &mut self.common, id, None, None);
                         self.roster.file(cx, &mut self.common, key);
                     }
                 }
-                News::Lost(manifest, error) => self.on_lost(cx, &manifest, &error),
-                News::Down(error) => self.on_down(node, &error),
+                News::Written(Tag::Inquiry(..)) => unreachable!("an inquiry is answered"),
+                News::Lost(Tag::Produce(manifest), sent, error) => {
+                    largest_lost =
+                        largest_lost.max(Some((manifest.len, cx.now - sent.at, sent.timeout)));
+                    self.on_lost(cx, &manifest, &error);
+                }
+                News::Lost(Tag::Inquiry(key, id), ..) => {
+                    self.roster.partitions.get(key).partition.window.land(id, Doubt::None);
+                    self.roster.file(cx, &mut self.common, key);
+                }
+                News::Down(error) => {
+                    if let Some((len, took, timeout)) = largest_lost.take() {
+                        self.broker(node).limit.on_lost(cx.now, len, took, timeout);
+                    }
+                    self.on_down(cx, node, &error);
+                }
             }
         }
     }
 
-    fn link_news(&mut self, node: i32) -> Option<News<Manifest>> {
-        self.roster.brokers.get_mut(&node)?.link.next_news()
+    fn broker(&mut self, node: i32) -> &mut Broker {
+        self.roster.brokers.get_mut(&node).expect("a known broker")
+    }
+
+    /// An error means that the reply could not be read.
+    fn on_any_reply(
+        &mut self,
+        cx: &mut Context,
+        node: i32,
+        (tag, sent): (&Tag, Sent),
+        frame: &[u8],
+    ) -> Result<(), Error> {
+        match tag {
+            Tag::Produce(manifest) => self
+                .on_reply(cx, node, (manifest, sent), frame)
+                .inspect_err(|error| self.on_lost(cx, manifest, error)),
+            &Tag::Inquiry(key, id) => {
+                let partition = &mut self.roster.partitions.get(key).partition;
+                let read =
+                    partition.on_inquiry_answer(cx, &mut self.common, (id, sent.version), frame);
+                self.roster.file(cx, &mut self.common, key);
+                read
+            }
+        }
     }
 
     fn on_lost(&mut self, cx: &mut Context, manifest: &Manifest, error: &Error) {
@@ -204,13 +256,22 @@ impl Shard {
         }
     }
 
+    fn on_up(&mut self, cx: &mut Context, node: i32) {
+        self.common.recorder().connected(node);
+        let from = &mut self.broker(node).trusts_look_ups_from;
+        *from = cx.now.checked_sub(REBUILD_TIME).unwrap_or_default().max(*from);
+        self.follow_metadata(cx);
+    }
+
     /// The broker's partitions may have moved. With acks=0, hanging up is its only way to say so.
-    fn on_down(&mut self, node: i32, error: &Error) {
+    fn on_down(&mut self, cx: &mut Context, node: i32, error: &Error) {
+        self.broker(node).trusts_look_ups_from = cx.now;
         let Self { roster, common, warming, .. } = self;
         common.recorder().error(Some(node), error.kind());
         for filed in roster.partitions.iter_mut() {
             if filed.partition.shared.leader() == node {
                 common.hub.ask_refresh(&filed.partition.topic, &mut common.wakeups);
+                filed.partition.inquiry = None;
             }
         }
         for warming in warming.iter() {
@@ -218,6 +279,15 @@ impl Shard {
             if link::is_lasting(error) && leaders(common, warming).any(|leader| leader == node) {
                 warming.end(Err(error.clone()));
             }
+        }
+        // By the second attempt, a look-up has had its chance to name another leader.
+        if common.hub.exit.has_begun() && roster.brokers[&node].link.has_failed_to_connect(2) {
+            let cause = out_of_reach(Some(error.clone()));
+            roster.review(cx, common, |partition, common, _| {
+                if partition.shared.leader() == node {
+                    partition.fail_unsent(common, &cause);
+                }
+            });
         }
     }
 

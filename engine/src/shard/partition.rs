@@ -1,42 +1,44 @@
-//! One partition on its shard: what to send next, and under which numbers.
+//! One partition on its shard: what to send next, and how its batches fail.
 
 use std::sync::Arc;
 
 use super::backlog::{Backlog, Collector};
 use super::common::Common;
+use super::inquiry::{Inquiry, is_backdated};
+use super::numbering::Numbering;
+use super::prefix::Cut;
+use super::request_limit::RequestLimit;
 use super::window::{Next, Sent, Window};
-use crate::batch::header::{self, Sequence, Stamp};
+use crate::batch::body::{Body, Boundary};
+use crate::batch::header;
 use crate::intake::lane::stopped;
-use crate::intake::mailbox::{ClusterMail, Mail};
 use crate::intake::receipt::{DeliveryError, Fate};
 use crate::intake::sealed::Batch;
 use crate::intake::sync::Ordering::Relaxed;
 use crate::intake::topic::{self, PartitionKey, Topic};
 use crate::time::Time;
-use crate::wire::{Identity, ProduceWriter, TopicId};
-use crate::{Compression, Error, ErrorKind};
+use crate::wire::{ProduceWriter, TopicId};
+use crate::{Acks, Compression, Error, ErrorKind};
 
 pub struct Partition {
     pub key: PartitionKey,
     pub topic: Arc<Topic>,
     pub topic_id: TopicId,
+    /// When the last look-up was sent that showed this id.
+    pub looked_up: Time,
     pub shared: Arc<topic::Partition>,
     pub backlog: Backlog,
     pub window: Window,
     pub numbering: Numbering,
-    /// The serial number of the last transaction with a batch here.
+    /// A batch was given up in doubt, and none has been accepted under a later epoch.
+    pub may_land_late: bool,
+    /// Where the log ended after our last batch, if the broker said.
+    pub log_end: Option<i64>,
+    pub inquiry: Option<Inquiry>,
+    /// The serial numbers of the last transaction with a batch here, and with one acknowledged.
     pub serial: u64,
+    pub acknowledged_in: u64,
     pub setback: Setback,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Numbering {
-    Sound,
-    /// A numbered batch was given up. Those behind it may finish, and then the epoch must rise:
-    /// its numbers can be neither reused nor skipped.
-    MayHaveGap,
-    /// The broker refuses the oldest batch's numbers. What it certainly lacks is numbered afresh.
-    Refused,
 }
 
 /// The failures since the last success.
@@ -48,19 +50,26 @@ pub struct Setback {
 }
 
 impl Partition {
-    pub fn new(common: &Common, key: PartitionKey) -> Self {
+    pub fn new(common: &mut Common, key: PartitionKey) -> Self {
         let topic = common.hub.topic_at(key.topic);
-        Self {
+        let mut partition = Self {
             key,
-            topic_id: topic.id(),
+            topic_id: TopicId::default(),
+            looked_up: Time(0),
             shared: topic.partition(key.index),
             topic,
-            backlog: Backlog::default(),
+            backlog: Backlog::new(common.hub.batch_lifetime()),
             window: Window::default(),
             numbering: Numbering::Sound,
+            may_land_late: false,
+            log_end: Some(0),
+            inquiry: None,
             serial: 0,
+            acknowledged_in: 0,
             setback: Setback::default(),
-        }
+        };
+        partition.follow_metadata(common);
+        partition
     }
 
     pub fn load(&self) -> usize {
@@ -68,72 +77,115 @@ impl Partition {
     }
 
     pub fn next(&self, broker: i32, now: Time) -> Option<Next> {
-        self.window.next(broker, now).filter(|next| match next {
-            Next::Repeat(_) => self.numbering != Numbering::Refused,
-            Next::Fresh => self.numbering == Numbering::Sound && self.backlog.len() > 0,
-        })
-    }
-
-    /// Gives the size, before compression, of what `write` will add.
-    pub fn stage(&mut self, next: Next, collector: &mut Collector<'_>) -> usize {
-        match next {
-            Next::Repeat(at) => self.window.at(at).batch.body.span.len,
-            Next::Fresh => self.backlog.stage(collector, self.topic.batch_limit()),
+        match self.window.next(broker, now)? {
+            Next::Fresh if self.numbering != Numbering::Sound || self.backlog.len() == 0 => None,
+            Next::Repeat(_) if self.numbering >= Numbering::Refused => None,
+            Next::Repeat(_) if self.needs_inquiry() => Some(Next::Inquiry),
+            next => Some(next),
         }
     }
 
-    /// Adds the staged batch to a request, and gives the id that its answer will need.
+    /// Gives the size, before compression, of what `write` will add at most.
+    pub fn stage(
+        &mut self,
+        next: Next,
+        limit: &RequestLimit,
+        collector: &mut Collector<'_>,
+    ) -> usize {
+        match next {
+            Next::Repeat(at) => self.window.at(at).batch.body.span.len,
+            Next::Fresh => {
+                self.backlog.stage(collector, self.topic.batch_limit().min(limit.bytes()))
+            }
+            Next::Inquiry => unreachable!("it has a request of its own"),
+        }
+    }
+
+    /// Adds the staged batch to a request. Gives the id that its answer will need, and its size.
     pub fn write(
         &mut self,
         common: &mut Common,
         (next, broker, now): (Next, i32, Time),
+        limit: &RequestLimit,
         request: &mut ProduceWriter,
-    ) -> u32 {
-        let at = match next {
-            Next::Repeat(at) => at,
-            Next::Fresh => {
-                let batch = self.backlog.pop_merged(self.topic.batch_limit(), &mut common.wakeups);
-                let stamp = self.stamp(common, &batch);
-                self.window.push(batch, stamp)
+    ) -> (u32, usize) {
+        let (at, prefix) = self.fit(common, next, limit);
+        let span = prefix.as_ref().unwrap_or(&self.window.at(at).batch.body).span;
+        let is_backdated = common.raises_epochs() && is_backdated(&common.hub, span.max_timestamp);
+        self.inquiry = None;
+        let sent = self.window.launch(at, broker, is_backdated);
+        (sent.prefix.count, sent.prefix.len) = (span.count, span.len);
+
+        let compresses = common.hub.settings.compression != Compression::None;
+        let compressed_prefix;
+        let payload = match &prefix {
+            Some(prefix) if compresses => {
+                compressed_prefix = [common.compressor.compress(&prefix.parts).to_vec().into()];
+                &compressed_prefix
+            }
+            Some(prefix) => &prefix.parts[..],
+            None => {
+                if compresses && !sent.batch.is_compressed() {
+                    sent.batch.set_compressed(common.compressor.compress(&sent.batch.body.parts));
+                }
+                sent.batch.payload()
             }
         };
-        let Sent { id, batch, stamp, attempts, .. } = self.window.launch(at, broker);
-        if common.hub.settings.compression != Compression::None && !batch.is_compressed() {
-            batch.set_compressed(common.compressor.compress(&batch.body.parts));
-        }
         let transactional = if common.scope.is_some() { header::TRANSACTIONAL } else { 0 };
         let attributes = common.compressor.attribute() | transactional;
-        let (span, payload) = (&batch.body.span, batch.payload());
-        let header = header::encode(span, attributes, *stamp, payload);
+        let header = header::encode(&span, attributes, sent.stamp, payload);
         request.partition(self.key.index as i32, &header, payload);
 
-        if *attempts == 1 {
+        if sent.attempts == 1 {
             let (raw, wire) = (span.len, payload.iter().map(|part| part.len()).sum::<usize>());
-            let (capacity, queued) = (common.hub.settings.batch_size, now - batch.opened);
+            let (capacity, queued) = (common.hub.settings.batch_size, now - sent.batch.opened);
             let [raw, wire] = [raw, wire].map(|len| len + header::HEADER_LEN);
             common.recorder().batch_sent(broker, raw, wire, capacity, queued);
         } else {
             common.recorder().retried(broker);
         }
-        *id
+        (sent.id, span.len)
     }
 
-    fn stamp(&mut self, common: &Common, batch: &Batch) -> Option<Stamp> {
-        if !common.hub.settings.idempotence {
-            return None;
-        }
-        let mut next = self.shared.next_stamp.lock();
-        let first = |identity| Stamp { identity, sequence: Sequence(0) };
-        let stamp = match &common.scope {
-            None => next.unwrap_or(first(common.producer_id)),
-            Some(scope) => {
-                scope.bytes_sent.fetch_add(batch.body.span.len, Relaxed);
-                let identity = scope.session.identity;
-                next.filter(|next| next.identity == identity).unwrap_or(first(identity))
+    /// Gives the batch's place in the window, and its first records if it cannot go whole.
+    fn fit(
+        &mut self,
+        common: &mut Common,
+        next: Next,
+        limit: &RequestLimit,
+    ) -> (usize, Option<Body>) {
+        let (settings, bytes) = (&common.hub.settings, self.topic.batch_limit().min(limit.bytes()));
+        // A merged batch may be a little over the size. That matters only if nothing would tell.
+        let is_strict = bytes < settings.batch_size || settings.acks == Acks::None;
+        let is_over = |batch: &Batch| is_strict && batch.body.span.len > bytes && batch.count() > 1;
+        let Next::Repeat(at) = next else {
+            let mut batch = self.backlog.pop_merged(bytes, &mut common.wakeups);
+            if is_over(&batch) {
+                let mut pieces = batch.split(Boundary::Every(bytes), &mut common.wakeups);
+                pieces.drain(1..).rev().for_each(|piece| self.backlog.put_back(piece));
+                batch = pieces.remove(0);
             }
+            let stamp = self.stamp(common, &batch);
+            return (self.window.push(batch, stamp), None);
         };
-        *next = Some(stamp.after(batch.count()));
-        Some(stamp)
+        let sent = self.window.at(at);
+        if !sent.is_in_doubt() {
+            if is_over(&sent.batch) {
+                self.window.split(at, Boundary::Every(bytes), &mut common.wakeups);
+            }
+            return (at, None);
+        }
+        let body = &sent.batch.body;
+        let mut pieces = match sent.prefix.choose(limit.bytes_in_doubt()) {
+            Cut::Bytes(bytes) if body.span.len > bytes => body.split(Boundary::Every(bytes)),
+            Cut::Records(count) if body.span.count > count => {
+                body.split(Boundary::Before(&[count]))
+            }
+            _ => return (at, None),
+        };
+        // What follows would only be out of sequence.
+        self.window.distrust();
+        (at, Some(pieces.swap_remove(0)))
     }
 
     /// Fails what can no longer be sent, and mends the numbering when that is safe.
@@ -155,49 +207,6 @@ impl Partition {
             .or_else(|| (index >= self.topic.count()).then(|| self.topic.no_such_partition(index)))
     }
 
-    fn renumber(&mut self, common: &mut Common) {
-        if self.numbering == Numbering::Refused {
-            let mut is_overtaken = false;
-            while let Some((sent, overtaken)) = self.window.pop_last(is_overtaken) {
-                is_overtaken = overtaken;
-                // Under new numbers, the one could be written twice and the other out of order.
-                if sent.is_in_doubt || is_overtaken {
-                    let cause = self.setback.last_error.clone();
-                    let message = format!("a batch for {self} cannot safely be sent again");
-                    let cause = Error::new(ErrorKind::OutOfSequence, message).after(cause);
-                    self.give_up(common, sent, cause);
-                } else {
-                    self.backlog.put_back(sent.batch);
-                }
-            }
-            self.numbering = Numbering::MayHaveGap;
-        }
-        if self.window.len() == 0 && self.raise_epoch(common) {
-            self.window.distrust();
-            self.numbering = Numbering::Sound;
-        }
-    }
-
-    /// Each leader judges the epoch alone, so other partitions are not touched.
-    fn raise_epoch(&mut self, common: &mut Common) -> bool {
-        let mut next = self.shared.next_stamp.lock();
-        let Some(Stamp { identity: old, .. }) = *next else { return true };
-        let identity = if old.epoch < i16::MAX - 1 {
-            Identity { epoch: old.epoch + 1, ..old }
-        } else if old.producer_id != common.producer_id.producer_id {
-            common.producer_id
-        } else {
-            let mail = Mail::Cluster(ClusterMail::Exhausted(common.producer_id));
-            common.hub.first_mailbox().post(mail, &mut common.wakeups);
-            return false;
-        };
-        *next = Some(Stamp { identity, sequence: Sequence(0) });
-        drop(next);
-        tracing::info!(partition = %self, ?identity, "raised the epoch");
-        common.recorder().epoch_bumped();
-        true
-    }
-
     /// Fails every batch but those that await an answer.
     pub fn fail_unsent(&mut self, common: &mut Common, cause: &Error) {
         while let Some(sent) = self.window.remove_first(|sent| !sent.is_in_flight) {
@@ -214,7 +223,7 @@ impl Partition {
         }
     }
 
-    /// Fails the batches that are past their deadline, and gives the next deadline.
+    /// Fails the batches that are past their deadline, and tells when to look again.
     pub fn expire(&mut self, common: &mut Common, now: Time, link_error: Option<&Error>) -> Time {
         let timeout = common.hub.settings.delivery_timeout;
         let is_late = |opened: Time| opened + timeout <= now;
@@ -234,42 +243,23 @@ impl Partition {
                 self.fail(common, batch, Fate::NotWritten, cause.clone());
             }
         }
-        self.oldest().map_or(Time::NEVER, |oldest| oldest + timeout)
+        self.oldest().map_or(Time::NEVER, |oldest| oldest + timeout).min(self.backlog.seal_old(now))
     }
 
     fn oldest(&self) -> Option<Time> {
         self.window.batches().map(|sent| sent.batch.opened).chain(self.backlog.oldest()).min()
     }
 
-    /// A topic that was deleted and made again has none of what was sent to the old one.
-    pub fn notice_new_topic(&mut self, common: &mut Common) {
-        let old = std::mem::replace(&mut self.topic_id, self.topic.id());
-        if old.is_zero() || old == self.topic_id {
-            return;
-        }
-        let message = format!("topic {} was deleted and made again", self.topic.name);
-        let cause = Error::new(ErrorKind::UnknownTopic, message);
-        if let Some(scope) = common.scope.as_ref().filter(|scope| scope.serial == self.serial) {
-            scope.doom(&common.hub, &cause, &mut common.wakeups);
-        }
-        self.give_up_sent(common, &cause);
-        self.note_gap(common);
-    }
-
     pub fn give_up(&mut self, common: &mut Common, sent: Sent, cause: Error) {
-        self.note_gap(common);
-        let may_be_written = sent.is_in_doubt || sent.is_in_flight;
-        let fate = if may_be_written { Fate::MaybeWritten } else { Fate::NotWritten };
-        self.fail(common, sent.batch, fate, cause);
-    }
-
-    fn note_gap(&mut self, common: &Common) {
         self.window.distrust();
         match &common.scope {
             Some(scope) => scope.needs_new_epoch.store(true, Relaxed),
-            None if self.numbering == Numbering::Sound => self.numbering = Numbering::MayHaveGap,
+            None if common.raises_epochs() => self.end_numbering(Numbering::Ending),
             None => {}
         }
+        self.may_land_late |= sent.may_be_written();
+        let fate = if sent.may_be_written() { Fate::MaybeWritten } else { Fate::NotWritten };
+        self.fail(common, sent.batch, fate, cause);
     }
 
     fn fail(&self, common: &mut Common, batch: Batch, fate: Fate, cause: Error) {

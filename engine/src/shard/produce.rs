@@ -9,6 +9,7 @@ use super::Shard;
 use super::backlog::Collector;
 use super::window::Next;
 use crate::intake::mailbox::ShardMail;
+use crate::intake::sync::Ordering::Relaxed;
 use crate::intake::topic::{Leader, PartitionKey, Topic};
 use crate::link::{Context, Sent, blame};
 use crate::remedy::Mode;
@@ -19,12 +20,20 @@ use crate::{Acks, Error, ErrorKind};
 /// A batch's header and its share of the request's framing, generously.
 const BATCH_FRAMING: usize = 96;
 
-/// What a request carries.
+pub enum Tag {
+    Produce(Manifest),
+    /// About the partition's batch with this id.
+    Inquiry(PartitionKey, u32),
+}
+
+/// What a Produce request carries.
 #[derive(Default)]
 pub struct Manifest {
     /// In the order of their keys, each with its id in the partition's window.
     pub batches: Vec<(PartitionKey, u32)>,
     topics: SmallVec<[TopicSent; 1]>,
+    /// Of its records, before compression.
+    pub len: usize,
 }
 
 /// A topic, the id that it was sent under, and which of the batches are its own.
@@ -42,21 +51,31 @@ impl Shard {
             if broker.ready.is_empty() || is_pipelined && !(broker.has_full && has_room) {
                 return;
             }
+            // A connection that is made any sooner would be closed as idle.
+            let connect_at = broker.due.checked_sub(cx.settings.idle_timeout).unwrap_or_default();
+            if !is_pipelined && !cx.is_due(connect_at) {
+                return;
+            }
             let Some(versions) = broker.link.ready(cx, || broker.address.clone()) else { return };
             if !is_pipelined && !cx.is_due(broker.due) {
                 return;
             }
             // From version 13 topics go by id, which an older broker's metadata may have lacked.
             let ours = versions_for(self.common.mode());
-            let by_name = versions.pick(ApiKey::Produce, *ours.start()..=12.min(*ours.end()));
+            let by_name = versions.pick(
+                ApiKey::Produce,
+                *ours.start()..=(ProduceWriter::TOPIC_IDS_FROM - 1).min(*ours.end()),
+            );
             let newest = versions.pick(ApiKey::Produce, ours);
 
-            self.choose(cx, node, is_pipelined);
+            let goes_by_id = newest.as_ref().is_ok_and(|it| *it >= ProduceWriter::TOPIC_IDS_FROM);
+            self.choose(cx, node, is_pipelined, goes_by_id);
             let mut keys = self.chosen.iter().map(|(key, _)| *key);
             let lacks_id =
                 keys.any(|key| self.roster.partitions.get(key).partition.topic_id.is_zero());
             match if lacks_id { by_name } else { newest } {
                 Ok(_) if self.chosen.is_empty() => {}
+                Ok(_) if self.chosen[0].1 == Next::Inquiry => self.inquire(cx, node),
                 Ok(version) => self.send(cx, node, version),
                 Err(error) => self.chosen.iter().for_each(|(key, _)| {
                     self.roster
@@ -66,19 +85,25 @@ impl Shard {
                         .fail_unsent(&mut self.common, &error);
                 }),
             }
+            // The look-up's answer has them filed again.
+            for key in self.unconfirmed.drain(..) {
+                let topic = &self.roster.partitions.get(key).partition.topic;
+                topic.look_up_awaited.store(true, Relaxed);
+                self.common.hub.ask_refresh(topic, &mut self.common.wakeups);
+            }
             let keys = self.passed_over.drain(..).chain(self.chosen.drain(..).map(|(key, _)| key));
             keys.for_each(|key| self.roster.file(cx, &mut self.common, key));
         }
     }
 
-    /// Empties the broker's list into `chosen` and `passed_over`. This alone holds a lane's lock.
-    fn choose(&mut self, cx: &Context, node: i32, only_full: bool) {
+    /// Empties the broker's list into the scratch lists. This alone holds a lane's lock.
+    fn choose(&mut self, cx: &Context, node: i32, only_full: bool, goes_by_id: bool) {
         let (partitions, brokers) = (&mut self.roster.partitions, &mut self.roster.brokers);
         let broker = brokers.get_mut(&node).expect("a known broker");
         (broker.due, broker.has_full) = (Time::NEVER, false);
         let usual = partitions.get(broker.ready[0]).partition.backlog.first_lane().cloned();
         let mut collector = Collector::new(usual.as_ref());
-        let mut room = cx.settings.max_request_size;
+        let mut room = cx.settings.max_request_size.min(broker.limit.bytes());
         for key in broker.ready.drain(..) {
             let filed = partitions.get(key);
             if !filed.leave(node) {
@@ -93,8 +118,22 @@ impl Shard {
                 self.passed_over.push(key);
                 continue;
             };
-            let len =
-                partition.stage(next, &mut collector) + BATCH_FRAMING + partition.topic.name.len();
+            // A name would also reach a cluster that was rebuilt, where our producer id is not ours.
+            let goes_by_name = !goes_by_id || partition.topic_id.is_zero() || next == Next::Inquiry;
+            let is_unconfirmed = partition.looked_up < broker.trusts_look_ups_from;
+            if goes_by_name && is_unconfirmed && self.common.raises_epochs() {
+                self.unconfirmed.push(key);
+                continue;
+            }
+            let len = match next {
+                // It needs a request to itself.
+                Next::Inquiry => usize::MAX,
+                _ => {
+                    partition.stage(next, &broker.limit, &mut collector)
+                        + BATCH_FRAMING
+                        + partition.topic.name.len()
+                }
+            };
             if len <= room || self.chosen.is_empty() {
                 self.chosen.push((key, next));
             } else {
@@ -102,6 +141,20 @@ impl Shard {
             }
             room = room.saturating_sub(len);
         }
+    }
+
+    fn inquire(&mut self, cx: &mut Context, node: i32) {
+        let key = self.chosen[0].0;
+        let partition = &mut self.roster.partitions.get(key).partition;
+        let link = &mut self.roster.brokers.get_mut(&node).expect("a known broker").link;
+        let versions = link.versions().expect("the link is ready");
+        let Some(version) = partition.inquiry_version(&mut self.common, versions) else { return };
+        let sent =
+            Sent { version, at: cx.now, timeout: cx.settings.request_timeout, is_answered: true };
+        link.send(cx, sent, |header| {
+            let (frame, id) = partition.inquire(header);
+            (vec![frame], Tag::Inquiry(key, id))
+        });
     }
 
     fn send(&mut self, cx: &mut Context, node: i32, version: i16) {
@@ -132,11 +185,13 @@ impl Shard {
                 ));
                 for &(key, next) in batches {
                     let partition = &mut roster.partitions.get(key).partition;
-                    let id = partition.write(common, (next, node, sent.at), &mut request);
+                    let (id, len) =
+                        partition.write(common, (next, node, sent.at), &broker.limit, &mut request);
+                    manifest.len += len;
                     manifest.batches.push((key, id));
                 }
             }
-            (request.finish(), manifest)
+            (request.finish(), Tag::Produce(manifest))
         });
     }
 
@@ -154,24 +209,24 @@ impl Shard {
             Error::new(ErrorKind::Protocol, message)
         })?;
         self.common.recorder().request_done(node, cx.now - sent.at);
+        let broker = self.roster.brokers.get_mut(&node).expect("a known broker");
+        broker.limit.on_answered(cx.now, manifest.len, cx.now - sent.at, sent.timeout);
         if !reply.throttle.is_zero() {
             self.common.recorder().throttled(node, reply.throttle);
-            self.roster
-                .brokers
-                .get_mut(&node)
-                .expect("a known broker")
-                .link
-                .throttle(cx, reply.throttle);
+            broker.link.throttle(cx, reply.throttle);
         }
         let mut is_rerouted = !reply.endpoints.is_empty();
         if is_rerouted {
             self.common.hub.brokers.lock().extend(reply.endpoints.iter().cloned());
         }
-        for (&(key, id), answer) in manifest.batches.iter().zip(answers) {
+        let topic_ids =
+            manifest.topics.iter().flat_map(|(_, id, batches)| batches.clone().map(|_| *id));
+        for ((&(key, id), answer), topic_id) in manifest.batches.iter().zip(answers).zip(topic_ids)
+        {
             let partition = &mut self.roster.partitions.get(key).partition;
             if let Some((node, epoch)) = answer.leader.filter(|(node, _)| *node >= 0)
                 && answer.code != Code::NONE
-                && partition.shared.follow(Leader { node, epoch }, |known| epoch > known)
+                && partition.topic.follow_hint(topic_id, key.index, Leader { node, epoch })
             {
                 tracing::debug!(%partition, node, epoch, "following a leader hint");
                 is_rerouted = true;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::common::Common;
 use super::partition::Partition;
-use super::produce::Manifest;
+use super::produce::Tag;
+use super::request_limit::RequestLimit;
 use super::window::Next;
 use crate::Address;
 use crate::intake::sync::Ordering::{Acquire, Relaxed};
@@ -53,7 +54,10 @@ enum Place {
 
 pub struct Broker {
     pub address: Address,
-    pub link: Link<Manifest>,
+    pub link: Link<Tag>,
+    pub limit: RequestLimit,
+    /// A look-up that was sent before this may be of a cluster that has been rebuilt since.
+    pub trusts_look_ups_from: Time,
     /// Partitions with a batch to send, the longest waiting first.
     pub ready: VecDeque<PartitionKey>,
     /// When the first of them stops lingering.
@@ -67,7 +71,7 @@ impl Partitions {
         self.0[key.topic as usize][key.index as usize].as_mut().expect("a known partition")
     }
 
-    pub fn get_or_add(&mut self, common: &Common, key: PartitionKey) -> &mut Partition {
+    pub fn get_or_add(&mut self, common: &mut Common, key: PartitionKey) -> &mut Partition {
         let topic = grow_to(&mut self.0, key.topic);
         let filed = grow_to(topic, key.index).get_or_insert_with(|| {
             let partition = Partition::new(common, key);
@@ -121,7 +125,8 @@ impl Roster {
         let broker = find_broker(&mut self.brokers, cx, common, node);
         if broker.is_none() && partition.setback.rest_until <= cx.now {
             common.hub.ask_refresh(&partition.topic, &mut common.wakeups);
-            let error = Code::LEADER_NOT_AVAILABLE.error(&*partition);
+            let no_leader = || Code::LEADER_NOT_AVAILABLE.error(&*partition);
+            let error = partition.topic.trouble().unwrap_or_else(no_leader);
             partition.rest(cx, Remedy::FindLeader, error);
         }
         // A new leader need not wait for the old one's backoff.
@@ -199,6 +204,8 @@ fn find_broker<'a>(
         Entry::Vacant(unknown) => unknown.insert(Broker {
             address: common.hub.brokers.lock().get(&node)?.clone(),
             link: Link::new(cx.now + STAGGER * common.index as u32),
+            limit: RequestLimit::default(),
+            trusts_look_ups_from: Time(0),
             ready: VecDeque::new(),
             due: Time::NEVER,
             has_full: false,

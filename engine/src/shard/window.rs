@@ -1,12 +1,17 @@
 //! The batches of one partition that have been sent and are not yet settled, in sequence order.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
+use super::prefix::Prefix;
+use crate::batch::body::Boundary;
 use crate::batch::header::Stamp;
 use crate::intake::sealed::Batch;
 use crate::intake::sync::Wakeups;
+use crate::remedy::may_have_written;
 use crate::time::Time;
+use crate::wire::Code;
 
 /// A broker recognises a repeat of only this many of a producer's latest batches.
 const BROKER_MEMORY: usize = 5;
@@ -16,7 +21,7 @@ const PROOF_LASTS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Window {
-    /// A batch that is acknowledged out of turn leaves a gap, which still counts.
+    /// A batch that ends out of turn, and may be in the log, leaves a gap that still counts.
     entries: VecDeque<Option<Sent>>,
     /// Attempts that await an answer, those of batches that were given up included.
     in_flight: usize,
@@ -24,6 +29,8 @@ pub struct Window {
     broker: i32,
     /// When that broker last accepted a batch, if it has refused none since.
     proven: Option<Time>,
+    /// One of these batches is dated so far back that the broker may forget us at any time.
+    is_backdated: bool,
     next_id: u32,
 }
 
@@ -34,14 +41,50 @@ pub struct Sent {
     pub stamp: Option<Stamp>,
     pub attempts: u32,
     pub is_in_flight: bool,
-    /// An earlier attempt may have been written.
-    pub is_in_doubt: bool,
+    pub doubt: Doubt,
+    pub prefix: Prefix,
+    /// How often the broker has found it corrupt.
+    pub corruptions: u8,
+}
+
+/// Whether an earlier attempt may have been written.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    None,
+    /// Only to a topic that the broker no longer knew when it answered.
+    TopicUnknown,
+    /// If so, it is in the log by now.
+    Answered,
+    /// It may yet be.
+    Unanswered,
+}
+
+impl Doubt {
+    pub fn after(code: Code) -> Self {
+        match code {
+            Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID => Self::TopicUnknown,
+            _ if may_have_written(code) => Self::Answered,
+            _ => Self::None,
+        }
+    }
+}
+
+impl Sent {
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubt != Doubt::None
+    }
+
+    pub fn may_be_written(&self) -> bool {
+        self.is_in_doubt() || self.is_in_flight
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Next {
     Repeat(usize),
     Fresh,
+    /// Ask the leader whether it has the oldest batch.
+    Inquiry,
 }
 
 impl Window {
@@ -55,6 +98,15 @@ impl Window {
 
     pub fn last_broker(&self) -> i32 {
         self.broker
+    }
+
+    pub fn is_backdated(&self) -> bool {
+        self.is_backdated
+    }
+
+    /// Whether every batch is certainly not written, and none behind one may be.
+    pub fn is_free_of_doubt(&self) -> bool {
+        self.entries.iter().all(|entry| entry.as_ref().is_some_and(|sent| !sent.may_be_written()))
     }
 
     pub fn batches(&self) -> impl Iterator<Item = &Sent> {
@@ -81,7 +133,12 @@ impl Window {
         self.entries[at].as_ref().expect("an unsettled batch")
     }
 
+    pub fn at_mut(&mut self, at: usize) -> &mut Sent {
+        self.entries[at].as_mut().expect("an unsettled batch")
+    }
+
     pub fn push(&mut self, batch: Batch, stamp: Option<Stamp>) -> usize {
+        self.is_backdated &= !self.entries.is_empty();
         let sent = self.entry(batch, stamp);
         self.entries.push_back(Some(sent));
         self.entries.len() - 1
@@ -95,36 +152,57 @@ impl Window {
             stamp,
             attempts: 0,
             is_in_flight: false,
-            is_in_doubt: false,
+            doubt: Doubt::None,
+            prefix: Prefix::default(),
+            corruptions: 0,
         }
     }
 
-    pub fn launch(&mut self, at: usize, broker: i32) -> &mut Sent {
-        if std::mem::replace(&mut self.broker, broker) != broker {
+    pub fn launch(&mut self, at: usize, broker: i32, is_backdated: bool) -> &mut Sent {
+        self.is_backdated |= is_backdated;
+        if std::mem::replace(&mut self.broker, broker) != broker || is_backdated {
             self.proven = None;
         }
-        self.in_flight += 1;
-        let sent = self.entries[at].as_mut().expect("an unsettled batch");
-        sent.is_in_flight = true;
+        let sent = self.occupy(at);
         sent.attempts = sent.attempts.saturating_add(1);
         sent
     }
 
+    /// Holds the batch as an attempt does, until `land`.
+    pub fn occupy(&mut self, at: usize) -> &mut Sent {
+        self.in_flight += 1;
+        let sent = self.at_mut(at);
+        sent.is_in_flight = true;
+        sent
+    }
+
     /// Ends an attempt, and gives the batch's place unless it was given up meanwhile.
-    pub fn land(&mut self, id: u32, adds_doubt: bool) -> Option<usize> {
+    pub fn land(&mut self, id: u32, doubt: Doubt) -> Option<usize> {
         self.in_flight -= 1;
         let at =
             self.entries.iter().position(|entry| entry.as_ref().is_some_and(|s| s.id == id))?;
-        let sent = self.entries[at].as_mut()?;
+        let sent = self.at_mut(at);
         sent.is_in_flight = false;
-        sent.is_in_doubt |= adds_doubt;
+        if doubt != Doubt::None {
+            sent.doubt = sent.doubt.max(doubt);
+            sent.prefix.note_doubt();
+        }
         Some(at)
     }
 
+    /// Takes the first `count` records of a batch, which the broker has.
+    ///
     /// Without sequence numbers nothing is proven, since only waiting keeps batches in order.
-    pub fn accept(&mut self, at: usize, now: Time) -> Batch {
-        let sent = self.remove(at);
-        self.proven = sent.stamp.map(|_| now);
+    pub fn accept(&mut self, at: usize, count: u32, now: Time, wakeups: &mut Wakeups) -> Batch {
+        let Sent { batch, stamp, doubt, .. } = self.at(at);
+        if count < batch.count() {
+            let doubt = if stamp.is_some() { Doubt::None } else { *doubt };
+            self.split(at, Boundary::Before(&[count]), wakeups);
+            self.at_mut(at + 1).doubt = doubt;
+        }
+        let sent = self.entries[at].take().expect("an unsettled batch");
+        self.drop_leading_gaps();
+        self.proven = sent.stamp.filter(|_| !self.is_backdated).map(|_| now);
         sent.batch
     }
 
@@ -132,12 +210,27 @@ impl Window {
         self.proven = None;
     }
 
+    /// Takes a batch that is given up.
     pub fn remove(&mut self, at: usize) -> Sent {
         let sent = self.entries[at].take().expect("an unsettled batch");
+        if !sent.may_be_written() {
+            self.entries.remove(at);
+        }
+        self.drop_leading_gaps();
+        sent
+    }
+
+    fn drop_leading_gaps(&mut self) {
         while let Some(None) = self.entries.front() {
             self.entries.pop_front();
         }
-        sent
+    }
+
+    /// What was written to a topic that has been deleted is in no log.
+    pub fn forget_old_topic(&mut self) {
+        for sent in self.entries.iter_mut().flatten().filter(|it| it.doubt == Doubt::TopicUnknown) {
+            (sent.doubt, sent.prefix) = (Doubt::None, Prefix::default());
+        }
     }
 
     pub fn remove_first(&mut self, matches: impl Fn(&Sent) -> bool) -> Option<Sent> {
@@ -145,7 +238,7 @@ impl Window {
         Some(self.remove(at))
     }
 
-    /// Takes the last batch, and tells whether a later one has been settled.
+    /// Takes the last batch, and tells whether a later one may be in the log.
     pub fn pop_last(&mut self, mut is_overtaken: bool) -> Option<(Sent, bool)> {
         loop {
             match self.entries.pop_back()? {
@@ -155,13 +248,23 @@ impl Window {
         }
     }
 
-    /// The halves share the batch's range, so the batches behind it keep theirs.
-    pub fn split(&mut self, at: usize, wakeups: &mut Wakeups) {
-        let Sent { batch, stamp, .. } = self.entries[at].take().expect("an unsettled batch");
-        let [front, back] = batch.split(wakeups);
-        let back_stamp = stamp.map(|stamp| stamp.after(front.count()));
-        let (front, back) = (self.entry(front, stamp), self.entry(back, back_stamp));
-        self.entries[at] = Some(front);
-        self.entries.insert(at + 1, Some(back));
+    /// The pieces share the batch's range, so the batches behind it keep theirs. Gives their places.
+    pub fn split(
+        &mut self,
+        at: usize,
+        boundary: Boundary<'_>,
+        wakeups: &mut Wakeups,
+    ) -> Range<usize> {
+        let Sent { batch, mut stamp, .. } = self.entries[at].take().expect("an unsettled batch");
+        let mut behind = self.entries.split_off(at + 1);
+        self.entries.pop_back();
+        for piece in batch.split(boundary, wakeups) {
+            let next_stamp = stamp.map(|stamp| stamp.after(piece.count()));
+            let sent = self.entry(piece, std::mem::replace(&mut stamp, next_stamp));
+            self.entries.push_back(Some(sent));
+        }
+        let pieces = at..self.entries.len();
+        self.entries.append(&mut behind);
+        pieces
     }
 }

@@ -11,8 +11,8 @@ use std::task::Waker;
 use self::call::{Calls, Outcome};
 use self::pacer::Pacer;
 use self::request::{Ask, Verdict};
-use self::transaction::{Footprint, Next, Setback, Transaction};
-use crate::cluster::contact::Answer;
+use self::transaction::{Footprint, Next, Setback, Transaction, fenced, refuses_epoch};
+use crate::cluster::contact::{Answer, Contact};
 use crate::intake::hub::Hub;
 use crate::intake::mailbox::CoordinatorMail;
 use crate::intake::scope::{Scope, Session};
@@ -78,6 +78,10 @@ impl Coordinator {
         [&mut self.calls.transaction.contact.link, &mut self.calls.group.contact.link].into_iter()
     }
 
+    pub fn contact(&self) -> &Contact {
+        &self.calls.transaction.contact
+    }
+
     pub fn on_mail(&mut self, cx: &mut Context, mail: CoordinatorMail) {
         let (CoordinatorMail::Enrol(scope, _) | CoordinatorMail::End(scope)) = &mail;
         if scope.serial <= self.last_ended {
@@ -98,7 +102,9 @@ impl Coordinator {
     pub fn turn(&mut self, cx: &mut Context) {
         if let Err(cause) = self.listen(cx).and_then(|()| self.proceed(cx)) {
             let cause = match &self.state {
-                State::Active(transaction) => transaction.explain(cx, cause, ErrorKind::Fenced),
+                State::Active(transaction) => {
+                    transaction.explain(&self.hub, cause, ErrorKind::Fenced)
+                }
                 _ => cause,
             };
             tracing::error!(%cause, "the transactional producer is finished");
@@ -162,14 +168,11 @@ impl Coordinator {
                 if !transaction.to_add.is_empty() {
                     *transaction.scope.add_trouble.lock() = trouble();
                 }
-                if let Some(answer) = transaction.overdue(cx, &self.hub, trouble) {
-                    tracing::warn!(%answer, "a transaction is overdue");
-                    self.hub.desk.publish_overdue(answer);
-                }
+                transaction.answer_if_overdue(cx, &self.hub, trouble);
                 if self.asked.is_some() {
                     return Ok(());
                 }
-                match transaction.next(&self.waker) {
+                match transaction.next(&self.hub, &self.waker) {
                     Next::Wait => return Ok(()),
                     Next::Done => {
                         self.finish(cx, None);
@@ -188,8 +191,11 @@ impl Coordinator {
         {
             tracing::trace!(?ask, "asked the coordinator");
             self.asked = Some((ask, cx.now));
-            if let (Ask::End { commit: true }, Some(transaction)) = (ask, transaction) {
-                transaction.scope.commit_in_doubt.store(true, Relaxed);
+            if let State::Active(transaction) = &mut self.state {
+                transaction.note_add(&self.hub);
+                if ask == (Ask::End { commit: true }) {
+                    transaction.scope.commit_in_doubt.store(true, Relaxed);
+                }
             }
         }
         Ok(())
@@ -226,6 +232,10 @@ impl Coordinator {
         tracing::debug!(%error, ?remedy, "the coordinator did not agree");
         let setback = match &mut self.state {
             State::Active(transaction) => transaction.on_refused(&self.hub, ask, remedy, &error),
+            // Fencing is an abort on the last owner's behalf, which that owner's own end can beat.
+            _ if ask == Ask::Init(Identity::NONE) && refuses_epoch(&error).is_some() => {
+                Setback::Passing
+            }
             _ if remedy >= Remedy::Abort => Setback::Fatal,
             _ => Setback::Passing,
         };
@@ -233,6 +243,7 @@ impl Coordinator {
             Setback::Passing => self.back_off(cx, (ask, sent), remedy, error),
             Setback::Doomed => {}
             Setback::NeverOpened => self.finish(cx, None),
+            Setback::Fenced => return Err(fenced(error)),
             Setback::Fatal => return Err(error),
         }
         Ok(())
@@ -294,7 +305,7 @@ impl Coordinator {
             return;
         };
         let Scope { serial, session, needs_new_epoch, .. } = &*transaction.scope;
-        let result = transaction.result(cx);
+        let result = transaction.result(&self.hub);
         tracing::debug!(serial, committed = result.is_ok(), "the transaction has ended");
         match result {
             Ok(()) => {

@@ -24,6 +24,8 @@ pub enum Ask {
     /// For the group at this index.
     AddOffsets(usize),
     CommitOffsets(usize),
+    /// Adds what the transaction has already, to learn whether the epoch is still ours.
+    Verify,
     End {
         commit: bool,
     },
@@ -41,6 +43,14 @@ impl Ask {
         match self {
             Self::CommitOffsets(_) => CoordinatorKind::Group,
             _ => CoordinatorKind::Transaction,
+        }
+    }
+
+    fn on_the_wire(self, transaction: Option<&Transaction>) -> Self {
+        match (self, transaction.and_then(|transaction| transaction.first_partition)) {
+            (Self::Verify, Some(_)) => Self::AddPartitions(1),
+            (Self::Verify, None) => Self::AddOffsets(0),
+            _ => self,
         }
     }
 
@@ -62,10 +72,13 @@ impl Ask {
         let transaction = transaction.expect("every other request is a transaction's");
         let (scope, is_v2) = (&transaction.scope, transaction.is_v2());
         let identity = scope.session.identity;
-        match self {
-            Self::Init(_) => unreachable!("sent above"),
+        match self.on_the_wire(Some(transaction)) {
+            Self::Init(_) | Self::Verify => unreachable!("handled above"),
             Self::AddPartitions(count) => {
-                let keys = &transaction.to_add[..count];
+                let keys = match self {
+                    Self::Verify => transaction.first_partition.as_slice(),
+                    _ => &transaction.to_add[..count],
+                };
                 let topics: Vec<_> = keys.iter().map(|key| hub.topic_at(key.topic)).collect();
                 let names = topics.iter().map(|topic| &*topic.name);
                 let partitions: Vec<_> =
@@ -120,7 +133,8 @@ impl Ask {
             let wanted = &inputs.to_commit[at];
             (wanted.group.group_id.clone(), wanted.positions.values().map(|all| all.len()).sum())
         };
-        let (key, code, identity, doing) = match self {
+        let (key, code, identity, doing) = match self.on_the_wire(transaction) {
+            Self::Verify => unreachable!("it is sent as an add"),
             Self::Init(_) => {
                 let reply = contact.read::<InitProducerId>(cx, answer)?;
                 (ApiKey::InitProducerId, reply.code, reply.identity, "initialising".into())

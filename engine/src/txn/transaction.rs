@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use super::request::Ask;
-use crate::intake::ending::CommitError;
 use crate::intake::hub::Hub;
 use crate::intake::mailbox::{Mail, ShardMail};
-use crate::intake::progress::Flush;
+use crate::intake::outcome::CommitError;
+use crate::intake::progress::Barrier;
 use crate::intake::scope::Scope;
 use crate::intake::sync::Ordering::{Relaxed, Release};
 use crate::intake::sync::Wakeups;
@@ -15,7 +16,7 @@ use crate::intake::topic::PartitionKey;
 use crate::link::Context;
 use crate::remedy::{Mode, Remedy, may_have_written};
 use crate::time::Time;
-use crate::wire::Code;
+use crate::wire::{Code, CoordinatorKind};
 use crate::{Error, ErrorKind};
 
 pub struct Transaction {
@@ -23,7 +24,12 @@ pub struct Transaction {
     step: Step,
     /// Held by their shards until the coordinator has added them.
     pub to_add: Vec<PartitionKey>,
+    pub first_partition: Option<PartitionKey>,
     pub footprint: Footprint,
+    /// When its first add left, by the time since boot. The broker's timeout runs from no earlier.
+    first_add: Option<Time>,
+    /// The coordinator has answered an add since the abort was decided.
+    is_verified: bool,
     /// When its caller asked for the commit or the abort.
     pub end_asked: Time,
     /// When its caller must have an answer, whatever is known by then.
@@ -35,7 +41,7 @@ pub struct Transaction {
 enum Step {
     Open,
     /// The lanes are closed, and the barrier waits for every batch that they had admitted.
-    Draining(Flush),
+    Draining(Barrier),
     /// For the group at this index.
     AddingOffsets(usize),
     CommittingOffsets(usize),
@@ -65,6 +71,8 @@ pub enum Setback {
     Doomed,
     /// The add that went unanswered did not open a transaction after all.
     NeverOpened,
+    /// A successor has the transactional id.
+    Fenced,
     Fatal,
 }
 
@@ -74,7 +82,10 @@ impl Transaction {
             scope,
             step: Step::Open,
             to_add: Vec::new(),
+            first_partition: None,
             footprint: Footprint::None,
+            first_add: None,
+            is_verified: false,
             end_asked: Time::NEVER,
             answer_by: Time::NEVER,
             has_lost_commit: false,
@@ -90,10 +101,22 @@ impl Transaction {
     }
 
     pub fn enrol(&mut self, hub: &Hub, keys: Vec<PartitionKey>) {
+        self.first_partition = self.first_partition.or(keys.first().copied());
         self.to_add.extend(keys);
         if self.is_v2() && !hub.settings.explicit_add {
+            self.note_add(hub);
             self.release(hub, self.to_add.len());
         }
+    }
+
+    pub fn note_add(&mut self, hub: &Hub) {
+        self.first_add.get_or_insert_with(|| hub.clock.since_boot());
+    }
+
+    /// Its age, if that is enough for the broker to have timed it out.
+    fn overstay(&self, hub: &Hub) -> Option<Duration> {
+        let age = hub.clock.since_boot() - self.first_add?;
+        (age >= hub.settings.transaction_timeout).then_some(age)
     }
 
     fn release(&mut self, hub: &Hub, count: usize) {
@@ -113,14 +136,14 @@ impl Transaction {
     }
 
     pub fn end(&mut self, cx: &Context, hub: &Hub) {
-        self.step = Step::Draining(self.scope.lanes.flush(hub));
+        self.step = Step::Draining(self.scope.lanes.barrier(hub));
         (self.end_asked, self.answer_by) = (cx.now, cx.now + cx.settings.delivery_timeout);
     }
 
     /// Only while no request is outstanding.
-    pub fn next(&mut self, waker: &Waker) -> Next {
-        if let Step::Draining(flush) = &mut self.step
-            && flush.is_done(Some(waker))
+    pub fn next(&mut self, hub: &Hub, waker: &Waker) -> Next {
+        if let Step::Draining(barrier) = &mut self.step
+            && barrier.is_done(Some(waker))
         {
             self.step = self.offsets_step(0);
         }
@@ -140,6 +163,11 @@ impl Transaction {
                 return Next::Done;
             }
             Step::Committing => Ask::End { commit: true },
+            // While a successor is between two attempts at InitProducerId, an abort with our old
+            // epoch succeeds and takes the id back (KIP-890). An add is refused, and changes nothing.
+            Step::Aborting if self.is_v2() && !self.is_verified && self.overstay(hub).is_none() => {
+                Ask::Verify
+            }
             Step::Aborting => Ask::End { commit: false },
         })
     }
@@ -162,6 +190,7 @@ impl Transaction {
             Ask::AddPartitions(count) => self.release(hub, count),
             Ask::AddOffsets(group) => self.step = Step::CommittingOffsets(group),
             Ask::CommitOffsets(group) => self.step = self.offsets_step(group + 1),
+            Ask::Verify => self.is_verified = true,
             Ask::Init(_) | Ask::End { .. } => {}
         }
     }
@@ -175,6 +204,12 @@ impl Transaction {
             _ if is_abort && may_be_unopened && code == Some(Code::INVALID_TXN_STATE) => {
                 Setback::NeverOpened
             }
+            Remedy::Abort if self.is_fenced(hub, ask, error) => Setback::Fenced,
+            // The partition is at fault, so this tells nothing of the epoch.
+            Remedy::Abort | Remedy::FindLeader if ask == Ask::Verify => {
+                self.is_verified = true;
+                Setback::Doomed
+            }
             Remedy::Abort if !is_abort => {
                 self.rule_out_commit(hub, error);
                 Setback::Doomed
@@ -187,6 +222,14 @@ impl Transaction {
             }
             _ => Setback::Passing,
         }
+    }
+
+    /// The coordinator refuses our epoch alike for a timeout and for a successor. Only the
+    /// transaction's age tells them apart.
+    fn is_fenced(&self, hub: &Hub, ask: Ask, error: &Error) -> bool {
+        ask.addressee() == CoordinatorKind::Transaction
+            && refuses_epoch(error).is_some()
+            && self.overstay(hub).is_none()
     }
 
     /// Notes what a request that failed may have done all the same.
@@ -218,7 +261,7 @@ impl Transaction {
     fn rule_out_commit(&mut self, hub: &Hub, cause: &Error) {
         self.scope.doom(hub, cause, &mut Wakeups::default());
         self.scope.needs_new_epoch.store(true, Relaxed);
-        // Under V2 only the answer to an abort tells a timeout from a successor.
+        // Under V2 the abort gives the epoch that follows a timeout.
         if self.is_v2() {
             self.footprint = self.footprint.max(Footprint::Possible);
         }
@@ -227,53 +270,64 @@ impl Transaction {
         }
     }
 
-    /// Gives the caller's answer, once, if the end is overdue. The work towards it goes on.
-    pub fn overdue(
+    /// Answers the caller, once, if the end is overdue. The work towards it goes on.
+    pub fn answer_if_overdue(
         &mut self,
         cx: &mut Context,
         hub: &Hub,
         last_cause: impl FnOnce() -> Option<Error>,
-    ) -> Option<CommitError> {
+    ) {
         if !cx.is_due(self.answer_by) {
-            return None;
+            return;
         }
         self.answer_by = Time::NEVER;
         let message =
             format!("the transaction did not end within {:?}", cx.settings.delivery_timeout);
         let cause = Error::new(ErrorKind::TimedOut, message).after(last_cause());
+        tracing::warn!(%cause, "a transaction is overdue");
         if self.scope.commit_in_doubt.load(Relaxed) {
-            return Some(CommitError::Unknown { cause });
+            return self.scope.set_overdue(cause);
         }
         self.scope.doom(hub, &cause, &mut Wakeups::default());
         if self.is_committing() {
             self.step = Step::Aborting;
         }
-        self.result(cx).err()
+        hub.desk.publish_overdue(self.result(hub));
     }
 
-    pub fn result(&self, cx: &Context) -> Result<(), CommitError> {
+    pub fn result(&self, hub: &Hub) -> Result<(), CommitError> {
         match self.scope.doomed_by().filter(|_| !self.is_committing()) {
             None => Ok(()),
             Some(cause) => {
-                let cause = self.explain(cx, cause.clone(), ErrorKind::TimedOut);
+                let cause = self.explain(hub, cause.clone(), ErrorKind::TimedOut);
                 Err(CommitError::Aborted { cause, rewind: Vec::new() })
             }
         }
     }
 
     /// A broker reports a timeout as if the producer had been fenced.
-    pub fn explain(&self, cx: &Context, error: Error, kind: ErrorKind) -> Error {
-        let (age, timeout) = (cx.now - self.scope.begun, cx.settings.transaction_timeout);
-        let codes = [Code::INVALID_PRODUCER_EPOCH, Code::PRODUCER_FENCED, Code::INVALID_TXN_STATE];
-        match error.broker_code().filter(|code| age >= timeout && codes.contains(&Code(*code))) {
-            None => error,
-            Some(code) => {
-                let message = format!(
-                    "the transaction was open for {age:.1?}, longer than its timeout of \
-                     {timeout:?}, so the broker most likely aborted it"
-                );
-                Error::new(kind, message).with_code(code).after(Some(error))
-            }
-        }
+    pub fn explain(&self, hub: &Hub, error: Error, kind: ErrorKind) -> Error {
+        let (Some(code), Some(age)) = (refuses_epoch(&error), self.overstay(hub)) else {
+            return error;
+        };
+        let message = format!(
+            "the transaction was open for {age:.1?}, longer than its timeout of {:?}, so the \
+             broker most likely aborted it",
+            hub.settings.transaction_timeout
+        );
+        Error::new(kind, message).with_code(code).after(Some(error))
     }
+}
+
+/// Gives the code, if it is one that follows when the coordinator has raised the epoch itself.
+pub fn refuses_epoch(error: &Error) -> Option<i16> {
+    let codes = [Code::INVALID_PRODUCER_EPOCH, Code::PRODUCER_FENCED, Code::INVALID_TXN_STATE];
+    error.broker_code().filter(|code| codes.contains(&Code(*code)))
+}
+
+pub fn fenced(refusal: Error) -> Error {
+    let message = "the transaction was ended before its timeout, so another producer has most \
+                   likely taken over the transactional id";
+    let code = refusal.broker_code().unwrap_or(Code::PRODUCER_FENCED.0);
+    Error::new(ErrorKind::Fenced, message).with_code(code).after(Some(refusal))
 }

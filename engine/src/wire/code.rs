@@ -153,6 +153,8 @@ codes! {
         "the broker has not yet heard of the partition's leader"
     76 UNSUPPORTED_COMPRESSION_TYPE Config
         "the broker does not accept this codec; choose another compression"
+    78 OFFSET_NOT_AVAILABLE Broker
+        "the partition's new leader does not know its high watermark yet"
     82 FENCED_INSTANCE_ID Rebalanced
         "another consumer has the same group.instance.id; give each its own"
     87 INVALID_RECORD InvalidRecord
@@ -164,6 +166,8 @@ codes! {
          running producer its own id, and end transactions within the transaction timeout"
     100 UNKNOWN_TOPIC_ID UnknownTopic
         "the broker knows no topic with this id; the topic may have been deleted"
+    103 INCONSISTENT_TOPIC_ID Broker
+        "the broker's log belongs to another topic of this name; it may just have been made again"
     113 STALE_MEMBER_EPOCH Rebalanced
         "the consumer's epoch is out of date; poll it, and use its new group metadata"
     120 TRANSACTION_ABORTABLE Aborted

@@ -1,7 +1,8 @@
-//! Kafka's framing, and the eleven messages that a producer speaks.
+//! Kafka's framing, and the messages that a producer speaks.
 
 mod code;
 mod frames;
+mod log_state;
 mod metadata;
 mod produce;
 mod reader;
@@ -17,8 +18,11 @@ use bytes::Bytes;
 
 pub use code::Code;
 pub use frames::Frames;
+pub use log_state::{
+    DescribeProducers, DescribeProducersReply, ListOffsets, ListOffsetsReply, LogEnd, ProducerState,
+};
 pub use metadata::{Metadata, MetadataReply, PartitionMetadata, TopicMetadata};
-pub use produce::{ProduceReply, ProduceWriter, ProducedPartition, ProducedTopic};
+pub use produce::{ProduceReply, ProduceWriter, ProducedPartition, ProducedTopic, RecordError};
 pub use reader::{Reader, printable};
 pub use sasl::{SaslAuthenticate, SaslAuthenticateReply, SaslHandshake, SaslHandshakeReply};
 pub use transaction::{
@@ -97,6 +101,7 @@ fn decode_reply<R: Reply>(key: ApiKey, version: i16, frame: &[u8]) -> Result<R, 
 #[repr(i16)]
 pub enum ApiKey {
     Produce = 0,
+    ListOffsets = 2,
     Metadata = 3,
     FindCoordinator = 10,
     SaslHandshake = 17,
@@ -107,6 +112,7 @@ pub enum ApiKey {
     EndTxn = 26,
     TxnOffsetCommit = 28,
     SaslAuthenticate = 36,
+    DescribeProducers = 61,
 }
 
 impl ApiKey {
@@ -114,6 +120,8 @@ impl ApiKey {
     pub fn is_flexible(self, version: i16) -> bool {
         match self {
             Self::SaslHandshake => false,
+            Self::DescribeProducers => true,
+            Self::ListOffsets => version >= 6,
             Self::Produce | Self::Metadata => version >= 9,
             Self::InitProducerId | Self::SaslAuthenticate => version >= 2,
             Self::FindCoordinator
@@ -153,5 +161,9 @@ pub struct TopicId(pub [u8; 16]);
 impl TopicId {
     pub fn is_zero(self) -> bool {
         self == Self::default()
+    }
+
+    pub fn replaces(self, known: Self) -> bool {
+        !self.is_zero() && !known.is_zero() && self != known
     }
 }

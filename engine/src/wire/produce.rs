@@ -11,7 +11,6 @@ use crate::{Address, Error};
 /// A smaller part costs less to copy than to give an I/O vector of its own.
 const COPY_BELOW: usize = 1 << 10;
 const FIRST_CAPACITY: usize = 2 << 10;
-const TOPIC_IDS_FROM: i16 = 13;
 const CURRENT_LEADER_TAG: u32 = 0;
 const ENDPOINTS_TAG: u32 = 0;
 
@@ -28,6 +27,7 @@ pub struct ProduceWriter {
 impl ProduceWriter {
     /// From 12 on, a transactional request adds its partitions: protocol V1 must stop at 11.
     pub const VERSIONS: RangeInclusive<i16> = 9..=13;
+    pub const TOPIC_IDS_FROM: i16 = 13;
 
     pub fn new(
         header: Header<'_>,
@@ -54,7 +54,7 @@ impl ProduceWriter {
         assert!(self.topics_left > 0 && self.partitions_left == 0, "a topic is out of turn");
         self.topics_left -= 1;
         self.partitions_left = partition_count;
-        if self.version >= TOPIC_IDS_FROM {
+        if self.version >= Self::TOPIC_IDS_FROM {
             self.framing.topic_id(id);
         } else {
             self.framing.string(name);
@@ -132,10 +132,18 @@ pub struct ProducedPartition {
     pub base_offset: i64,
     /// The broker's timestamp for the records, or -1 if the topic keeps ours.
     pub append_time: i64,
-    /// What was wrong with the first bad record, or else with the batch.
+    /// The records for which the batch was refused (KIP-467).
+    pub record_errors: Vec<RecordError>,
     pub message: Option<String>,
     /// The current leader's node and epoch, if the broker knows better than we did.
     pub leader: Option<(i32, i32)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecordError {
+    /// The record's place in the batch.
+    pub index: i32,
+    pub message: Option<String>,
 }
 
 impl ProduceReply {
@@ -165,7 +173,7 @@ impl Reply for ProduceReply {
 }
 
 fn topic(version: i16, reader: &mut Reader<'_>) -> Result<ProducedTopic, Error> {
-    let (name, id) = if version >= TOPIC_IDS_FROM {
+    let (name, id) = if version >= ProduceWriter::TOPIC_IDS_FROM {
         (String::new(), reader.topic_id()?)
     } else {
         (reader.string()?.to_owned(), TopicId::default())
@@ -178,13 +186,12 @@ fn topic(version: i16, reader: &mut Reader<'_>) -> Result<ProducedTopic, Error> 
 fn partition(reader: &mut Reader<'_>) -> Result<ProducedPartition, Error> {
     let (index, code) = (reader.i32()?, reader.code()?);
     let (base_offset, append_time, _log_start) = (reader.i64()?, reader.i64()?, reader.i64()?);
-    let mut record_message = None;
-    for _ in 0..reader.count()? {
-        let _record_index = reader.i32()?;
-        record_message = record_message.or(reader.text()?);
+    let record_errors = reader.array(|reader| {
+        let error = RecordError { index: reader.i32()?, message: reader.text()? };
         reader.skip_tags()?;
-    }
-    let message = record_message.or(reader.text()?);
+        Ok(error)
+    })?;
+    let message = reader.text()?;
     let mut leader = None;
     reader.tags(|tag, reader| {
         if tag == CURRENT_LEADER_TAG {
@@ -193,5 +200,5 @@ fn partition(reader: &mut Reader<'_>) -> Result<ProducedPartition, Error> {
         }
         Ok(())
     })?;
-    Ok(ProducedPartition { index, code, base_offset, append_time, message, leader })
+    Ok(ProducedPartition { index, code, base_offset, append_time, record_errors, message, leader })
 }

@@ -68,8 +68,8 @@ impl Pipeline {
 
     fn settle(&self, mut ending: Result<(), CommitError>) -> Result<Outcome, Error> {
         // It may have committed, so neither rewind nor go on.
-        while let Err(CommitError::Unknown { .. }) = ending {
-            ending = self.producer.resolve().wait();
+        if let Err(CommitError::Unknown { outcome, .. }) = ending {
+            ending = outcome.wait();
         }
         match ending {
             Ok(()) => Ok(Outcome::Committed),

@@ -15,6 +15,7 @@ use std::ops::Deref;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -33,6 +34,8 @@ pub use self::tasks::Task;
 
 /// No wait in a test is meant to last this long.
 const HANG: Duration = Duration::from_secs(3600);
+
+pub const DAY_MS: i64 = 24 * 3600 * 1000;
 
 /// A handle to one simulated world. It derefs to the [`Cluster`], for faults and inspection.
 #[derive(Clone)]
@@ -124,6 +127,43 @@ impl Sim {
     /// Lets new connections to the broker work again. Those that were silenced stay so.
     pub fn unsilence(&self, broker: i32) {
         self.world.borrow_mut().network.unsilence(broker);
+    }
+
+    /// Puts a producer this much further from the brokers, one way, for its later connections.
+    pub fn set_distance(&self, producer: usize, distance: Duration) {
+        let World { network, threads, hubs, .. } = &mut *self.world.borrow_mut();
+        let own = threads.iter().enumerate().filter(|(_, thread)| thread.serves(&hubs[producer]));
+        network.distances.extend(own.map(|(index, _)| (index, distance)));
+    }
+
+    /// Silences each connection that is given a larger write.
+    pub fn limit_writes(&self, bytes: usize) {
+        self.world.borrow_mut().network.largest_write = bytes;
+    }
+
+    /// Restarts every broker at once, which makes them forget producers that are a day old.
+    pub fn restart_brokers(&self) {
+        self.cluster.expire_producers_until(self.clock().wall_ms() - DAY_MS);
+        self.disconnect_all();
+    }
+
+    /// Closes every connection, and refuses new ones until it is called with `false`.
+    pub fn cut_off(&self, is_cut_off: bool) {
+        self.world.borrow_mut().network.is_cut_off = is_cut_off;
+        self.disconnect_all();
+    }
+
+    fn disconnect_all(&self) {
+        let mut broker = 0;
+        while self.disconnect_broker(broker).is_ok() {
+            broker += 1;
+        }
+    }
+
+    /// Tells producers that their machine was suspended for this long. No other clock moves.
+    pub fn suspend(&self, span: Duration) {
+        let clock = &self.world.borrow().agenda.clock;
+        clock.suspended_ns.fetch_add(span.as_nanos() as u64, Relaxed);
     }
 
     pub fn set_pace(&self, pace: Pace) {

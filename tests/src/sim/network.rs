@@ -32,12 +32,19 @@ pub struct Network {
     cluster: Rc<Simulation>,
     wires: BTreeMap<Socket, Wire>,
     silent_brokers: BTreeSet<i32>,
+    /// How much further than the pace says each thread is from the brokers, one way.
+    pub distances: BTreeMap<usize, Duration>,
+    /// A larger write silences its connection, as on a link that is too slow for it.
+    pub largest_write: usize,
+    /// Every attempt to connect is refused.
+    pub is_cut_off: bool,
     pub dials: Vec<Duration>,
     pub fingerprint: u32,
 }
 
 struct Wire {
     address: Address,
+    distance: Duration,
     /// Once it is accepted: by which broker, and as what.
     peer: Option<(i32, sim::ConnectionId)>,
     /// Once it is silenced: the writes that the kernel will never take.
@@ -49,8 +56,17 @@ struct Wire {
 
 impl Network {
     pub fn new(cluster: Rc<Simulation>) -> Self {
-        let (wires, silent_brokers, dials) = Default::default();
-        Self { cluster, wires, silent_brokers, dials, fingerprint: 0 }
+        let (wires, silent_brokers, distances, dials) = Default::default();
+        Self {
+            cluster,
+            wires,
+            silent_brokers,
+            distances,
+            largest_write: usize::MAX,
+            is_cut_off: false,
+            dials,
+            fingerprint: 0,
+        }
     }
 
     pub fn silence(&mut self, broker: i32) {
@@ -68,10 +84,11 @@ impl Network {
 
     pub fn dial(&mut self, socket: Socket, address: Address, agenda: &mut Agenda) {
         let (outbound, inbound) = Default::default();
-        let wire = Wire { address, peer: None, stuck: None, outbound, inbound };
+        let distance = self.distances.get(&socket.0).copied().unwrap_or_default();
+        let wire = Wire { address, distance, peer: None, stuck: None, outbound, inbound };
         assert!(self.wires.insert(socket, wire).is_none(), "a connection id was reused");
         self.dials.push(agenda.now());
-        let at = agenda.within(agenda.pace.network * 2);
+        let at = agenda.within(agenda.pace.network * 2) + distance * 2;
         agenda.plan(at, Step::Network(Hop::Dial(socket)));
     }
 
@@ -100,8 +117,8 @@ impl Network {
             };
             let leads_there = |wire: &Wire| wire.peer.is_some_and(|(_, own)| own == peer);
             let found = self.wires.iter_mut().find(|(_, wire)| leads_there(wire));
-            if let Some((socket, Wire { stuck: None, inbound, .. })) = found {
-                transmit(bytes, inbound, agenda, |piece| Hop::ToShard(*socket, piece));
+            if let Some((socket, Wire { stuck: None, inbound, distance, .. })) = found {
+                transmit(bytes, (inbound, *distance), agenda, |piece| Hop::ToShard(*socket, piece));
             }
         }
     }
@@ -117,12 +134,17 @@ impl Network {
             Hop::Send(socket, parts, confirm) => {
                 let wire = self.wires.get_mut(&socket)?;
                 let (_, peer) = wire.peer.expect("nothing is written before `Connected`");
+                if parts.iter().map(Bytes::len).sum::<usize>() > self.largest_write {
+                    wire.stuck.get_or_insert_default();
+                }
                 if let Some(stuck) = &mut wire.stuck {
                     stuck.extend(parts);
                     return None;
                 }
                 let bytes = Some(parts.concat().into());
-                transmit(bytes, &mut wire.outbound, agenda, |piece| Hop::ToBroker(peer, piece));
+                transmit(bytes, (&mut wire.outbound, wire.distance), agenda, |piece| {
+                    Hop::ToBroker(peer, piece)
+                });
                 (socket, confirm.then_some(News::Other(Event::Written))?)
             }
             Hop::ToBroker(peer, bytes) => {
@@ -145,7 +167,7 @@ impl Network {
 
     fn accept(&mut self, socket: Socket) -> Option<News> {
         let wire = self.wires.get_mut(&socket)?;
-        let broker = self.cluster.broker_at(wire.address.port);
+        let broker = self.cluster.broker_at(wire.address.port).filter(|_| !self.is_cut_off);
         if broker.is_some_and(|broker| self.silent_brokers.contains(&broker)) {
             return None;
         }
@@ -165,12 +187,12 @@ impl Network {
 /// Sends bytes in random pieces, after all that is under way in their direction.
 fn transmit(
     mut bytes: Option<Bytes>,
-    last_arrival: &mut Duration,
+    (last_arrival, distance): (&mut Duration, Duration),
     agenda: &mut Agenda,
     hop: impl Fn(Option<Bytes>) -> Hop,
 ) {
     let mut send = |piece, agenda: &mut Agenda| {
-        *last_arrival = agenda.within(agenda.pace.network).max(*last_arrival);
+        *last_arrival = (agenda.within(agenda.pace.network) + distance).max(*last_arrival);
         agenda.plan(*last_arrival, Step::Network(hop(piece)));
     };
     while let Some(rest) = bytes.as_mut().filter(|rest| rest.len() > 1 && agenda.rng.u8(..4) == 0) {

@@ -207,10 +207,13 @@ fn produce() {
 
 fn produced_partition(r: &mut Random) -> (PartitionProduceResponse, ProducedPartition) {
     let (index, code, base_offset, append_time) = (r.i32(), r.code(), r.i64(), r.i64());
-    let (of_records, of_batch): (Vec<_>, _) = (r.some(Random::maybe_string), r.maybe_string());
-    let record_errors = of_records.iter().map(|message| {
-        BatchIndexAndErrorMessage::default().with_batch_index_error_message(maybe_text(message))
+    let record_errors: Vec<_> =
+        r.some(|r| RecordError { index: r.i32(), message: r.maybe_string() });
+    let of_records = record_errors.iter().map(|RecordError { index, message }| {
+        let error = BatchIndexAndErrorMessage::default().with_batch_index(*index);
+        error.with_batch_index_error_message(maybe_text(message))
     });
+    let message = r.maybe_string();
     let leader = (r.version >= 10 && r.rng.bool()).then(|| (r.rng.i32(0..), r.rng.i32(0..)));
     let (node, epoch) = leader.unwrap_or((-1, -1));
     let hint = LeaderIdAndEpoch::default().with_leader_id(node.into()).with_leader_epoch(epoch);
@@ -220,12 +223,14 @@ fn produced_partition(r: &mut Random) -> (PartitionProduceResponse, ProducedPart
         .with_base_offset(base_offset)
         .with_log_append_time_ms(append_time)
         .with_log_start_offset(r.i64())
-        .with_record_errors(record_errors.collect())
-        .with_error_message(maybe_text(&of_batch))
+        .with_record_errors(of_records.collect())
+        .with_error_message(maybe_text(&message))
         .with_current_leader(hint)
         .with_unknown_tagged_fields(r.tags());
-    let message = of_records.into_iter().flatten().next().or(of_batch);
-    (theirs, ProducedPartition { index, code, base_offset, append_time, message, leader })
+    (
+        theirs,
+        ProducedPartition { index, code, base_offset, append_time, record_errors, message, leader },
+    )
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use kring::{CommitError, ErrorKind, Transaction};
 use kring_engine::wire::ApiKey;
-use kring_tests::kafka::{Cluster, Verdict};
+use kring_tests::kafka::{Cluster, PATIENCE, Verdict};
 
 use crate::support::{ShortTimeout, Wiretap, Writer, write};
 
@@ -48,13 +48,13 @@ fn an_unknown_commit_is_resolved(cluster: &Cluster) {
         tap.judge(ApiKey::EndTxn, |_| Verdict::LoseReply);
         let error = txn.commit().wait().unwrap_err();
         // After a stall the commit may never have left, and then it is rightly given up.
-        let CommitError::Unknown { .. } = error else {
+        let CommitError::Unknown { outcome, .. } = error else {
             assert_eq!(error.cause().kind(), ErrorKind::TimedOut, "{error:?}");
             return None;
         };
 
         tap.heal();
-        timeout.beat(|| writer.producer.resolve().wait())?;
+        outcome.wait_timeout(PATIENCE).expect("the outcome is known").unwrap();
         timeout.beat(|| writer.commit("next"))?;
         assert_eq!(writer.committed(), ["doubtful", "next"]);
         Some(())

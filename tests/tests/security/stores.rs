@@ -137,7 +137,7 @@ fn a_store_that_cannot_serve_says_why() {
     assert_refused(trust(KeyStore::path(directory.path())), "no certificate");
     assert_refused(trust(KeyStore::path("/dev/zero")), "not a regular file");
     for path in [key.clone() + "secret", "t.jks ssl.truststore.password=secret".into()] {
-        assert_refused(trust(KeyStore::path(path)), "store [hidden: the path holds");
+        assert_refused(trust(KeyStore::path(path)), "store [hidden: it may hold a secret]");
     }
     assert_refused(trust(unlocked(key.replace("PRIVATE KEY", "CERTIFICATE"))), "well formed");
 }

@@ -7,6 +7,7 @@ use crate::Error;
 use crate::batch::buffer::{Buffer, Entry};
 use crate::intake::budget::{BATCH_OVERHEAD, Charge, Need};
 use crate::intake::counted::Stock;
+use crate::intake::progress::Generations;
 use crate::intake::receipt::{Completion, DeliveryError, Fate, Receipt};
 use crate::intake::sealed::{Batch, Claim};
 use crate::intake::sync::Wakeups;
@@ -19,6 +20,7 @@ pub struct Applicant<'a> {
     pub entry: Entry<'a>,
     pub stream: Stream,
     pub place: Option<Place>,
+    pub generation: u64,
 }
 
 pub struct Draft {
@@ -27,7 +29,9 @@ pub struct Draft {
     /// Keeps the lane alive for the last sweep, should the ticket die with its shard.
     lane: Arc<Lane>,
     charge: Charge,
+    /// That of the last record.
     generation: u64,
+    generations: Generations,
     pub opened: Time,
 }
 
@@ -39,7 +43,7 @@ impl Draft {
         broker: i32,
         expected_len: usize,
     ) -> Option<(Self, Receipt)> {
-        let Applicant { entry, stream, place } = applicant;
+        let Applicant { entry, stream, place, generation } = applicant;
         let (mut buffer, mut charge) = (Buffer::default(), Charge { broker, bytes: 0 });
         let need = Need {
             shortfall: buffer.shortfall(entry),
@@ -47,28 +51,43 @@ impl Draft {
             other: BATCH_OVERHEAD + entry.referred_len(),
         };
         buffer.append(entry, lane.hub.budget.take(&mut charge, need, stream, place)?);
-        let (generation, opened) = (lane.progress.open(), lane.hub.clock.now());
-        let (completion, lane) =
-            (Stock::new(Completion::new(lane.hub.settings.spin)), lane.clone());
-        let mut draft = Self { buffer, completion, lane, charge, generation, opened };
+        lane.progress.open(generation);
+        let mut draft = Self {
+            buffer,
+            completion: Stock::new(Completion::new(lane.hub.settings.spin, lane.hub.process)),
+            lane: lane.clone(),
+            charge,
+            generation,
+            generations: Generations::new(generation),
+            opened: lane.hub.clock.now(),
+        };
         let receipt = draft.last_receipt(entry);
         Some((draft, receipt))
     }
 
     #[inline(always)]
-    pub fn try_append(&mut self, entry: Entry<'_>, limit: usize) -> Option<Receipt> {
-        self.buffer.try_append(entry, limit).then(|| self.last_receipt(entry))
+    pub fn try_append(
+        &mut self,
+        entry: Entry<'_>,
+        limit: usize,
+        generation: u64,
+    ) -> Option<Receipt> {
+        let is_appended = self.generation == generation && self.buffer.try_append(entry, limit);
+        is_appended.then(|| self.last_receipt(entry))
     }
 
     /// Appends the record in fresh chunks, if the budget allows.
     pub fn grow(&mut self, applicant: Applicant<'_>) -> Option<Receipt> {
-        let Applicant { entry, stream, place } = applicant;
+        let Applicant { entry, stream, place, generation } = applicant;
         let need = Need {
             shortfall: self.buffer.shortfall(entry),
             preferred_chunk: self.copied_len(),
             other: entry.referred_len(),
         };
         let chunks = self.lane.hub.budget.take(&mut self.charge, need, stream, place)?;
+        if std::mem::replace(&mut self.generation, generation) != generation {
+            self.generations.start(self.buffer.span().count, generation);
+        }
         self.buffer.append(entry, chunks);
         Some(self.last_receipt(entry))
     }
@@ -94,6 +113,7 @@ impl Draft {
         Receipt::new(self.completion.share(), self.buffer.span().count - 1, entry.timestamp)
     }
 
+    /// Not under the lane's lock: this drops callers' buffers, whose owners may send.
     pub fn fail(self, cause: Error, wakeups: &mut Wakeups) {
         let records = self.buffer.span().count.into();
         self.lane.hub.recorders[0].lock().failed(None, records, false, &cause);
@@ -101,9 +121,9 @@ impl Draft {
     }
 
     pub fn seal(self) -> Batch {
-        let Self { buffer, mut completion, lane, charge, generation, opened } = self;
+        let Self { buffer, mut completion, lane, charge, generations, opened, .. } = self;
         let (count, completion) = (buffer.span().count, completion.share());
-        let claim = Claim { lane, completion, generation, charge, first: 0, count, total: count };
+        let claim = Claim { lane, completion, generations, charge, first: 0, count, total: count };
         Batch::new(buffer.seal(), opened, claim)
     }
 }

@@ -6,14 +6,17 @@ use smallvec::SmallVec;
 
 use super::Lane;
 use crate::Error;
+use crate::intake::failures::Failures;
+use crate::intake::flush::{Flush, Reporter};
 use crate::intake::hub::Hub;
-use crate::intake::progress::{Failures, Flush};
+use crate::intake::progress::Barrier;
 use crate::intake::scope::Scope;
-use crate::intake::sync::{Mutex, Wakeups};
+use crate::intake::sync::{AtomicU64, Mutex, Ordering::Relaxed, Wakeups};
 
 #[derive(Default)]
 pub struct Group {
     pub failures: Arc<Failures>,
+    newest_generation: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -26,6 +29,9 @@ struct State {
 
 impl Group {
     pub fn add(&self, hub: &Arc<Hub>, scope: Option<Arc<Scope>>) -> Arc<Lane> {
+        if let Err(forked) = hub.process.check() {
+            return Arc::new(Lane::new(hub.clone(), scope, Some(forked)));
+        }
         let mut state = self.state.lock();
         if state.lanes.len() == state.lanes.capacity() {
             state.lanes.retain(|lane| lane.strong_count() > 0);
@@ -39,12 +45,27 @@ impl Group {
         self.state.lock().lanes.iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub fn flush(&self, hub: &Hub) -> Flush {
-        let lanes = self.lanes();
-        let flush =
-            Flush::new(lanes.iter().map(|lane| lane.progress.clone()), self.failures.clone());
-        hub.hurry(&mut Wakeups::default());
-        flush
+    pub fn newest_generation(&self) -> u64 {
+        self.newest_generation.load(Relaxed)
+    }
+
+    pub fn start_generation(&self) -> u64 {
+        self.newest_generation.fetch_add(1, Relaxed) + 1
+    }
+
+    /// The reporter must be one of this group's failures.
+    pub fn flush(&self, hub: &Hub, reporter: &Reporter) -> Flush {
+        let barrier = |generation| self.barrier_at(hub, generation);
+        reporter.flush(hub.process, || self.newest_generation(), barrier)
+    }
+
+    /// A flush that reports nothing.
+    pub fn barrier(&self, hub: &Hub) -> Barrier {
+        self.barrier_at(hub, self.newest_generation())
+    }
+
+    fn barrier_at(&self, hub: &Hub, generation: u64) -> Barrier {
+        Lane::barrier(hub, self.lanes().iter().map(|it| &**it), generation)
     }
 
     /// Closes each lane under its own lock, so a record is either refused or covered by any flush
@@ -55,7 +76,7 @@ impl Group {
         hub.budget.with_waiters(|waiters, wakeups| waiters.wake_all(wakeups));
     }
 
-    pub fn sweep(&self, cause: &Error) {
-        self.lanes().iter().for_each(|lane| lane.sweep(cause));
+    pub fn sweep(&self, cause: &Error, wakeups: &mut Wakeups) {
+        self.lanes().iter().for_each(|lane| lane.sweep(cause, wakeups));
     }
 }

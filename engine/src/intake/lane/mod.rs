@@ -7,11 +7,13 @@ mod table;
 use std::sync::Arc;
 
 pub use self::table::{Refusal, stopped};
-use self::{draft::Applicant, table::Table};
+use self::{draft::Applicant, group::Group, table::Table};
+use super::failures::{FailureSum, Failures};
+use super::flush::{Flush, Reporter};
 use super::hub::Hub;
 use super::mailbox::Ticket;
 use super::partitioner::{self, Route};
-use super::progress::{Failures, Flush, Progress};
+use super::progress::{Barrier, Progress};
 use super::receipt::{DeliveryError, Receipt};
 use super::scope::Scope;
 use super::sealed::Batch;
@@ -22,6 +24,9 @@ use crate::batch::buffer::Entry;
 use crate::batch::record::Content;
 use crate::time::Time;
 use crate::{Error, ErrorKind, Partitioner};
+
+/// In place of a generation, from a flush until the next record.
+const FLUSHED: u64 = 0;
 
 #[derive(Clone)]
 pub struct Record<'a> {
@@ -39,7 +44,7 @@ pub struct Lane {
     /// The transaction that its records belong to.
     pub scope: Option<Arc<Scope>>,
     pub progress: Arc<Progress>,
-    failures: Arc<Failures>,
+    pub failures: Arc<Failures>,
     /// Below this encoded size, a record is within every limit.
     surely_fits: usize,
 }
@@ -48,6 +53,7 @@ struct State {
     /// By the topic's index.
     tables: Vec<Option<Table>>,
     closed: Option<Error>,
+    generation: u64,
     /// The wall clock as last read. It is read precisely only off the fast path.
     wall_ms: i64,
     seed: u64,
@@ -59,6 +65,7 @@ impl Lane {
             state: BriefLock::new(State {
                 tables: Vec::new(),
                 closed,
+                generation: FLUSHED,
                 wall_ms: 0,
                 seed: hub.seed(),
             }),
@@ -89,6 +96,7 @@ impl Lane {
         place: Option<Place>,
     ) -> Result<Receipt, Refusal> {
         let (hub, content) = (&*self.hub, &record.content);
+        hub.process.check().map_err(Refusal::Failed)?;
         let content_len = content.encoded_len();
         if content_len > self.surely_fits || record.timestamp.is_some_and(i64::is_negative) {
             self.check(record, content_len).map_err(|error| Refusal::Failed(self.reject(error)))?;
@@ -96,7 +104,13 @@ impl Lane {
         let route = match (&hub.settings.partitioner, record.partition, content.key) {
             (Partitioner::Custom(choose), None, Some(key)) => {
                 let count = self.count_for_custom(record.topic)?;
-                Route::Partition(choose.0(&record.topic.name, key, count))
+                let index = choose.0(&record.topic.name, key, count);
+                if index >= count {
+                    return Err(Refusal::Failed(
+                        self.reject(record.topic.no_such_partition(index)),
+                    ));
+                }
+                Route::Partition(index)
             }
             (partitioner, partition, key) => partitioner::route(partitioner, partition, key),
         };
@@ -104,12 +118,13 @@ impl Lane {
 
         let mut state = self.state.lock();
         let timestamp = record.timestamp.unwrap_or(coarse_ms.max(state.wall_ms));
+        let generation = state.generation;
         if !hub.budget.has_waiters()
             && state.closed.is_none()
             && let Some(Some(table)) = state.tables.get_mut(record.topic.index as usize)
             && Arc::ptr_eq(&table.topic, record.topic)
             && let Some(receipt) =
-                table.try_append(route, Entry { content, content_len, timestamp })
+                table.try_append(route, Entry { content, content_len, timestamp }, generation)
         {
             return Ok(receipt);
         }
@@ -129,7 +144,11 @@ impl Lane {
         state.wall_ms = self.hub.clock.wall_ms();
         let (content, timestamp) = (&record.content, record.timestamp.unwrap_or(state.wall_ms));
         let entry = Entry { content, content_len: content.encoded_len(), timestamp };
-        let applicant = Applicant { entry, stream: self.stream(record), place };
+        if state.generation == FLUSHED {
+            state.generation = self.group().start_generation();
+        }
+        let (stream, generation) = (self.stream(record), state.generation);
+        let applicant = Applicant { entry, stream, place, generation };
         let table = self.table(&mut state, record.topic).map_err(Refusal::Failed);
         let admitted = table.and_then(|table| table.admit(self, route, applicant, &mut wakeups));
         match &admitted {
@@ -213,16 +232,40 @@ impl Lane {
         Ok(state.tables[index].get_or_insert_with(|| Table::new(topic.clone(), seed)))
     }
 
-    pub fn flush(&self) -> Flush {
-        let flush = Flush::new([self.progress.clone()], self.failures.clone());
-        self.hub.hurry(&mut Wakeups::default());
-        flush
+    fn group(&self) -> &Group {
+        self.scope.as_ref().map_or(&self.hub.lanes, |scope| &scope.lanes)
     }
 
-    pub fn note_failure(&self, records: u32, error: &DeliveryError, wakeups: &mut Wakeups) {
-        let group = self.scope.as_ref().map_or(&self.hub.lanes, |scope| &scope.lanes);
-        group.failures.add(records, error);
-        self.failures.add(records, error);
+    /// The reporter must be one of this lane's failures.
+    pub fn flush(&self, reporter: &Reporter) -> Flush {
+        let barrier = |generation| Self::barrier(&self.hub, [self].into_iter(), generation);
+        reporter.flush(self.hub.process, || self.group().newest_generation(), barrier)
+    }
+
+    /// Ends the generation in each lane, and the linger of its batches.
+    fn barrier<'a>(hub: &Hub, lanes: impl Iterator<Item = &'a Self>, generation: u64) -> Barrier {
+        let end = |lane: &Self| {
+            lane.state.lock().generation = FLUSHED;
+            lane.progress.clone()
+        };
+        let barrier = Barrier { lanes: lanes.map(end).collect(), generation };
+        hub.hurry(&mut Wakeups::default());
+        barrier
+    }
+
+    /// Takes the count of failed records in each generation.
+    pub fn note_failure(
+        &self,
+        counts: impl Iterator<Item = (u64, u32)>,
+        error: &DeliveryError,
+        wakeups: &mut Wakeups,
+    ) {
+        for (generation, records) in counts {
+            let failed = FailureSum::of(records, error);
+            self.group().failures.add(generation, &failed);
+            self.failures.add(generation, &failed);
+            self.hub.exit.note_failure(&failed);
+        }
         self.doom(&error.cause, wakeups);
     }
 
@@ -231,36 +274,29 @@ impl Lane {
         Counter(self.state.lock())
     }
 
-    pub fn unpark(self: &Arc<Self>, topic: &Topic) {
-        let mut wakeups = Wakeups::default();
-        if let Some(Some(table)) = self.state.lock().tables.get_mut(topic.index as usize) {
-            table.unpark(self, &mut wakeups);
-        }
-    }
-
-    pub fn oldest_parked(&self, topic: &Topic) -> Option<Time> {
-        self.state.lock().tables.get(topic.index as usize)?.as_ref()?.oldest_parked()
-    }
-
-    /// Fails the topic's parked records that are too old, and tells when the next was parked.
-    pub fn fail_parked(
-        &self,
-        topic: &Topic,
-        is_too_old: impl Fn(Time) -> bool,
-        cause: Error,
-    ) -> Option<Time> {
+    /// Sends on the parked records whose partitions exist, and tells when the next was parked.
+    pub fn unpark(self: &Arc<Self>, topic: &Topic) -> Option<Time> {
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         let table = state.tables.get_mut(topic.index as usize)?.as_mut()?;
-        if table.fail_parked(is_too_old, &cause, &mut wakeups) && self.hub.settings.stop_on_failure
-        {
-            table.fail_parked(
-                |_| true,
-                &stopped(topic.stopped.get_or_init(|| cause)),
-                &mut wakeups,
-            );
-        }
+        table.unpark(self, &mut wakeups);
         table.oldest_parked()
+    }
+
+    /// Fails the topic's records that were parked by this time.
+    pub fn fail_parked(
+        &self,
+        topic: &Topic,
+        parked_by: Time,
+        cause: impl Fn(Time, Route) -> Error,
+    ) {
+        let stops = self.hub.settings.stop_on_failure;
+        let failed = match self.state.lock().tables.get_mut(topic.index as usize) {
+            Some(Some(table)) => table.take_parked(parked_by, cause, stops),
+            _ => return,
+        };
+        let mut wakeups = Wakeups::default();
+        failed.into_iter().for_each(|(draft, cause)| draft.fail(cause, &mut wakeups));
     }
 
     fn close(&self, reason: &Error) {
@@ -268,10 +304,10 @@ impl Lane {
     }
 
     /// Fails whatever is left, when no shard will come for it.
-    fn sweep(&self, cause: &Error) {
+    fn sweep(&self, cause: &Error, wakeups: &mut Wakeups) {
         let tables = std::mem::take(&mut self.state.lock().tables);
         for draft in tables.into_iter().flatten().flat_map(Table::into_drafts) {
-            draft.fail(cause.clone(), &mut Wakeups::default());
+            draft.fail(cause.clone(), wakeups);
         }
     }
 }

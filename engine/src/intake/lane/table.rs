@@ -28,11 +28,13 @@ pub enum Refusal {
 
 pub struct Table {
     pub topic: Arc<Topic>,
-    /// One for each partition, made at its first record. Empty while records are parked.
+    /// The topic's partition count, when parked records were last compared with it.
+    count: u32,
+    /// One for each partition, made at its first record.
     slots: Vec<Option<Box<Slot>>>,
     /// The partition for keyless records, and how many more bytes it is to get.
     sticky: (u32, usize),
-    /// Records that wait for the topic's metadata, each in a batch of its own.
+    /// Records that wait for metadata with their topic or partition, each in a batch of its own.
     parked: VecDeque<(Route, Draft)>,
     random: fastrand::Rng,
 }
@@ -49,20 +51,26 @@ struct Slot {
 impl Table {
     pub fn new(topic: Arc<Topic>, seed: u64) -> Self {
         let random = fastrand::Rng::with_seed(seed);
-        Self { topic, slots: Vec::new(), sticky: (0, 0), parked: VecDeque::new(), random }
+        Self { topic, count: 0, slots: Vec::new(), sticky: (0, 0), parked: VecDeque::new(), random }
     }
 
     /// Appends to an open batch that has room. Everything else is left to `admit`.
     #[inline(always)]
-    pub fn try_append(&mut self, route: Route, entry: Entry<'_>) -> Option<Receipt> {
-        let count = self.topic.count();
+    pub fn try_append(
+        &mut self,
+        route: Route,
+        entry: Entry<'_>,
+        generation: u64,
+    ) -> Option<Receipt> {
+        let count = Some(self.topic.count()).filter(|count| *count == self.count)?;
         let (index, sticky_bytes) = match route {
             Route::Hash(hash) => (hash.checked_rem(count)?, self.sticky.1),
             Route::Partition(index) => (index, self.sticky.1),
             Route::Any => (self.sticky.0, self.sticky.1.checked_sub(entry.content_len)?),
         };
         let slot = self.slots.get_mut(index as usize).filter(|_| index < count)?.as_mut()?;
-        let receipt = slot.open.as_mut()?.try_append(entry, self.topic.batch_limit())?;
+        let receipt =
+            slot.open.as_mut()?.try_append(entry, self.topic.batch_limit(), generation)?;
         self.sticky.1 = sticky_bytes;
         Some(receipt)
     }
@@ -74,21 +82,13 @@ impl Table {
         applicant: Applicant<'_>,
         wakeups: &mut Wakeups,
     ) -> Result<Receipt, Refusal> {
-        let count = self.topic.count();
-        if count > 0 {
-            self.unpark(lane, wakeups);
-        }
+        self.unpark(lane, wakeups);
         if let Some(cause) = self.topic.stopped.get() {
             return Err(Refusal::Failed(stopped(cause)));
         }
-        if count == 0 {
+        let Some(index) = self.resolve(route, applicant.entry.content_len) else {
             return self.park(lane, route, applicant, wakeups);
-        }
-        let index = self.resolve(route, count, applicant.entry.content_len).map_err(|error| {
-            // The partition may have been added since we last looked.
-            lane.hub.ask_refresh(&self.topic, wakeups);
-            Refusal::Failed(error)
-        })?;
+        };
         let admitted = self.append(lane, index, applicant, wakeups);
         if admitted.is_err() && route == Route::Any {
             self.sticky.1 = 0;
@@ -123,11 +123,12 @@ impl Table {
         Ok(receipt)
     }
 
-    fn resolve(&mut self, route: Route, count: u32, len: usize) -> Result<u32, Error> {
+    /// Gives no partition if the topic has no such one, as far as is known.
+    fn resolve(&mut self, route: Route, len: usize) -> Option<u32> {
+        let count = Some(self.count).filter(|count| *count > 0)?;
         match route {
-            Route::Hash(hash) => Ok(hash % count),
-            Route::Partition(index) if index < count => Ok(index),
-            Route::Partition(index) => Err(self.topic.no_such_partition(index)),
+            Route::Hash(hash) => Some(hash % count),
+            Route::Partition(index) => (index < count).then_some(index),
             Route::Any => {
                 let (index, bytes) = self.sticky;
                 if bytes < len || self.topic.leader(index).is_none() {
@@ -135,7 +136,7 @@ impl Table {
                     self.sticky = (self.topic.pick(count, &mut self.random), bytes);
                 }
                 self.sticky.1 = self.sticky.1.saturating_sub(len);
-                Ok(self.sticky.0)
+                Some(self.sticky.0)
             }
         }
     }
@@ -174,6 +175,14 @@ impl Table {
         applicant: Applicant<'_>,
         wakeups: &mut Wakeups,
     ) -> Result<Receipt, Refusal> {
+        if let Route::Partition(index) = route {
+            if i32::try_from(index).is_err() {
+                return Err(Refusal::Failed(self.topic.no_such_partition(index)));
+            }
+            if let Some(cause) = self.topic.partition_stopped_by(index) {
+                return Err(Refusal::Failed(stopped(&cause)));
+            }
+        }
         let (draft, receipt) =
             Draft::open(lane, applicant, NO_LEADER, 0).ok_or(Refusal::NoRoom(NO_LEADER))?;
         if self.parked.is_empty() {
@@ -184,15 +193,19 @@ impl Table {
         Ok(receipt)
     }
 
-    /// Sends parked records to their partitions, now that the count is known. Shards merge them.
+    /// Sends parked records to their partitions, if the count has changed. Shards merge them.
     pub fn unpark(&mut self, lane: &Arc<Lane>, wakeups: &mut Wakeups) {
+        let count = self.topic.count();
+        if std::mem::replace(&mut self.count, count) == count {
+            return;
+        }
         for (route, draft) in std::mem::take(&mut self.parked) {
-            match self.resolve(route, self.topic.count(), draft.len()) {
-                Ok(index) => {
+            match self.resolve(route, draft.len()) {
+                Some(index) => {
                     let key = PartitionKey { topic: self.topic.index, index };
                     self.slot(index).add(lane, key, draft, true, wakeups);
                 }
-                Err(cause) => draft.fail(cause, wakeups),
+                None => self.parked.push_back((route, draft)),
             }
         }
     }
@@ -201,16 +214,31 @@ impl Table {
         self.parked.front().map(|(_, draft)| draft.opened)
     }
 
-    /// Tells whether any record was too old.
-    pub fn fail_parked(
+    /// Takes the records that were parked by this time, each with the cause of its failure.
+    /// With `stops`, later ones for the same partition fail too, here or on their shard.
+    pub fn take_parked(
         &mut self,
-        is_too_old: impl Fn(Time) -> bool,
-        cause: &Error,
-        wakeups: &mut Wakeups,
-    ) -> bool {
-        let too_old = self.parked.partition_point(|(_, draft)| is_too_old(draft.opened));
-        self.parked.drain(..too_old).for_each(|(_, draft)| draft.fail(cause.clone(), wakeups));
-        too_old > 0
+        parked_by: Time,
+        cause: impl Fn(Time, Route) -> Error,
+        stops: bool,
+    ) -> Vec<(Draft, Error)> {
+        let count = self.parked.partition_point(|(_, draft)| draft.opened <= parked_by);
+        let mut failed = Vec::new();
+        for (route, draft) in self.parked.drain(..count) {
+            let cause = cause(draft.opened, route);
+            match route {
+                _ if !stops => {}
+                Route::Partition(index) if self.count > 0 => {
+                    self.topic.stop_partition(index, &cause)
+                }
+                _ => _ = self.topic.stopped.get_or_init(|| cause.clone()),
+            }
+            failed.push((draft, cause));
+        }
+        if let Some(cause) = self.topic.stopped.get() {
+            failed.extend(self.parked.drain(..).map(|(_, draft)| (draft, stopped(cause))));
+        }
+        failed
     }
 }
 
@@ -236,7 +264,7 @@ impl Slot {
         let needs_enrolling = lane.scope.as_ref().is_some_and(|scope| scope.serial != enrolled_in);
         let urgency = Urgency {
             due: if filled > 0 { opened } else { opened + lane.hub.settings.linger },
-            expires: opened + lane.hub.settings.delivery_timeout,
+            expires: opened + lane.hub.batch_lifetime(),
             broker: self.partition.leader(),
             is_full: filled > 0,
         };

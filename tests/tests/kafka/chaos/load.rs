@@ -149,12 +149,12 @@ impl Load {
             let _ = txn.abort().wait();
             return Ok(None);
         }
-        let mut outcome = txn.commit_with(&GroupMetadata::new(&self.name)).wait();
-        eventually("the outcome of a commit", || {
-            let Err(CommitError::Unknown { .. }) = outcome else { return Some(()) };
-            outcome = producer.resolve().wait();
-            None
-        });
+        let outcome = match txn.commit_with(&GroupMetadata::new(&self.name)).wait() {
+            Err(CommitError::Unknown { outcome, .. }) => {
+                eventually("the outcome of a commit", || outcome.try_wait())
+            }
+            known => known,
+        };
         outcome.map(|()| Some(receipts.expect("a refused record rules out a commit")))
     }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kring::{Acks, ErrorKind, Fate};
+use kring_mock::Api;
 
-use super::faults::Kind;
-use super::plan::{INPUT, Mode, TOPICS};
+use super::plan::{INPUT, LAST_EPOCH, Mode, TOPICS};
 use super::run::{Admitted, Log, Rare, Run};
 use super::transactional::group_of;
 
@@ -41,6 +41,7 @@ impl Run {
         (0..self.sim.producers()).for_each(|producer| self.check_leftovers(producer));
         assert_eq!(self.sim.counters().open_connections, 0, "connections are left open");
         self.note_batches(&logs[deleted..]);
+        self.reach(Rare::LeaderAsked, self.sim.request_count(Api::ListOffsets) > 0);
     }
 
     /// Every stored record must be one that was admitted, intact and where it was meant to go.
@@ -54,8 +55,7 @@ impl Run {
                 let sent = by_number.get(&number).map(|record| &record.content);
                 let sent = sent.unwrap_or_else(|| panic!("{number} was refused, yet it is stored"));
                 assert!(stored.value.as_deref() == Some(&sent.value()), "{sent:?} is damaged");
-                let key = sent.key.as_ref().filter(|_| sent.partition.is_none());
-                assert_eq!(stored.key.as_deref(), key.map(String::as_bytes));
+                assert_eq!(stored.key.as_deref(), sent.key.as_ref().map(String::as_bytes));
                 assert_eq!(
                     (sent.topic, sent.partition.unwrap_or(*partition)),
                     (*topic, *partition)
@@ -82,14 +82,16 @@ impl Run {
                         && delivery.offset.is_none_or(|offset| offset == place.offset)
                 };
                 assert!(places.iter().any(is_there), "lost or misplaced: {}", story());
-                assert_eq!(delivery.offset.is_none(), mode == Mode::Plain(Acks::None));
+                // A leader that is asked about a backdated batch does not say where it lies.
+                let may_be_asked = mode == Mode::Idempotent && self.plan.backdates;
+                let is_unanswered = mode == Mode::Plain(Acks::None);
+                assert!(delivery.offset.is_none() == is_unanswered || may_be_asked, "{}", story());
             }
             Err(error) => {
-                let (kind, is_certain) = (error.cause.kind(), error.fate == Fate::NotWritten);
+                let is_certain = error.fate == Fate::NotWritten;
                 assert!(!is_certain || places.is_empty(), "written after all: {}", story());
-                let is_asked_for = matches!(kind, ErrorKind::Closed | ErrorKind::Aborted);
-                assert!(is_asked_for || !self.plan.is_calm(), "with no fault: {}", story());
-                assert_ne!(kind, ErrorKind::Internal, "{}", story());
+                assert_ne!(error.cause.kind(), ErrorKind::Internal, "{}", story());
+                self.check_blame(record, error);
                 self.reach(Rare::NotWritten, is_certain);
                 self.reach(Rare::InDoubtAndWritten, !places.is_empty());
                 self.reach(Rare::InDoubtAndAbsent, !is_certain && places.is_empty());
@@ -114,9 +116,7 @@ impl Run {
     /// With `stop_on_failure`, nothing follows a record that is missing from its partition.
     fn check_no_gap(&self, found: &Found) {
         // An unanswered write says nothing, and a new topic takes whichever batch comes first.
-        if self.plan.mode == Mode::Plain(Acks::None)
-            || self.plan.faults.contains(&Kind::RecreateTopic)
-        {
+        if self.plan.mode == Mode::Plain(Acks::None) || !self.excuses.borrow().deleted.is_empty() {
             return;
         }
         let mut broken = BTreeSet::new();
@@ -136,6 +136,8 @@ impl Run {
         let visible: BTreeSet<_> =
             logs.flat_map(|log| log.records).map(|record| number_of(&record)).collect();
         let admitted = self.admitted.borrow();
+        // For each producer, whether a dropped commit has certainly failed, and whether one may have.
+        let mut dropped = BTreeMap::<usize, [bool; 2]>::new();
         for (index, attempt) in self.transactions.borrow().iter().enumerate() {
             let records = || admitted.iter().filter(|record| record.transaction == Some(index));
             let is_deleted = |number: &u32| {
@@ -154,6 +156,19 @@ impl Run {
                 let is_whole = !attempt.is_spoilt && records().all(|it| it.result().is_ok());
                 assert!(is_whole, "transaction {index} committed despite a failure");
             }
+            if attempt.is_dropped {
+                let [has_failed, may_have] = dropped.entry(attempt.producer).or_default();
+                *has_failed |= verdicts.contains(&false);
+                *may_have |= !verdicts.contains(&true);
+            }
+        }
+        for (producer, closed) in self.closes.borrow().iter() {
+            let [has_failed, may_have] = dropped.get(producer).copied().unwrap_or_default();
+            let is_reported =
+                closed.as_ref().is_err_and(|error| error.kind() == ErrorKind::Aborted);
+            assert!(!has_failed || closed.is_err(), "close hid a dropped commit that failed");
+            assert!(!is_reported || may_have || self.may_die.get(), "close gave {closed:?}");
+            self.reach(Rare::DroppedCommitReported, is_reported);
         }
         for log in TOPICS.iter().flat_map(|topic| self.logs(topic, false)) {
             let offsets = self.sim.offsets(log.topic, log.partition).unwrap();
@@ -197,7 +212,10 @@ impl Run {
                 let wraps = batch.base_sequence.checked_add(batch.records).is_none();
                 self.reach(Rare::SequenceWrapped, wraps);
                 let has_new_id = batch.producer_id != batches[0].producer_id;
-                self.reach(Rare::EpochsExhausted, has_new_id && self.sim.producers() == 1);
+                let was_last = batches.iter().any(|it| it.producer_epoch == LAST_EPOCH);
+                let is_alone =
+                    self.sim.producers() == 1 && self.excuses.borrow().deleted.is_empty();
+                self.reach(Rare::EpochsExhausted, has_new_id && was_last && is_alone);
             }
         }
         self.reach(Rare::RepeatRecognised, self.sim.counters().duplicate_batches > 0);

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use kring_mock::{Api, Effect, Fault, Resource};
 
-use super::plan::{LONG_TRANSACTION, TOPICS};
-use super::run::{Log, Run};
+use super::plan::{LONG_TRANSACTION, Mode, TOPICS};
+use super::run::Run;
 use super::transactional::ID;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +35,11 @@ pub enum Kind {
     DenyTopic,
     AddPartitions,
     RecreateTopic,
+    Rebuild,
+    /// A reply is lost, and then the brokers restart, and forget producers with old timestamps.
+    Restart,
+    /// The network loses large requests in silence.
+    NarrowLink,
     StallShard,
     StepWallClock,
     CoordinatorRefuses,
@@ -54,11 +59,13 @@ impl Kind {
         &[
             RetriableProduce, RetriableProduce, RetriableProduce, RefusedProduce, RefusedProduce,
             Forgotten, Lost(Api::Produce), Lost(Api::Produce), Lost(Api::Produce),
-            Lost(Api::Metadata), Lost(Api::ApiVersions), Lost(Api::InitProducerId),
+            Lost(Api::DescribeProducers), Lost(Api::Metadata), Lost(Api::ApiVersions),
+            Lost(Api::InitProducerId),
             Outage(Api::Produce), Outage(Api::Metadata), LookUpRefused, MoveLeader, MoveLeader,
             NoLeader, Disconnect, StopBroker, CrashBroker, NewAddress, Silence, Pause, Slow,
             Throttle, Quota, FreshStart, SmallMessages, SmallMessages, DenyTopic, AddPartitions,
-            RecreateTopic, StallShard, StepWallClock,
+            AddPartitions, RecreateTopic, RecreateTopic, Rebuild, Restart, Restart, NarrowLink,
+            StallShard, StepWallClock,
         ]
     };
 
@@ -71,6 +78,7 @@ impl Kind {
             Outage(Api::AddPartitionsToTxn), Outage(Api::TxnOffsetCommit), Outage(Api::EndTxn),
             Outage(Api::EndTxn), Outage(Api::EndTxn), CoordinatorRefuses, CoordinatorRefuses,
             MoveCoordinator, SlowMarkers, SwitchProtocol, TimeOutTransaction, ExpireId, Rival,
+            Rival, Rival,
         ]
     };
 }
@@ -126,7 +134,11 @@ impl Run {
     }
 
     fn time_out_transaction(&self) {
-        self.endanger(self.sim.time_out_transaction(ID) && self.is_timeout_fatal());
+        if self.sim.time_out_transaction(ID) {
+            self.sim.suspend(self.plan.transaction_timeout);
+            self.excuses.borrow_mut().timed_out = true;
+            self.endanger(self.is_timeout_fatal());
+        }
     }
 
     async fn strike(&self, kind: Kind) {
@@ -151,17 +163,27 @@ impl Run {
         }
         match kind {
             Kind::RetriableProduce if dice.one_in(2) => {
-                inject(Api::Produce, Effect::Error(dice.pick(&[3, 5, 6, 7, 19, 19, 19, 56])));
+                inject(
+                    Api::Produce,
+                    Effect::Error(dice.pick(&[3, 5, 6, 7, 8, 19, 19, 19, 56, 89])),
+                );
             }
             Kind::RetriableProduce => {
                 inject(Api::Produce, Effect::RunThenError(dice.pick(&[6, 7, 20, 56])));
             }
             Kind::RefusedProduce => {
-                let refusal = Effect::Error(dice.pick(&[-1, 2, 10, 45, 45, 47, 59, 87]));
-                inject(Api::Produce, dice.pick(&[refusal, refusal, Effect::RunThenError(-1)]));
+                let code = dice.pick(&[-1, -1, -1, -1, 2, 10, 18, 45, 45, 47, 59, 87]);
+                self.excuses.borrow_mut().codes.insert(code);
+                let has_run = code == -1 && !dice.one_in(4);
+                inject(
+                    Api::Produce,
+                    if has_run { Effect::RunThenError(code) } else { Effect::Error(code) },
+                );
             }
             Kind::Forgotten => {
-                for effect in [Effect::DropReply, Effect::Error(dice.pick(&[45, 59]))] {
+                let code = dice.pick(&[45, 59]);
+                self.excuses.borrow_mut().codes.insert(code);
+                for effect in [Effect::DropReply, Effect::Error(code)] {
                     sim.inject(Fault::new(Api::Produce, effect).topic(topic).partition(partition));
                 }
             }
@@ -195,11 +217,12 @@ impl Run {
                 1 => inject(Api::FindCoordinator, Effect::Error(15)),
                 _ => inject(Api::InitProducerId, Effect::Error(14)),
             },
-            Kind::MoveLeader => sim.move_leader(topic, partition, broker).unwrap(),
+            // The partition may be gone at any time.
+            Kind::MoveLeader => _ = sim.move_leader(topic, partition, broker),
             Kind::NoLeader => {
-                sim.move_leader(topic, partition, None).unwrap();
+                _ = sim.move_leader(topic, partition, None);
                 a_while.await;
-                sim.move_leader(topic, partition, broker).unwrap();
+                _ = sim.move_leader(topic, partition, broker);
             }
             Kind::Disconnect => sim.disconnect_broker(broker).unwrap(),
             Kind::StopBroker | Kind::CrashBroker => {
@@ -228,22 +251,43 @@ impl Run {
             }
             Kind::SmallMessages => {
                 let limit = |bytes: u32| {
-                    sim.set_topic_config(topic, "max.message.bytes", &bytes.to_string()).unwrap();
+                    _ = sim.set_topic_config(topic, "max.message.bytes", &bytes.to_string())
                 };
-                limit(70 + dice.roll(0..plan.largest_value * 3));
+                let bytes = 70 + dice.roll(0..plan.largest_value * 3);
+                {
+                    let smallest = &mut self.excuses.borrow_mut().smallest_limit;
+                    let smallest = smallest.entry(topic).or_insert(usize::MAX);
+                    *smallest = (*smallest).min(bytes as usize);
+                }
+                limit(bytes);
                 a_while.await;
-                limit(1 << 20);
+                limit(if which == 0 { plan.message_limit() } else { 1 << 20 });
             }
             Kind::DenyTopic => {
+                self.excuses.borrow_mut().denied.insert(topic);
                 sim.deny(Resource::Topic(topic));
                 a_while.await;
                 sim.allow(Resource::Topic(topic));
             }
             Kind::AddPartitions => sim.add_partitions(topic, 1).unwrap(),
-            Kind::RecreateTopic => {
-                self.deleted_logs.borrow_mut().extend(self.logs(topic, false));
-                sim.delete_topic(topic).unwrap();
-                sim.create_topic(topic, plan.partitions[which]).unwrap();
+            Kind::RecreateTopic => self.recreate(which, span).await,
+            Kind::Rebuild
+                if plan.mode == Mode::Idempotent && !self.admitted.borrow().is_empty() =>
+            {
+                self.rebuild().await;
+            }
+            Kind::Restart => {
+                inject(
+                    Api::Produce,
+                    dice.pick(&[Effect::DropReply, Effect::DropReply, Effect::Close]),
+                );
+                sim.sleep(dice.span(Duration::from_millis(100))).await;
+                sim.restart_brokers();
+            }
+            Kind::NarrowLink => {
+                sim.limit_writes(17_000 + dice.roll(0..40_000) as usize);
+                a_while.await;
+                sim.limit_writes(usize::MAX);
             }
             Kind::StallShard if sim.producers() > 0 => {
                 self.stalled.set(self.stalled.get() + span);
@@ -276,21 +320,34 @@ impl Run {
             }
             Kind::TimeOutTransaction => self.time_out_transaction(),
             Kind::ExpireId => self.endanger(sim.expire_transactional_id(ID)),
-            Kind::Rival => {
-                self.endanger(true);
-                drop(sim.connect_transactional(plan.config(sim), ID).await);
-            }
-            Kind::NewAddress | Kind::FreshStart | Kind::StallShard | Kind::SwitchProtocol => {}
+            Kind::Rival => self.take_over().await,
+            Kind::NewAddress
+            | Kind::FreshStart
+            | Kind::StallShard
+            | Kind::SwitchProtocol
+            | Kind::Rebuild => {}
         }
     }
 
-    /// What each partition of the topic holds now.
-    pub fn logs(&self, topic: &'static str, committed_only: bool) -> Vec<Log> {
-        let read = |partition| match committed_only {
-            true => self.sim.committed_records(topic, partition),
-            false => self.sim.records(topic, partition),
-        };
-        let log = |partition| Log { topic, partition, records: read(partition).unwrap() };
-        (0..self.sim.partitions(topic).unwrap_or(0)).map(log).collect()
+    /// A successor 40 ms from the brokers. Whatever the old instance does, its `connect` succeeds.
+    async fn take_over(&self) {
+        let (sim, patience) = (&self.sim, Duration::from_secs(60));
+        self.endanger(true);
+        self.rivals.set(self.rivals.get() + 1);
+        let config = self.plan.config(sim).transaction_timeout(LONG_TRANSACTION);
+        let config = config
+            .delivery_timeout(patience)
+            .request_timeout(patience / 10)
+            .connect_timeout(patience / 10);
+        let (number, connecting) = (sim.producers(), sim.connect_transactional(config, ID));
+        sim.set_distance(number, Duration::from_millis(20));
+        let fenced = self.transactions.borrow().last().map_or(0, |last| last.producer + 1);
+        match connecting.await {
+            Ok(_) => self.fenced_before.set(self.fenced_before.get().max(fenced)),
+            Err(error) => {
+                assert!(!self.plan.has_only(Kind::Rival), "the successor failed: {error}")
+            }
+        }
+        self.rivals.set(self.rivals.get() - 1);
     }
 }

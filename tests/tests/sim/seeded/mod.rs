@@ -1,13 +1,16 @@
 //! One seed picks a cluster, limits, a workload and faults. Every guarantee is then checked.
 
+mod blame;
 mod check;
 mod diary;
 mod dice;
 mod faults;
+mod flushes;
 mod plain;
 mod plan;
 mod run;
 mod sender;
+mod topics;
 mod transactional;
 
 use std::collections::BTreeMap;

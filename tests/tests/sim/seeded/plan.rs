@@ -13,6 +13,8 @@ pub const TOPICS: [&str; 2] = ["orders", "audit"];
 pub const INPUT: &str = "input";
 pub const LAST_EPOCH: i16 = i16::MAX - 1;
 pub const MAX_RECORD_SIZE: usize = 30_000;
+/// Every value fits in a request of this size, and a batch of a few large ones does not.
+const SMALL_REQUEST: usize = 26_500;
 pub const LONG_TRANSACTION: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,12 +40,20 @@ pub struct Plan {
     pub starts_near_the_wrap: bool,
     marker_delay: Duration,
     leader_hints: bool,
+    record_errors: bool,
+    /// The first topic is compacted and has a size limit, and some records break those rules.
+    pub has_bad_records: bool,
+    has_request_limit: bool,
+    /// Some records are dated two days back.
+    pub backdates: bool,
     /// Connections log in, and must do so again within this time.
     login_lifetime: Option<Duration>,
     pub pace: Pace,
 
     pub shards: u32,
     pub lanes: u32,
+    /// How many share a transactional producer.
+    pub callers: u32,
     pub largest_value: u32,
     pub stop_on_failure: bool,
     pub compression: Compression,
@@ -51,7 +61,7 @@ pub struct Plan {
     pub memory_budget: usize,
     max_request_size: usize,
     max_in_flight: usize,
-    retries: u32,
+    pub retries: u32,
     explicit_add: bool,
     has_custom_partitioner: bool,
     pub linger: Duration,
@@ -72,12 +82,14 @@ impl Plan {
         };
         let more = if mode == Mode::Transactional { Kind::WITH_TRANSACTIONS } else { &[] };
         let kinds = [Kind::ALWAYS, more].concat();
-        let faults = Vec::from_iter((0..dice.roll(0..9)).map(|_| dice.pick(&kinds)));
+        let count = if dice.one_in(3) { dice.roll(0..2) } else { dice.roll(0..9) };
+        let faults = Vec::from_iter((0..count).map(|_| dice.pick(&kinds)));
         let is_calm = faults.is_empty();
         let delivery_timeout =
             dice.millis(if is_calm { &[60_000] } else { &[300, 300, 1_000, 3_000, 10_000] });
         let is_old = dice.one_in(8);
         let codecs = [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
+        let backdates = faults.contains(&Kind::Restart) || dice.one_in(10);
         let micros = |choices| Duration::from_micros(dice.pick(choices));
         Self {
             mode,
@@ -91,10 +103,16 @@ impl Plan {
             starts_near_the_wrap: dice.one_in(6),
             marker_delay: dice.millis(&[0, 1, 15, 60]),
             leader_hints: dice.one_in(2),
+            record_errors: !dice.one_in(3),
+            // With acks=0 nothing tells of a batch or a request that is dropped.
+            has_bad_records: mode != Mode::Plain(Acks::None) && dice.one_in(3),
+            has_request_limit: mode != Mode::Plain(Acks::None) && dice.one_in(6),
+            backdates,
             login_lifetime: dice.one_in(8).then(|| dice.millis(&[3_000, 10_000])),
             pace: Pace { network: micros(&[50, 500, 3_000]), scheduling: micros(&[2, 50, 800]) },
             shards: dice.roll(1..4),
             lanes: dice.roll(1..4),
+            callers: dice.pick(&[1, 1, 2, 3]),
             largest_value: dice.pick(&[30, 30, 300, 300, 3_000, 25_000]),
             stop_on_failure: mode != Mode::Transactional && dice.one_in(5),
             compression: if dice.one_in(5) { dice.pick(&codecs) } else { Compression::None },
@@ -114,13 +132,33 @@ impl Plan {
         }
     }
 
+    pub fn has_only(&self, kind: Kind) -> bool {
+        self.faults.iter().all(|other| *other == kind)
+    }
+
     pub fn is_calm(&self) -> bool {
         self.faults.is_empty()
+    }
+
+    /// The first topic's `max.message.bytes`. Every good record fits in it alone.
+    pub fn message_limit(&self) -> u32 {
+        if self.has_bad_records { self.largest_value + 200 } else { 1 << 20 }
+    }
+
+    pub fn configure_topic(&self, sim: &Sim) {
+        let policy = if self.has_bad_records { "compact" } else { "delete" };
+        sim.set_topic_config(TOPICS[0], "cleanup.policy", policy).unwrap();
+        sim.set_topic_config(TOPICS[0], "max.message.bytes", &self.message_limit().to_string())
+            .unwrap();
     }
 
     pub fn world(&self, seed: u64) -> Sim {
         let sim = Sim::seeded(self.cluster(), seed);
         sim.set_pace(self.pace);
+        self.configure_topic(&sim);
+        if self.has_request_limit {
+            sim.set_max_request_size(SMALL_REQUEST).unwrap();
+        }
         if self.is_old {
             use Api::*;
             let newest = [(Produce, 9), (Metadata, 11), (FindCoordinator, 3), (ApiVersions, 3)];
@@ -142,6 +180,7 @@ impl Plan {
             .transaction_version(self.transaction_version)
             .first_epoch(self.first_epoch)
             .marker_delay(self.marker_delay)
+            .record_errors(self.record_errors)
             .leader_hints(self.leader_hints);
         let login = |lifetime| Sasl::new().user("user", "password").session_lifetime(lifetime);
         let cluster = self.login_lifetime.map(login).into_iter().fold(cluster, Builder::sasl);

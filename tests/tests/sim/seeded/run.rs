@@ -9,6 +9,7 @@ use std::time::Duration;
 use kring::{Delivery, DeliveryError, Error, Receipt};
 use kring_tests::sim::{Sim, Task};
 
+use super::blame::Excuses;
 use super::dice::Dice;
 use super::plan::{Mode, Plan};
 
@@ -27,10 +28,20 @@ pub struct Ledger {
     pub transactions: RefCell<Vec<Attempt>>,
     /// What each partition held when its topic was deleted.
     pub deleted_logs: RefCell<Vec<Log>>,
+    pub excuses: RefCell<Excuses>,
+    /// How many admitted records some clone of the first producer has flushed.
+    pub flushed_by_any: Cell<usize>,
+    /// What `close` gave, for each transactional producer that was closed.
+    pub closes: RefCell<BTreeMap<usize, Result<(), Error>>>,
+    /// Successors that are still connecting.
+    pub rivals: Cell<u32>,
+    /// Every producer before this one has seen a successor's `connect` return.
+    pub fenced_before: Cell<usize>,
     pub reached: RefCell<BTreeSet<Rare>>,
     /// Faults that have not been undone yet.
     pub strikes: RefCell<Vec<Task<()>>>,
     pub is_healed: Cell<bool>,
+    pub is_rebuilding: Cell<bool>,
     /// Something has happened that no producer can be expected to survive.
     pub may_die: Cell<bool>,
     /// How long shards have been held off their processors, in all.
@@ -43,6 +54,8 @@ pub struct Admitted {
     pub producer: usize,
     pub transaction: Option<usize>,
     pub receipt: Receipt,
+    /// From its admission to its result.
+    pub took: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -52,11 +65,19 @@ pub struct Content {
     pub partition: Option<u32>,
     pub key: Option<String>,
     pub len: usize,
+    pub timestamp: Option<i64>,
+    /// It breaks its topic's rules, or names a partition that never exists.
+    pub is_bad: bool,
 }
 
 /// A transaction.
 #[derive(Debug, Default)]
 pub struct Attempt {
+    pub producer: usize,
+    /// A caller has read its result, or been given its rewind.
+    pub is_seen: bool,
+    /// Its commit was dropped, with no handle to its outcome.
+    pub is_dropped: bool,
     /// Whether it committed, if its caller was told.
     pub committed: Option<bool>,
     /// A send failed in a way that rules out a commit.
@@ -88,7 +109,8 @@ rare! {
     TransactionalEpochRaised, NotWritten, InDoubtAndWritten, InDoubtAndAbsent, Stopped, Full,
     SendWaited, SendTimedOut, SendCancelled, SendRacedTheEnd, FlushFailed, CloseCutShort,
     CommitAborted, CommitUnknown, UnknownCommitted, UnknownAborted, RewindOwed, Fatal,
-    FatalInDoubt, SpreadOverShards
+    FatalInDoubt, SpreadOverShards, BadRecordFailedAlone, FlushKept, OutcomeKept,
+    DroppedCommitReported, LeaderAsked, TooOldToRepeat, FencedWhileSuccessorWaits, Rebuilt
 }
 
 impl Run {
@@ -104,9 +126,15 @@ impl Run {
             lanes_made: Cell::default(),
             transactions: RefCell::default(),
             deleted_logs: RefCell::default(),
+            excuses: RefCell::default(),
+            flushed_by_any: Cell::default(),
+            closes: RefCell::default(),
+            rivals: Cell::default(),
+            fenced_before: Cell::default(),
             reached: RefCell::default(),
             strikes: RefCell::default(),
             is_healed: Cell::default(),
+            is_rebuilding: Cell::default(),
             may_die: Cell::default(),
             stalled: Cell::default(),
         }))
@@ -159,6 +187,9 @@ impl Run {
         loop {
             if self.dice.one_in(4) {
                 self.tempt_fate();
+            }
+            while self.rivals.get() > 0 {
+                self.sim.sleep(Duration::from_millis(50)).await;
             }
             let producer = self.sim.producers();
             match connect(self.plan.config(&self.sim)).await {

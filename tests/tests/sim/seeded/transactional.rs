@@ -1,13 +1,18 @@
-//! The workload of a transactional application, which makes a new producer when one is finished.
+//! The workload of a transactional application, whose callers share one producer. It makes a
+//! new one when that is finished.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
 
-use kring::{CommitError, Error, ErrorKind, GroupMetadata, SeekTo, Topic, Transaction};
-use kring::{Seek, TransactionalProducer};
+use kring::{CommitError, CommitOutcome, Error, ErrorKind, GroupMetadata, SeekTo, Topic};
+use kring::{Seek, Transaction, TransactionalProducer};
 
+use super::faults::Kind;
+use super::flushes::{Covers, Flusher};
 use super::plan::{INPUT, TOPICS};
 use super::run::{Attempt, Rare, Run};
-use super::sender::Sender;
+use super::sender::{Handle, Sender};
 
 pub const ID: &str = "payments";
 
@@ -21,8 +26,10 @@ struct Application {
     producer: TransactionalProducer,
     number: usize,
     topics: [Topic; 2],
-    /// The last transaction, if nobody has waited for its end.
-    unseen: RefCell<Option<usize>>,
+    last: Cell<Option<usize>>,
+    /// Outcomes that are read only when later transactions have ended.
+    kept: RefCell<Vec<(usize, CommitOutcome)>>,
+    is_closed: Cell<bool>,
 }
 
 /// The producer can do no more.
@@ -30,35 +37,36 @@ struct Finished(Error);
 
 impl Run {
     pub async fn play_transactional(&self) {
-        let mut application = Application::start(self).await;
-        for _ in 0..self.dice.roll(2..8) {
-            let is_closing = self.dice.one_in(15);
-            let result = application.transact(is_closing).await;
-            if is_closing || result.inspect_err(|it| self.excuse(it)).is_err() {
-                application = Application::start(self).await;
-            } else if self.dice.one_in(3) {
-                self.pause().await;
+        let rounds = Rc::new(Cell::new(self.dice.roll(2..8)));
+        let mut survivor = None;
+        while rounds.get() > 0 {
+            let application = Rc::new(Application::start(self).await);
+            let spawn = |_| self.sim.spawn(application.clone().call(rounds.clone()));
+            let mut is_alive = true;
+            for caller in Vec::from_iter((0..self.plan.callers).map(spawn)) {
+                is_alive &= caller.await;
             }
+            is_alive &=
+                application.read_kept().await.inspect_err(|it| application.excuse(it)).is_ok();
+            survivor = Rc::into_inner(application).filter(|it| is_alive && !it.is_closed.get());
         }
         self.heal().await;
-        let application = RefCell::new(Some(application));
+        let application = RefCell::new(survivor);
         self.make_progress(async || {
             let current = match application.take() {
                 Some(current) => current,
                 None => Application::start(self).await,
             };
-            let probed = current.probe().await.inspect_err(|it| self.excuse(it));
+            let probed = current.probe().await.inspect_err(|it| current.excuse(it));
             application.replace(probed.is_ok().then_some(current));
             probed.unwrap_or_else(|Finished(cause)| Err(cause.to_string()))
         })
         .await;
-        let closing = application.take().unwrap().producer.close(self.plan.delivery_timeout);
-        self.timed("close", self.plan.delivery_timeout, closing).await.unwrap();
-    }
-
-    fn excuse(&self, Finished(cause): &Finished) {
-        self.reach(Rare::Fatal, true);
-        assert!(self.may_die.get() || self.may_time_out_for_good(), "needlessly fatal: {cause}");
+        let closed = application.take().unwrap().close(self.plan.delivery_timeout).await;
+        assert!(
+            closed.as_ref().err().is_none_or(|it| it.kind() == ErrorKind::Aborted),
+            "{closed:?}"
+        );
     }
 }
 
@@ -67,7 +75,52 @@ impl Application {
         let connect = |config| run.sim.connect_transactional(config, ID);
         let (producer, number) = run.connect(connect).await;
         let topics = TOPICS.map(|name| producer.topic(name).unwrap());
-        Self { run: run.clone(), producer, number, topics, unseen: RefCell::default() }
+        let (last, kept, is_closed) = Default::default();
+        Self { run: run.clone(), producer, number, topics, last, kept, is_closed }
+    }
+
+    /// One caller. Tells whether the producer can go on.
+    async fn call(self: Rc<Self>, rounds: Rc<Cell<u32>>) -> bool {
+        while rounds.get() > 0 && !self.is_closed.get() {
+            rounds.set(rounds.get() - 1);
+            if let Err(finished) = self.transact(self.run.dice.one_in(15)).await {
+                self.excuse(&finished);
+                return false;
+            }
+            if self.run.dice.one_in(3) {
+                self.run.pause().await;
+            }
+        }
+        true
+    }
+
+    fn excuse(&self, Finished(cause): &Finished) {
+        let run = &self.run;
+        if !self.is_closed.get() {
+            run.reach(Rare::Fatal, true);
+            run.reach(Rare::FencedWhileSuccessorWaits, run.rivals.get() > 0);
+            assert!(run.may_die.get() || run.may_time_out_for_good(), "needlessly fatal: {cause}");
+        }
+    }
+
+    async fn read_kept(&self) -> Result<(), Finished> {
+        let mut result = Ok(());
+        for (index, outcome) in self.kept.take() {
+            self.run.reach(Rare::OutcomeKept, self.last.get() > Some(index));
+            result = result.and(self.settle(index, outcome.await).await.map(drop));
+        }
+        result
+    }
+
+    /// The close starts at the call.
+    fn close(&self, timeout: Duration) -> impl Future<Output = Result<(), Error>> + use<> {
+        self.is_closed.set(true);
+        let (run, number, closing) = (self.run.clone(), self.number, self.producer.close(timeout));
+        async move {
+            let closed = run.timed("close", timeout, closing).await;
+            run.closes.borrow_mut().insert(number, closed.clone());
+            closed
+        }
     }
 
     async fn transact(&self, is_closing: bool) -> Result<(), Finished> {
@@ -91,10 +144,7 @@ impl Application {
             }
         }
         match dice.roll(0..8) {
-            0 => {
-                run.check_flush(transaction.flush(), |it| it.transaction == Some(index), &mut true)
-                    .await
-            }
+            0 => Flusher::new(run, Covers::Transaction(index)).flush(transaction.flush()).await,
             1 => run.pause().await,
             _ => {}
         }
@@ -121,7 +171,12 @@ impl Application {
     }
 
     fn sender(&self, transaction: &Transaction, index: usize) -> Sender {
-        Sender::new(&self.run, transaction.lane(), &self.topics, (self.number, Some(index)))
+        Sender::new(
+            &self.run,
+            Handle::Lane(transaction.lane()),
+            &self.topics,
+            (self.number, Some(index)),
+        )
     }
 
     async fn begin(&self) -> Result<(Transaction, usize), Finished> {
@@ -129,7 +184,8 @@ impl Application {
         loop {
             let begun = run.timed("begin", run.plan.delivery_timeout, self.producer.begin()).await;
             tracing::info!(?begun, index = run.transactions.borrow().len(), "begin");
-            match (begun, self.unseen.take()) {
+            let is_unseen = |last: &usize| !run.transactions.borrow()[*last].is_seen;
+            match (begun, self.last.get().filter(is_unseen)) {
                 (Ok(transaction), unseen) => {
                     let mut transactions = run.transactions.borrow_mut();
                     // Had it left input to rewind, `begin` would have said so.
@@ -137,16 +193,19 @@ impl Application {
                         assert_ne!(transactions[last].committed, Some(false), "a rewind is lost");
                         transactions[last].committed = Some(true);
                     }
-                    transactions.push(Attempt::default());
+                    self.last.set(Some(transactions.len()));
+                    transactions.push(Attempt { producer: self.number, ..Attempt::default() });
                     return Ok((transaction, transactions.len() - 1));
                 }
-                (Err(CommitError::Busy { .. }), unseen) => drop(self.unseen.replace(unseen)),
-                (Err(CommitError::Fatal { cause, .. }), _) => return Err(Finished(cause)),
-                (Err(error), Some(index)) => {
-                    run.reach(Rare::RewindOwed, matches!(error, CommitError::Aborted { .. }));
+                (Err(CommitError::Busy { .. }), _) => {}
+                (Err(CommitError::Fatal { cause, maybe_committed: false, .. }), _) => {
+                    return Err(Finished(cause));
+                }
+                (Err(error @ CommitError::Aborted { .. }), Some(index)) => {
+                    run.reach(Rare::RewindOwed, true);
                     drop(self.settle(index, Err(error)).await?);
                 }
-                (Err(error), None) => panic!("begin reports what was seen already: {error}"),
+                (Err(error), _) => panic!("begin tells of another caller's commit: {error}"),
             }
         }
     }
@@ -174,62 +233,88 @@ impl Application {
         let (run, timeout) = (&self.run, self.run.plan.delivery_timeout);
         let way = run.dice.roll(0..10);
         tracing::info!(index, way, "ending");
+        let is_fenced = self.number < run.fenced_before.get();
         match way {
             0 => {
                 drop(transaction);
                 run.transactions.borrow_mut()[index].committed = Some(false);
-                self.unseen.replace(Some(index));
             }
             1 => {
                 run.transactions.borrow_mut()[index].committed = Some(false);
                 let rewind = run.timed("abort", timeout, transaction.abort()).await;
+                run.transactions.borrow_mut()[index].is_seen = true;
                 self.check_rewind(index, &rewind.map_err(Finished)?);
             }
             2 => {
                 drop(transaction.commit_with(group));
-                self.unseen.replace(Some(index));
+                run.transactions.borrow_mut()[index].is_dropped = true;
             }
-            3 => {
-                drop(transaction.commit_with(group));
-                let result = run.timed("resolve", timeout, self.producer.resolve()).await;
-                drop(self.settle(index, result).await?);
+            3 | 4 => {
+                let outcome = transaction.outcome();
+                let patience = run.dice.span(run.plan.pace.network * 8);
+                if let Some(result) =
+                    run.sim.timeout(patience, transaction.commit_with(group)).await
+                {
+                    drop(self.settle(index, result).await?);
+                }
+                self.kept.borrow_mut().push((index, outcome));
             }
             _ => {
                 let result = run.timed("commit", timeout, transaction.commit_with(group)).await;
-                if let Err(cause) = self.settle(index, result).await? {
-                    let is_spoilt = run.transactions.borrow()[index].is_spoilt;
-                    assert!(is_spoilt || !run.plan.is_calm(), "aborted with no fault: {cause}");
+                match self.settle(index, result).await? {
+                    Ok(()) => {
+                        assert!(!is_fenced || self.is_empty(index), "committed after a takeover")
+                    }
+                    Err(cause) => self.check_abort(index, &cause),
                 }
             }
         }
         Ok(())
     }
 
+    fn is_empty(&self, index: usize) -> bool {
+        let has_records = self.run.admitted.borrow().iter().any(|it| it.transaction == Some(index));
+        !has_records && self.run.transactions.borrow()[index].position.is_none()
+    }
+
+    /// With no fault but a successor, only its own flaw aborts a transaction. A fence is fatal.
+    fn check_abort(&self, index: usize, cause: &Error) {
+        let (run, admitted) = (&self.run, self.run.admitted.borrow());
+        let has_flaw = run.transactions.borrow()[index].is_spoilt
+            && cause.kind() != ErrorKind::Fenced
+            || admitted.iter().any(|it| it.transaction == Some(index) && it.content.is_bad);
+        let is_late =
+            !run.plan.is_calm() && matches!(cause.kind(), ErrorKind::TimedOut | ErrorKind::Aborted);
+        let is_excused = has_flaw || is_late || !run.plan.has_only(Kind::Rival);
+        assert!(is_excused, "aborted with no fault: {cause}");
+    }
+
     /// Closes the producer with the transaction open, or with its commit under way.
     async fn close_during(&self, transaction: Transaction, index: usize, group: &GroupMetadata) {
         let (run, timeout) = (&self.run, self.run.dice.span(self.run.plan.delivery_timeout));
         let (commit, closing) = if run.dice.one_in(2) {
-            (transaction.commit_with(group), self.producer.close(timeout))
+            (transaction.commit_with(group), self.close(timeout))
         } else {
-            let closing = self.producer.close(timeout);
+            let closing = self.close(timeout);
             run.transactions.borrow_mut()[index].committed = Some(false);
             (transaction.commit_with(group), closing)
         };
         tracing::info!(?timeout, "closing");
-        run.reach(Rare::CloseCutShort, run.timed("close", timeout, closing).await.is_err());
+        run.reach(Rare::CloseCutShort, closing.await.is_err());
         drop(self.settle(index, commit.await).await);
     }
 
-    /// Resolves until the outcome is known, or never will be, and notes it.
+    /// Waits until the outcome is known, or never will be, and notes it.
     async fn settle(
         &self,
         index: usize,
         mut result: Result<(), CommitError>,
     ) -> Result<Result<(), Error>, Finished> {
         let (run, was_unknown) = (&self.run, matches!(result, Err(CommitError::Unknown { .. })));
-        while let Err(CommitError::Unknown { .. }) = result {
-            result = run.timed("resolve", run.plan.delivery_timeout, self.producer.resolve()).await;
+        if let Err(CommitError::Unknown { outcome, .. }) = result {
+            result = outcome.await;
         }
+        run.transactions.borrow_mut()[index].is_seen = true;
         tracing::info!(index, ?result, "settled");
         run.reach(Rare::CommitUnknown, was_unknown);
         run.reach(Rare::UnknownCommitted, was_unknown && result.is_ok());

@@ -118,7 +118,7 @@ fn every_way_out_of_a_full_budget_gives_back_its_share() {
     for (hopeless, kind) in [
         (record.clone().value(&whole_budget), ErrorKind::TooLarge),
         (record.clone().timestamp(-1), ErrorKind::InvalidRecord),
-        (record.clone().partition(3), ErrorKind::UnknownPartition),
+        (record.clone().partition(u32::MAX), ErrorKind::UnknownPartition),
     ] {
         assert_eq!(story.promptly(send(hopeless)).unwrap_err().kind(), kind);
     }

@@ -46,15 +46,16 @@ fn a_dropped_connect_leaves_no_connection_and_fences_no_successor() {
 }
 
 #[test]
-fn a_dropped_commit_runs_to_its_end_and_resolve_tells_it() {
+fn a_dropped_commit_runs_to_its_end_and_its_outcome_tells_it() {
     for story in both_protocols() {
         let mut dropped = 0;
         for (moment, value) in moments().zip(&numbered(0..40)) {
             let transaction = story.begin();
             story.add(&transaction, 0, value);
+            let outcome = transaction.outcome();
             let result = story.wait_for(moment, transaction.commit());
             dropped += usize::from(result.is_none());
-            result.unwrap_or_else(|| story.wait(story.producer.resolve())).unwrap();
+            result.unwrap_or_else(|| story.wait(outcome)).unwrap();
         }
         assert!((1..40).contains(&dropped));
         assert_eq!(story.visible(0), numbered(0..40));
@@ -62,12 +63,19 @@ fn a_dropped_commit_runs_to_its_end_and_resolve_tells_it() {
 }
 
 #[test]
-fn a_later_abort_that_is_dropped_does_not_change_what_resolve_tells() {
+fn each_outcome_tells_of_its_own_transaction_whatever_has_ended_since() {
     for story in both_protocols() {
-        drop(story.begin_with("committed").commit());
-        drop(story.begin_with("aborted").abort());
-        story.wait(story.producer.resolve()).unwrap();
-        assert_eq!(story.visible(0), ["committed"]);
+        let outcomes = ["first", "aborted", "last"].map(|value| {
+            let transaction = story.begin_with(value);
+            let outcome = transaction.outcome();
+            if value != "aborted" {
+                drop(transaction.commit());
+            }
+            outcome
+        });
+        let results = outcomes.map(|outcome| story.wait(outcome).is_ok());
+        assert_eq!(results, [true, false, true]);
+        assert_eq!(story.visible(0), ["first", "last"]);
     }
 }
 

@@ -90,16 +90,16 @@ fn a_commit_whose_reply_or_request_is_lost_is_repeated() {
 fn an_unanswered_commit_is_unknown_and_nothing_begins_until_it_is_resolved() {
     for effect in [Effect::DropReply, Effect::Close] {
         for story in both_protocols_with(brief) {
-            let is_unknown = |error| matches!(error, CommitError::Unknown { .. });
             story.strike_always(Fault::new(Api::EndTxn, effect));
-            assert!(is_unknown(story.after(secs(10), story.begin_with("a").commit()).unwrap_err()));
-            assert!(is_unknown(story.promptly(story.producer.begin()).unwrap_err()));
-            assert!(is_unknown(story.after(secs(10), story.producer.resolve()).unwrap_err()));
+            let mut outcome = unknown(story.after(secs(10), story.begin_with("a").commit()));
+            let busy = story.after(secs(10), story.producer.begin());
+            assert!(matches!(busy, Err(CommitError::Busy { .. })), "{busy:?}");
+            assert_eq!(story.wait_for(secs(10), &mut outcome), None);
             assert_eq!(story.counters().commits, u64::from(effect == Effect::DropReply));
 
             story.clear_faults();
-            story.wait(story.producer.resolve()).unwrap();
             story.commit_one("b");
+            story.promptly(outcome).unwrap();
             assert_eq!(story.visible(0), ["a", "b"]);
         }
     }
@@ -109,10 +109,10 @@ fn an_unanswered_commit_is_unknown_and_nothing_begins_until_it_is_resolved() {
 fn an_unknown_commit_that_the_broker_timed_out_is_never_reported_as_committed() {
     for (story, is_v2) in both_protocols_with(brief).zip([false, true]) {
         story.strike_always(Fault::new(Api::EndTxn, Effect::Close));
-        story.wait(story.begin_with("a").commit()).unwrap_err();
+        let outcome = unknown(story.wait(story.begin_with("a").commit()));
         story.run_until(|| story.counters().aborts == 1);
         story.clear_faults();
-        let result = story.wait(story.producer.resolve());
+        let result = story.wait(outcome);
         if is_v2 {
             aborted(result);
             story.assert_only_the_next_commits();
@@ -155,7 +155,8 @@ fn a_transaction_whose_every_write_failed_still_sends_its_abort() {
         assert_eq!(story.counters().open_transactions, 1);
         story.promptly(transaction.abort()).unwrap();
         assert_eq!((story.counters().aborts, story.counters().open_transactions), (1, 0));
-        assert_eq!(story.request_count(Api::AddPartitionsToTxn), u64::from(explicit_add));
+        // One more add checks, before the abort, that the epoch is still ours.
+        assert_eq!(story.request_count(Api::AddPartitionsToTxn), u64::from(explicit_add) + 1);
     }
 }
 

@@ -88,7 +88,7 @@ fn a_flush_waits_for_what_came_before_it_and_for_nothing_after() {
 #[test]
 fn a_flush_reports_each_failure_once_though_its_receipt_was_dropped() {
     let story = Story::new();
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD));
+    story.strike(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED));
     story.strike(run_then_refuse(Api::Produce, Code::UNKNOWN_SERVER_ERROR));
     story.send_all(0, &numbered(0..2));
     story.run_for(secs(1));
@@ -97,7 +97,7 @@ fn a_flush_reports_each_failure_once_though_its_receipt_was_dropped() {
     for flush in overlapping {
         let report = story.wait(flush).unwrap_err();
         let found = (report.not_written, report.maybe_written, report.cause.kind());
-        assert_eq!(found, (2, 1, ErrorKind::InvalidRecord));
+        assert_eq!(found, (2, 1, ErrorKind::Authorization));
     }
     story.send(0, "fine");
     story.flush();
@@ -130,7 +130,7 @@ fn a_lanes_flush_tells_of_its_own_records_only() {
 fn the_counters_agree_with_the_receipts_and_the_brokers() {
     let story = Story::with(|config| config.shards(3));
     story.strike(Fault::new(Api::Produce, Effect::DropReply).partition(0));
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD).partition(1));
+    story.strike(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED).partition(1));
     story.strike(refuse(Api::Produce, Code::UNKNOWN_SERVER_ERROR).partition(2));
     for (partition, count) in [(0, 5), (1, 3), (2, 2)] {
         story.send_all(partition, &numbered(0..count));
@@ -143,7 +143,7 @@ fn the_counters_agree_with_the_receipts_and_the_brokers() {
     assert_eq!((total.acknowledged, total.not_written, total.maybe_written), (5, 3, 2));
     assert_eq!(
         total.record_failures,
-        [(ErrorKind::InvalidRecord, 3), (ErrorKind::Broker, 2)].into()
+        [(ErrorKind::Authorization, 3), (ErrorKind::Broker, 2)].into()
     );
     assert_eq!((total.batches, total.retries, total.connections), (3, 1, 4));
     assert_eq!(stats.shards[0].brokers[&0].wire_bytes, story.counters().bytes);

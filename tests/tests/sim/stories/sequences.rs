@@ -176,8 +176,7 @@ fn an_exhausted_epoch_leads_to_a_new_producer_id() {
         story.write(0, value);
     }
     assert_eq!(story.stamps(0), [(32_765, 0), (32_766, 0), (32_765, 0), (32_766, 0)]);
-    let ids = story.batches(ORDERS, 0).unwrap().into_iter().map(|batch| batch.producer_id);
-    assert_eq!(Vec::from_iter(ids), [1000, 1000, 1001, 1001]);
+    assert_eq!(story.producer_ids(0), [1000, 1000, 1001, 1001]);
     assert_eq!(story.log(0), numbered(0..4));
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 pub use kring::{
     CommitError, Config, Delivery, Error, ErrorKind, Fate, Producer, Receipt, Record, Topic,
 };
-use kring::{GroupMetadata, Traffic, Transaction, TransactionalProducer};
+use kring::{CommitOutcome, GroupMetadata, Traffic, Transaction, TransactionalProducer};
 pub use kring_engine::wire::Code;
 pub use kring_mock::{Api, Effect, Fault, Resource};
 use kring_mock::{Builder, Cluster, Request};
@@ -108,6 +108,11 @@ impl<P> Story<P> {
     pub fn stamps(&self, partition: u32) -> Vec<(i16, i32)> {
         let batches = self.batches(ORDERS, partition).unwrap();
         batches.iter().map(|batch| (batch.producer_epoch, batch.base_sequence)).collect()
+    }
+
+    /// The producer id of each batch in the log.
+    pub fn producer_ids(&self, partition: u32) -> Vec<i64> {
+        self.batches(ORDERS, partition).unwrap().iter().map(|batch| batch.producer_id).collect()
     }
 
     pub fn asked(&self, api: Api) -> Vec<Request> {
@@ -256,6 +261,14 @@ pub fn aborted<T: std::fmt::Debug>(result: Result<T, CommitError>) -> Error {
     match result {
         Err(CommitError::Aborted { cause, .. }) => cause,
         other => panic!("it was not aborted: {other:?}"),
+    }
+}
+
+#[track_caller]
+pub fn unknown(result: Result<(), CommitError>) -> CommitOutcome {
+    match result {
+        Err(CommitError::Unknown { outcome, .. }) => outcome,
+        other => panic!("it was not unknown: {other:?}"),
     }
 }
 

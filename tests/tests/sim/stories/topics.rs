@@ -64,18 +64,40 @@ fn a_denied_topic_fails_promptly_and_alone_until_it_is_allowed() {
 }
 
 #[test]
-fn a_topic_that_is_made_again_fails_what_was_sent_and_takes_what_follows() {
+fn a_topic_that_is_made_again_takes_what_the_old_one_refused_under_a_new_producer_id() {
     let story = Story::new();
     story.write(0, "old");
     story.write(2, "old");
     story.delete_topic(ORDERS).unwrap();
     story.create_topic(ORDERS, 2).unwrap();
-    assert_eq!(story.failure(story.send(0, "sent")), (ErrorKind::UnknownTopic, Fate::MaybeWritten));
+    assert_eq!(story.offsets_of(story.send_all(0, &numbered(0..2))), [0, 1]);
+    assert_eq!((story.producer_ids(0), story.stamps(0)), (vec![1001], vec![(0, 0)]));
+    let gone = story.failure(story.send(2, "gone"));
+    assert_eq!(gone, (ErrorKind::UnknownPartition, Fate::NotWritten));
+}
 
-    assert_eq!(story.write(0, "new").offset, Some(0));
-    assert_eq!(story.stamps(0), [(1, 0)]);
-    let refusal = story.producer.try_send(story.record(2, "gone")).unwrap_err();
-    assert_eq!(refusal.kind(), ErrorKind::UnknownPartition);
+#[test]
+fn a_batch_in_doubt_is_not_repeated_into_a_topic_that_was_made_again() {
+    let story = Story::new();
+    story.strike(Fault::new(Api::Produce, Effect::DropReply));
+    let doubtful = story.send(0, "doubtful");
+    story.run_until_struck();
+    story.delete_topic(ORDERS).unwrap();
+    story.create_topic(ORDERS, 3).unwrap();
+    assert_eq!(story.failure(doubtful), (ErrorKind::UnknownTopic, Fate::MaybeWritten));
+    story.write(0, "new");
+    assert_eq!(story.log(0), ["new"]);
+}
+
+#[test]
+fn a_transaction_goes_on_in_a_topic_that_was_made_again_before_its_first_record() {
+    for story in both_protocols() {
+        story.commit_one("old");
+        story.delete_topic(ORDERS).unwrap();
+        story.create_topic(ORDERS, 3).unwrap();
+        story.assert_only_the_next_commits();
+        assert_eq!((story.counters().aborts, story.request_count(Api::InitProducerId)), (0, 1));
+    }
 }
 
 #[test]
@@ -99,11 +121,107 @@ fn a_deleted_topic_fails_its_records_by_their_deadline_and_names_the_cause() {
 }
 
 #[test]
-fn a_partition_that_was_added_is_found_after_one_refusal() {
+fn a_record_for_a_partition_that_was_just_added_is_written_in_its_turn() {
     let story = Story::new();
     story.add_partitions(ORDERS, 1).unwrap();
-    let refusal = story.producer.try_send(story.record(3, "a")).unwrap_err();
-    assert_eq!(refusal.kind(), ErrorKind::UnknownPartition);
+    let first = story.send(3, "0");
+    story.run_until(|| story.orders.partitions() == Some(4));
+    let second = story.send(3, "1");
+    story.promptly(story.producer.flush()).unwrap();
+    assert_eq!(story.offsets_of(vec![first, second]), [0, 1]);
+}
+
+#[test]
+fn a_partition_that_a_broker_hears_of_late_is_waited_for_and_one_that_never_comes_fails_alone() {
+    let story = Story::new();
+    let (late, never) = (story.send(3, "late"), story.send(4, "never"));
+    story.promptly(story.send(0, "meanwhile")).unwrap();
+    story.run_for(millis(500));
+    story.add_partitions(ORDERS, 1).unwrap();
+    let error = story.after(millis(500), never).unwrap_err();
+    assert_eq!((error.cause.kind(), error.fate), (ErrorKind::UnknownPartition, Fate::NotWritten));
+    assert_eq!(story.wait(late).unwrap().partition, 3);
+}
+
+#[test]
+fn with_stop_on_failure_a_missing_partition_stops_no_other_and_leaves_no_gap() {
+    let story = Story::with(|config| config.stop_on_failure(true));
+    assert_eq!(story.failure(story.send(3, "a")).0, ErrorKind::UnknownPartition);
+    story.write(0, "b");
+    story.add_partitions(ORDERS, 1).unwrap();
+    let refusal = story.producer.try_send(story.record(3, "c")).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Stopped);
+}
+
+#[test]
+fn a_partition_that_comes_back_to_a_topic_made_again_has_no_leader_epoch_from_the_old_one() {
+    let story = Story::new();
+    for leader in [0, 1] {
+        story.move_leader(ORDERS, 2, leader).unwrap();
+    }
+    story.write(2, "old");
+    story.delete_topic(ORDERS).unwrap();
+    story.create_topic(ORDERS, 2).unwrap();
+    story.write(0, "new");
+    story.add_partitions(ORDERS, 1).unwrap();
+    story.write(2, "regrown");
+}
+
+#[test]
+fn a_topic_that_was_missing_once_is_not_taken_for_missing_while_the_brokers_are_away() {
+    for is_sent_first in [false, true] {
+        let story = Story::with(|config| config.auto_create_topics(false));
+        let later = story.producer.topic("later").unwrap();
+        let send = || story.producer.try_send(Record::to(&later).value("a")).unwrap();
+        let first = is_sent_first.then(send);
+        story.run_for(secs(1));
+        story.pause(secs(40));
+        story.create_topic("later", 1).unwrap();
+        assert_eq!(story.wait(first.unwrap_or_else(send)).unwrap().offset, Some(0));
+    }
+}
+
+#[test]
+fn only_a_waiting_record_or_a_pending_ready_creates_a_topic() {
+    let story = Story::with(|config| config.metadata_max_age(secs(1)));
+    story.write(0, "a");
+    story.delete_topic(ORDERS).unwrap();
+    let [idle, abandoned, awaited] =
+        ["idle", "abandoned", "awaited"].map(|name| story.producer.topic(name).unwrap());
+    drop(abandoned.ready());
+    story.disconnect_broker(0).unwrap();
+    story.wait(awaited.ready()).unwrap();
+    story.run_for(secs(600));
+    let exists = [&story.orders, &idle, &abandoned].map(|it| story.partitions(it.name()).is_ok());
+    assert_eq!(exists, [false; 3]);
+    assert_eq!(story.write(0, "b").offset, Some(0));
+}
+
+#[test]
+fn without_acks_a_record_for_a_topic_known_to_be_gone_waits_for_it() {
+    let story = Story::with(|config| {
+        config.idempotence(false).acks(kring::Acks::None).metadata_max_age(secs(1))
+    });
+    story.delete_topic(ORDERS).unwrap();
+    story.run_for(secs(2));
+    story.write(0, "a");
+    story.run_until(|| story.log(0) == ["a"]);
+}
+
+#[test]
+fn no_setting_makes_look_ups_or_connections_come_without_a_pause() {
+    let none = std::time::Duration::ZERO;
+    let story = Story::with(|config| {
+        let config = config.auto_create_topics(false).missing_topic_timeout(secs(2));
+        config.retry_backoff(none).retry_backoff_max(none).metadata_max_age(millis(1))
+    });
+    let missing = story.producer.topic("missing").unwrap();
+    story.failure(story.producer.try_send(Record::to(&missing)).unwrap());
+    assert!(story.request_count(Api::Metadata) < 300);
+
+    let story = Story::with(|config| config.idle_timeout(millis(1)).linger(secs(5)));
     story.run_for(secs(1));
-    assert_eq!(story.write(3, "a").partition, 3);
+    let before = story.dials().len();
+    story.write(0, "a");
+    assert_eq!(story.dials().len(), before + 1);
 }

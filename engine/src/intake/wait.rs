@@ -1,5 +1,6 @@
 //! Blocking on a poll function, with no runtime.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 use std::thread::{self, Thread};
@@ -23,8 +24,15 @@ fn unparker() -> Waker {
 
 thread_local!(static UNPARKER: Waker = unparker());
 
+thread_local!(static IS_SHARD: Cell<bool> = const { Cell::new(false) });
+
+/// A shard runs callers' wakers and drops their buffers. If those waited for it, it would hang.
+pub fn forbid_on_this_thread() {
+    IS_SHARD.set(true);
+}
+
 /// Works in a thread-local's destructor too, where ours may be gone.
-pub fn with_unparker<T>(mut wait: impl FnMut(&Waker) -> T) -> T {
+fn with_unparker<T>(mut wait: impl FnMut(&Waker) -> T) -> T {
     UNPARKER.try_with(&mut wait).unwrap_or_else(|_| wait(&unparker()))
 }
 
@@ -34,8 +42,24 @@ pub fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
         loop {
             match poll(waker) {
                 Poll::Ready(value) => return value,
+                Poll::Pending if IS_SHARD.get() => {
+                    panic!("a waker or a value's drop cannot wait for kring on kring's own thread")
+                }
                 Poll::Pending => thread::park(),
             }
+        }
+    })
+}
+
+pub fn block_for<T>(timeout: Duration, mut poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
+    let start = Instant::now();
+    with_unparker(|waker| {
+        loop {
+            let (value, left) = (ready(poll(waker)), timeout.saturating_sub(start.elapsed()));
+            if value.is_some() || left.is_zero() {
+                return value;
+            }
+            thread::park_timeout(left);
         }
     })
 }

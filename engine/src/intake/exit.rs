@@ -1,0 +1,124 @@
+//! Lets the process's exit wait for the records of producers that were never closed.
+
+use std::io::{self, Write};
+use std::panic::catch_unwind;
+use std::sync::{Arc, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::failures::FailureSum;
+use super::hub::Hub;
+use super::progress::Barrier;
+use super::scope::Scope;
+use super::sync::{AtomicBool, Mutex, Ordering::Relaxed};
+use crate::process::at_exit;
+use crate::{Error, ErrorKind};
+
+/// How long shards get to fail what is left. The thread that exits may be one of them.
+const STOPPING: Duration = Duration::from_secs(1);
+
+/// Those whose threads are running.
+fn producers() -> MutexGuard<'static, Vec<Arc<Hub>>> {
+    static PRODUCERS: std::sync::Mutex<Vec<Arc<Hub>>> = std::sync::Mutex::new(Vec::new());
+    PRODUCERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One producer's part in the exit.
+#[derive(Default)]
+pub struct Exit {
+    was_closed: AtomicBool,
+    has_begun: AtomicBool,
+    /// The failures since it began.
+    left: Mutex<FailureSum>,
+}
+
+impl Exit {
+    /// The caller of `close` has chosen how long to wait.
+    pub fn note_closed(&self) {
+        self.was_closed.store(true, Relaxed);
+    }
+
+    /// From then on, records for a broker that is out of reach fail at once.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun.load(Relaxed)
+    }
+
+    pub fn note_failure(&self, failed: &FailureSum) {
+        if self.has_begun() {
+            self.left.lock().add(failed);
+        }
+    }
+}
+
+pub fn register(hub: &Arc<Hub>) {
+    extern "C" fn handler() {
+        // A log subscriber may panic this late, and that must not change the exit status.
+        let _ = catch_unwind(wait_for_all);
+    }
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| at_exit(handler));
+    producers().push(hub.clone());
+}
+
+pub fn unregister(hub: &Arc<Hub>) {
+    producers().retain(|known| !Arc::ptr_eq(known, hub));
+}
+
+pub fn out_of_reach(last_cause: Option<Error>) -> Error {
+    let message = "the process is exiting, and the broker is out of reach";
+    Error::new(ErrorKind::Closed, message).after(last_cause)
+}
+
+fn wait_for_all() {
+    let start = Instant::now();
+    let all = producers().clone();
+    let ours = all.into_iter().filter(|hub| hub.process.is_current());
+    // They all begin before any is waited for, so that their timeouts run together.
+    let begun: Vec<_> = ours.map(Exiting::begin).collect();
+    for left in begun.into_iter().filter_map(|exiting| exiting.finish(start)) {
+        let _ = writeln!(io::stderr(), "kring: at exit, {left}");
+    }
+}
+
+struct Exiting {
+    hub: Arc<Hub>,
+    records: Barrier,
+    /// A commit that is under way. An open transaction can only abort, so it is not waited for.
+    commit: Option<Arc<Scope>>,
+}
+
+impl Exiting {
+    fn begin(hub: Arc<Hub>) -> Self {
+        hub.exit.has_begun.store(true, Relaxed);
+        Self { records: hub.lanes.barrier(&hub), commit: hub.desk.committing(), hub }
+    }
+
+    /// Tells what was left.
+    fn finish(mut self, start: Instant) -> Option<String> {
+        let hub = self.hub.clone();
+        let timeout = match hub.exit.was_closed.load(Relaxed) {
+            true => Duration::ZERO,
+            false => hub.settings.exit_timeout,
+        };
+        if !self.wait(start + timeout) {
+            let message = format!("the process waited {timeout:?} for delivery, and then exited");
+            hub.stop(&Error::new(ErrorKind::Closed, message));
+            self.wait(Instant::now() + STOPPING);
+        }
+        match self.commit {
+            Some(scope) => scope.result()?.err().map(|error| error.to_string()),
+            None => hub.exit.left.lock().0.as_ref().map(ToString::to_string),
+        }
+    }
+
+    /// It polls, since this thread's locals, and so its waker, may be gone.
+    fn wait(&mut self, deadline: Instant) -> bool {
+        loop {
+            let has_ended = self.commit.as_ref().is_none_or(|scope| scope.result().is_some());
+            let is_done = has_ended && self.records.is_done(None);
+            if is_done || Instant::now() >= deadline {
+                return is_done;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The process around a producer: its forks, and its exit.
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use crate::{Error, ErrorKind};
+
+/// How many forks lie between the first process and this one.
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// The process that made something. A forked child has a copy of it, but none of its threads.
+#[derive(Clone, Copy)]
+pub struct Process(u32);
+
+impl Process {
+    pub fn current() -> Self {
+        extern "C" fn in_child() {
+            FORKS.fetch_add(1, Relaxed);
+        }
+        static HOOK: Once = Once::new();
+        // SAFETY: the handler only changes an atomic, which is allowed in a forked child.
+        HOOK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+        Self(FORKS.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn is_current(self) -> bool {
+        self.0 == FORKS.load(Relaxed)
+    }
+
+    /// Call it before taking a lock: one that a thread held at the fork is never released.
+    #[inline(always)]
+    pub fn check(self) -> Result<(), Error> {
+        if self.is_current() { Ok(()) } else { Err(forked()) }
+    }
+}
+
+#[cold]
+fn forked() -> Error {
+    let message = "the producer was made before a fork, and its threads stayed in the parent: \
+                   connect a new one in this process";
+    Error::new(ErrorKind::Misuse, message)
+}
+
+/// Has `handler` called when `main` returns, or `exit` is called.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the handler takes no argument, and as `extern "C"` it cannot unwind into libc.
+    unsafe { libc::atexit(handler) };
+}

@@ -1,0 +1,92 @@
+//! A good record fails only for a cause of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kring::{DeliveryError, ErrorKind, Fate};
+
+use super::plan::Mode;
+use super::run::{Admitted, Rare, Run};
+
+/// A batch's header, and a record's framing and key, at most.
+const FRAMING: usize = 100;
+
+/// What the faults have done that may fail a good record.
+#[derive(Default)]
+pub struct Excuses {
+    /// The codes with which Produce was made to fail, whatever it held.
+    pub codes: BTreeSet<i16>,
+    pub denied: BTreeSet<&'static str>,
+    pub deleted: BTreeSet<&'static str>,
+    pub smallest_limit: BTreeMap<&'static str, usize>,
+    /// The coordinator has ended a transaction on its own.
+    pub timed_out: bool,
+}
+
+impl Run {
+    pub fn check_blame(&self, record: &Admitted, error: &DeliveryError) {
+        let is_alone = record.content.is_bad && error.fate == Fate::NotWritten;
+        self.reach(Rare::BadRecordFailedAlone, is_alone);
+        self.reach(Rare::TooOldToRepeat, error.to_string().contains("dated too far back"));
+        let is_excused = record.content.is_bad || self.is_own_cause(record, error);
+        assert!(
+            is_excused,
+            "{:?} failed needlessly after {:?}: {error:?}",
+            record.content, record.took
+        );
+    }
+
+    fn is_own_cause(&self, record: &Admitted, error: &DeliveryError) -> bool {
+        let (plan, excuses, topic) = (&self.plan, self.excuses.borrow(), record.content.topic);
+        let (kind, code) = (error.cause.kind(), error.cause.broker_code());
+        let is_in_doubt = error.fate == Fate::MaybeWritten;
+        let is_transactional = plan.mode == Mode::Transactional;
+        let is_out_of_retries = plan.retries < u32::MAX
+            && (kind == ErrorKind::Connection
+                || code.is_some_and(|code| {
+                    [2, 3, 5, 6, 7, 8, 19, 20, 51, 56, 89, 100].contains(&code)
+                }));
+        let may_be_fenced = is_transactional
+            && (self.may_die.get()
+                || excuses.timed_out
+                || plan.transaction_timeout == plan.delivery_timeout);
+        if is_out_of_retries || code.is_some_and(|code| excuses.codes.contains(&code)) {
+            return true;
+        }
+        match kind {
+            ErrorKind::Closed => true,
+            ErrorKind::Aborted => is_transactional,
+            ErrorKind::Stopped => plan.stop_on_failure,
+            ErrorKind::Fenced => may_be_fenced,
+            // The coordinator's own failure ends the producer.
+            ErrorKind::Broker => self.may_die.get(),
+            ErrorKind::TimedOut => {
+                !plan.is_calm() && record.took + self.stalled.get() >= plan.delivery_timeout * 2 / 3
+            }
+            ErrorKind::Authorization => excuses.denied.contains(topic),
+            ErrorKind::UnknownPartition => excuses.deleted.contains(topic),
+            ErrorKind::UnknownTopic => {
+                let has_waited = !plan.is_calm() && record.took >= plan.delivery_timeout;
+                has_waited
+                    || excuses.deleted.contains(topic)
+                        && (is_in_doubt || is_transactional || self.may_be_overtaken(record))
+            }
+            ErrorKind::TooLarge => {
+                let limit = excuses.smallest_limit.get(topic);
+                is_in_doubt || limit.is_some_and(|limit| record.content.len + FRAMING > *limit)
+            }
+            ErrorKind::InvalidRecord => is_in_doubt || plan.stop_on_failure,
+            // Under V1 a marker can have a new topic expect the running epoch from sequence 0.
+            ErrorKind::OutOfSequence if is_transactional && excuses.deleted.contains(topic) => true,
+            ErrorKind::OutOfSequence => is_in_doubt || self.may_be_overtaken(record),
+            _ => false,
+        }
+    }
+
+    /// It cannot be sent again, in order, behind a later record that may be in the log.
+    fn may_be_overtaken(&self, record: &Admitted) -> bool {
+        self.admitted.borrow().iter().any(|other| {
+            other.content.topic == record.content.topic
+                && other.result().is_err_and(|error| error.fate == Fate::MaybeWritten)
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! Topics that are deleted or made again, and clusters that are rebuilt.
+
+use std::time::Duration;
+
+use super::plan::TOPICS;
+use super::run::{Log, Rare, Run};
+
+impl Run {
+    /// The topic comes back at once or after a while, perhaps smaller, and later grows back.
+    pub async fn recreate(&self, which: usize, span: Duration) {
+        let (topic, partitions) = (TOPICS[which], self.plan.partitions[which]);
+        self.note_deletion(topic);
+        self.sim.delete_topic(topic).unwrap();
+        if self.dice.one_in(3) {
+            self.sim.sleep(span).await;
+        }
+        if self.sim.partitions(topic).is_err() {
+            let fewer = self.dice.roll(1..partitions + 1);
+            self.sim.create_topic(topic, self.dice.pick(&[fewer, partitions])).unwrap();
+        }
+        if which == 0 {
+            self.plan.configure_topic(&self.sim);
+        }
+        self.sim.sleep(span).await;
+        if let Some(lacking @ 1..) =
+            self.sim.partitions(topic).ok().and_then(|now| partitions.checked_sub(now))
+        {
+            self.sim.add_partitions(topic, lacking).unwrap();
+        }
+    }
+
+    /// As in a real cluster, the old brokers are gone for over a second before the new ones start.
+    pub async fn rebuild(&self) {
+        if self.is_rebuilding.replace(true) {
+            return;
+        }
+        self.sim.cut_off(true);
+        self.sim.sleep(Duration::from_millis(1100)).await;
+        self.sim.cut_off(false);
+        self.is_rebuilding.set(false);
+        TOPICS.into_iter().for_each(|topic| self.note_deletion(topic));
+        self.sim.rebuild().unwrap();
+        self.plan.configure_topic(&self.sim);
+        self.reach(Rare::Rebuilt, true);
+        self.play_newcomer().await;
+    }
+
+    fn note_deletion(&self, topic: &'static str) {
+        self.excuses.borrow_mut().deleted.insert(topic);
+        self.deleted_logs.borrow_mut().extend(self.logs(topic, false));
+    }
+
+    /// What each partition of the topic holds now.
+    pub fn logs(&self, topic: &'static str, committed_only: bool) -> Vec<Log> {
+        let read = |partition| match committed_only {
+            true => self.sim.committed_records(topic, partition),
+            false => self.sim.records(topic, partition),
+        };
+        let log = |partition| Log { topic, partition, records: read(partition).unwrap() };
+        (0..self.sim.partitions(topic).unwrap_or(0)).map(log).collect()
+    }
+}
