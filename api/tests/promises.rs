@@ -8,7 +8,7 @@ const _: () = {
     crosses_threads::<(Config, Producer, TransactionalProducer, Transaction, Lane, Topic)>();
     crosses_threads::<(Record<'_>, Sending<'_>, Receipt, Flush, Begin, Pending<()>, Stats)>();
     crosses_threads::<(Sasl, Tls, KeyStore, Token, Partitioner, GroupMetadata)>();
-    crosses_threads::<(Error, DeliveryError, Undelivered, CommitError)>();
+    crosses_threads::<(Error, DeliveryError, Undelivered, CommitError, CommitOutcome)>();
     crosses_threads::<(kring_mock::Cluster, kring_mock::Fault, kring_mock::Error)>();
 };
 

@@ -6,6 +6,7 @@ pub mod sim;
 /// Compiles the programs in the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../CHANGELOG.md")]
 #[doc = include_str!("../../docs/configuration.md")]
 #[doc = include_str!("../../docs/mock.md")]
 #[doc = include_str!("../../docs/security.md")]

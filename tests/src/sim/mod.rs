@@ -6,6 +6,7 @@
 
 mod agenda;
 mod intercept;
+pub mod log;
 mod network;
 mod process;
 mod tasks;
@@ -59,6 +60,7 @@ impl Sim {
     }
 
     pub fn seeded(cluster: Builder, seed: u64) -> Self {
+        log::install();
         let cluster = Rc::new(Simulation::new(cluster).expect("the cluster's settings are valid"));
         let (agenda, network) = (Agenda::new(seed), Network::new(cluster.clone()));
         let world = World { agenda, network, threads: vec![], hubs: vec![], tasks: vec![] };

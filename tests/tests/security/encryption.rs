@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::time::Duration;
 use std::{fs, thread};
 
 use kring::{ErrorKind, KeyStore, Record};
@@ -74,6 +75,7 @@ fn a_broker_is_verified_against_its_advertised_name() {
         let topic = producer.topic(TOPIC).unwrap();
         producer.try_send(Record::to(&topic).value(b"v")).unwrap();
         await_tls_error(&producer);
+        assert_eq!(producer.close(Duration::ZERO).wait().unwrap_err().not_written, 1);
         assert_eq!(cluster.request_count(Api::Produce), 0);
     });
 }

@@ -34,11 +34,13 @@ fn unlocked(store: impl Into<Vec<u8>>) -> KeyStore {
     KeyStore::inline(store).password(PASSWORD).key_password(KEY_PASSWORD)
 }
 
+const HIDDEN: &str = "[hidden: it may hold a secret]";
+
 #[track_caller]
 fn assert_refused(tls: Tls, words: &str) {
     let error = Security { tls: Some(tls), sasl: None }.check().unwrap_err();
     assert_error(&error, ErrorKind::Config, words);
-    assert!(!error.to_string().contains("secret"), "{error}");
+    assert!(!error.to_string().replace(HIDDEN, "").contains("secret"), "{error}");
 }
 
 #[test]
@@ -137,7 +139,7 @@ fn a_store_that_cannot_serve_says_why() {
     assert_refused(trust(KeyStore::path(directory.path())), "no certificate");
     assert_refused(trust(KeyStore::path("/dev/zero")), "not a regular file");
     for path in [key.clone() + "secret", "t.jks ssl.truststore.password=secret".into()] {
-        assert_refused(trust(KeyStore::path(path)), "store [hidden: it may hold a secret]");
+        assert_refused(trust(KeyStore::path(path)), &format!("store {HIDDEN}"));
     }
     assert_refused(trust(unlocked(key.replace("PRIVATE KEY", "CERTIFICATE"))), "well formed");
 }

@@ -2,7 +2,6 @@
 
 mod blame;
 mod check;
-mod diary;
 mod dice;
 mod faults;
 mod flushes;
@@ -19,6 +18,8 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 use std::thread;
+
+use kring_tests::sim::log;
 
 use self::run::{Rare, Run};
 
@@ -43,7 +44,7 @@ fn a_seed_replays_identically() {
 mod long {
     use super::*;
 
-    /// `scripts/simulate` passes its range in `KRING_SEEDS`. One seed alone prints its diary.
+    /// `scripts/simulate` passes its range in `KRING_SEEDS`. One seed alone prints its log.
     #[test]
     #[ignore = "takes minutes: run scripts/simulate"]
     fn further_seeds_keep_every_guarantee() {
@@ -54,7 +55,9 @@ mod long {
             None => {
                 let run = Run::new(number(&asked));
                 println!("{:#?}", run.plan);
-                diary::print(&run.sim, || run.play());
+                let clock = run.sim.clock();
+                let print = move |_, line| println!("{:12.6}{line}", clock.now().0 as f64 / 1e9);
+                log::listen(print, || run.play());
             }
         }
     }

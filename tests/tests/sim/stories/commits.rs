@@ -173,3 +173,26 @@ fn the_counters_tell_how_transactions_ended_and_how_long_commits_took() {
         assert_eq!(stats.commit_time.max.as_secs(), 1);
     }
 }
+
+#[test]
+fn a_caller_of_begin_is_told_nothing_of_anothers_dropped_commit() {
+    for story in both_protocols_with(brief) {
+        story.strike_always(Fault::new(Api::EndTxn, Effect::DropReply));
+        drop(story.begin_with("first").commit());
+        story.run_for(secs(15));
+        let mut begin = story.producer.begin();
+        assert!(story.wait_for(secs(5), &mut begin).is_none());
+        story.clear_faults();
+        drop(story.wait(begin).unwrap());
+        assert_eq!(story.visible(0), ["first"]);
+    }
+}
+
+#[test]
+fn begin_does_not_say_that_it_may_have_committed() {
+    for story in both_protocols() {
+        story.strike(run_then_refuse(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
+        assert!(fatal(story.wait(story.begin_with("a").commit())).1);
+        assert!(!fatal(story.wait(story.producer.begin())).1);
+    }
+}

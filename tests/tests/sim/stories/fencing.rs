@@ -1,5 +1,7 @@
 //! Successors, timeouts and ids that expire.
 
+use kring::TransactionalProducer;
+
 use super::story::*;
 
 #[test]
@@ -94,4 +96,90 @@ fn an_id_that_expired_is_fatal() {
         assert_eq!((cause.broker_code(), maybe_committed), (Some(49), false));
         assert_eq!(story.request_count(Api::InitProducerId), 1);
     }
+}
+
+/// It has aborted the open transaction, and has yet to hear that it must ask again.
+fn successor_in_mid_initialisation(
+    story: &TransactionalStory,
+) -> kring::Pending<Result<TransactionalProducer, Error>> {
+    let connecting = story.connect_transactional(story.config(), ID);
+    story.set_distance(1, millis(20));
+    story.run_until(|| story.counters().aborts == 1);
+    connecting
+}
+
+#[test]
+fn an_instance_that_a_distant_successor_has_begun_to_fence_does_not_take_the_id_back() {
+    type Ending = fn(&TransactionalStory, kring::Transaction) -> Error;
+    let endings: [Ending; 5] = [
+        |story, it| fatal(story.wait(it.commit())).0,
+        |story, it| story.wait(it.abort()).unwrap_err(),
+        |story, it| {
+            story.failure(story.add(&it, 0, "the leader refuses"));
+            fatal(story.wait(it.commit())).0
+        },
+        |story, it| {
+            story.add(&it, 1, "the coordinator refuses");
+            fatal(story.wait(it.commit())).0
+        },
+        |story, it| {
+            it.consumed(INPUT, 0, 0);
+            fatal(story.wait(it.commit_with(&group()))).0
+        },
+    ];
+    for (ending, explicit_add) in endings.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        for story in both_protocols_with(|config| config.explicit_add(explicit_add)) {
+            let transaction = story.begin_with("zombie");
+            let successor = successor_in_mid_initialisation(&story);
+            assert_eq!(ending(&story, transaction).kind(), ErrorKind::Fenced);
+            story.wait(successor).unwrap();
+            assert_eq!(story.request_count(Api::InitProducerId), 3);
+            assert_eq!(story.visible(0), NOTHING);
+        }
+    }
+}
+
+#[test]
+fn a_successor_asks_again_if_the_old_instances_end_beats_its_fence() {
+    for code in [Code::PRODUCER_FENCED, Code::INVALID_PRODUCER_EPOCH, Code::INVALID_TXN_STATE] {
+        let sim = Sim::new(cluster());
+        sim.inject(refuse(Api::InitProducerId, code));
+        Story::transacting(sim, |config| config).assert_only_the_next_commits();
+    }
+}
+
+#[test]
+fn a_transactions_age_runs_from_its_first_add_and_through_a_suspension() {
+    for is_suspended in [false, true] {
+        let story = Story::protocol(2, cluster(), |config| config);
+        let transaction = story.begin();
+        story.run_for(secs(100));
+        story.wait(story.add(&transaction, 0, "a")).unwrap();
+        story.suspend(secs(if is_suspended { 60 } else { 0 }));
+        assert!(story.time_out_transaction(ID));
+        let result = story.wait(transaction.commit());
+        if is_suspended {
+            assert_eq!(aborted(result).kind(), ErrorKind::TimedOut);
+            story.assert_only_the_next_commits();
+        } else {
+            assert_eq!(fatal(result).0.kind(), ErrorKind::Fenced);
+        }
+    }
+}
+
+#[test]
+fn an_abort_goes_on_though_the_partition_that_would_verify_its_epoch_is_gone() {
+    let story = Story::protocol(2, cluster(), |config| config);
+    let transaction = story.begin_with("a");
+    story.delete_topic(ORDERS).unwrap();
+    story.promptly(transaction.abort()).unwrap();
+    assert_eq!(story.counters().aborts, 1);
+}
+
+#[test]
+fn an_id_that_runs_on_into_a_password_is_refused_and_not_shown() {
+    let sim = Sim::new(cluster());
+    let error =
+        sim.wait(sim.connect_transactional(sim.config(), "a,sasl.password=hunter2")).unwrap_err();
+    assert!(error.kind() == ErrorKind::Config && !error.to_string().contains("hunter2"), "{error}");
 }

@@ -1,4 +1,4 @@
-//! What receipts, flushes and counters say of records that fail.
+//! What receipts and counters say of records that fail.
 
 use kring::Acks;
 
@@ -72,58 +72,6 @@ fn stop_on_failure_does_not_write_on_after_the_broker_has_lost_records() {
     assert_eq!(story.failure(story.send(0, "b")), (ErrorKind::OutOfSequence, Fate::NotWritten));
     let refusal = story.producer.try_send(story.record(0, "c")).unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::Stopped);
-}
-
-#[test]
-fn a_flush_waits_for_what_came_before_it_and_for_nothing_after() {
-    let story = Story::new();
-    story.pause_broker(0, secs(1)).unwrap();
-    story.pause_broker(1, secs(9)).unwrap();
-    let (before, flush) = (story.send(0, "a"), story.producer.flush());
-    let later = story.send(1, "b");
-    story.after(secs(1), flush).unwrap();
-    assert_eq!((before.try_wait().is_some(), later.try_wait().is_some()), (true, false));
-}
-
-#[test]
-fn a_flush_reports_each_failure_once_though_its_receipt_was_dropped() {
-    let story = Story::new();
-    story.strike(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED));
-    story.strike(run_then_refuse(Api::Produce, Code::UNKNOWN_SERVER_ERROR));
-    story.send_all(0, &numbered(0..2));
-    story.run_for(secs(1));
-    story.send(0, "in doubt");
-    let overlapping = [story.producer.flush(), story.producer.flush()];
-    for flush in overlapping {
-        let report = story.wait(flush).unwrap_err();
-        let found = (report.not_written, report.maybe_written, report.cause.kind());
-        assert_eq!(found, (2, 1, ErrorKind::Authorization));
-    }
-    story.send(0, "fine");
-    story.flush();
-}
-
-#[test]
-fn a_flush_that_is_looked_at_again_leaves_later_failures_to_the_next() {
-    let story = Story::new();
-    let mut first = story.producer.flush();
-    assert_eq!(first.try_wait(), Some(Ok(())));
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD));
-    story.failure(story.send(0, "a"));
-    assert_eq!(first.try_wait(), Some(Ok(())));
-    assert_eq!(story.wait(story.producer.flush()).unwrap_err().not_written, 1);
-}
-
-#[test]
-fn a_lanes_flush_tells_of_its_own_records_only() {
-    let story = Story::new();
-    let (sound, failing) = (story.producer.lane(), story.producer.lane());
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD).partition(1));
-    sound.try_send(story.record(0, "a")).unwrap();
-    failing.try_send(story.record(1, "b")).unwrap();
-    assert_eq!(story.wait(failing.flush()).unwrap_err().not_written, 1);
-    story.wait(sound.flush()).unwrap();
-    assert_eq!(story.wait(story.producer.flush()).unwrap_err().not_written, 1);
 }
 
 #[test]

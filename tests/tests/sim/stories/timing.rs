@@ -143,3 +143,39 @@ fn connect_gives_up_on_time_when_no_broker_ever_starts() {
     let error = sim.wait(sim.connect(sim.config())).unwrap_err();
     assert_eq!((error.kind(), sim.now().as_secs()), (ErrorKind::Connection, 10));
 }
+
+#[test]
+fn a_young_record_does_not_time_out_with_an_old_one() {
+    let story = Story::new();
+    story.crash_broker(0).unwrap();
+    story.run_for(secs(1));
+    let old = story.send(0, "old");
+    story.run_for(secs(100));
+    let young = story.send(0, "young");
+    assert_eq!(story.failure(old), (ErrorKind::TimedOut, Fate::NotWritten));
+    story.run_for(secs(60));
+    story.start_broker(0).unwrap();
+    story.wait(young).unwrap();
+}
+
+#[test]
+fn connect_keeps_its_timeout_however_many_addresses_refuse() {
+    let sim = Sim::new(cluster().brokers(30));
+    (0..30).for_each(|broker| sim.crash_broker(broker).unwrap());
+    let connecting = sim.connect(sim.config().connect_timeout(secs(1)));
+    assert_eq!(
+        sim.wait_for(millis(1100), connecting).unwrap().unwrap_err().kind(),
+        ErrorKind::Connection
+    );
+    assert!(sim.dials().len() >= 30);
+}
+
+#[test]
+fn a_transactional_producer_refuses_a_linger_that_outlasts_its_transactions() {
+    let sim = Sim::new(cluster());
+    let config = sim.config().linger(secs(2)).transaction_timeout(secs(1));
+    assert_eq!(
+        sim.wait(sim.connect_transactional(config, ID)).unwrap_err().kind(),
+        ErrorKind::Config
+    );
+}
