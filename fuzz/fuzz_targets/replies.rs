@@ -9,7 +9,7 @@ use kring_engine::{Error, ErrorKind};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [api, choice, bytes @ ..] = input else { return };
-    let result = match api % 12 {
+    let result = match api % 14 {
         0 => reassemble(usize::from(*choice) + 1, bytes),
         1 => ProduceReply::decode_frame(pick(ProduceWriter::VERSIONS, *choice), bytes).map(drop),
         2 => read::<Metadata>(*choice, bytes),
@@ -21,7 +21,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         8 => read::<AddOffsetsToTxn>(*choice, bytes),
         9 => read::<EndTxn>(*choice, bytes),
         10 => read::<TxnOffsetCommit>(*choice, bytes),
-        _ => read::<SaslAuthenticate>(*choice, bytes),
+        11 => read::<SaslAuthenticate>(*choice, bytes),
+        12 => read::<DescribeProducers>(*choice, bytes),
+        _ => read::<ListOffsets>(*choice, bytes),
     };
     if let Err(error) = result {
         assert!(matches!(error.kind(), ErrorKind::Protocol | ErrorKind::Tls), "{error:?}");

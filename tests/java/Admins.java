@@ -20,6 +20,7 @@ import org.apache.kafka.common.TopicPartitionInfo;
 import org.apache.kafka.common.errors.InvalidPartitionsException;
 import org.apache.kafka.common.errors.TopicExistsException;
 import org.apache.kafka.common.errors.UnknownMemberIdException;
+import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 
 /** Admin calls. Those that change something return once the change is visible. */
 class Admins {
@@ -48,6 +49,13 @@ class Admins {
                 change(admin.createPartitions(wanted).all(), InvalidPartitionsException.class);
                 yield awaitUsable(admin, topic, count);
             }
+            case "delete_topic" -> {
+                change(admin.deleteTopics(List.of(topic)).all(), UnknownTopicOrPartitionException.class);
+                yield Oracle.eventually(
+                        topic + " to go", () -> admin.listTopics().names().get().contains(topic) ? null : true);
+            }
+            case "topics" -> admin.listTopics().names().get();
+            case "producer_ids" -> producerIds(admin, new TopicPartition(topic, call.get("partition").asInt()));
             case "remove_member" -> {
                 var member = new MemberToRemove(call.get("instance").asText());
                 var options = new RemoveMembersFromConsumerGroupOptions(List.of(member));
@@ -96,6 +104,13 @@ class Admins {
             }
             return true;
         });
+    }
+
+    static List<Long> producerIds(Admin admin, TopicPartition partition) throws Exception {
+        var found = Oracle.eventually(
+                "the producers of " + partition,
+                () -> admin.describeProducers(List.of(partition)).partitionResult(partition).get());
+        return found.activeProducers().stream().map(producer -> producer.producerId()).toList();
     }
 
     static List<Object> transaction(Admin admin, String id) throws Exception {

@@ -76,6 +76,21 @@ impl Java {
         self.must("admin.grow_topic", json!({"topic": topic, "partitions": partitions}));
     }
 
+    /// Returns once the topic is no longer listed.
+    pub fn delete_topic(&self, topic: &str) {
+        self.must("admin.delete_topic", json!({"topic": topic}));
+    }
+
+    pub fn topics(&self) -> Vec<String> {
+        from_value(self.must("admin.topics", json!({}))).unwrap()
+    }
+
+    /// The producers that the partition's leader remembers.
+    pub fn producer_ids(&self, topic: &str, partition: u32) -> Vec<i64> {
+        let arguments = json!({"topic": topic, "partition": partition});
+        from_value(self.must("admin.producer_ids", arguments)).unwrap()
+    }
+
     /// Waits until every replica of every topic is in sync.
     pub fn await_in_sync(&self) {
         self.must("admin.await_in_sync", json!({}));

@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use super::PATIENCE;
 
@@ -18,6 +19,7 @@ pub struct Proxy {
 #[derive(Default)]
 struct Shared {
     rules: Mutex<HashMap<String, Rule>>,
+    round_trips: Mutex<HashMap<String, Duration>>,
     closed: AtomicBool,
 }
 
@@ -84,6 +86,11 @@ impl Proxy {
         self.shared.rules.lock().unwrap().insert(client_id.to_owned(), Box::new(rule));
     }
 
+    /// Delays each request with this client id by half of `round_trip`, and its reply by the rest.
+    pub fn delay(&self, client_id: &str, round_trip: Duration) {
+        self.shared.round_trips.lock().unwrap().insert(client_id.to_owned(), round_trip);
+    }
+
     /// Comes first, since the brokers must advertise the proxy's ports.
     pub(super) fn bind(brokers: usize) -> Self {
         let bind = |_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
@@ -131,6 +138,9 @@ fn relay(mut client: TcpStream, broker: SocketAddr, shared: &Shared) -> io::Resu
     upstream.set_nodelay(true)?;
     loop {
         let request = Request { frame: read_frame(&mut client)?, broker };
+        let round_trip = shared.round_trips.lock().unwrap().get(request.client_id()).copied();
+        let one_way = round_trip.unwrap_or_default() / 2;
+        thread::sleep(one_way);
         let verdict = match shared.rules.lock().unwrap().get_mut(request.client_id()) {
             Some(rule) => rule(&request),
             None => Verdict::Pass,
@@ -146,6 +156,7 @@ fn relay(mut client: TcpStream, broker: SocketAddr, shared: &Shared) -> io::Resu
         if verdict == Verdict::LoseReply {
             return Ok(());
         }
+        thread::sleep(one_way);
         client.write_all(&reply)?;
     }
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use kafka_protocol::messages::add_partitions_to_txn_response::*;
 use kafka_protocol::messages::api_versions_response::*;
+use kafka_protocol::messages::describe_producers_response as described;
+use kafka_protocol::messages::list_offsets_response::*;
 use kafka_protocol::messages::metadata_response::*;
 use kafka_protocol::messages::produce_response::*;
 use kafka_protocol::messages::txn_offset_commit_response::*;
@@ -328,4 +330,74 @@ fn txn_offset_commit() {
         }
         (theirs, ours)
     });
+}
+
+#[test]
+fn describe_producers() {
+    check::<DescribeProducers, _>(|r| {
+        let ((millis, throttle), code) = (r.millis(), r.code());
+        let (their_producers, producers) = r.some(|r| {
+            let ours = ProducerState { identity: r.identity(), last_sequence: r.i32() };
+            let theirs = described::ProducerState::default()
+                .with_producer_id(ours.identity.producer_id.into())
+                .with_producer_epoch(ours.identity.epoch.into())
+                .with_last_sequence(ours.last_sequence)
+                .with_last_timestamp(r.i64())
+                .with_coordinator_epoch(r.i32())
+                .with_current_txn_start_offset(r.i64());
+            (theirs.with_unknown_tagged_fields(r.tags()), ours)
+        });
+        let partition = described::PartitionResponse::default()
+            .with_partition_index(r.i32())
+            .with_error_code(code.0)
+            .with_error_message(maybe_text(&r.maybe_string()))
+            .with_active_producers(their_producers)
+            .with_unknown_tagged_fields(r.tags());
+        let topic = described::TopicResponse::default()
+            .with_name(text(&r.string()))
+            .with_partitions(vec![partition])
+            .with_unknown_tagged_fields(r.tags());
+        let theirs = DescribeProducersResponse::default()
+            .with_throttle_time_ms(millis)
+            .with_topics(vec![topic])
+            .with_unknown_tagged_fields(r.tags());
+        (theirs, DescribeProducersReply { throttle, code, producers })
+    });
+}
+
+#[test]
+fn list_offsets() {
+    check::<ListOffsets, _>(|r| {
+        let ((millis, throttle), code, offset) = (r.millis(), r.code(), r.i64());
+        let partition = ListOffsetsPartitionResponse::default()
+            .with_partition_index(r.i32())
+            .with_error_code(code.0)
+            .with_timestamp(r.i64())
+            .with_offset(offset)
+            .with_leader_epoch(r.i32())
+            .with_unknown_tagged_fields(r.tags());
+        let topic = ListOffsetsTopicResponse::default()
+            .with_name(text(&r.string()))
+            .with_partitions(vec![partition])
+            .with_unknown_tagged_fields(r.tags());
+        let theirs = ListOffsetsResponse::default()
+            .with_throttle_time_ms(millis)
+            .with_topics(vec![topic])
+            .with_unknown_tagged_fields(r.tags());
+        (theirs, ListOffsetsReply { throttle, code, offset })
+    });
+}
+
+#[test]
+fn a_reply_about_a_log_must_be_about_one_partition() {
+    for mut r in cases(ListOffsets::VERSIONS, 1) {
+        for (topics, partitions) in [(0, 0), (1, 0), (1, 2), (2, 1)] {
+            let topic = ListOffsetsTopicResponse::default()
+                .with_partitions(vec![Default::default(); partitions]);
+            let frame =
+                frame(&mut r, &ListOffsetsResponse::default().with_topics(vec![topic; topics]));
+            let error = wire::decode::<ListOffsets>(r.version, &frame).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Protocol);
+        }
+    }
 }

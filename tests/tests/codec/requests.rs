@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kafka_protocol::messages::describe_producers_request::TopicRequest;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::txn_offset_commit_request::*;
@@ -104,6 +106,36 @@ fn init_producer_id() {
             .with_producer_epoch(identity.epoch);
         let ours = InitProducerId { transactional_id: id.as_deref(), timeout, identity };
         assert_same(&r, ours, theirs);
+    }
+}
+
+#[test]
+fn describe_producers() {
+    for mut r in cases(DescribeProducers::VERSIONS, SEEDS) {
+        let (topic, partition) = (&r.string(), r.i32());
+        let asked =
+            TopicRequest::default().with_name(text(topic)).with_partition_indexes(vec![partition]);
+        let theirs = DescribeProducersRequest::default().with_topics(vec![asked]);
+        assert_same(&r, DescribeProducers { topic, partition }, theirs);
+    }
+}
+
+#[test]
+fn list_offsets() {
+    for mut r in cases(ListOffsets::VERSIONS, SEEDS) {
+        for (end, replica) in [(LogEnd::Replicated, -1), (LogEnd::Appended, -2)] {
+            let (topic, partition, leader_epoch) = (&r.string(), r.i32(), r.i32());
+            let latest = ListOffsetsPartition::default()
+                .with_partition_index(partition)
+                .with_current_leader_epoch(leader_epoch)
+                .with_timestamp(-1);
+            let asked =
+                ListOffsetsTopic::default().with_name(text(topic)).with_partitions(vec![latest]);
+            let theirs = ListOffsetsRequest::default()
+                .with_replica_id(replica.into())
+                .with_topics(vec![asked]);
+            assert_same(&r, ListOffsets { topic, partition, leader_epoch, end }, theirs);
+        }
     }
 }
 

@@ -14,6 +14,7 @@ macro_rules! test_on {
     };
 }
 
+mod backdated;
 mod chaos;
 mod like_java;
 mod mock_parity;
@@ -22,7 +23,11 @@ mod oracle;
 mod pipeline;
 mod protocol;
 mod records;
+mod refusals;
+mod request_size;
 mod script;
 mod security;
 mod support;
+mod takeovers;
+mod topics;
 mod transactions;

@@ -4,13 +4,11 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kring::{
-    Acks, Compression, Config, Delivery, ErrorKind, Fate, Producer, Receipt, Record, Topic,
-};
+use kring::{Acks, Compression, Delivery, ErrorKind, Fate, Record, Topic};
 use kring_engine::wire::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, Outgoing, Stored, Verdict, eventually, unique};
 
-use crate::support::{ShortTimeout, Wiretap, texts};
+use crate::support::{ShortTimeout, Wiretap, batching, connect, numbers, send, texts};
 
 test_on!([v2, v3_9]:
     every_field_survives_every_codec,
@@ -24,25 +22,6 @@ test_on!([v2, v3_9]:
     a_batch_whose_reply_is_lost_is_written_once,
     a_record_that_timed_out_cannot_displace_the_next,
 );
-
-fn connect(config: Config, topic: &str) -> (Producer, Topic) {
-    let producer = Producer::connect(config).wait().unwrap();
-    let topic = producer.topic(topic).unwrap();
-    (producer, topic)
-}
-
-fn send(producer: &Producer, topic: &Topic, text: &str) -> Receipt {
-    producer.send(Record::to(topic).key(b"key").value(text.as_bytes())).wait().unwrap()
-}
-
-fn numbers(count: usize, width: usize) -> Vec<String> {
-    (0..count).map(|number| format!("{number:0width$}")).collect()
-}
-
-/// Holds records until a flush, so that they share a batch.
-fn batching(cluster: &Cluster) -> Config {
-    cluster.config().linger(Duration::from_secs(100))
-}
 
 fn awkward_records() -> Vec<Stored> {
     let mut random = fastrand::Rng::with_seed(1);

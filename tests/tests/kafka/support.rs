@@ -2,11 +2,37 @@
 
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use kring::{Config, Delivery, Error, Record, Topic, Transaction, TransactionalProducer};
+use kring::{
+    Config, Delivery, Error, Producer, Receipt, Record, Topic, Transaction, TransactionalProducer,
+};
 use kring_engine::wire::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, Request, Verdict, eventually, unique};
+
+pub fn connect(config: Config, topic: &str) -> (Producer, Topic) {
+    let producer = Producer::connect(config).wait().unwrap();
+    let topic = producer.topic(topic).unwrap();
+    (producer, topic)
+}
+
+pub fn send(producer: &Producer, topic: &Topic, text: &str) -> Receipt {
+    producer.send(Record::to(topic).key(b"key").value(text.as_bytes())).wait().unwrap()
+}
+
+pub fn numbers(count: usize, width: usize) -> Vec<String> {
+    (0..count).map(|number| format!("{number:0width$}")).collect()
+}
+
+/// Holds records until a flush, so that they share a batch.
+pub fn batching(cluster: &Cluster) -> Config {
+    cluster.config().linger(Duration::from_secs(100))
+}
+
+/// A record's timestamp.
+pub fn days_from_now(days: i64) -> i64 {
+    UNIX_EPOCH.elapsed().unwrap().as_millis() as i64 + days * 24 * 3_600_000
+}
 
 /// The values of a topic, by partition and offset.
 pub fn texts(cluster: &Cluster, topic: &str, isolation: Isolation) -> Vec<String> {
@@ -76,6 +102,10 @@ impl<'a> Wiretap<'a> {
         self.cluster.config().bootstrap(self.cluster.proxy().bootstrap()).client_id(&self.client_id)
     }
 
+    pub fn delay(&self, round_trip: Duration) {
+        self.cluster.proxy().delay(&self.client_id, round_trip);
+    }
+
     pub fn heal(&self) {
         self.judge(ApiKey::Produce, |_| Verdict::Pass);
     }
@@ -88,10 +118,17 @@ impl<'a> Wiretap<'a> {
 
     /// Lets `rule` decide on requests of the kind, and passes all others.
     pub fn judge(&self, key: ApiKey, mut rule: impl FnMut(&Request) -> Verdict + Send + 'static) {
+        self.judge_all(
+            move |request| {
+                if request.api_key() == key as i16 { rule(request) } else { Verdict::Pass }
+            },
+        );
+    }
+
+    pub fn judge_all(&self, mut rule: impl FnMut(&Request) -> Verdict + Send + 'static) {
         let seen = self.seen.clone();
         self.cluster.proxy().intercept(&self.client_id, move |request| {
-            let chosen = request.api_key() == key as i16;
-            let verdict = if chosen { rule(request) } else { Verdict::Pass };
+            let verdict = rule(request);
             seen.lock().unwrap().push((request.clone(), verdict));
             verdict
         });

@@ -3,11 +3,15 @@
 mod allocator;
 mod certificates;
 mod driver;
+mod exit;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/fixture.rs"]
 mod fixture;
+mod fork;
 mod memory;
 mod own_process;
+mod owners;
+mod program;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/puppet.rs"]
 mod puppet;

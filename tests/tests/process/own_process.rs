@@ -11,21 +11,29 @@ const CASE: &str = "KRING_TEST_CASE";
 /// Runs the calling test again for each case, alone in a new process, where it calls `body`.
 pub fn in_own_process<C>(cases: impl IntoIterator<Item = C>, body: impl FnOnce(C)) {
     let mut cases = cases.into_iter();
-    if let Ok(index) = env::var(CASE) {
-        return body(cases.nth(index.parse().unwrap()).unwrap());
+    if let Some(index) = own_case() {
+        return body(cases.nth(index).unwrap());
     }
-    let test = thread::current();
     for index in 0..cases.count() {
-        let child = Command::new(env::current_exe().unwrap())
-            .args([test.name().unwrap(), "--exact", "--nocapture"])
-            .env(CASE, index.to_string())
-            .output()
-            .unwrap();
+        let child = this_test(index).output().unwrap();
         let output = String::from_utf8([child.stdout, child.stderr].concat()).unwrap();
         println!("case {index}: {output}");
         assert!(child.status.success(), "case {index} ended with {}", child.status);
         assert!(output.contains(" 1 passed"), "case {index} did not run");
     }
+}
+
+/// The command that runs the calling test again, for the case with this index.
+pub fn this_test(case: usize) -> Command {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    command.env(CASE, case.to_string());
+    command
+}
+
+/// The case, if [`this_test`] started this process.
+pub fn own_case() -> Option<usize> {
+    env::var(CASE).ok().map(|index| index.parse().unwrap())
 }
 
 pub const BACK_ENDS: [Io; 2] = [Io::Uring, Io::Epoll];

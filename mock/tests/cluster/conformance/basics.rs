@@ -98,3 +98,35 @@ pub fn offsets_are_listed(broker: &mut Broker) {
         it.client.call(12, &fetch(&topic, 4)).responses[0].partitions[0].error_code
     });
 }
+
+pub fn a_leader_tells_what_its_log_has(broker: &mut Broker) {
+    let topic = broker.topic(&[]);
+    broker.produce(11, &Batch::plain(&["a", "b", "c"]).to(&topic, 0)).unwrap();
+    for (what, request, answer) in [
+        ("no producers", describe_producers(&topic, 0), Ok(0)),
+        ("the producers of a missing partition", describe_producers(&topic, 2), Err(3)),
+        ("the producers of a missing topic", describe_producers(&unique(), 0), Err(3)),
+    ] {
+        broker.expect(what, answer, |it| {
+            let found = &it.client.call(0, &request).topics[0].partitions[0];
+            unless(found.error_code, found.active_producers.len())
+        });
+    }
+    let epoch = broker.client.call(12, &metadata(&topic)).topics[0].partitions[0].leader_epoch;
+    for replica in [-1, -2] {
+        for (what, leader_epoch, answer) in [
+            ("the leader's epoch", epoch, Ok(3)),
+            ("no epoch", -1, Ok(3)),
+            ("a later epoch", epoch + 1, Err(75)),
+            // A new partition is at epoch 0, and -1 stands for none.
+            ("an earlier epoch", -2, Err(74)),
+        ] {
+            let mut request = list_offsets(&topic, 0, -1).with_replica_id(replica.into());
+            request.topics[0].partitions[0].current_leader_epoch = leader_epoch;
+            broker.expect(&format!("the end for replica {replica}, with {what}"), answer, |it| {
+                let found = &it.client.call(6, &request).topics[0].partitions[0];
+                unless(found.error_code, found.offset)
+            });
+        }
+    }
+}

@@ -1,5 +1,7 @@
 //! What a leader accepts.
 
+use kafka_protocol::records::Record;
+
 use super::requests::*;
 use super::{Broker, unique};
 
@@ -80,6 +82,24 @@ pub fn bad_batches_are_refused(broker: &mut Broker) {
         broker.expect(what, Err(code), |it| it.produce(version, &request));
     }
     broker.expect("a good batch", Ok(0), |it| it.produce(11, &good().to(&topic, 0)));
+}
+
+pub fn refused_records_are_named(broker: &mut Broker) {
+    let (plain, compacted) = (broker.topic(&[]), broker.topic(&[("cleanup.policy", "compact")]));
+    let values = ["a", "b", "c", "d"];
+    let batch = |edit: fn(&mut Record)| Batch::edited(ANONYMOUS, -1, &values, edit);
+    let two_keys = batch(|it| it.key = (it.offset % 2 == 0).then(|| "key".into()));
+    let one_ahead = batch(|it| it.timestamp += if it.offset == 2 { 1 << 30 } else { 0 });
+    for (what, request, answer) in [
+        ("records with no key", two_keys.to(&compacted, 0), (87, vec![1, 3])),
+        ("a record far ahead", one_ahead.clone().to(&plain, 0), (32, vec![2])),
+        ("both faults", one_ahead.to(&compacted, 0), (87, vec![0, 1, 2, 3])),
+    ] {
+        broker.expect(what, answer, |it| {
+            let found = &it.client.call(11, &request).responses[0].partition_responses[0];
+            (found.error_code, found.record_errors.iter().map(|it| it.batch_index).collect())
+        });
+    }
 }
 
 pub fn acks_0_gets_no_reply(broker: &mut Broker) {

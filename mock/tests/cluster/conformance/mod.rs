@@ -21,8 +21,12 @@ use requests::*;
 /// Calls `$define!(module: case, case)` for each module of cases.
 macro_rules! for_each_case {
     ($define:ident) => {
-        $define!(basics: versions_are_negotiated, topics_are_created_and_described, offsets_are_listed);
-        $define!(batches: sequences_are_checked, bad_batches_are_refused, acks_0_gets_no_reply);
+        $define!(basics:
+            versions_are_negotiated, topics_are_created_and_described, offsets_are_listed,
+            a_leader_tells_what_its_log_has);
+        $define!(batches:
+            sequences_are_checked, bad_batches_are_refused, refused_records_are_named,
+            acks_0_gets_no_reply);
         $define!(transactions:
             v1_transactions_end_once, v2_transactions_bump_the_epoch, a_successor_fences,
             a_timeout_aborts, offsets_commit_with_their_transaction, readers_skip_aborted_records);

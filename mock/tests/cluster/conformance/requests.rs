@@ -31,7 +31,16 @@ impl Batch {
     pub const RECORDS: usize = 61;
 
     /// One keyless record for each value, with timestamps that count from `FIRST_TIMESTAMP`.
-    pub fn new((producer_id, producer_epoch): Identity, sequence: i32, values: &[&str]) -> Batch {
+    pub fn new(identity: Identity, sequence: i32, values: &[&str]) -> Batch {
+        Batch::edited(identity, sequence, values, |_| ())
+    }
+
+    pub fn edited(
+        (producer_id, producer_epoch): Identity,
+        sequence: i32,
+        values: &[&str],
+        edit: fn(&mut Record),
+    ) -> Batch {
         let record = |(value, index): (&&str, i32)| Record {
             transactional: false,
             control: false,
@@ -47,7 +56,8 @@ impl Batch {
             value: Some(Bytes::copy_from_slice(value.as_bytes())),
             headers: Default::default(),
         };
-        let records: Vec<_> = values.iter().zip(0..).map(record).collect();
+        let mut records: Vec<_> = values.iter().zip(0..).map(record).collect();
+        records.iter_mut().for_each(edit);
         let mut bytes = BytesMut::new();
         let options = RecordEncodeOptions { version: 2, compression: Compression::None };
         RecordBatchEncoder::encode(&mut bytes, &records, &options).unwrap();

@@ -1,0 +1,296 @@
+//! The exit of a process waits for its records. A wait that should not happen shows as a hang.
+
+use std::process;
+use std::time::Duration;
+
+use kring::{Config, Producer, Record, TransactionalProducer};
+use kring_mock::{Api, Cluster, Effect, Fault};
+
+use crate::fixture::{BRIEF, LONG, TOPIC, committed, numbers};
+use crate::fork::in_forked_child;
+use crate::program::{pause, run_program};
+use crate::support::assert_mentions;
+
+const COUNT: usize = 1000;
+const STATUS: i32 = 7;
+
+#[derive(Clone, Copy)]
+enum Ending {
+    Return,
+    /// With the producer alive.
+    Exit,
+}
+
+impl Ending {
+    const BOTH: [Self; 2] = [Self::Return, Self::Exit];
+
+    fn end<P>(self, _producer: P) {
+        if let Self::Exit = self {
+            process::exit(STATUS);
+        }
+    }
+
+    fn status(self) -> i32 {
+        match self {
+            Self::Return => 0,
+            Self::Exit => STATUS,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Metadata {
+    Known,
+    ToCome,
+}
+
+/// Connects, pauses, and then admits `COUNT` records for each of the partitions.
+fn admit(config: Config, metadata: Metadata, partitions: u32) -> Producer {
+    let producer = Producer::connect(config).wait().unwrap();
+    let known = (metadata == Metadata::Known).then(|| producer.topic(TOPIC).unwrap());
+    known.iter().for_each(|topic| topic.ready().wait().unwrap());
+    pause();
+    let topic = producer.topic(TOPIC).unwrap();
+    for text in numbers(0..COUNT) {
+        for partition in 0..partitions {
+            drop(producer.try_send(Record::to(&topic).partition(partition).value(&text)).unwrap());
+        }
+    }
+    producer
+}
+
+fn slow_down(cluster: &Cluster) {
+    (0..3).for_each(|broker| cluster.set_broker_delay(broker, BRIEF / 2).unwrap());
+}
+
+fn hold_replies(cluster: &Cluster, api: Api) {
+    cluster.inject(Fault::new(api, Effect::HoldReply).always());
+}
+
+/// The sum of those that are not written and those in doubt.
+#[track_caller]
+fn records_left(stderr: &str) -> usize {
+    let counts = stderr.strip_prefix("kring: at exit, records failed (").expect(stderr);
+    let (counts, _cause) = counts.split_once(')').unwrap();
+    counts.split(' ').filter_map(|word| word.parse::<usize>().ok()).sum()
+}
+
+#[test]
+fn admitted_records_are_delivered_behind_a_slow_broker() {
+    let kinds = [
+        (Duration::ZERO, Metadata::Known),
+        (LONG / 2, Metadata::Known),
+        (LONG / 2, Metadata::ToCome),
+    ];
+    run_program(
+        Ending::BOTH.into_iter().flat_map(|ending| kinds.map(|kind| (ending, kind))),
+        |(ending, (linger, metadata)), config| {
+            let config = config.request_timeout(LONG / 2).linger(linger).batch_size(4096);
+            ending.end(admit(config.shards(2), metadata, 3));
+        },
+        |(ending, _), cluster, mut program| {
+            program.at_pause(|| slow_down(cluster));
+            assert_eq!(program.exits_with(ending.status()), "");
+            (0..3)
+                .for_each(|index| assert_eq!(committed(cluster, TOPIC, index), numbers(0..COUNT)));
+        },
+    );
+}
+
+#[test]
+fn a_dropped_commit_is_finished() {
+    run_program(
+        Ending::BOTH,
+        |ending, config| {
+            let producer = TransactionalProducer::connect(config, "id").wait().unwrap();
+            pause();
+            let (topic, txn) = (producer.topic(TOPIC).unwrap(), producer.begin().wait().unwrap());
+            drop(txn.try_send(Record::to(&topic).partition(0).value("kept")).unwrap());
+            drop(txn.commit());
+            ending.end(producer);
+        },
+        |ending, cluster, mut program| {
+            program.at_pause(|| slow_down(cluster));
+            assert_eq!(program.exits_with(ending.status()), "");
+            assert_eq!(committed(cluster, TOPIC, 0), ["kept"]);
+        },
+    );
+}
+
+fn one_partition_is_left(harm: fn(&Cluster)) {
+    let metadata = [Metadata::Known, Metadata::ToCome];
+    run_program(
+        Ending::BOTH.into_iter().flat_map(|ending| metadata.map(|it| (ending, it))),
+        |(ending, metadata), config| ending.end(admit(config, metadata, 3)),
+        |(ending, _), cluster, mut program| {
+            program.at_pause(|| {
+                slow_down(cluster);
+                harm(cluster);
+            });
+            let stderr = program.exits_with(ending.status());
+            assert_mentions(&stderr, &["out of reach"]);
+            assert_eq!(records_left(&stderr), COUNT);
+            (0..2)
+                .for_each(|index| assert_eq!(committed(cluster, TOPIC, index), numbers(0..COUNT)));
+        },
+    );
+}
+
+#[test]
+fn a_leader_that_is_down_is_not_waited_for() {
+    one_partition_is_left(|cluster| {
+        cluster.crash_broker(cluster.leader(TOPIC, 2).unwrap().unwrap()).unwrap();
+    });
+}
+
+#[test]
+fn a_partition_whose_only_replica_is_down_is_not_waited_for() {
+    one_partition_is_left(|cluster| {
+        let leader = cluster.leader(TOPIC, 2).unwrap().unwrap();
+        cluster.move_leader(TOPIC, 2, None).unwrap();
+        cluster.crash_broker(leader).unwrap();
+    });
+}
+
+#[test]
+fn a_cluster_that_is_down_is_not_waited_for() {
+    let metadata = [Metadata::Known, Metadata::ToCome];
+    run_program(
+        Ending::BOTH.into_iter().flat_map(|ending| metadata.map(|it| (ending, it))),
+        |(ending, metadata), config| ending.end(admit(config, metadata, 3)),
+        |(ending, _), cluster, mut program| {
+            program.at_pause(|| (0..3).for_each(|broker| cluster.crash_broker(broker).unwrap()));
+            let stderr = program.exits_with(ending.status());
+            assert_mentions(&stderr, &["out of reach"]);
+            assert_eq!(records_left(&stderr), 3 * COUNT);
+        },
+    );
+}
+
+#[test]
+fn a_dropped_commit_does_not_wait_for_a_cluster_that_is_down() {
+    run_program(
+        Ending::BOTH,
+        |ending, config| {
+            let producer = TransactionalProducer::connect(config, "id").wait().unwrap();
+            let (topic, txn) = (producer.topic(TOPIC).unwrap(), producer.begin().wait().unwrap());
+            txn.try_send(Record::to(&topic).value("lost")).unwrap().wait().unwrap();
+            pause();
+            drop(txn.commit());
+            ending.end(producer);
+        },
+        |ending, cluster, mut program| {
+            program.at_pause(|| (0..3).for_each(|broker| cluster.crash_broker(broker).unwrap()));
+            assert_mentions(&program.exits_with(ending.status()), &["kring: at exit, "]);
+        },
+    );
+}
+
+#[test]
+fn the_wait_for_a_reply_ends_at_the_exit_timeout() {
+    let timeouts = [BRIEF, Duration::ZERO];
+    run_program(
+        Ending::BOTH.into_iter().flat_map(|ending| timeouts.map(|it| (ending, it))),
+        |(ending, timeout), config| {
+            ending.end(admit(config.exit_timeout(timeout), Metadata::Known, 1));
+        },
+        |(ending, timeout), cluster, mut program| {
+            program.at_pause(|| hold_replies(cluster, Api::Produce));
+            let stderr = program.exits_with(ending.status());
+            assert_eq!(records_left(&stderr), COUNT);
+            assert_mentions(&stderr, &[&format!("waited {timeout:?}")]);
+        },
+    );
+}
+
+#[test]
+fn there_is_no_wait_after_close() {
+    run_program(
+        Ending::BOTH,
+        |ending, config| {
+            let producer = admit(config, Metadata::Known, 1);
+            producer.close(BRIEF).wait().unwrap_err();
+            ending.end(producer);
+        },
+        |ending, cluster, mut program| {
+            program.at_pause(|| hold_replies(cluster, Api::Produce));
+            assert_eq!(program.exits_with(ending.status()), "", "close has told what was left");
+        },
+    );
+}
+
+#[test]
+fn a_close_that_nobody_awaits_is_not_waited_for() {
+    run_program(
+        Ending::BOTH,
+        |ending, config| {
+            let producer = admit(config, Metadata::Known, 1);
+            drop(producer.close(LONG));
+            ending.end(producer);
+        },
+        |ending, cluster, mut program| {
+            program.at_pause(|| hold_replies(cluster, Api::Produce));
+            assert_eq!(records_left(&program.exits_with(ending.status())), COUNT);
+        },
+    );
+}
+
+#[test]
+fn an_open_transaction_is_not_waited_for() {
+    run_program(
+        Ending::BOTH,
+        |ending, config| {
+            let producer = TransactionalProducer::connect(config, "id").wait().unwrap();
+            let (topic, txn) = (producer.topic(TOPIC).unwrap(), producer.begin().wait().unwrap());
+            let record = || Record::to(&topic).partition(0).value("aborted");
+            txn.try_send(record()).unwrap().wait().unwrap();
+            pause();
+            drop(txn.try_send(record()).unwrap());
+            ending.end((txn, producer));
+        },
+        |ending, cluster, mut program| {
+            program.at_pause(|| {
+                hold_replies(cluster, Api::Produce);
+                hold_replies(cluster, Api::EndTxn);
+            });
+            assert_eq!(program.exits_with(ending.status()), "");
+            assert_eq!(committed(cluster, TOPIC, 0), [""; 0]);
+        },
+    );
+}
+
+#[test]
+fn a_forked_child_does_not_wait_for_its_parents_records() {
+    run_program(
+        [()],
+        |(), config| {
+            let producer = admit(config, Metadata::Known, 1);
+            assert_eq!(in_forked_child(|| process::exit(STATUS)), STATUS);
+            pause();
+            drop(producer);
+        },
+        |(), cluster, mut program| {
+            program.at_pause(|| hold_replies(cluster, Api::Produce));
+            program.at_pause(|| cluster.clear_faults());
+            assert_eq!(program.exits_with(0), "");
+            assert_eq!(committed(cluster, TOPIC, 0), numbers(0..COUNT));
+        },
+    );
+}
+
+#[test]
+fn a_forked_child_waits_for_records_of_its_own() {
+    run_program(
+        [()],
+        |(), config| {
+            let _parents = Producer::connect(&config).wait().unwrap();
+            let child = || Ending::Exit.end(admit(config, Metadata::Known, 1));
+            assert_eq!(in_forked_child(child), STATUS);
+        },
+        |(), cluster, mut program| {
+            program.at_pause(|| slow_down(cluster));
+            assert_eq!(program.exits_with(0), "");
+            assert_eq!(committed(cluster, TOPIC, 0), numbers(0..COUNT));
+        },
+    );
+}
