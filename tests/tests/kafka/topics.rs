@@ -12,7 +12,7 @@ test_on!([v2, v3_9]:
     a_new_partition_takes_a_record_at_once,
     an_idle_producer_does_not_bring_a_deleted_topic_back,
 );
-// Before Produce 13, a request names its topic, so a producer sees the new id only in metadata.
+// Kafka 3.9 takes a topic's name in Produce, so its reply does not show that the id has changed.
 test_on!([v2]: a_topic_made_again_takes_the_next_record_under_a_new_producer_id);
 test_on!([v3_9]: a_topic_made_again_takes_the_next_record);
 

@@ -16,25 +16,28 @@ const STATUS: i32 = 7;
 
 #[derive(Clone, Copy)]
 enum Ending {
+    /// The test's thread ends, and then `main` returns.
     Return,
+    /// As when `main` itself has sent: the thread that exits has lost its thread-locals.
+    DropAndExit,
     /// With the producer alive.
     Exit,
 }
 
 impl Ending {
-    const BOTH: [Self; 2] = [Self::Return, Self::Exit];
+    const ALL: [Self; 3] = [Self::Return, Self::DropAndExit, Self::Exit];
 
-    fn end<P>(self, _producer: P) {
-        if let Self::Exit = self {
-            process::exit(STATUS);
+    fn end<P>(self, producer: P) {
+        match self {
+            Self::Return => return,
+            Self::DropAndExit => drop(producer),
+            Self::Exit => {}
         }
+        process::exit(STATUS);
     }
 
     fn status(self) -> i32 {
-        match self {
-            Self::Return => 0,
-            Self::Exit => STATUS,
-        }
+        if let Self::Return = self { 0 } else { STATUS }
     }
 }
 
@@ -83,7 +86,7 @@ fn admitted_records_are_delivered_behind_a_slow_broker() {
         (LONG / 2, Metadata::ToCome),
     ];
     run_program(
-        Ending::BOTH.into_iter().flat_map(|ending| kinds.map(|kind| (ending, kind))),
+        Ending::ALL.into_iter().flat_map(|ending| kinds.map(|kind| (ending, kind))),
         |(ending, (linger, metadata)), config| {
             let config = config.request_timeout(LONG / 2).linger(linger).batch_size(4096);
             ending.end(admit(config.shards(2), metadata, 3));
@@ -100,7 +103,7 @@ fn admitted_records_are_delivered_behind_a_slow_broker() {
 #[test]
 fn a_dropped_commit_is_finished() {
     run_program(
-        Ending::BOTH,
+        Ending::ALL,
         |ending, config| {
             let producer = TransactionalProducer::connect(config, "id").wait().unwrap();
             pause();
@@ -120,7 +123,7 @@ fn a_dropped_commit_is_finished() {
 fn one_partition_is_left(harm: fn(&Cluster)) {
     let metadata = [Metadata::Known, Metadata::ToCome];
     run_program(
-        Ending::BOTH.into_iter().flat_map(|ending| metadata.map(|it| (ending, it))),
+        Ending::ALL.into_iter().flat_map(|ending| metadata.map(|it| (ending, it))),
         |(ending, metadata), config| ending.end(admit(config, metadata, 3)),
         |(ending, _), cluster, mut program| {
             program.at_pause(|| {
@@ -156,7 +159,7 @@ fn a_partition_whose_only_replica_is_down_is_not_waited_for() {
 fn a_cluster_that_is_down_is_not_waited_for() {
     let metadata = [Metadata::Known, Metadata::ToCome];
     run_program(
-        Ending::BOTH.into_iter().flat_map(|ending| metadata.map(|it| (ending, it))),
+        Ending::ALL.into_iter().flat_map(|ending| metadata.map(|it| (ending, it))),
         |(ending, metadata), config| ending.end(admit(config, metadata, 3)),
         |(ending, _), cluster, mut program| {
             program.at_pause(|| (0..3).for_each(|broker| cluster.crash_broker(broker).unwrap()));
@@ -170,7 +173,7 @@ fn a_cluster_that_is_down_is_not_waited_for() {
 #[test]
 fn a_dropped_commit_does_not_wait_for_a_cluster_that_is_down() {
     run_program(
-        Ending::BOTH,
+        Ending::ALL,
         |ending, config| {
             let producer = TransactionalProducer::connect(config, "id").wait().unwrap();
             let (topic, txn) = (producer.topic(TOPIC).unwrap(), producer.begin().wait().unwrap());
@@ -190,7 +193,7 @@ fn a_dropped_commit_does_not_wait_for_a_cluster_that_is_down() {
 fn the_wait_for_a_reply_ends_at_the_exit_timeout() {
     let timeouts = [BRIEF, Duration::ZERO];
     run_program(
-        Ending::BOTH.into_iter().flat_map(|ending| timeouts.map(|it| (ending, it))),
+        Ending::ALL.into_iter().flat_map(|ending| timeouts.map(|it| (ending, it))),
         |(ending, timeout), config| {
             ending.end(admit(config.exit_timeout(timeout), Metadata::Known, 1));
         },
@@ -206,7 +209,7 @@ fn the_wait_for_a_reply_ends_at_the_exit_timeout() {
 #[test]
 fn there_is_no_wait_after_close() {
     run_program(
-        Ending::BOTH,
+        Ending::ALL,
         |ending, config| {
             let producer = admit(config, Metadata::Known, 1);
             producer.close(BRIEF).wait().unwrap_err();
@@ -222,7 +225,7 @@ fn there_is_no_wait_after_close() {
 #[test]
 fn a_close_that_nobody_awaits_is_not_waited_for() {
     run_program(
-        Ending::BOTH,
+        Ending::ALL,
         |ending, config| {
             let producer = admit(config, Metadata::Known, 1);
             drop(producer.close(LONG));
@@ -238,7 +241,7 @@ fn a_close_that_nobody_awaits_is_not_waited_for() {
 #[test]
 fn an_open_transaction_is_not_waited_for() {
     run_program(
-        Ending::BOTH,
+        Ending::ALL,
         |ending, config| {
             let producer = TransactionalProducer::connect(config, "id").wait().unwrap();
             let (topic, txn) = (producer.topic(TOPIC).unwrap(), producer.begin().wait().unwrap());
@@ -253,7 +256,9 @@ fn an_open_transaction_is_not_waited_for() {
                 hold_replies(cluster, Api::Produce);
                 hold_replies(cluster, Api::EndTxn);
             });
-            assert_eq!(program.exits_with(ending.status()), "");
+            // The last record is mentioned if the abort fails it just as the process exits.
+            let stderr = program.exits_with(ending.status());
+            assert!(stderr.is_empty() || records_left(&stderr) == 1, "{stderr}");
             assert_eq!(committed(cluster, TOPIC, 0), [""; 0]);
         },
     );

@@ -100,6 +100,7 @@ fn a_child_can_drop_what_it_inherited_and_connect_anew() {
         let admit = |text: &str| {
             let producer = Producer::connect(config.clone().linger(LONG / 2)).wait().unwrap();
             let topic = producer.topic(TOPIC).unwrap();
+            topic.ready().wait().unwrap();
             let receipt = producer.try_send(Record::to(&topic).value(text)).unwrap();
             (producer, topic, receipt)
         };
