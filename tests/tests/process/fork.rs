@@ -133,7 +133,7 @@ fn a_fork_in_the_middle_of_sending_hangs_nothing() {
                 (0..).take_while(|_| !is_done.load(Relaxed)).map(|_| use_it().0.unwrap()).count()
             });
             let fork = |_| in_forked_child(|| assert_names_the_fork(&use_it().0.unwrap_err()));
-            let statuses = catch_unwind(AssertUnwindSafe(|| (0..200).map(fork).sum::<i32>()));
+            let statuses = catch_unwind(AssertUnwindSafe(|| (0..2000).map(fork).sum::<i32>()));
             is_done.store(true, Relaxed);
             (sender.join().unwrap(), statuses.unwrap())
         });
