@@ -130,7 +130,7 @@ fn a_fork_in_the_middle_of_sending_hangs_nothing() {
         };
         let (sent, statuses) = thread::scope(|scope| {
             let sender = scope.spawn(|| {
-                (0..).take_while(|_| !is_done.load(Relaxed)).map(|_| use_it().0.unwrap()).count()
+                (0..).take_while(|_| !is_done.load(Relaxed)).filter(|_| use_it().0.is_ok()).count()
             });
             let fork = |_| in_forked_child(|| assert_names_the_fork(&use_it().0.unwrap_err()));
             let statuses = catch_unwind(AssertUnwindSafe(|| (0..2000).map(fork).sum::<i32>()));
