@@ -12,6 +12,12 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 #[derive(Clone, Copy)]
 pub struct Process(u32);
 
+impl Default for Process {
+    fn default() -> Self {
+        Self::current()
+    }
+}
+
 impl Process {
     pub fn current() -> Self {
         extern "C" fn in_child() {
@@ -21,6 +27,11 @@ impl Process {
         // SAFETY: the handler only changes an atomic, which is allowed in a forked child.
         HOOK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
         Self(FORKS.load(Relaxed))
+    }
+
+    /// How many forks led to it.
+    pub fn depth(self) -> usize {
+        self.0 as usize
     }
 
     #[inline(always)]

@@ -27,7 +27,7 @@ pub enum Remedy {
     Split,
     /// The sequence was refused: resend in order if an earlier batch explains it, or else bump.
     Resequence,
-    /// As `Retry` a few times, in case the batch was damaged on its way. Then as `FailRecords`.
+    /// As `Retry` a few times, in case it passes. Then as `FailRecords`, or for EndTxn as `Stop`.
     RetryFewTimes,
     /// Fail the records that the broker refuses, and send the others again.
     FailRecords,
@@ -37,6 +37,9 @@ pub enum Remedy {
     /// The producer is finished.
     Stop,
 }
+
+/// How often [`Remedy::RetryFewTimes`] retries.
+pub const FEW_TIMES: u8 = 3;
 
 /// For EndTxn this is the answer to a commit. An abort that gets `Abort` must stop.
 pub fn remedy(key: ApiKey, code: Code, mode: Mode) -> Remedy {
@@ -133,6 +136,8 @@ fn coordinator(key: ApiKey, code: Code, mode: Mode) -> Remedy {
         // Under V2 a commit learns of a timeout so, and the abort then succeeds. Brokers changed
         // from the first code to the second with KAFKA-20785.
         (Code::INVALID_TXN_STATE | Code::PRODUCER_FENCED, EndTxn) if v2 => Remedy::Abort,
+        // Kafka answers so while it writes a successor's fence.
+        (Code::UNKNOWN_SERVER_ERROR, EndTxn) => Remedy::RetryFewTimes,
         (_, EndTxn) => Remedy::Stop,
 
         (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, TxnOffsetCommit) => {
@@ -245,6 +250,7 @@ mod tests {
             (&[48], [[Stop, Stop, Abort, Stop], [Stop, Stop, Abort, Abort]]),
             (&[59, 120], [[Stop, Abort, Abort, Abort]; 2]),
             (&[31, 42, 49, 50, 53], [[Stop; 4]; 2]),
+            (&[-1], [[Stop, Abort, Abort, RetryFewTimes]; 2]),
             (&[], [[Stop, Abort, Abort, Stop]; 2]),
         ];
         for add in [ApiKey::AddPartitionsToTxn, ApiKey::AddOffsetsToTxn] {

@@ -10,7 +10,7 @@ use super::hub::Hub;
 use super::progress::Barrier;
 use super::scope::Scope;
 use super::sync::{AtomicBool, Mutex, Ordering::Relaxed};
-use crate::process::at_exit;
+use crate::process::{Process, at_exit};
 use crate::{Error, ErrorKind};
 
 /// How long shards get to fail what is left. The thread that exits may be one of them.
@@ -18,8 +18,10 @@ const STOPPING: Duration = Duration::from_secs(1);
 
 /// Those whose threads are running.
 fn producers() -> MutexGuard<'static, Vec<Arc<Hub>>> {
-    static PRODUCERS: std::sync::Mutex<Vec<Arc<Hub>>> = std::sync::Mutex::new(Vec::new());
-    PRODUCERS.lock().unwrap_or_else(PoisonError::into_inner)
+    use std::sync::Mutex;
+    // A forked child has a list of its own, since its parent's may have been locked at the fork.
+    static LISTS: [Mutex<Vec<Arc<Hub>>>; 16] = [const { Mutex::new(Vec::new()) }; _];
+    LISTS[Process::current().depth() % LISTS.len()].lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// One producer's part in the exit.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::receipt::{DeliveryError, Fate};
 use super::sync::Mutex;
 use crate::Error;
+use crate::process::Process;
 
 /// Records that failed, as a flush or a close reports them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,7 +63,11 @@ impl FailureSum {
 /// Generations are told apart only where a [`Mark`] lies between them, so this grows with the
 /// handles and flushes that exist, and not with the failures.
 #[derive(Default)]
-pub struct Failures(Mutex<Ledger>);
+pub struct Failures {
+    ledger: Mutex<Ledger>,
+    /// Handles are cloned and dropped in a forked child too, where the lock may be held for good.
+    process: Process,
+}
 
 #[derive(Default)]
 struct Ledger {
@@ -106,7 +111,7 @@ impl Ledger {
 
 impl Failures {
     pub fn add(&self, generation: u64, failed: &FailureSum) {
-        self.0.lock().tally_of(generation).add(failed);
+        self.ledger.lock().tally_of(generation).add(failed);
     }
 
     /// `newest` is read under the lock, so that no failure of a later generation comes first.
@@ -120,7 +125,10 @@ impl Failures {
     }
 
     fn mark(self: &Arc<Self>, generation: impl FnOnce(&Ledger) -> u64) -> Mark {
-        let mut ledger = self.0.lock();
+        if !self.process.is_current() {
+            return Mark { failures: self.clone(), generation: 0 };
+        }
+        let mut ledger = self.ledger.lock();
         let generation = generation(&ledger);
         ledger.mark(generation);
         Mark { failures: self.clone(), generation }
@@ -136,7 +144,7 @@ pub struct Mark {
 impl Mark {
     /// Sums the failures between an earlier mark and this one, and notes that they are reported.
     pub fn report_since(&self, since: &Self) -> Result<(), Undelivered> {
-        let (mut ledger, mut sum) = (self.failures.0.lock(), FailureSum::default());
+        let (mut ledger, mut sum) = (self.failures.ledger.lock(), FailureSum::default());
         let spans = ledger.spans.range((Excluded(since.generation), Included(self.generation)));
         spans.for_each(|(_, span)| sum.add(&span.tally));
         if ledger.reported < self.generation {
@@ -156,8 +164,8 @@ impl Clone for Mark {
 
 impl Drop for Mark {
     fn drop(&mut self) {
-        if self.generation > 0 {
-            self.failures.0.lock().unmark(self.generation);
+        if self.generation > 0 && self.failures.process.is_current() {
+            self.failures.ledger.lock().unmark(self.generation);
         }
     }
 }
@@ -179,7 +187,7 @@ mod tests {
             assert_eq!(until.report_since(&busy).unwrap_err().not_written, 1);
             busy = until;
         }
-        assert_eq!(failures.0.lock().spans.len(), 1);
+        assert_eq!(failures.ledger.lock().spans.len(), 1);
         assert_eq!(busy.report_since(&idle).unwrap_err().not_written, 1000);
     }
 }

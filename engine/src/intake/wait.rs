@@ -31,6 +31,11 @@ pub fn forbid_on_this_thread() {
     IS_SHARD.set(true);
 }
 
+fn assert_may_block() {
+    let message = "a waker or a value's drop cannot wait for kring on kring's own thread";
+    assert!(!IS_SHARD.get(), "{message}");
+}
+
 /// Works in a thread-local's destructor too, where ours may be gone.
 fn with_unparker<T>(mut wait: impl FnMut(&Waker) -> T) -> T {
     UNPARKER.try_with(&mut wait).unwrap_or_else(|_| wait(&unparker()))
@@ -42,11 +47,9 @@ pub fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
         loop {
             match poll(waker) {
                 Poll::Ready(value) => return value,
-                Poll::Pending if IS_SHARD.get() => {
-                    panic!("a waker or a value's drop cannot wait for kring on kring's own thread")
-                }
-                Poll::Pending => thread::park(),
+                Poll::Pending => assert_may_block(),
             }
+            thread::park();
         }
     })
 }
@@ -59,6 +62,7 @@ pub fn block_for<T>(timeout: Duration, mut poll: impl FnMut(&Waker) -> Poll<T>) 
             if value.is_some() || left.is_zero() {
                 return value;
             }
+            assert_may_block();
             thread::park_timeout(left);
         }
     })

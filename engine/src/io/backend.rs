@@ -4,6 +4,7 @@ use std::io;
 use std::net::TcpStream;
 use std::task::{Context, Poll};
 
+use super::doorbell::Doorbell;
 use super::outbox::Outbox;
 
 /// Replies are small, and a larger one only takes more reads.
@@ -13,7 +14,12 @@ pub const READ_SIZE: usize = 16 << 10;
 pub trait Backend: Sized + 'static {
     type Socket: Socket;
 
-    fn block_on<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T;
+    /// Other threads wake the task through the doorbell.
+    fn block_on<T: 'static>(
+        &self,
+        doorbell: &Doorbell,
+        task: impl Future<Output = T> + 'static,
+    ) -> T;
 
     /// Lets the kernel start and finish I/O for a task that has no time to sleep.
     async fn breathe();

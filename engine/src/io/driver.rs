@@ -37,7 +37,7 @@ struct Dial {
 /// Used only on the runtime that made it. On io_uring, it leaks its sockets unless it is closed.
 pub struct Driver<B: Backend> {
     settings: Arc<Settings>,
-    doorbell: Arc<Doorbell>,
+    pub doorbell: Arc<Doorbell>,
     /// Rings the doorbell.
     waker: Waker,
     timer: Timer,

@@ -9,6 +9,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::backend::{Backend, READ_SIZE, Socket};
 use super::descriptors;
+use super::doorbell::Doorbell;
 use super::outbox::Outbox;
 use crate::Error;
 
@@ -26,7 +27,7 @@ impl Epoll {
 impl Backend for Epoll {
     type Socket = EpollSocket;
 
-    fn block_on<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T {
+    fn block_on<T: 'static>(&self, _: &Doorbell, task: impl Future<Output = T> + 'static) -> T {
         self.0.block_on(task)
     }
 

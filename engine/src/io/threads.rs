@@ -10,6 +10,7 @@ use std::{process, thread};
 
 use super::backend::Backend;
 use super::descriptors;
+use super::doorbell::Doorbell;
 use super::driver::Driver;
 use super::epoll::Epoll;
 use super::offload::{catch, pin_to, spawn};
@@ -117,7 +118,9 @@ impl<M: Machine + 'static> Plan<M> {
             let prepared = catch(SHARD, || prepare(open, settings, shard)).and_then(|ready| ready);
             let _ = report.send(prepared.as_ref().map(drop).map_err(Error::clone));
             if let (Ok((backend, driver)), Ok(())) = (prepared, permission.recv()) {
-                let ended = catch(SHARD, || backend.block_on(serve(driver, move || make(shard))));
+                let doorbell = driver.doorbell.clone();
+                let task = serve(driver, move || make(shard));
+                let ended = catch(SHARD, || backend.block_on(&doorbell, task));
                 drop(backend);
                 on_exit(shard, ended.and_then(|served| served).err());
             }
@@ -134,7 +137,7 @@ fn prepare<B: Backend>(
         pin_to(core)?;
     }
     let backend = open()?;
-    let driver = backend.block_on(async { Driver::new(settings) })?;
+    let driver = backend.block_on(&Doorbell::default(), async { Driver::new(settings) })?;
     // A producer needs a socket for metadata and one for records.
     descriptors::check_spare(2)
         .map_err(|cause| descriptors::failure("cannot open sockets to brokers", &cause))?;

@@ -13,6 +13,7 @@ use io_uring::{opcode, types::Fd};
 use tokio_uring::Runtime;
 
 use super::backend::{Backend, READ_SIZE, Socket};
+use super::doorbell::Doorbell;
 use super::operation::Operation;
 use super::outbox::{IOV_MAX, Outbox};
 use super::probe::{Probe, RING_ENTRIES, explain};
@@ -30,10 +31,14 @@ impl Uring {
 impl Backend for Uring {
     type Socket = UringSocket;
 
-    fn block_on<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T {
+    fn block_on<T: 'static>(
+        &self,
+        doorbell: &Doorbell,
+        task: impl Future<Output = T> + 'static,
+    ) -> T {
         // A spawned task runs straight after the one that reaps completions. The main future
         // would run before it, and again after one more system call.
-        let outcome = self.0.block_on(async { tokio_uring::spawn(task).await });
+        let outcome = self.0.block_on(async { doorbell.relay(tokio_uring::spawn(task)).await });
         outcome.unwrap_or_else(|failure| resume_unwind(failure.into_panic()))
     }
 

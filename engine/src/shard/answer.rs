@@ -11,11 +11,8 @@ use crate::Error;
 use crate::batch::body::Boundary;
 use crate::intake::receipt::Written;
 use crate::link::Context;
-use crate::remedy::{Remedy, remedy};
+use crate::remedy::{FEW_TIMES, Remedy, remedy};
 use crate::wire::{ApiKey, Code, ProducedPartition};
-
-/// How often a batch that the broker finds corrupt is sent again.
-const CORRUPT_RETRIES: u8 = 3;
 
 /// The first wait after a collision that healthy clusters have.
 const SOON: Duration = Duration::from_micros(100);
@@ -57,9 +54,7 @@ impl Partition {
                 true
             }
             Remedy::Split => self.shrink(cx, common, at),
-            Remedy::RetryFewTimes
-                if sent.corruptions < CORRUPT_RETRIES && !sent.batch.is_suspect =>
-            {
+            Remedy::RetryFewTimes if sent.corruptions < FEW_TIMES && !sent.batch.is_suspect => {
                 sent.corruptions += 1;
                 return self.retry(cx, common, at, Remedy::Retry, error);
             }

@@ -10,12 +10,16 @@ use super::produce::Tag;
 use super::request_limit::RequestLimit;
 use super::window::Next;
 use crate::Address;
+use crate::intake::exit::out_of_reach;
 use crate::intake::sync::Ordering::{Acquire, Relaxed};
 use crate::intake::topic::PartitionKey;
 use crate::link::{Context, Link};
 use crate::remedy::Remedy;
 use crate::time::Time;
 use crate::wire::Code;
+
+/// How often a process that is exiting looks for a leader: enough for an election.
+const LOOK_UPS_AT_EXIT: u32 = 6;
 
 /// Between the first connections of one shard and the next, for brokers that limit their rate.
 const STAGGER: Duration = Duration::from_millis(2);
@@ -127,6 +131,14 @@ impl Roster {
             common.hub.ask_refresh(&partition.topic, &mut common.wakeups);
             let no_leader = || Code::LEADER_NOT_AVAILABLE.error(&*partition);
             let error = partition.topic.trouble().unwrap_or_else(no_leader);
+            // A topic with trouble may be one that a broker is creating.
+            if common.hub.exit.has_begun()
+                && partition.setback.count >= LOOK_UPS_AT_EXIT
+                && partition.topic.trouble().is_none()
+            {
+                partition.fail_unsent(common, &out_of_reach(Some(error)));
+                return self.file(cx, common, key);
+            }
             partition.rest(cx, Remedy::FindLeader, error);
         }
         // A new leader need not wait for the old one's backoff.

@@ -18,7 +18,7 @@ use crate::intake::mailbox::CoordinatorMail;
 use crate::intake::scope::{Scope, Session};
 use crate::intake::sync::{Ordering::Relaxed, Wakeups};
 use crate::link::{Context, Link};
-use crate::remedy::{Mode, Remedy};
+use crate::remedy::{FEW_TIMES, Mode, Remedy};
 use crate::security::shown_id;
 use crate::time::Time;
 use crate::wire::{CoordinatorKind, Identity, Versions};
@@ -229,6 +229,14 @@ impl Coordinator {
 
     fn on_refused(&mut self, cx: &mut Context, remedy: Remedy, error: Error) -> Result<(), Error> {
         let (ask, sent) = self.asked.take().expect("a request was outstanding");
+        let remedy = match remedy {
+            // The request may have taken effect, as if its answer had been lost.
+            Remedy::RetryFewTimes if self.retry.failures < FEW_TIMES.into() => {
+                Remedy::FindCoordinator
+            }
+            Remedy::RetryFewTimes => Remedy::Stop,
+            other => other,
+        };
         tracing::debug!(%error, ?remedy, "the coordinator did not agree");
         let setback = match &mut self.state {
             State::Active(transaction) => transaction.on_refused(&self.hub, ask, remedy, &error),

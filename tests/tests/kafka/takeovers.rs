@@ -31,12 +31,7 @@ impl Incumbent {
             match self.transact(writer, number) {
                 Ok(text) => committed.extend(text),
                 Err(CommitError::Aborted { cause, .. }) => println!("aborted: {cause}"),
-                // Kafka answers so if a commit arrives while the fence is being written.
-                Err(CommitError::Fatal { cause, .. }) if cause.broker_code() == Some(-1) => {
-                    println!("stopped: {cause}");
-                    return committed;
-                }
-                Err(CommitError::Fatal { cause, maybe_committed: false, .. }) => {
+                Err(CommitError::Fatal { cause, .. }) => {
                     assert_eq!(cause.kind(), ErrorKind::Fenced, "{cause}");
                     return committed;
                 }

@@ -1,7 +1,8 @@
 //! The exit of a process waits for its records. A wait that should not happen shows as a hang.
 
-use std::process;
+use std::cell::OnceCell;
 use std::time::Duration;
+use std::{process, thread};
 
 use kring::{Config, Producer, Record, TransactionalProducer};
 use kring_mock::{Api, Cluster, Effect, Fault};
@@ -153,6 +154,38 @@ fn a_partition_whose_only_replica_is_down_is_not_waited_for() {
         cluster.move_leader(TOPIC, 2, None).unwrap();
         cluster.crash_broker(leader).unwrap();
     });
+}
+
+#[test]
+fn the_destructor_of_a_thread_local_can_send() {
+    struct LastWords(Producer);
+
+    impl Drop for LastWords {
+        fn drop(&mut self) {
+            // The shard is asleep by then, and must be woken.
+            thread::sleep(BRIEF);
+            send(&self.0, "last");
+        }
+    }
+
+    fn send(producer: &Producer, text: &str) {
+        let topic = producer.topic(TOPIC).unwrap();
+        let receipt = producer.try_send(Record::to(&topic).partition(0).value(text)).unwrap();
+        receipt.wait().unwrap();
+    }
+
+    thread_local!(static KEPT: OnceCell<LastWords> = const { OnceCell::new() });
+    run_program(
+        [()],
+        |(), config| {
+            let producer = Producer::connect(config).wait().unwrap();
+            KEPT.with(|kept| send(&kept.get_or_init(|| LastWords(producer)).0, "first"));
+        },
+        |(), cluster, program| {
+            assert_eq!(program.exits_with(0), "");
+            assert_eq!(committed(cluster, TOPIC, 0), ["first", "last"]);
+        },
+    );
 }
 
 #[test]

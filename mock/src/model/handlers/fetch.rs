@@ -116,7 +116,7 @@ impl Model {
     ) -> Result<&'a Log, Code> {
         let log = &self.led_partition(call, topic, index)?.log;
         match leader_epoch.cmp(&log.leader_epoch) {
-            Ordering::Less if leader_epoch >= 0 => Err(Code::FencedLeaderEpoch),
+            Ordering::Less if leader_epoch != -1 => Err(Code::FencedLeaderEpoch),
             Ordering::Greater => Err(Code::UnknownLeaderEpoch),
             _ => Ok(log),
         }

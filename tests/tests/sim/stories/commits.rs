@@ -126,10 +126,10 @@ fn an_unknown_commit_that_the_broker_timed_out_is_never_reported_as_committed() 
 fn an_unexplained_error_on_a_commit_is_taken_for_neither_outcome() {
     for fault in [refuse, run_then_refuse] {
         for story in both_protocols() {
-            story.strike(fault(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
+            story.strike_times(4, fault(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
             assert!(fatal(story.wait(story.begin_with("a").commit())).1);
             fatal(story.wait(story.producer.begin()));
-            assert_eq!((story.request_count(Api::EndTxn), story.counters().aborts), (1, 0));
+            assert_eq!((story.request_count(Api::EndTxn), story.counters().aborts), (4, 0));
         }
     }
 }
@@ -191,8 +191,19 @@ fn a_caller_of_begin_is_told_nothing_of_anothers_dropped_commit() {
 #[test]
 fn begin_does_not_say_that_it_may_have_committed() {
     for story in both_protocols() {
-        story.strike(run_then_refuse(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
+        story.strike_times(4, run_then_refuse(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
         assert!(fatal(story.wait(story.begin_with("a").commit())).1);
         assert!(!fatal(story.wait(story.producer.begin())).1);
+    }
+}
+
+#[test]
+fn an_unexplained_error_that_passes_does_not_cost_the_commit() {
+    for fault in [refuse, run_then_refuse] {
+        for story in both_protocols() {
+            story.strike_times(3, fault(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
+            story.wait(story.begin_with("a").commit()).unwrap();
+            assert_eq!((story.counters().commits, story.counters().aborts), (1, 0));
+        }
     }
 }
