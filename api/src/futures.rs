@@ -97,7 +97,7 @@ impl Receipt {
         }
     }
 
-    /// Gives the result if there is one yet. This is one atomic load, and may be repeated.
+    /// Gives the result if there is one yet. It never blocks, and may be repeated.
     #[inline]
     pub fn try_wait(&self) -> Option<Result<Delivery, DeliveryError>> {
         self.0.result()

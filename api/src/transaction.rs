@@ -64,7 +64,8 @@ impl TransactionalProducer {
     ///
     /// It waits for the last one to end, and fails with [`CommitError::Busy`] if the admission
     /// timeout passes first. If the last one left a rewind that nobody has seen, it fails once with
-    /// [`CommitError::Aborted`], so that a stray `?` cannot skip input. It never gives `Unknown`.
+    /// [`CommitError::Aborted`], so that a stray `?` cannot skip input. A caller that could still
+    /// read that rewind gets a second to do so first. It never gives `Unknown`.
     pub fn begin(&self) -> Begin {
         Begin { beginning: self.0.hub.begin(), running: self.0.clone() }
     }

@@ -40,6 +40,7 @@ impl Core {
         let mut cx = Context::new(hub.settings.clone(), hub.clock.now(), hub.seed());
         let tasks = (index == 0).then(|| {
             let waker = Waker::from(Arc::new(Nudge(Arc::downgrade(&hub))));
+            let _ = hub.unread_failures.reminder.set(waker.clone());
             let is_transactional = hub.transactional_id.is_some();
             let coordinator =
                 is_transactional.then(|| Coordinator::new(hub.clone(), &mut cx, waker.clone()));
@@ -121,6 +122,9 @@ impl Machine for Core {
             cluster.turn(&mut self.cx);
             if let Some(coordinator) = coordinator.as_mut().filter(|_| cluster.is_reached()) {
                 coordinator.turn(&mut self.cx);
+            }
+            if let Some(due) = self.hub.unread_failures.log_if_due(now) {
+                self.cx.wake_by(due);
             }
         }
         if self.hub.exit.has_begun() {

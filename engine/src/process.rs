@@ -1,7 +1,7 @@
 //! The process around a producer: its forks, and its exit.
 
-use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use crate::{Error, ErrorKind};
 
@@ -29,11 +29,6 @@ impl Process {
         Self(FORKS.load(Relaxed))
     }
 
-    /// How many forks led to it.
-    pub fn depth(self) -> usize {
-        self.0 as usize
-    }
-
     #[inline(always)]
     pub fn is_current(self) -> bool {
         self.0 == FORKS.load(Relaxed)
@@ -51,6 +46,24 @@ fn forked() -> Error {
     let message = "the producer was made before a fork, and its threads stayed in the parent: \
                    connect a new one in this process";
     Error::new(ErrorKind::Misuse, message)
+}
+
+/// A mutex of which a forked child has its own, since its parent's may be locked at the fork.
+/// They are used in turn, so a distant descendant finds an ancestor's value.
+#[derive(Default)]
+pub struct PerProcess<T>([Mutex<T>; 8]);
+
+impl<T> PerProcess<Vec<T>> {
+    pub const fn empty() -> Self {
+        Self([const { Mutex::new(Vec::new()) }; _])
+    }
+}
+
+impl<T> PerProcess<T> {
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        let own = &self.0[Process::current().0 as usize % self.0.len()];
+        own.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Has `handler` called when `main` returns, or `exit` is called.

@@ -214,7 +214,11 @@ impl Cluster {
         };
         let wanted = self.schedule.wanted().map(|index| self.hub.topic_at(index));
         let (to_create, others): (Vec<_>, _) = wanted.partition(may_create);
-        if to_create.is_empty() || is_new_connection { (others, false) } else { (to_create, true) }
+        let urgent = self.schedule.most_urgent().filter(|_| !is_new_connection);
+        match to_create.iter().any(|topic| Some(topic.index) == urgent) {
+            true => (to_create, true),
+            false => (others, false),
+        }
     }
 
     fn is_new_connection(&self) -> bool {

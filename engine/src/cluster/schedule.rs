@@ -1,6 +1,6 @@
 //! Which topics to look up, and when. A topic that keeps being asked about backs off alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::link::{Context, SHORTEST_CYCLE};
@@ -10,8 +10,9 @@ use crate::time::Time;
 const HURRY_GAP: Duration = Duration::from_secs(1);
 
 pub struct Schedule {
-    wanted: BTreeSet<u32>,
-    /// When the most urgent of them may be looked up. The others go along.
+    /// When each may be looked up.
+    wanted: BTreeMap<u32, Time>,
+    /// When the next look-up may be sent. Topics that are not yet due go along.
     due: Time,
     history: BTreeMap<u32, History>,
 }
@@ -27,12 +28,13 @@ struct History {
 impl Schedule {
     /// The first look-up is due at once, and names no topic.
     pub fn new() -> Self {
-        Self { wanted: BTreeSet::new(), due: Time(0), history: BTreeMap::new() }
+        Self { wanted: BTreeMap::new(), due: Time(0), history: BTreeMap::new() }
     }
 
     pub fn want(&mut self, topic: u32) {
-        self.wanted.insert(topic);
-        self.want_brokers(self.history.get(&topic).map_or(Time(0), |history| history.rested));
+        let rested = self.history.get(&topic).map_or(Time(0), |history| history.rested);
+        self.wanted.entry(topic).or_insert(rested);
+        self.want_brokers(rested);
     }
 
     /// Has the topic looked up at this time, whatever its backoff.
@@ -40,7 +42,7 @@ impl Schedule {
         let next_hurry = &mut self.history.entry(topic).or_default().next_hurry;
         if cx.is_due(at.max(*next_hurry)) {
             (*next_hurry, self.due) = (cx.now + HURRY_GAP, Time(0));
-            self.wanted.insert(topic);
+            self.wanted.insert(topic, Time(0));
         }
     }
 
@@ -49,14 +51,18 @@ impl Schedule {
     }
 
     pub fn wanted(&self) -> impl Iterator<Item = u32> {
-        self.wanted.iter().copied()
+        self.wanted.keys().copied()
+    }
+
+    pub fn most_urgent(&self) -> Option<u32> {
+        self.wanted.iter().min_by_key(|(_, due)| **due).map(|(topic, _)| *topic)
     }
 
     pub fn is_due(&self, cx: &mut Context) -> bool {
         cx.is_due(self.due)
     }
 
-    /// Notes a look-up of some of the wanted topics. The others stay due.
+    /// Notes a look-up of some of the wanted topics. The others keep their times.
     pub fn take(&mut self, cx: &mut Context, topics: impl Iterator<Item = u32>) {
         for topic in topics {
             self.wanted.remove(&topic);
@@ -65,8 +71,6 @@ impl Schedule {
             *streak = if was_calm { 1 } else { streak.saturating_add(1) };
             *rested = cx.retry_at(*streak);
         }
-        if self.wanted.is_empty() {
-            self.due = Time::NEVER;
-        }
+        self.due = self.wanted.values().copied().min().unwrap_or(Time::NEVER);
     }
 }

@@ -1,7 +1,7 @@
 //! Those who wait for metadata with their topic or partition: parked records, and calls of `ready`.
 //!
-//! They fail for what the cluster lacks only on the word of a look-up that was sent after their
-//! patience had run out. An older answer may no longer be true.
+//! They fail for what the cluster lacks only by a look-up that was sent after they had waited
+//! long enough. An older answer may no longer be true.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use super::ending::DroppedCommits;
 use super::hub::Hub;
@@ -12,6 +13,10 @@ use super::scope::{Scope, Session};
 use super::sync::{Mutex, Ordering::Relaxed, Wakeups};
 use crate::time::Time;
 use crate::{Error, ErrorKind};
+
+/// How long `begin` leaves a rewind to the caller that it is meant for. It cannot be for ever: that
+/// caller may be the one in `begin`.
+const OWNER_FIRST: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Desk {
@@ -116,7 +121,7 @@ impl Desk {
 
 impl Hub {
     pub fn begin(self: &Arc<Self>) -> Beginning {
-        Beginning { hub: self.clone(), place: None, alarm: None }
+        Beginning { hub: self.clone(), place: None, takes_rewind_at: None, alarm: None }
     }
 }
 
@@ -125,6 +130,7 @@ pub struct Beginning {
     hub: Arc<Hub>,
     /// Its number in the line, and its deadline.
     place: Option<(u64, Time)>,
+    takes_rewind_at: Option<Time>,
     alarm: Option<AlarmId>,
 }
 
@@ -140,15 +146,21 @@ impl Beginning {
         hub.process
             .check()
             .map_err(|cause| CommitError::Fatal { cause, maybe_committed: false })?;
+        let timeout = hub.admission_timeout();
+        let deadline = self.place.map_or(now + timeout, |(_, deadline)| deadline);
+        let takes_rewind_at = self.takes_rewind_at.unwrap_or(now + OWNER_FIRST).min(deadline);
+        let patient = Some(waker).filter(|_| now < takes_rewind_at);
         let mut state = hub.desk.state.lock();
-        if let Some(error) = state.last.as_ref().and_then(|last| last.take_unseen_rewind()) {
-            return Poll::Ready(Err(error));
-        }
+        let is_held = match state.last.as_ref().map(|last| last.take_unseen_rewind(patient)) {
+            Some(Poll::Ready(Some(error))) => return Poll::Ready(Err(error)),
+            rewind => matches!(rewind, Some(Poll::Pending)),
+        };
+        self.takes_rewind_at = is_held.then_some(takes_rewind_at);
         if let Some(cause) = state.closed.clone() {
             return Poll::Ready(Err(CommitError::Fatal { cause, maybe_committed: false }));
         }
         let is_first = state.line.keys().next().copied() == self.place.map(|(number, _)| number);
-        if let Some(session) = state.session.take_if(|_| is_first) {
+        if let Some(session) = state.session.take_if(|_| is_first && !is_held) {
             let last = state.last.as_ref();
             let serial = last.map_or(0, |last| last.serial) + 1;
             let is_spread = last.is_none_or(|last| !last.is_small());
@@ -156,8 +168,7 @@ impl Beginning {
             return Poll::Ready(Ok(state.last.insert(scope).clone()));
         }
         state.next_number += 1;
-        let timeout = hub.admission_timeout();
-        let (number, deadline) = *self.place.get_or_insert((state.next_number, now + timeout));
+        let (number, _) = *self.place.get_or_insert((state.next_number, deadline));
         if now >= deadline {
             let message = format!("begin waited {timeout:?} for the last transaction to end");
             let cause = Error::new(ErrorKind::TimedOut, message);
@@ -165,7 +176,9 @@ impl Beginning {
         }
         state.line.insert(number, waker.clone());
         drop(state);
-        hub.first_mailbox().set_alarm(&mut self.alarm, deadline, waker);
+        let (mailbox, wake_at) = (hub.first_mailbox(), self.takes_rewind_at.unwrap_or(deadline));
+        mailbox.cancel_alarm(self.alarm.take_if(|(at, _)| *at != wake_at));
+        mailbox.set_alarm(&mut self.alarm, wake_at, waker);
         Poll::Pending
     }
 

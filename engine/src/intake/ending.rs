@@ -70,12 +70,14 @@ impl Scope {
         if let Err(cause) = self.process.check() {
             return Poll::Ready(Err(CommitError::Fatal { cause, maybe_committed: true }));
         }
+        let mut wakeups = Wakeups::default();
         let mut end = self.end.lock();
         let Some(result) = end.result.clone() else {
             end.watchers.add(waker);
             return Poll::Pending;
         };
         (end.is_reported, end.is_rewind_seen) = (true, true);
+        end.watchers.wake(&mut wakeups);
         Poll::Ready(result.map_err(|error| match error {
             CommitError::Aborted { cause, .. } => {
                 CommitError::Aborted { cause, rewind: self.inputs.lock().rewind() }
@@ -84,15 +86,24 @@ impl Scope {
         }))
     }
 
-    /// What `begin` must report, once, before it may go on.
-    pub fn take_unseen_rewind(&self) -> Option<CommitError> {
+    /// What `begin` must report, once, before it may go on. With a waker, it waits for a handle
+    /// that could still read the rewind to do so, or to be dropped.
+    pub fn take_unseen_rewind(&self, waker: Option<&Waker>) -> Poll<Option<CommitError>> {
         let end = &mut *self.end.lock();
-        let Some(Err(CommitError::Aborted { cause, .. })) = &end.result else { return None };
-        if std::mem::replace(&mut end.is_rewind_seen, true) {
-            return None;
-        }
+        let (Some(Err(CommitError::Aborted { cause, .. })), false) =
+            (&end.result, end.is_rewind_seen)
+        else {
+            return Poll::Ready(None);
+        };
         let rewind = self.inputs.lock().rewind();
-        (!rewind.is_empty()).then(|| CommitError::Aborted { cause: cause.clone(), rewind })
+        if !rewind.is_empty() && end.observers > 0 && waker.is_some() {
+            end.watchers.add(waker);
+            return Poll::Pending;
+        }
+        end.is_rewind_seen = true;
+        Poll::Ready(
+            (!rewind.is_empty()).then(|| CommitError::Aborted { cause: cause.clone(), rewind }),
+        )
     }
 
     pub(super) fn add_observer(&self) {
@@ -103,8 +114,12 @@ impl Scope {
 
     pub(super) fn remove_observer(&self) {
         if self.process.is_current() {
+            let mut wakeups = Wakeups::default();
             let mut end = self.end.lock();
             end.observers -= 1;
+            if end.observers == 0 {
+                end.watchers.wake(&mut wakeups);
+            }
             self.report_if_dropped(end);
         }
     }

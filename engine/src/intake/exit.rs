@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::panic::catch_unwind;
-use std::sync::{Arc, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use super::failures::FailureSum;
@@ -10,26 +10,21 @@ use super::hub::Hub;
 use super::progress::Barrier;
 use super::scope::Scope;
 use super::sync::{AtomicBool, Mutex, Ordering::Relaxed};
-use crate::process::{Process, at_exit};
+use crate::process::{PerProcess, at_exit};
 use crate::{Error, ErrorKind};
 
 /// How long shards get to fail what is left. The thread that exits may be one of them.
 const STOPPING: Duration = Duration::from_secs(1);
 
 /// Those whose threads are running.
-fn producers() -> MutexGuard<'static, Vec<Arc<Hub>>> {
-    use std::sync::Mutex;
-    // A forked child has a list of its own, since its parent's may have been locked at the fork.
-    static LISTS: [Mutex<Vec<Arc<Hub>>>; 16] = [const { Mutex::new(Vec::new()) }; _];
-    LISTS[Process::current().depth() % LISTS.len()].lock().unwrap_or_else(PoisonError::into_inner)
-}
+static PRODUCERS: PerProcess<Vec<Arc<Hub>>> = PerProcess::empty();
 
 /// One producer's part in the exit.
 #[derive(Default)]
 pub struct Exit {
     was_closed: AtomicBool,
     has_begun: AtomicBool,
-    /// The failures since it began.
+    /// The failures since it began, and those that had yet to be logged.
     left: Mutex<FailureSum>,
 }
 
@@ -58,11 +53,11 @@ pub fn register(hub: &Arc<Hub>) {
     }
     static HOOK: Once = Once::new();
     HOOK.call_once(|| at_exit(handler));
-    producers().push(hub.clone());
+    PRODUCERS.lock().push(hub.clone());
 }
 
 pub fn unregister(hub: &Arc<Hub>) {
-    producers().retain(|known| !Arc::ptr_eq(known, hub));
+    PRODUCERS.lock().retain(|known| !Arc::ptr_eq(known, hub));
 }
 
 pub fn out_of_reach(last_cause: Option<Error>) -> Error {
@@ -72,7 +67,7 @@ pub fn out_of_reach(last_cause: Option<Error>) -> Error {
 
 fn wait_for_all() {
     let start = Instant::now();
-    let all = producers().clone();
+    let all = PRODUCERS.lock().clone();
     let ours = all.into_iter().filter(|hub| hub.process.is_current());
     // They all begin before any is waited for, so that their timeouts run together.
     let begun: Vec<_> = ours.map(Exiting::begin).collect();
@@ -90,6 +85,8 @@ struct Exiting {
 
 impl Exiting {
     fn begin(hub: Arc<Hub>) -> Self {
+        // A log subscriber may no longer work.
+        *hub.exit.left.lock() = hub.unread_failures.take_the_rest();
         hub.exit.has_begun.store(true, Relaxed);
         Self { records: hub.lanes.barrier(&hub), commit: hub.desk.committing(), hub }
     }
@@ -104,7 +101,9 @@ impl Exiting {
         if !self.wait(start + timeout) {
             let message = format!("the process waited {timeout:?} for delivery, and then exited");
             hub.stop(&Error::new(ErrorKind::Closed, message));
-            self.wait(Instant::now() + STOPPING);
+            if !self.wait(Instant::now() + STOPPING) {
+                return Some("a shard's thread is blocked, so what it holds may be lost".into());
+            }
         }
         match self.commit {
             Some(scope) => scope.result()?.err().map(|error| error.to_string()),

@@ -17,23 +17,27 @@ use super::sync::{Mutex, Wakeups};
 #[derive(Clone)]
 pub struct Generations {
     pub first: u64,
-    /// Each later one, after the index of its first record.
-    later: Vec<(u32, u64)>,
+    /// Each later one, after the index of its first record. The pieces of a split batch share it.
+    later: Option<Arc<Vec<(u32, u64)>>>,
 }
 
 impl Generations {
     pub fn new(first: u64) -> Self {
-        Self { first, later: Vec::new() }
+        Self { first, later: None }
     }
 
     pub fn start(&mut self, index: u32, generation: u64) {
-        self.later.push((index, generation));
+        Arc::make_mut(self.later.get_or_insert_default()).push((index, generation));
     }
 
     /// Each generation among these records, and how many of them it has.
     pub fn counts(&self, records: Range<u32>) -> impl Iterator<Item = (u64, u32)> {
-        let starts = [(0, self.first)].into_iter().chain(self.later.iter().copied());
-        let ends = self.later.iter().map(|(index, _)| *index).chain([u32::MAX]);
+        let later = self.later.as_deref().map_or(&[][..], Vec::as_slice);
+        let begun_by = |at: u32| later.partition_point(|(index, _)| *index <= at);
+        let (earlier, later) = later[..begun_by(records.end)].split_at(begun_by(records.start));
+        let first = earlier.last().copied().unwrap_or((0, self.first));
+        let starts = [first].into_iter().chain(later.iter().copied());
+        let ends = later.iter().map(|(index, _)| *index).chain([u32::MAX]);
         let counts = starts.zip(ends).map(move |((start, generation), end)| {
             (generation, end.min(records.end).saturating_sub(start.max(records.start)))
         });

@@ -41,7 +41,7 @@ pub struct DeliveryError {
 pub enum Fate {
     /// It is not in the log, and never will be. It is safe to send again.
     NotWritten,
-    /// An attempt went unanswered, so it may be in the log. Sending it again may duplicate it.
+    /// An attempt had no clear answer, so it may be in the log. Sending it again may duplicate it.
     MaybeWritten,
 }
 

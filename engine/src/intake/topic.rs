@@ -244,8 +244,9 @@ impl Partition {
         self.leader.load(Acquire) as i32
     }
 
-    pub fn leader_epoch(&self) -> i32 {
-        (self.leader.load(Acquire) >> 32) as i32
+    pub fn leader_with_epoch(&self) -> Leader {
+        let packed = self.leader.load(Acquire);
+        Leader { node: packed as i32, epoch: (packed >> 32) as i32 }
     }
 
     /// Keeps the epoch, so that no former leader is adopted. Tells whether there was a leader.

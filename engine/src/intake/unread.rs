@@ -1,9 +1,11 @@
 //! Logs records that failed with nobody reading their receipts.
 
+use std::sync::OnceLock;
+use std::task::Waker;
 use std::time::Duration;
 
 use super::failures::FailureSum;
-use super::sync::Mutex;
+use super::sync::{AtomicBool, Mutex, Ordering::Relaxed};
 use crate::time::{Clock, Time};
 
 const GAP: Duration = Duration::from_secs(1);
@@ -13,31 +15,52 @@ pub struct UnreadFailures {
     clock: Clock,
     /// What is held back, and when the next line may be logged.
     state: Mutex<(FailureSum, Time)>,
+    is_holding: AtomicBool,
+    /// Has the first core call `log_if_due`.
+    pub reminder: OnceLock<Waker>,
 }
 
 impl UnreadFailures {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, state: Mutex::default() }
+        let (state, is_holding, reminder) = Default::default();
+        Self { clock, state, is_holding, reminder }
     }
 
     pub fn add(&self, failed: &FailureSum) {
-        let now = self.clock.now();
-        {
-            let (held, due) = &mut *self.state.lock();
+        let was_holding = {
+            let (held, _) = &mut *self.state.lock();
             held.add(failed);
-            if now < *due {
-                return;
-            }
-            *due = now + GAP;
+            self.is_holding.swap(true, Relaxed)
+        };
+        if self.log_if_due(self.clock.now()).is_some() && !was_holding {
+            self.reminder.get().inspect(|reminder| reminder.wake_by_ref());
         }
-        self.log_the_rest();
+    }
+
+    /// Tells when what is still held back will be due.
+    pub fn log_if_due(&self, now: Time) -> Option<Time> {
+        if self.is_holding.load(Relaxed) {
+            let mut state = self.state.lock();
+            if now < state.1 {
+                return Some(state.1);
+            }
+            state.1 = now + GAP;
+            drop(state);
+            self.log_the_rest();
+        }
+        None
     }
 
     pub fn log_the_rest(&self) {
-        let held = std::mem::take(&mut self.state.lock().0);
-        if let FailureSum(Some(failed)) = held {
+        if let FailureSum(Some(failed)) = self.take_the_rest() {
             tracing::warn!("{failed}; their receipts were dropped unread");
         }
+    }
+
+    pub fn take_the_rest(&self) -> FailureSum {
+        let (held, _) = &mut *self.state.lock();
+        self.is_holding.store(false, Relaxed);
+        std::mem::take(held)
     }
 }
 

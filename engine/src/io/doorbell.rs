@@ -13,7 +13,7 @@ use std::task::{Poll, Wake, Waker};
 pub struct Doorbell {
     wakers: RwLock<Wakers>,
     listening: AtomicBool,
-    /// A ring waits for the relay.
+    /// A wake-up waits for the relay.
     has_rung: AtomicBool,
 }
 
@@ -28,13 +28,13 @@ impl Doorbell {
         self.wakers_mut().task = task;
     }
 
-    /// Lets one more ring through. Call it before looking for work.
+    /// Lets one more wake-up through. Call it before looking for work.
     pub fn listen(&self) {
-        // A swap, to see the work of those whose ring was held back.
+        // A swap, to see the work of those whose wake-up was held back.
         self.listening.swap(true, AcqRel);
     }
 
-    /// Awaits the task as a runtime's main future, and passes rings on to it. The waker of a local
+    /// Awaits the task as a runtime's main future, and passes wake-ups on to it. The waker of a local
     /// task panics on a thread whose locals are being destroyed, as at exit. The main one does not.
     pub async fn relay<T>(&self, task: impl Future<Output = T>) -> T {
         let own = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;

@@ -1,15 +1,16 @@
 //! Bounds the threads that block on after their connection has given up on them.
 
 use std::process;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use crate::process::PerProcess;
 use crate::{Error, ErrorKind};
 
 /// For each kind of job and address, so that one bad name holds up no other.
 const LIMIT: usize = 8;
 
 /// It serves the whole process, since such threads outlive their producer.
-static JOBS: Mutex<Vec<Job>> = Mutex::new(Vec::new());
+static JOBS: PerProcess<Vec<Job>> = PerProcess::empty();
 
 struct Job {
     what: String,
@@ -28,7 +29,7 @@ pub struct Permit {
 /// Refuses a job while too many like it are stuck.
 pub fn admit(what: &str) -> Result<Permit, Error> {
     let process = process::id();
-    let mut jobs = JOBS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut jobs = JOBS.lock();
     jobs.retain(|job| job.process == process && job.thread.strong_count() > 0);
     let stuck =
         jobs.iter().filter(|job| job.what == what && job.waiter.strong_count() == 0).count();

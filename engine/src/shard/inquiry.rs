@@ -39,6 +39,12 @@ pub struct Inquiry {
     step: Step,
 }
 
+impl Inquiry {
+    fn is_about(&self, batch: u32, leader_epoch: i32) -> bool {
+        (self.batch, self.leader_epoch) == (batch, leader_epoch)
+    }
+}
+
 enum Step {
     Describe,
     /// The leader has this many of the batch's records.
@@ -56,22 +62,30 @@ enum Step {
 impl Partition {
     /// Whether the oldest batch must not simply be repeated.
     pub fn needs_inquiry(&self) -> bool {
+        let epoch = || self.shared.leader_with_epoch().epoch;
+        let may_repeat = |inquiry: &Inquiry| {
+            matches!(inquiry.step, Step::Repeat) && inquiry.is_about(self.window.at(0).id, epoch())
+        };
         self.window.is_backdated()
             && self.window.at(0).is_in_doubt()
-            && !matches!(self.step(), Step::Repeat)
+            && !self.inquiry.as_ref().is_some_and(may_repeat)
     }
 
-    fn step(&self) -> &Step {
-        let is_current = |inquiry: &&Inquiry| {
-            (inquiry.batch, inquiry.leader_epoch)
-                == (self.window.at(0).id, self.shared.leader_epoch())
-        };
-        self.inquiry.as_ref().filter(is_current).map_or(&Step::Describe, |inquiry| &inquiry.step)
-    }
-
-    /// Gives the version of the next request. If the broker speaks none, the batch fails.
-    pub fn inquiry_version(&mut self, common: &mut Common, versions: &Versions) -> Option<i16> {
-        let version = match self.step() {
+    /// Gives the version of the next request, unless the leader has just changed. If the broker
+    /// speaks none, the batch fails.
+    pub fn prepare_inquiry(
+        &mut self,
+        common: &mut Common,
+        node: i32,
+        versions: &Versions,
+    ) -> Option<i16> {
+        // Another shard may change the leader at any time, so it is read once.
+        let leader = Some(self.shared.leader_with_epoch()).filter(|leader| leader.node == node)?;
+        let (batch, leader_epoch) = (self.window.at(0).id, leader.epoch);
+        let known = self.inquiry.take().filter(|known| known.is_about(batch, leader_epoch));
+        let inquiry = known.unwrap_or(Inquiry { batch, leader_epoch, step: Step::Describe });
+        let version = match self.inquiry.insert(inquiry).step {
+            Step::Repeat => return None,
             Step::Describe => versions.pick(ApiKey::DescribeProducers, DescribeProducers::VERSIONS),
             _ => versions.pick(ApiKey::ListOffsets, ListOffsets::VERSIONS),
         };
@@ -80,40 +94,38 @@ impl Partition {
 
     /// Gives the request, and the id that its answer will need.
     pub fn inquire(&mut self, header: Header<'_>) -> (Bytes, u32) {
-        let (batch, leader_epoch) = (self.window.occupy(0).id, self.shared.leader_epoch());
-        let fresh = Inquiry { batch, leader_epoch, step: Step::Describe };
-        let known =
-            self.inquiry.take().filter(|it| (it.batch, it.leader_epoch) == (batch, leader_epoch));
+        let Inquiry { leader_epoch, ref step, .. } =
+            *self.inquiry.as_ref().expect("the inquiry was prepared");
         let (topic, partition) = (&*self.topic.name, self.key.index as i32);
         let list = |end| wire::frame(&ListOffsets { topic, partition, leader_epoch, end }, header);
-        let frame = match self.inquiry.insert(known.unwrap_or(fresh)).step {
+        let frame = match step {
             Step::Describe | Step::Repeat => {
                 wire::frame(&DescribeProducers { topic, partition }, header)
             }
             Step::FindEnd(_) | Step::CompareEnd(_) => list(LogEnd::Appended),
             Step::AwaitReplicas { .. } => list(LogEnd::Replicated),
         };
-        (frame, batch)
+        (frame, self.window.occupy(0).id)
     }
 
-    /// An error means that the reply could not be read.
+    /// Gives the throttle time. An error means that the reply could not be read.
     pub fn on_inquiry_answer(
         &mut self,
         cx: &mut Context,
         common: &mut Common,
         (id, version): (u32, i16),
         frame: &[u8],
-    ) -> Result<(), Error> {
+    ) -> Result<Duration, Error> {
         let inquiry = self.inquiry.take();
         let (Some(_), Some(inquiry)) = (self.window.land(id, Doubt::None), inquiry) else {
-            return Ok(());
+            return Ok(Duration::ZERO);
         };
-        let (code, producers, offset) = if let Step::Describe = inquiry.step {
+        let (code, producers, offset, throttle) = if let Step::Describe = inquiry.step {
             let reply = wire::decode::<DescribeProducers>(version, frame)?;
-            (reply.code, reply.producers, -1)
+            (reply.code, reply.producers, -1, reply.throttle)
         } else {
             let reply = wire::decode::<ListOffsets>(version, frame)?;
-            (reply.code, Vec::new(), reply.offset)
+            (reply.code, Vec::new(), reply.offset, reply.throttle)
         };
         let refusal = code.error(format_args!("asking what {self} has"));
         let remedy = remedy(ApiKey::ListOffsets, code, Mode::Idempotent);
@@ -128,7 +140,7 @@ impl Partition {
             (Step::FindEnd(count), Remedy::Done) => Ok(Step::AwaitReplicas { count, end: offset }),
             (Step::AwaitReplicas { count, end }, Remedy::Done) if offset >= end => {
                 self.accept(cx, common, (0, count), None, None);
-                return Ok(());
+                return Ok(throttle);
             }
             (step @ Step::AwaitReplicas { .. }, Remedy::Done) => {
                 self.rest(cx, Remedy::Retry, Code::NOT_ENOUGH_REPLICAS_AFTER_APPEND.error(&*self));
@@ -142,7 +154,7 @@ impl Partition {
             Ok(step) => self.inquiry = Some(Inquiry { step, ..inquiry }),
             Err(cause) => self.give_up_asking(common, cause),
         }
-        Ok(())
+        Ok(throttle)
     }
 
     /// An attempt that was never answered may land after any look at the log's end.

@@ -197,6 +197,7 @@ impl Shard {
                     }
                 }
                 News::Written(Tag::Produce(manifest)) => {
+                    self.broker(node).limit.expire(cx.now);
                     for (key, id) in manifest.batches {
                         let partition = &mut self.roster.partitions.get(key).partition;
                         partition.on_written(cx, &mut self.common, id, None, None);
@@ -244,8 +245,15 @@ impl Shard {
                 let read =
                     partition.on_inquiry_answer(cx, &mut self.common, (id, sent.version), frame);
                 self.roster.file(cx, &mut self.common, key);
-                read
+                read.map(|throttle| self.throttle(cx, node, throttle))
             }
+        }
+    }
+
+    fn throttle(&mut self, cx: &mut Context, node: i32, time: Duration) {
+        if !time.is_zero() {
+            self.common.recorder().throttled(node, time);
+            self.broker(node).link.throttle(cx, time);
         }
     }
 

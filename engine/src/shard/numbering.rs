@@ -9,7 +9,7 @@ use crate::intake::sync::Ordering::Relaxed;
 use crate::wire::Identity;
 use crate::{Error, ErrorKind};
 
-/// Each state after the first holds fresh batches back, and each is graver than the one before.
+/// Each state after the first holds fresh batches back, and overrides those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Numbering {
     Sound,
@@ -59,7 +59,11 @@ impl Partition {
         if common.raises_epochs() {
             common.producer_id = *common.hub.producer_id.lock();
             let ours = self.shared.next_stamp.lock().map(|stamp| stamp.identity);
-            if ours.is_none_or(|ours| self.newer_producer_id(common, ours).is_some()) {
+            // Only a topic's id can show that a withdrawn producer id is still ours there.
+            let is_withdrawn = common.producer_id.is_none() && self.topic_id.is_zero();
+            if is_withdrawn
+                || ours.is_none_or(|ours| self.newer_producer_id(common, ours).is_some())
+            {
                 self.end_numbering(Numbering::Ending);
             }
         }

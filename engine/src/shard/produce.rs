@@ -148,7 +148,9 @@ impl Shard {
         let partition = &mut self.roster.partitions.get(key).partition;
         let link = &mut self.roster.brokers.get_mut(&node).expect("a known broker").link;
         let versions = link.versions().expect("the link is ready");
-        let Some(version) = partition.inquiry_version(&mut self.common, versions) else { return };
+        let Some(version) = partition.prepare_inquiry(&mut self.common, node, versions) else {
+            return;
+        };
         let sent =
             Sent { version, at: cx.now, timeout: cx.settings.request_timeout, is_answered: true };
         link.send(cx, sent, |header| {
@@ -211,10 +213,7 @@ impl Shard {
         self.common.recorder().request_done(node, cx.now - sent.at);
         let broker = self.roster.brokers.get_mut(&node).expect("a known broker");
         broker.limit.on_answered(cx.now, manifest.len, cx.now - sent.at, sent.timeout);
-        if !reply.throttle.is_zero() {
-            self.common.recorder().throttled(node, reply.throttle);
-            broker.link.throttle(cx, reply.throttle);
-        }
+        self.throttle(cx, node, reply.throttle);
         let mut is_rerouted = !reply.endpoints.is_empty();
         if is_rerouted {
             self.common.hub.brokers.lock().extend(reply.endpoints.iter().cloned());

@@ -56,12 +56,33 @@ impl RequestLimit {
         });
     }
 
+    /// With acks=0 no answer shows what gets through, so only time lifts the limit.
+    pub fn expire(&mut self, now: Time) {
+        self.0.take_if(|lowered| now >= lowered.ends);
+    }
+
     pub fn on_answered(&mut self, now: Time, len: usize, took: Duration, timeout: Duration) {
+        self.expire(now);
         let Some(lowered) = &mut self.0 else { return };
-        if len >= lowered.lost || now >= lowered.ends {
+        if len >= lowered.lost {
             self.0 = None;
         } else if now >= lowered.grows_from && took < timeout / 4 {
             lowered.bytes = lowered.bytes.max(len * 2);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_ends_though_nothing_is_answered() {
+        let (mut limit, timeout) = (RequestLimit::default(), Duration::from_secs(30));
+        limit.on_lost(Time(0), 1 << 20, Duration::ZERO, timeout);
+        limit.expire(Time(0) + SHORTEST_HOLD);
+        assert_eq!(limit.bytes(), SMALLEST);
+        limit.expire(Time(0) + SHORTEST_HOLD * 2);
+        assert_eq!(limit.bytes(), usize::MAX);
     }
 }

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Reason, Token};
+use crate::process::PerProcess;
 
 type Call = Pin<Box<dyn Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>>>>;
 
@@ -18,7 +19,7 @@ const MOST_CALLS: usize = 8;
 pub(super) struct Provider {
     call: Box<dyn Fn() -> Call + Send + Sync>,
     /// Never held while the user's code runs: shards take it too.
-    state: Mutex<State>,
+    state: PerProcess<State>,
     call_ended: Condvar,
 }
 
@@ -49,12 +50,12 @@ struct Held {
 
 impl Provider {
     pub fn new(call: Box<dyn Fn() -> Call + Send + Sync>) -> Self {
-        Self { call, state: Mutex::default(), call_ended: Condvar::new() }
+        Self { call, state: PerProcess::default(), call_ended: Condvar::new() }
     }
 
     /// Blocks for at most `timeout`, even if the provider blocks for longer.
     pub fn token(self: Arc<Self>, timeout: Duration) -> Result<Arc<Token>, Reason> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if let Some(held) = state.held.as_ref().filter(|held| SystemTime::now() < held.renew_at) {
             return Ok(held.token.clone());
         }
@@ -78,7 +79,8 @@ impl Provider {
 
     /// Makes the next login ask for a new token, unless this one is replaced already.
     pub fn doubt(&self, token: &Arc<Token>) {
-        if let Some(held) = self.state().held.as_mut().filter(|h| Arc::ptr_eq(&h.token, token)) {
+        if let Some(held) = self.state.lock().held.as_mut().filter(|h| Arc::ptr_eq(&h.token, token))
+        {
             held.renew_at = SystemTime::UNIX_EPOCH;
         }
     }
@@ -114,7 +116,7 @@ impl Provider {
             .unwrap_or_else(|_| Err("panicked".into()))
             .and_then(|token| token.check().map(|()| token))
             .inspect_err(|failure| tracing::warn!("the token provider {failure}"));
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.calls_running -= 1;
         if state.is_current(call.number) {
             let reason =
@@ -147,12 +149,8 @@ impl Provider {
 
     /// A provider that trades its last token for the next may quote it in an error.
     fn failed(&self, words: String) -> Reason {
-        let hidden = self.state().held.as_ref().map(|held| held.token.hide_in(&words));
+        let hidden = self.state.lock().held.as_ref().map(|held| held.token.hide_in(&words));
         format!("failed: {}", hidden.unwrap_or(words))
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

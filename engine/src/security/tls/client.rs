@@ -1,6 +1,6 @@
 //! From stores to a rustls configuration, which is built again when their bytes change.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use rustls::crypto::CryptoProvider;
@@ -10,11 +10,12 @@ use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
 
 use super::verifier::{Trust, Verifier};
 use super::{Options, Tls};
+use crate::process::PerProcess;
 use crate::security::KeyStore;
 use crate::security::keys::{Snapshot, with_public_half};
 use crate::{Error, ErrorKind};
 
-pub(super) type Cache = Arc<Mutex<Option<Loaded>>>;
+pub(super) type Cache = Arc<PerProcess<Option<Loaded>>>;
 
 pub(super) struct Loaded {
     from: Snapshots,
@@ -40,7 +41,7 @@ impl Tls {
     fn connect(&self, host: &str) -> Result<ClientConnection, Error> {
         let config = self.load().or_else(|error| {
             // A rotation is seldom atomic: the new certificate may be there before its key.
-            let loaded = self.loaded();
+            let loaded = self.loaded.lock();
             let Some(Loaded { config, .. }) = &*loaded else { return Err(error) };
             tracing::warn!(%error, "keeping the TLS certificates that were loaded before");
             Ok(config.clone())
@@ -66,23 +67,19 @@ impl Tls {
             let current = loaded.as_ref().filter(|it| it.from == from || it.read_at > read_at);
             current.map(|loaded| loaded.config.clone())
         };
-        if let Some(config) = current(&self.loaded()) {
+        if let Some(config) = current(&self.loaded.lock()) {
             return Ok(config);
         }
         let needs_roots = self.options.verify_certificate && from.trust.is_empty();
         let roots = needs_roots.then(system_roots).transpose()?;
         // Held while keys are decrypted, so that other connections wait for the result.
-        let mut loaded = self.loaded();
+        let mut loaded = self.loaded.lock();
         if let Some(config) = current(&loaded) {
             return Ok(config);
         }
         let config = Arc::new(build(&self.options, &from, roots)?);
         *loaded = Some(Loaded { from, read_at, config: config.clone() });
         Ok(config)
-    }
-
-    fn loaded(&self) -> MutexGuard<'_, Option<Loaded>> {
-        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

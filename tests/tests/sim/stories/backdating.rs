@@ -104,3 +104,11 @@ fn a_recent_batch_is_not_repeated_if_an_old_one_behind_it_made_the_broker_forget
     assert_eq!(receipts.map(|receipt| story.failure(receipt).1), [Fate::MaybeWritten; 2]);
     assert_eq!(story.log(0), ["0", "recent", "old"]);
 }
+
+#[test]
+fn the_throttle_time_of_an_inquiry_is_kept() {
+    let (story, doubtful) = in_doubt(Effect::Close);
+    story.strike(Fault::new(Api::DescribeProducers, Effect::Throttle(secs(2))));
+    story.wait(doubtful).unwrap();
+    assert_eq!(story.producer.stats().total().throttle_time, secs(2));
+}

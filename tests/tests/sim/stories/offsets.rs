@@ -153,6 +153,24 @@ fn begin_hands_over_a_rewind_that_nobody_saw() {
 }
 
 #[test]
+fn begin_leaves_a_rewind_to_its_own_caller_for_a_second() {
+    for story in both_protocols() {
+        let (commit, mut begin) = (consume(&story).commit(), story.producer.begin());
+        assert!(story.wait_for(millis(500), &mut begin).is_none());
+        assert_eq!(rewound(story.wait(commit)).1, REWIND);
+        drop(story.promptly(begin).unwrap());
+
+        let (commit, mut begin) = (consume(&story).commit(), story.producer.begin());
+        assert!(story.wait_for(millis(500), &mut begin).is_none());
+        drop(commit);
+        assert_eq!(rewound(story.promptly(begin)).1, REWIND);
+
+        let _kept = consume(&story).commit();
+        assert_eq!(rewound(story.after(secs(1), story.producer.begin())).1, REWIND);
+    }
+}
+
+#[test]
 fn a_plain_commit_of_consumed_input_is_refused_unless_its_positions_were_given() {
     for story in both_protocols() {
         let result = story.wait(consume(&story).commit());

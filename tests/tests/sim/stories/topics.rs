@@ -19,6 +19,23 @@ fn a_missing_topic_fails_by_name_delays_no_other_and_causes_no_storm() {
 }
 
 #[test]
+fn a_topic_that_brokers_will_not_create_holds_up_no_other_look_up() {
+    let story =
+        Story::on(Sim::new(cluster().auto_create_topics(false).leader_hints(false)), |it| it);
+    story.write(0, "a");
+    let missing = story.producer.topic("odrers").unwrap();
+    let _waiting = story.producer.try_send(Record::to(&missing).value("a")).unwrap();
+    story.run_for(secs(5));
+    story.move_leader(ORDERS, 0, 1).unwrap();
+    story.wait_for(millis(200), &mut story.send(0, "b")).expect("it was held up").unwrap();
+
+    // Both kinds of look-up keep their backoff while both are wanted.
+    let (before, _lacking) = (story.request_count(Api::Metadata), story.send(9, "c"));
+    story.run_for(secs(10));
+    assert!(story.request_count(Api::Metadata) - before < 30);
+}
+
+#[test]
 fn a_look_up_names_only_the_topics_that_are_needed() {
     let story = Story::new();
     let before = story.asked(Api::Metadata).len();

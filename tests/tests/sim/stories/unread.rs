@@ -35,7 +35,7 @@ fn a_flood_of_unread_failures_makes_a_line_a_second_and_every_record_is_counted(
             story.send(0, "a");
             story.run_for(millis(10));
         }
-        story.wait(story.producer.close(secs(1))).unwrap_err();
+        story.run_for(secs(1));
     });
     let count = |line: &String| line.split(['(', ' ']).find_map(|word| word.parse::<u32>().ok());
     assert_eq!((lines.len(), lines.iter().filter_map(count).sum()), (5, 350), "{lines:?}");
