@@ -130,7 +130,8 @@ impl Future for Receipt {
 /// a watermark: everything before the last of them is written.
 ///
 /// - One handle's flush hides nothing from another's, so give each task a clone of its own. A new
-///   clone starts with the failures that no clone has reported.
+///   clone starts with the failures that no clone has reported. For a task's own records alone,
+///   flush a [`Lane`](crate::Lane).
 /// - A flush that is dropped, or is awaited after a later one, leaves its failures to that one. If
 ///   it is awaited after all, it reports them too.
 /// - Two flushes with no record admitted between them are one, and give the same result while

@@ -48,7 +48,7 @@ pub struct Settings {
     pub connect_timeout: Duration,
     /// How long records wait for a topic that brokers say does not exist.
     pub missing_topic_timeout: Duration,
-    /// How long the process's exit waits for records, if `close` was never called.
+    /// How long the process's exit waits for records.
     pub exit_timeout: Duration,
     pub retry_backoff: Duration,
     pub retry_backoff_max: Duration,

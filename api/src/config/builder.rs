@@ -163,7 +163,7 @@ impl Config {
         self
     }
 
-    /// How long the process's exit waits for the records of a producer that was never closed,
+    /// How long the process's exit waits for the records of a producer that is still running,
     /// while their leaders can be reached. It says on stderr what was left. Default 10 s; zero
     /// means no wait.
     pub fn exit_timeout(mut self, time: Duration) -> Self {

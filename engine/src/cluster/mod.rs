@@ -40,6 +40,7 @@ pub struct Cluster {
     producer_id: ProducerId,
     /// The connection of the last answer. Any other may lead to a cluster that was rebuilt.
     answered_on: Option<ConnectionId>,
+    is_in_contact: bool,
     /// Refusals in a row, and the last.
     refused: (u32, Option<Error>),
 }
@@ -71,6 +72,7 @@ impl Cluster {
             approach: Some(Approach { deadline, failures: 0, cause: None }),
             producer_id: ProducerId::new(&hub, cx.now),
             answered_on: None,
+            is_in_contact: false,
             refused: (0, None),
             hub,
         }
@@ -95,6 +97,9 @@ impl Cluster {
 
     pub fn turn(&mut self, cx: &mut Context) {
         let result = self.listen(cx).and_then(|()| {
+            if self.is_new_connection() && std::mem::take(&mut self.is_in_contact) {
+                *self.hub.contact_lost.lock() = cx.now;
+            }
             self.review_waiting(cx);
             self.ask(cx)
         });
@@ -297,7 +302,7 @@ impl Cluster {
         if is_unsure || topics.iter().any(|topic| is_gone(topic, answer(topic))) {
             self.producer_id.withdraw(&self.hub);
         }
-        self.answered_on = self.contact.link.connection();
+        (self.answered_on, self.is_in_contact) = (self.contact.link.connection(), true);
         for topic in topics {
             changed |= update(topic, asked, answer(topic));
             changed |= topic.look_up_awaited.swap(false, Relaxed);

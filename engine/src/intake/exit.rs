@@ -1,4 +1,4 @@
-//! Lets the process's exit wait for the records of producers that were never closed.
+//! Lets the process's exit wait for the records of producers that are still running.
 
 use std::io::{self, Write};
 use std::panic::catch_unwind;
@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::failures::FailureSum;
 use super::hub::Hub;
+use super::outcome::CommitError;
 use super::progress::Barrier;
 use super::scope::Scope;
 use super::sync::{AtomicBool, Mutex, Ordering::Relaxed};
@@ -22,18 +23,12 @@ static PRODUCERS: PerProcess<Vec<Arc<Hub>>> = PerProcess::empty();
 /// One producer's part in the exit.
 #[derive(Default)]
 pub struct Exit {
-    was_closed: AtomicBool,
     has_begun: AtomicBool,
     /// The failures since it began, and those that had yet to be logged.
     left: Mutex<FailureSum>,
 }
 
 impl Exit {
-    /// The caller of `close` has chosen how long to wait.
-    pub fn note_closed(&self) {
-        self.was_closed.store(true, Relaxed);
-    }
-
     /// From then on, records for a broker that is out of reach fail at once.
     pub fn has_begun(&self) -> bool {
         self.has_begun.load(Relaxed)
@@ -94,10 +89,8 @@ impl Exiting {
     /// Tells what was left.
     fn finish(mut self, start: Instant) -> Option<String> {
         let hub = self.hub.clone();
-        let timeout = match hub.exit.was_closed.load(Relaxed) {
-            true => Duration::ZERO,
-            false => hub.settings.exit_timeout,
-        };
+        // A close that is under way ends the wait sooner, at its own deadline.
+        let timeout = hub.settings.exit_timeout;
         if !self.wait(start + timeout) {
             let message = format!("the process waited {timeout:?} for delivery, and then exited");
             hub.stop(&Error::new(ErrorKind::Closed, message));
@@ -106,7 +99,10 @@ impl Exiting {
             }
         }
         match self.commit {
-            Some(scope) => scope.result()?.err().map(|error| error.to_string()),
+            Some(scope) => scope.result()?.err().map(|error| match error {
+                CommitError::Fatal { maybe_committed: true, .. } => error.to_string(),
+                _ => format!("a transaction was not committed: {}", error.cause()),
+            }),
             None => hub.exit.left.lock().0.as_ref().map(ToString::to_string),
         }
     }

@@ -18,7 +18,7 @@ use super::unread::UnreadFailures;
 use crate::process::Process;
 use crate::security::holds_secret;
 use crate::stats::{Recorder, Stats, TransactionRecorder};
-use crate::time::Clock;
+use crate::time::{Clock, Time};
 use crate::wire::Identity;
 use crate::{Address, Error, ErrorKind, Settings};
 
@@ -44,6 +44,8 @@ pub struct Hub {
     /// Outside transactions. It is withdrawn before a topic's new id is published, so whoever
     /// reads that id first and this second never pairs a new cluster's topic with an old producer.
     pub producer_id: Mutex<Option<Identity>>,
+    /// When the last connection that had answered a look-up ended.
+    pub contact_lost: Mutex<Time>,
     /// Made once, since a caller may get it for every record.
     pub full: Error,
     topics: Mutex<Topics>,
@@ -85,6 +87,7 @@ impl Hub {
             exit: Exit::default(),
             brokers: Mutex::default(),
             producer_id: Mutex::default(),
+            contact_lost: Mutex::default(),
             full: Error::new(ErrorKind::Full, full),
             topics: Mutex::default(),
             next_seed: AtomicU64::new(seed),

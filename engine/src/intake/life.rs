@@ -80,24 +80,19 @@ impl Life {
 impl Hub {
     /// Refuses new records, aborts an open transaction, and delivers the rest within the timeout.
     pub fn close(&self, timeout: Duration) {
-        self.exit.note_closed();
-        self.drain(timeout);
-    }
-
-    /// For when the last handle is dropped. A close that is under way keeps its own deadline.
-    pub fn close_in_background(&self) {
-        if self.process.is_current() && matches!(self.life.stage(), Stage::Running) {
-            self.drain(self.settings.delivery_timeout);
-        }
-    }
-
-    fn drain(&self, timeout: Duration) {
         let deadline = self.clock.now() + timeout;
         self.move_on(&closed(), |stage| match stage {
             Stage::Running => Some(Stage::Draining(deadline)),
             Stage::Draining(earlier) => Some(Stage::Draining(deadline.min(*earlier))),
             Stage::Stopping(_) => None,
         });
+    }
+
+    /// For when the last handle is dropped. A close that is under way keeps its own deadline.
+    pub fn close_in_background(&self) {
+        if self.process.is_current() && matches!(self.life.stage(), Stage::Running) {
+            self.close(self.settings.delivery_timeout);
+        }
     }
 
     /// Ends the producer at once. The first cause stands.

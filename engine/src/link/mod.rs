@@ -32,6 +32,8 @@ pub struct Link<T> {
     /// Since it was last up, the end of that connection included.
     failures_to_connect: usize,
     last_error: Option<Error>,
+    /// No broker of the cluster is known to answer without one.
+    may_need_login: bool,
 }
 
 enum State {
@@ -74,6 +76,7 @@ impl<T> Link<T> {
             failures: 0,
             failures_to_connect: 0,
             last_error: None,
+            may_need_login: true,
         }
     }
 
@@ -128,6 +131,11 @@ impl<T> Link<T> {
         if let State::Up { times, .. } = &mut self.state {
             times.muted_until = times.muted_until.max(cx.now + span.min(LONGEST));
         }
+    }
+
+    /// For a broker of a cluster that has answered already.
+    pub fn within_cluster(self) -> Self {
+        Self { may_need_login: false, ..self }
     }
 
     /// For an owner that has another address to try.
@@ -294,7 +302,9 @@ impl<T> Link<T> {
     fn explain(&self, cx: &Context, error: Error) -> Error {
         match &self.state {
             State::Up { channel, .. }
-                if channel.is_at_first_request() && cx.settings.security.sasl.is_none() =>
+                if self.may_need_login
+                    && channel.is_at_first_request()
+                    && cx.settings.security.sasl.is_none() =>
             {
                 let message =
                     "the broker hung up at the first request, as one that needs SASL does";

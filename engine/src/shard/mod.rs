@@ -208,7 +208,7 @@ impl Shard {
                 News::Lost(Tag::Produce(manifest), sent, error) => {
                     largest_lost =
                         largest_lost.max(Some((manifest.len, cx.now - sent.at, sent.timeout)));
-                    self.on_lost(cx, &manifest, &error);
+                    self.on_lost(cx, &manifest, &request_limit::explain(manifest.len, error));
                 }
                 News::Lost(Tag::Inquiry(key, id), ..) => {
                     self.roster.partitions.get(key).partition.window.land(id, Doubt::None);
@@ -266,8 +266,9 @@ impl Shard {
 
     fn on_up(&mut self, cx: &mut Context, node: i32) {
         self.common.recorder().connected(node);
+        let contact_lost = *self.common.hub.contact_lost.lock();
         let from = &mut self.broker(node).trusts_look_ups_from;
-        *from = cx.now.checked_sub(REBUILD_TIME).unwrap_or_default().max(*from);
+        *from = cx.now.checked_sub(REBUILD_TIME).unwrap_or_default().max(contact_lost).max(*from);
         self.follow_metadata(cx);
     }
 

@@ -196,6 +196,10 @@ impl Partition {
         if self.load() > 0
             && let Some(cause) = self.obstacle(common)
         {
+            // Only a topic that was made again loses partitions.
+            if self.key.index >= self.topic.count() {
+                self.window.forget_old_topic();
+            }
             self.fail_unsent(common, &cause);
         }
     }
@@ -233,7 +237,10 @@ impl Partition {
             let last_cause = match common.scope.as_ref().filter(|scope| scope.serial != enrolled_in)
             {
                 Some(scope) => scope.add_trouble.lock().clone(),
-                None => link_error.or(self.setback.last_error.as_ref()).cloned(),
+                None => {
+                    let own = self.setback.last_error.as_ref();
+                    own.filter(|own| own.last_cause() == link_error).or(link_error).or(own).cloned()
+                }
             };
             let cause = Error::new(ErrorKind::TimedOut, message).after(last_cause);
             while let Some(sent) = self.window.remove_first(|sent| is_late(sent.batch.opened)) {
@@ -252,10 +259,8 @@ impl Partition {
 
     pub fn give_up(&mut self, common: &mut Common, sent: Sent, cause: Error) {
         self.window.distrust();
-        match &common.scope {
-            Some(scope) => scope.needs_new_epoch.store(true, Relaxed),
-            None if common.raises_epochs() => self.end_numbering(Numbering::Ending),
-            None => {}
+        if common.raises_epochs() {
+            self.end_numbering(Numbering::Ending);
         }
         self.may_land_late |= sent.may_be_written();
         let fate = if sent.may_be_written() { Fate::MaybeWritten } else { Fate::NotWritten };
@@ -263,6 +268,11 @@ impl Partition {
     }
 
     fn fail(&self, common: &mut Common, batch: Batch, fate: Fate, cause: Error) {
+        // Even if it was never sent: the abort's marker has a leader that had forgotten us expect
+        // sequence 0.
+        if let Some(scope) = &common.scope {
+            scope.needs_new_epoch.store(true, Relaxed);
+        }
         if common.hub.settings.stop_on_failure {
             self.shared.stopped.get_or_init(|| cause.clone());
         }

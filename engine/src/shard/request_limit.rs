@@ -7,6 +7,7 @@
 
 use std::time::Duration;
 
+use crate::Error;
 use crate::batch::header::HEADER_LEN;
 use crate::time::Time;
 
@@ -70,6 +71,18 @@ impl RequestLimit {
             lowered.bytes = lowered.bytes.max(len * 2);
         }
     }
+}
+
+/// Names the size of a lost request, if that may be the cause.
+pub fn explain(len: usize, error: Error) -> Error {
+    if len <= SMALLEST {
+        return error;
+    }
+    let message = format!(
+        "a request with {len} bytes of records had no answer, as when it is over a broker's \
+         socket.request.max.bytes"
+    );
+    Error::new(error.kind(), message).after(Some(error))
 }
 
 #[cfg(test)]

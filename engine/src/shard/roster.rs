@@ -215,7 +215,7 @@ fn find_broker<'a>(
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(unknown) => unknown.insert(Broker {
             address: common.hub.brokers.lock().get(&node)?.clone(),
-            link: Link::new(cx.now + STAGGER * common.index as u32),
+            link: Link::new(cx.now + STAGGER * common.index as u32).within_cluster(),
             limit: RequestLimit::default(),
             trusts_look_ups_from: Time(0),
             ready: VecDeque::new(),

@@ -245,7 +245,8 @@ impl Transaction {
             self.on_lost(ask);
         }
         if ask == (Ask::End { commit: true }) {
-            self.has_lost_commit &= code != Some(Code::INVALID_TXN_STATE);
+            // Under V1 a late InitProducerId of ours erases a commit, and leaves the epoch as it is.
+            self.has_lost_commit &= !(self.is_v2() && code == Some(Code::INVALID_TXN_STATE));
             self.scope.commit_in_doubt.store(self.has_lost_commit, Relaxed);
         }
     }

@@ -217,7 +217,10 @@ fn a_dropped_commit_does_not_wait_for_a_cluster_that_is_down() {
         },
         |ending, cluster, mut program| {
             program.at_pause(|| (0..3).for_each(|broker| cluster.crash_broker(broker).unwrap()));
-            assert_mentions(&program.exits_with(ending.status()), &["kring: at exit, "]);
+            assert_mentions(
+                &program.exits_with(ending.status()),
+                &["kring: at exit, ", "committed"],
+            );
         },
     );
 }
@@ -256,17 +259,23 @@ fn there_is_no_wait_after_close() {
 }
 
 #[test]
-fn a_close_that_nobody_awaits_is_not_waited_for() {
+fn a_close_that_nobody_awaits_is_waited_for_until_its_own_timeout() {
     run_program(
-        Ending::ALL,
-        |ending, config| {
+        Ending::ALL.into_iter().flat_map(|ending| [LONG, Duration::ZERO].map(|it| (ending, it))),
+        |(ending, timeout), config| {
             let producer = admit(config, Metadata::Known, 1);
-            drop(producer.close(LONG));
+            drop(producer.close(timeout));
             ending.end(producer);
         },
-        |ending, cluster, mut program| {
-            program.at_pause(|| hold_replies(cluster, Api::Produce));
-            assert_eq!(records_left(&program.exits_with(ending.status())), COUNT);
+        |(ending, timeout), cluster, mut program| {
+            program.at_pause(|| match timeout {
+                LONG => slow_down(cluster),
+                _ => hold_replies(cluster, Api::Produce),
+            });
+            let stderr = program.exits_with(ending.status());
+            if timeout == LONG {
+                assert_eq!((&*stderr, committed(cluster, TOPIC, 0)), ("", numbers(0..COUNT)));
+            }
         },
     );
 }

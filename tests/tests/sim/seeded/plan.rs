@@ -83,7 +83,11 @@ impl Plan {
         let more = if mode == Mode::Transactional { Kind::WITH_TRANSACTIONS } else { &[] };
         let kinds = [Kind::ALWAYS, more].concat();
         let count = if dice.one_in(3) { dice.roll(0..2) } else { dice.roll(0..9) };
-        let faults = Vec::from_iter((0..count).map(|_| dice.pick(&kinds)));
+        // Other faults excuse an abort, so only a successor alone shows one that should be fatal.
+        let faults = match mode == Mode::Transactional && dice.one_in(10) {
+            true => vec![Kind::Rival],
+            false => Vec::from_iter((0..count).map(|_| dice.pick(&kinds))),
+        };
         let is_calm = faults.is_empty();
         let delivery_timeout =
             dice.millis(if is_calm { &[60_000] } else { &[300, 300, 1_000, 3_000, 10_000] });

@@ -283,8 +283,7 @@ impl Application {
         let has_flaw = run.transactions.borrow()[index].is_spoilt
             && cause.kind() != ErrorKind::Fenced
             || admitted.iter().any(|it| it.transaction == Some(index) && it.content.is_bad);
-        let is_late =
-            !run.plan.is_calm() && matches!(cause.kind(), ErrorKind::TimedOut | ErrorKind::Aborted);
+        let is_late = !run.plan.is_calm() && cause.kind() == ErrorKind::TimedOut;
         let is_excused = has_flaw || is_late || !run.plan.has_only(Kind::Rival);
         assert!(is_excused, "aborted with no fault: {cause}");
     }

@@ -101,3 +101,36 @@ fn partitions_that_were_added_go_on_while_another_add_is_retried() {
         assert_eq!([0, 1, 2].map(|index| story.visible(index).len()), [2, 1, 1]);
     }
 }
+
+#[test]
+fn a_commit_that_our_own_late_init_erases_is_not_reported_as_failed() {
+    let story = Story::protocol(1, cluster(), |config| config);
+    story.strike(Fault::new(Api::AddPartitionsToTxn, Effect::Close));
+    story.strike(Fault::new(Api::InitProducerId, Effect::RunAfterClose));
+    story.commit_one("raises the epoch");
+    let transaction = story.begin();
+    story.wait(story.add(&transaction, 0, "a")).unwrap();
+    story.strike(Fault::new(Api::EndTxn, Effect::DropReply));
+    let commit = transaction.commit();
+    story.run_until(|| story.counters().commits == 2);
+    story.release();
+    assert!(fatal(story.wait(commit)).1);
+    assert_eq!(story.visible(0), ["raises the epoch", "a"]);
+}
+
+#[test]
+fn a_marker_for_a_producer_that_the_leader_forgot_does_not_fail_the_next_transaction() {
+    for story in both_protocols() {
+        story.commit_one("a");
+        story.expire_producers();
+        story.strike(Fault::new(Api::AddPartitionsToTxn, Effect::HoldReply));
+        let transaction = story.begin();
+        let unsent = story.add(&transaction, 0, "never sent");
+        story.run_until_struck();
+        let abort = transaction.abort();
+        assert_eq!(story.failure(unsent).1, Fate::NotWritten);
+        story.release();
+        story.wait(abort).unwrap();
+        story.commit_one("b");
+    }
+}

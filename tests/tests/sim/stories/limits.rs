@@ -112,3 +112,12 @@ fn a_topics_lowered_batch_size_recovers() {
     story.write(0, "a");
     assert!(largest_batch_of_a_burst(&story) > 250_000);
 }
+
+#[test]
+fn a_record_that_no_request_can_carry_fails_with_its_size_and_the_likely_limit() {
+    let story = Story::with(|config| config.delivery_timeout(secs(5)));
+    story.set_max_request_size(50_000).unwrap();
+    let error = story.wait(story.send(0, &"a".repeat(100_000))).unwrap_err().to_string();
+    assert!(error.contains("socket.request.max.bytes") && !error.contains("SASL"), "{error}");
+    story.write(0, "next");
+}

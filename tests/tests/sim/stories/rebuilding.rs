@@ -49,6 +49,17 @@ fn a_survivors_first_record_for_another_topic_has_the_new_producer_id_too() {
 }
 
 #[test]
+fn a_look_up_from_just_before_the_rebuild_does_not_vouch_for_a_first_connection() {
+    for story in by_name_and_by_id() {
+        story.run_for(millis(10));
+        assert!(story.orders.partitions().is_some());
+        story.rebuild().unwrap();
+        newcomer_writes(&story, ORDERS);
+        assert_eq!(story.write(0, "survivor").offset, Some(2));
+    }
+}
+
+#[test]
 fn a_partition_keeps_its_producer_id_while_a_batch_is_in_flight_or_in_doubt() {
     let story = Story::with(|config| config.metadata_max_age(secs(1)));
     story.wait(story.producer.topic(INPUT).unwrap().ready()).unwrap();
