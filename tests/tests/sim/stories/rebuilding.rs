@@ -51,11 +51,14 @@ fn a_survivors_first_record_for_another_topic_has_the_new_producer_id_too() {
 #[test]
 fn a_look_up_from_just_before_the_rebuild_does_not_vouch_for_a_first_connection() {
     for story in by_name_and_by_id() {
-        story.run_for(millis(10));
-        assert!(story.orders.partitions().is_some());
+        let survivor = story.producer(story.config());
+        let topic = survivor.topic(ORDERS).unwrap();
+        story.run_until(|| topic.partitions().is_some());
         story.rebuild().unwrap();
-        newcomer_writes(&story, ORDERS);
-        assert_eq!(story.write(0, "survivor").offset, Some(2));
+        // The second has the survivor's id.
+        (0..2).for_each(|_| newcomer_writes(&story, ORDERS));
+        let receipt = survivor.try_send(Record::to(&topic).partition(0).value("survivor")).unwrap();
+        assert_eq!(story.wait(receipt).unwrap().offset, Some(4));
     }
 }
 
