@@ -1,5 +1,6 @@
 //! The consuming side: an rdkafka consumer that gives batches, group metadata and rewinds.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -8,15 +9,15 @@ use kring::{GroupMetadata, Seek, SeekTo};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::OwnedMessage;
-use rdkafka::{ClientConfig, ClientContext, Message, Offset, bindings};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList, bindings};
 
 const LARGEST_BATCH: usize = 500;
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
-const SEEK_TIMEOUT: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Input {
     /// Subscribe or assign through this, but poll only through [`Input::poll`].
-    pub consumer: BaseConsumer<Gathered>,
+    pub consumer: BaseConsumer<Progress>,
 }
 
 impl Input {
@@ -29,12 +30,12 @@ impl Input {
             .set("auto.offset.reset", "earliest")
             // With an eager assignor, no new generation starts until `poll` has seen the revocation.
             .set("partition.assignment.strategy", "range");
-        Ok(Self { consumer: config.create_with_context(Gathered::default())? })
+        Ok(Self { consumer: config.create_with_context(Progress::default())? })
     }
 
     /// The records that are at hand, or none after a short wait. Partitions come and go only here.
     pub fn poll(&self) -> KafkaResult<Vec<OwnedMessage>> {
-        let Gathered(gathered) = &**self.consumer.context();
+        let Progress { gathered, next } = &**self.consumer.context();
         for count in 0..LARGEST_BATCH {
             match self.consumer.poll(if count == 0 { POLL_TIMEOUT } else { Duration::ZERO }) {
                 Some(Ok(record)) => gathered.lock().unwrap().push(record.detach()),
@@ -43,7 +44,32 @@ impl Input {
                 None => break,
             }
         }
-        Ok(std::mem::take(&mut gathered.lock().unwrap()))
+        // If a partition is revoked while librdkafka looks up its `auto.offset.reset`, that look-up
+        // lives on, and fetches from the start. Those records can come with the next assignment.
+        let (mut batch, mut next) = (Vec::new(), next.lock().unwrap());
+        for record in gathered.lock().unwrap().drain(..) {
+            let next = match next.entry((record.topic().into(), record.partition())) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    new.insert(self.committed(record.topic(), record.partition())?)
+                }
+            };
+            if record.offset() >= *next {
+                *next = record.offset() + 1;
+                batch.push(record);
+            }
+        }
+        Ok(batch)
+    }
+
+    /// The group's offset, or 0 if it has none.
+    fn committed(&self, topic: &str, partition: i32) -> KafkaResult<i64> {
+        let mut asked = TopicPartitionList::new();
+        asked.add_partition(topic, partition);
+        let answer = self.consumer.committed_offsets(asked, TIMEOUT)?;
+        let entry = &answer.elements()[0];
+        entry.error()?;
+        Ok(if let Offset::Offset(offset) = entry.offset() { offset } else { 0 })
     }
 
     /// Whom to commit as, or `None` if the consumer has just lost its place in the group.
@@ -63,7 +89,13 @@ impl Input {
             let SeekTo::Offset(offset) = *to else { unreachable!("`send_offsets` is not used") };
             let partition = partition.cast_signed();
             if assigned.find_partition(topic, partition).is_some() {
-                self.consumer.seek(topic, partition, Offset::Offset(offset), SEEK_TIMEOUT)?;
+                self.consumer.seek(topic, partition, Offset::Offset(offset), TIMEOUT)?;
+                self.consumer
+                    .context()
+                    .next
+                    .lock()
+                    .unwrap()
+                    .insert((topic.clone(), partition), offset);
             }
         }
         Ok(())
@@ -96,20 +128,24 @@ impl Input {
     }
 }
 
-/// The batch that `poll` is gathering.
+/// How far the assigned partitions have been read.
 #[derive(Default)]
-pub struct Gathered(Mutex<Vec<OwnedMessage>>);
+pub struct Progress {
+    /// The batch that `poll` is gathering.
+    gathered: Mutex<Vec<OwnedMessage>>,
+    /// For each topic and partition, the first offset that has yet to be processed.
+    next: Mutex<HashMap<(String, i32), i64>>,
+}
 
-impl ClientContext for Gathered {}
+impl ClientContext for Progress {}
 
-impl ConsumerContext for Gathered {
+impl ConsumerContext for Progress {
     /// The next owner of a revoked partition reads these records again, so they must go.
     fn pre_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         if let Rebalance::Revoke(revoked) = rebalance {
-            let mut gathered = self.0.lock().unwrap();
-            gathered.retain(|record| {
-                revoked.find_partition(record.topic(), record.partition()).is_none()
-            });
+            let is_kept = |topic: &str, index| revoked.find_partition(topic, index).is_none();
+            self.gathered.lock().unwrap().retain(|it| is_kept(it.topic(), it.partition()));
+            self.next.lock().unwrap().retain(|(topic, index), _| is_kept(topic, *index));
         }
     }
 }

@@ -7,3 +7,4 @@ mod example;
 mod input;
 mod instance;
 mod librdkafka;
+mod stale_reset;
