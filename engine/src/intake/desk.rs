@@ -176,9 +176,8 @@ impl Beginning {
         }
         state.line.insert(number, waker.clone());
         drop(state);
-        let (mailbox, wake_at) = (hub.first_mailbox(), self.takes_rewind_at.unwrap_or(deadline));
-        mailbox.cancel_alarm(self.alarm.take_if(|(at, _)| *at != wake_at));
-        mailbox.set_alarm(&mut self.alarm, wake_at, waker);
+        let wake_at = self.takes_rewind_at.unwrap_or(deadline);
+        hub.first_mailbox().set_alarm(&mut self.alarm, wake_at, waker);
         Poll::Pending
     }
 

@@ -197,6 +197,7 @@ impl Mailbox {
 
     /// Has the waker woken at the deadline, in place of what the same alarm would have woken.
     pub fn set_alarm(&self, alarm: &mut Option<AlarmId>, deadline: Time, waker: &Waker) {
+        self.cancel_alarm(alarm.take_if(|(at, _)| *at != deadline));
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         state.next_alarm += 1;
