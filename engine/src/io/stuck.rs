@@ -1,9 +1,8 @@
 //! Bounds the threads that block on after their connection has given up on them.
 
-use std::process;
 use std::sync::{Arc, Weak};
 
-use crate::process::PerProcess;
+use crate::process::{PerProcess, Process};
 use crate::{Error, ErrorKind};
 
 /// For each kind of job and address, so that one bad name holds up no other.
@@ -15,7 +14,7 @@ static JOBS: PerProcess<Vec<Job>> = PerProcess::empty();
 struct Job {
     what: String,
     /// A forked child has none of its parent's threads.
-    process: u32,
+    process: Process,
     thread: Weak<()>,
     waiter: Weak<()>,
 }
@@ -28,9 +27,8 @@ pub struct Permit {
 
 /// Refuses a job while too many like it are stuck.
 pub fn admit(what: &str) -> Result<Permit, Error> {
-    let process = process::id();
     let mut jobs = JOBS.lock();
-    jobs.retain(|job| job.process == process && job.thread.strong_count() > 0);
+    jobs.retain(|job| job.process.is_current() && job.thread.strong_count() > 0);
     let stuck =
         jobs.iter().filter(|job| job.what == what && job.waiter.strong_count() == 0).count();
     if stuck >= LIMIT {
@@ -42,6 +40,6 @@ pub fn admit(what: &str) -> Result<Permit, Error> {
     }
     let permit = Permit { thread: Arc::default(), waiter: Arc::default() };
     let [thread, waiter] = [&permit.thread, &permit.waiter].map(Arc::downgrade);
-    jobs.push(Job { what: what.into(), process, thread, waiter });
+    jobs.push(Job { what: what.into(), process: Process::current(), thread, waiter });
     Ok(permit)
 }
