@@ -130,7 +130,12 @@ fn a_fork_in_the_middle_of_sending_hangs_nothing() {
         };
         let (sent, statuses) = thread::scope(|scope| {
             let sender = scope.spawn(|| {
-                (0..).take_while(|_| !is_done.load(Relaxed)).filter(|_| use_it().0.is_ok()).count()
+                let mut sent = 0;
+                while !is_done.load(Relaxed) {
+                    use_it().0.unwrap();
+                    sent += 1;
+                }
+                sent
             });
             let fork = |_| in_forked_child(|| assert_names_the_fork(&use_it().0.unwrap_err()));
             let statuses = catch_unwind(AssertUnwindSafe(|| (0..2000).map(fork).sum::<i32>()));
