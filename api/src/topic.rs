@@ -29,9 +29,10 @@ impl Topic {
         Some(self.shared.count()).filter(|count| *count > 0)
     }
 
-    /// The node id of the partition's leader, as far as the producer knows.
+    /// The node id of the partition's leader, as far as the producer knows. A forked child knows
+    /// none.
     pub fn leader(&self, partition: u32) -> Option<i32> {
-        self.shared.leader(partition)
+        self.hub.process.is_current().then(|| self.shared.leader(partition)).flatten()
     }
 
     /// Loads the metadata and connects to the leaders, so that the first record need not wait.

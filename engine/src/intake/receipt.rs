@@ -113,7 +113,9 @@ impl Completion {
 
     #[cold]
     fn read_failure(&self, index: u32, error: &DeliveryError) -> DeliveryError {
-        if let Some(failed) = &mut self.partial.lock().failed {
+        if self.process.is_current()
+            && let Some(failed) = &mut self.partial.lock().failed
+        {
             failed.is_read[index as usize] = true;
         }
         error.clone()
@@ -145,7 +147,9 @@ impl Drop for Completion {
         let Some(pieces) = self.whole.get().filter(|all| all.iter().any(|it| it.1.is_err())) else {
             return;
         };
-        let Some(failed) = self.partial.lock().failed.take() else { return };
+        // A forked child leaves the log to its parent.
+        let failed = self.partial.lock().failed.take().filter(|_| self.process.is_current());
+        let Some(failed) = failed else { return };
         let ends = pieces.iter().skip(1).map(|(first, _)| *first as usize);
         for ((first, outcome), end) in pieces.iter().zip(ends.chain([failed.is_read.len()])) {
             let unread = failed.is_read[*first as usize..end].iter().filter(|it| !**it).count();

@@ -1,13 +1,16 @@
 //! A forked child has a copy of its parent's producers, but none of their threads.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
 
-use kring::{Error, ErrorKind, Producer, Record, TransactionalProducer};
+use kring::{Error, ErrorKind, Fate, Io, Producer, Receipt, Record, TransactionalProducer};
 
 use crate::fixture::{Fixture, LONG, TOPIC, cluster, committed, config, outcome};
 use crate::own_process::{BACK_ENDS, in_own_process};
+use crate::restrictions::Warnings;
 use crate::support::{PATIENCE, assert_mentions};
 
 /// Gives the child's exit status: 0 if `body` returns, and 1 if it panics.
@@ -144,4 +147,48 @@ fn a_fork_in_the_middle_of_sending_hangs_nothing() {
         });
         assert_eq!((statuses, it.log().len()), (0, sent));
     });
+}
+
+#[test]
+fn a_fork_in_the_middle_of_reading_hangs_nothing() {
+    in_own_process(BACK_ENDS, |io| {
+        let (it, is_done) = (Fixture::new(io, |config| config), AtomicBool::new(false));
+        let failed = fail_a_record(&it);
+        let read = || (it.topic.leader(0), failed.try_wait().unwrap().unwrap_err().fate);
+        let statuses = thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    assert_eq!(read(), (Some(0), Fate::MaybeWritten));
+                }
+            });
+            let fork = |_| in_forked_child(|| assert_eq!(read(), (None, Fate::MaybeWritten)));
+            let statuses = catch_unwind(AssertUnwindSafe(|| (0..200).map(fork).sum::<i32>()));
+            is_done.store(true, Relaxed);
+            statuses.unwrap()
+        });
+        assert_eq!(statuses, 0);
+    });
+}
+
+#[test]
+fn a_child_leaves_an_unread_failure_for_its_parent_to_log() {
+    in_own_process([Io::Epoll], |io| {
+        let warnings = Arc::new(Warnings::default());
+        tracing::subscriber::set_global_default(warnings.clone()).unwrap();
+        let it = Fixture::new(io, |config| config);
+        let mut failed = Some(fail_a_record(&it));
+        let mut logs_at_drop = || {
+            drop(failed.take());
+            warnings.0.lock().unwrap().iter().any(|line| line.contains("dropped unread"))
+        };
+        assert_eq!(in_forked_child(|| assert!(!logs_at_drop())), 0);
+        assert!(logs_at_drop());
+    });
+}
+
+/// It closes the producer, so that only the receipt is left to hold the result.
+fn fail_a_record(it: &Fixture) -> Receipt {
+    let receipt = it.send_and_hold("held");
+    it.producer.close(Duration::ZERO).wait().unwrap_err();
+    receipt
 }

@@ -77,7 +77,7 @@ fn a_producer_that_falls_back_works_and_says_so_once() {
 }
 
 #[derive(Default)]
-struct Warnings(Mutex<Vec<String>>);
+pub struct Warnings(pub Mutex<Vec<String>>);
 
 impl Subscriber for Warnings {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
