@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use kring_engine::intake::wait::{block_for, block_on, ready, spin_on};
-use kring_engine::intake::{flush, lane, receipt, sending::Waiting};
+use kring_engine::runtime::wait::{block_for, block_on, ready, spin_on};
+use kring_engine::runtime::{flush, lane, receipt, sending::Waiting};
 
 use crate::{Delivery, DeliveryError, Error, Record, Undelivered};
 

@@ -4,8 +4,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use kring_engine::intake::hub::Hub;
-use kring_engine::settings::Opaque;
+use kring_engine::config::Opaque;
+use kring_engine::runtime::hub::Hub;
 use kring_engine::{Address, Settings};
 
 use crate::running::Running;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kring_engine::intake::{failures::Failures, flush::Reporter, lane};
+use kring_engine::runtime::{failures::Failures, flush::Reporter, lane};
 
 use crate::running::Running;
 use crate::{Error, Flush, Receipt, Record, Sending};

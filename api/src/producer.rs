@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::ready;
 use std::time::Duration;
 
-use kring_engine::intake::hub::Hub;
+use kring_engine::runtime::hub::Hub;
 
 use crate::running::Running;
 use crate::{

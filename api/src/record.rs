@@ -1,8 +1,8 @@
 //! A record, as a caller builds it.
 
 use bytes::Bytes;
-use kring_engine::batch::record::{Content, Value};
-use kring_engine::intake::lane;
+use kring_engine::record::encoding::{Content, Value};
+use kring_engine::runtime::lane;
 
 use crate::Topic;
 

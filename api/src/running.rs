@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use kring_engine::core::Core;
-use kring_engine::intake::{exit, hub::Hub, wait};
-use kring_engine::time::Clock;
+use kring_engine::io::clock::Clock;
+use kring_engine::runtime::{exit, hub::Hub, wait};
+use kring_engine::sender::Sender;
 
 use crate::{Config, Error, Io, Pending};
 
@@ -43,7 +43,7 @@ impl Running {
             &hub.settings,
             move |index| {
                 wait::forbid_on_this_thread();
-                Core::new(making.clone(), index)
+                Sender::new(making.clone(), index)
             },
             move |index, panic| {
                 exit::unregister(&ending);

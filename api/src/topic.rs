@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kring_engine::intake::{hub::Hub, topic};
+use kring_engine::runtime::{hub::Hub, topic};
 
 use crate::{Error, Pending};
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use kring_engine::intake::outcome::poll_commit;
-use kring_engine::intake::{desk::Beginning, hub::Hub, scope::Scope, wait::block_on};
+use kring_engine::runtime::outcome::poll_commit;
+use kring_engine::runtime::{desk::BeginFuture, hub::Hub, scope::Scope, wait::block_on};
 
 use crate::running::Running;
 use crate::{
@@ -99,7 +99,7 @@ impl TransactionalProducer {
 /// Resolves to a [`Transaction`] once the one before it has ended.
 #[must_use = "nothing begins until this is awaited, or `wait` is called"]
 pub struct Begin {
-    beginning: Beginning,
+    beginning: BeginFuture,
     running: Arc<Running>,
 }
 

@@ -1,26 +1,24 @@
 //! The internals of the `kring` producer. Nothing here is stable, except what `kring` exports.
 
-pub mod batch;
-pub mod cluster;
-pub mod core;
+pub mod config;
 pub mod error;
-pub mod intake;
 pub mod io;
-pub mod link;
-pub mod port;
-pub mod process;
-pub mod remedy;
+pub mod io_event;
+pub mod metadata;
+pub mod metrics;
+pub mod network;
+pub mod producer;
+pub mod protocol;
+pub mod record;
+pub mod runtime;
 pub mod security;
-pub mod settings;
-pub mod shard;
-pub mod stats;
+pub mod sender;
 pub mod time;
 pub mod txn;
-pub mod wire;
 
 // Named only to turn on one of its features.
 #[cfg(feature = "tls")]
 use pkcs5 as _;
 
+pub use config::{Acks, Address, Compression, Io, Partitioner, Settings};
 pub use error::{Error, ErrorKind};
-pub use settings::{Acks, Address, Compression, Io, Partitioner, Settings};

@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 
-use kring_engine::wire::*;
+use kring_engine::protocol::*;
 use kring_engine::{Error, ErrorKind};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use kring_engine::Settings;
-use kring_engine::batch::codec::Compressor;
+use kring_engine::record::codec::Compressor;
 
 use super::invalid;
 use crate::{Acks, Error};

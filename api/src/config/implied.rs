@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kring_engine::Settings;
-use kring_engine::batch::header::HEADER_LEN;
+use kring_engine::record::header::HEADER_LEN;
 
 use super::check::{IDEMPOTENT_IN_FLIGHT, LONGEST, MAX_RECORD_SIZE};
 use super::keys::Dialect;

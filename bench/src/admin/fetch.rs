@@ -1,7 +1,7 @@
 //! Reading one partition, as a `read_committed` consumer does.
 
 use bytes::Bytes;
-use kring_engine::wire::{Code, Reader};
+use kring_engine::protocol::{Code, Reader};
 use kring_engine::{Address, Error, ErrorKind};
 
 use super::{Admin, Api, check, only};

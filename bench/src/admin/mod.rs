@@ -9,8 +9,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use kring_engine::io::Borrowed;
-use kring_engine::wire::{Code, Writer};
+use kring_engine::io::BlockingConnection;
+use kring_engine::protocol::{Code, Writer};
 use kring_engine::{Address, Error, ErrorKind, Settings};
 
 pub use fetch::Fetched;
@@ -30,7 +30,7 @@ struct Api {
 /// Blocking connections, made as they are needed.
 pub struct Admin {
     settings: Settings,
-    connections: HashMap<Address, Borrowed>,
+    connections: HashMap<Address, BlockingConnection>,
     /// The last description of the cluster, until an error casts doubt on it.
     layout: Option<Layout>,
 }
@@ -44,7 +44,7 @@ impl Admin {
     fn call(&mut self, to: &Address, api: Api, body: impl Fn(&mut Writer)) -> Result<Bytes, Error> {
         let connection = match self.connections.entry(to.clone()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(free) => free.insert(Borrowed::connect(&self.settings, to)?),
+            Entry::Vacant(free) => free.insert(BlockingConnection::connect(&self.settings, to)?),
         };
         let range = connection.versions().range(api.key);
         if !range.is_some_and(|(oldest, newest)| (oldest..=newest).contains(&api.version)) {
@@ -100,7 +100,7 @@ pub fn malformed(what: impl std::fmt::Display) -> Error {
 }
 
 /// Steps into an array of one element, as replies about one topic or partition have.
-fn only(reader: &mut kring_engine::wire::Reader<'_>) -> Result<(), Error> {
+fn only(reader: &mut kring_engine::protocol::Reader<'_>) -> Result<(), Error> {
     match reader.count()? {
         1 => Ok(()),
         count => Err(malformed(format_args!("it has {count} answers to one question"))),

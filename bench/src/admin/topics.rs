@@ -1,6 +1,6 @@
 //! Describing and creating topics. Nothing here deletes or alters one.
 
-use kring_engine::wire::{Code, Reader, TopicId, printable};
+use kring_engine::protocol::{Code, Reader, TopicId, printable};
 use kring_engine::{Address, Error, ErrorKind};
 
 use super::{Admin, Api, check, malformed, only};

@@ -4,8 +4,8 @@ use std::thread;
 use std::time::Instant;
 
 use kring::Error;
-use kring_engine::io::Borrowed;
-use kring_engine::wire::{ApiKey, ProduceWriter, Versions};
+use kring_engine::io::BlockingConnection;
+use kring_engine::protocol::{ApiKey, ProduceWriter, Versions};
 use kring_engine::{Address, Settings};
 
 use super::Findings;
@@ -97,7 +97,7 @@ struct Visit {
 fn visit_all(settings: &Settings, addresses: &[Address]) -> Vec<Result<Visit, Error>> {
     let visit = |address: &Address| {
         let start = Instant::now();
-        let connection = Borrowed::connect(settings, address)?;
+        let connection = BlockingConnection::connect(settings, address)?;
         let time = show_micros(start.elapsed().as_micros() as f64);
         let text = format!("{address}, ready in {time}");
         Ok(Visit { text, versions: connection.versions().clone() })

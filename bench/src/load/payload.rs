@@ -7,7 +7,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use kring::Record;
 use kring_engine::Settings;
-use kring_engine::batch::record::SHARE_FROM;
+use kring_engine::record::encoding::SHARE_FROM;
 
 use super::lines;
 use super::sizes::Sizes;

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use kring::Compression;
 use kring_engine::Settings;
-use kring_engine::batch::codec::Compressor;
+use kring_engine::record::codec::Compressor;
 
 use super::sizes::Sizes;
 use crate::exit::Failure;

@@ -11,7 +11,7 @@ use std::pin::Pin;
 use std::task::{Context, Waker};
 
 use kring_engine::Partitioner;
-use kring_engine::intake::partitioner::{Route, route};
+use kring_engine::producer::partitioner::{Route, route};
 
 /// A record on its way. `R` is its receipt.
 pub struct Flying<R> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 
 use kring_engine::Error;
-use kring_engine::wire::Reader;
+use kring_engine::protocol::Reader;
 
 use super::ledger::{HEADER, Mark};
 use crate::admin::{Fetched, malformed};

@@ -4,8 +4,8 @@ use std::io;
 use std::net::TcpStream;
 use std::task::{Context, Poll};
 
-use super::doorbell::Doorbell;
 use super::outbox::Outbox;
+use super::waker::DriverWaker;
 
 /// Replies are small, and a larger one only takes more reads.
 pub const READ_SIZE: usize = 16 << 10;
@@ -17,12 +17,12 @@ pub trait Backend: Sized + 'static {
     /// Other threads wake the task through the doorbell.
     fn block_on<T: 'static>(
         &self,
-        doorbell: &Doorbell,
+        doorbell: &DriverWaker,
         task: impl Future<Output = T> + 'static,
     ) -> T;
 
     /// Lets the kernel start and finish I/O for a task that has no time to sleep.
-    async fn breathe();
+    async fn yield_to_reactor();
 }
 
 /// A connected socket in non-blocking mode. `Pending` means that the task will be woken.
@@ -40,12 +40,12 @@ pub trait Socket: Sized {
     ) -> Poll<io::Result<T>>;
 
     /// Ready once the kernel has taken all of the outbox, which must be the same in every call.
-    /// `in_company` says that enough other sockets have output to share a system call with.
+    /// `batch_submit` says that enough other sockets have output to share a system call with.
     fn poll_send(
         &mut self,
         cx: &mut Context<'_>,
         outbox: &mut Outbox,
-        in_company: bool,
+        batch_submit: bool,
     ) -> Poll<io::Result<()>>;
 
     /// After a shutdown, ready once the kernel has let go of every buffer.

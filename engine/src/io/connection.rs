@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::backend::Socket;
 use super::outbox::Outbox;
 use super::tls::Session;
-use crate::port::{ConnectionId, Event};
+use crate::io_event::{ConnectionId, Event};
 use crate::{Address, Error, ErrorKind};
 
 pub struct Connection<S> {
@@ -68,7 +68,7 @@ impl<S: Socket> Connection<S> {
     pub fn flush(
         &mut self,
         cx: &mut Context<'_>,
-        in_company: bool,
+        batch_submit: bool,
         emit: &mut impl FnMut(Event<'_>),
     ) {
         if matches!(self.output, Output::Broken(_)) {
@@ -77,7 +77,7 @@ impl<S: Socket> Connection<S> {
         let (progress, sent) = match &mut self.tls {
             Some(tls) => (tls.poll_send(cx, &mut self.socket, &mut self.outbox), tls.sent()),
             None => {
-                (self.socket.poll_send(cx, &mut self.outbox, in_company), self.outbox.consumed())
+                (self.socket.poll_send(cx, &mut self.outbox, batch_submit), self.outbox.consumed())
             }
         };
         while self.unconfirmed.front().is_some_and(|&end| end <= sent) {

@@ -11,11 +11,12 @@ use std::time::Duration;
 use rustix::net::sockopt;
 use tokio::net::TcpSocket;
 
+use super::clock::Clock;
 use super::descriptors;
 use super::offload::offload;
 use super::timer::Timer;
 use super::tls::Session;
-use crate::time::{Clock, Time};
+use crate::time::Time;
 use crate::{Address, Error, ErrorKind, Settings};
 
 /// Connects, and prepares TLS where it is configured. Dropping the future closes its socket.

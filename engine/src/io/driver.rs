@@ -12,19 +12,20 @@ use std::task::{Context, Poll, Waker};
 use tokio::task::coop::unconstrained;
 
 use super::backend::{Backend, Socket};
+use super::clock::Clock;
 use super::connection::Connection;
 use super::descriptors;
 use super::dial::dial;
-use super::doorbell::Doorbell;
 use super::offload::offload;
 use super::timer::Timer;
 use super::tls::Session;
-use crate::port::{Action, ConnectionId, Event, JobResult, Machine};
-use crate::time::{Clock, Time};
+use super::waker::DriverWaker;
+use crate::io_event::{Action, ConnectionId, Event, JobResult, Machine};
+use crate::time::Time;
 use crate::{Address, Error, Settings};
 
 /// Writes on the ring cost about two system calls in all, and direct ones cost one each.
-const COMPANY: usize = 3;
+const BATCH_SUBMIT_FROM: usize = 3;
 
 type Task<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
@@ -37,7 +38,7 @@ struct Dial {
 /// Used only on the runtime that made it. On io_uring, it leaks its sockets unless it is closed.
 pub struct Driver<B: Backend> {
     settings: Arc<Settings>,
-    pub doorbell: Arc<Doorbell>,
+    pub doorbell: Arc<DriverWaker>,
     /// Rings the doorbell.
     waker: Waker,
     timer: Timer,
@@ -70,7 +71,7 @@ impl<B: Backend> Driver<B> {
     pub fn new(settings: Arc<Settings>) -> Result<Self, Error> {
         let timer =
             Timer::new().map_err(|cause| descriptors::failure("cannot make a timer", &cause))?;
-        let doorbell = Arc::<Doorbell>::default();
+        let doorbell = Arc::<DriverWaker>::default();
         Ok(Self {
             settings,
             waker: doorbell.clone().into(),
@@ -93,7 +94,7 @@ impl<B: Backend> Driver<B> {
             if machine.is_finished() {
                 return;
             }
-            B::breathe().await;
+            B::yield_to_reactor().await;
         }
     }
 
@@ -210,7 +211,7 @@ impl<B: Backend> Driver<B> {
     fn flush(&mut self, cx: &mut Context<'_>, pass: &mut Pass<'_, impl Machine>) {
         let writers = self.connections.iter().filter(|open| open.has_fresh_output()).count();
         for connection in self.connections.iter_mut().filter(|open| open.has_fresh_output()) {
-            connection.flush(cx, writers >= COMPANY, &mut pass.emitter(connection.id));
+            connection.flush(cx, writers >= BATCH_SUBMIT_FROM, &mut pass.emitter(connection.id));
         }
     }
 

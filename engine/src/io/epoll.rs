@@ -9,8 +9,8 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::backend::{Backend, READ_SIZE, Socket};
 use super::descriptors;
-use super::doorbell::Doorbell;
 use super::outbox::Outbox;
+use super::waker::DriverWaker;
 use crate::Error;
 
 pub struct Epoll(pub Runtime);
@@ -27,11 +27,11 @@ impl Epoll {
 impl Backend for Epoll {
     type Socket = EpollSocket;
 
-    fn block_on<T: 'static>(&self, _: &Doorbell, task: impl Future<Output = T> + 'static) -> T {
+    fn block_on<T: 'static>(&self, _: &DriverWaker, task: impl Future<Output = T> + 'static) -> T {
         self.0.block_on(task)
     }
 
-    async fn breathe() {
+    async fn yield_to_reactor() {
         tokio::task::yield_now().await;
     }
 }

@@ -1,15 +1,15 @@
-//! Sockets, timers and threads: everything that a [`Machine`](crate::port::Machine) leaves to
+//! Sockets, timers and threads: everything that a [`Machine`](crate::io_event::Machine) leaves to
 //! its driver.
 //!
 //! `threads` starts a `driver` per shard. The driver's `connection`s are made by `dial`, pass
 //! through `tls` where it is configured, and end in a `backend`: `uring` or `epoll`.
 
 mod backend;
-mod borrowed;
+mod blocking;
+pub mod clock;
 mod connection;
 mod descriptors;
 mod dial;
-mod doorbell;
 mod driver;
 mod epoll;
 mod offload;
@@ -22,7 +22,8 @@ mod timer;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 mod uring;
+mod waker;
 
-pub use borrowed::Borrowed;
+pub use blocking::BlockingConnection;
 pub use probe::probe_uring;
 pub use threads::start;

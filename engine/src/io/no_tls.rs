@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use super::backend::Socket;
 use super::outbox::Outbox;
-use crate::port::Event;
+use crate::io_event::Event;
 use crate::{Address, Error, Settings};
 
 pub enum Session {}

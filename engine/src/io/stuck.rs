@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use crate::process::{PerProcess, Process};
+use crate::security::fork::{PerProcess, Process};
 use crate::{Error, ErrorKind};
 
 /// For each kind of job and address, so that one bad name holds up no other.

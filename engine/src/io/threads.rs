@@ -10,13 +10,13 @@ use std::{process, thread};
 
 use super::backend::Backend;
 use super::descriptors;
-use super::doorbell::Doorbell;
 use super::driver::Driver;
 use super::epoll::Epoll;
 use super::offload::{catch, pin_to, spawn};
 use super::probe::Probe;
 use super::uring::Uring;
-use crate::port::Machine;
+use super::waker::DriverWaker;
+use crate::io_event::Machine;
 use crate::{Error, Io, Settings};
 
 const SHARD: &str = "a shard";
@@ -137,7 +137,7 @@ fn prepare<B: Backend>(
         pin_to(core)?;
     }
     let backend = open()?;
-    let driver = backend.block_on(&Doorbell::default(), async { Driver::new(settings) })?;
+    let driver = backend.block_on(&DriverWaker::default(), async { Driver::new(settings) })?;
     // A producer needs a socket for metadata and one for records.
     descriptors::check_spare(2)
         .map_err(|cause| descriptors::failure("cannot open sockets to brokers", &cause))?;

@@ -9,7 +9,7 @@ use rustls::ClientConnection;
 use super::backend::Socket;
 use super::offload::offload;
 use super::outbox::{Outbox, send};
-use crate::port::Event;
+use crate::io_event::Event;
 use crate::security::{tls_error, tls_session};
 use crate::{Address, Error, ErrorKind, Settings};
 

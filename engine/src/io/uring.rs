@@ -13,10 +13,10 @@ use io_uring::{opcode, types::Fd};
 use tokio_uring::Runtime;
 
 use super::backend::{Backend, READ_SIZE, Socket};
-use super::doorbell::Doorbell;
 use super::operation::Operation;
 use super::outbox::{IOV_MAX, Outbox};
 use super::probe::{Probe, RING_ENTRIES, explain};
+use super::waker::DriverWaker;
 use crate::Error;
 
 pub struct Uring(Runtime);
@@ -33,7 +33,7 @@ impl Backend for Uring {
 
     fn block_on<T: 'static>(
         &self,
-        doorbell: &Doorbell,
+        doorbell: &DriverWaker,
         task: impl Future<Output = T> + 'static,
     ) -> T {
         // A spawned task runs straight after the one that reaps completions. The main future
@@ -42,7 +42,7 @@ impl Backend for Uring {
         outcome.unwrap_or_else(|failure| resume_unwind(failure.into_panic()))
     }
 
-    async fn breathe() {
+    async fn yield_to_reactor() {
         // tokio-uring submits only when its thread parks, which a yield does not bring about.
         let _ = tokio_uring::no_op().await;
     }
@@ -104,7 +104,7 @@ impl Socket for UringSocket {
         &mut self,
         cx: &mut Context<'_>,
         outbox: &mut Outbox,
-        in_company: bool,
+        batch_submit: bool,
     ) -> Poll<io::Result<()>> {
         loop {
             if let Some((mut message, count)) = ready!(poll_done(&mut self.write, cx)) {
@@ -115,7 +115,7 @@ impl Socket for UringSocket {
             if outbox.is_empty() {
                 return Poll::Ready(Ok(()));
             }
-            if !in_company {
+            if !batch_submit {
                 match outbox.send_directly(&self.stream) {
                     Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
                     sent => return Poll::Ready(sent),

@@ -1,5 +1,6 @@
 //! TLS and SASL.
 
+pub mod fork;
 #[cfg(feature = "tls")]
 pub mod keys;
 mod sasl;

@@ -1,39 +1,40 @@
 //! The coordinator task: the one owner of the transactional identity, with one request at a time.
 
-mod call;
-mod pacer;
+mod backoff;
+mod coordinator;
+pub mod offsets;
 mod request;
 mod transaction;
 
 use std::sync::Arc;
 use std::task::Waker;
 
-use self::call::{Calls, Outcome};
-use self::pacer::Pacer;
-use self::request::{Ask, Verdict};
+use self::backoff::ConcurrentTxnBackoff;
+use self::coordinator::{CoordinatorClients, Outcome};
+use self::request::{TxnRequest, Verdict};
 use self::transaction::{Footprint, Next, Setback, Transaction, fenced, refuses_epoch};
-use crate::cluster::contact::{Answer, Contact};
-use crate::intake::hub::Hub;
-use crate::intake::mailbox::CoordinatorMail;
-use crate::intake::scope::{Scope, Session};
-use crate::intake::sync::{Ordering::Relaxed, Wakeups};
-use crate::link::{Context, Link};
-use crate::remedy::{FEW_TIMES, Mode, Remedy};
+use crate::network::control::{ControlConnection, RawReply};
+use crate::network::{BrokerConnection, Context};
+use crate::protocol::error_action::{ErrorAction, FEW_TIMES, Mode};
+use crate::protocol::{CoordinatorKind, ProducerIdAndEpoch, Versions};
+use crate::runtime::hub::Hub;
+use crate::runtime::inbox::CoordinatorMail;
+use crate::runtime::scope::{Scope, Session};
+use crate::runtime::sync::{Ordering::Relaxed, Wakeups};
 use crate::security::shown_id;
 use crate::time::Time;
-use crate::wire::{CoordinatorKind, Identity, Versions};
 use crate::{Error, ErrorKind};
 
-pub struct Coordinator {
+pub struct TransactionManager {
     hub: Arc<Hub>,
     /// Makes the first core turn.
     waker: Waker,
     state: State,
-    calls: Calls,
+    calls: CoordinatorClients,
     /// The outstanding request, and when it was sent.
-    asked: Option<(Ask, Time)>,
+    asked: Option<(TxnRequest, Time)>,
     retry: Retry,
-    pacer: Pacer,
+    pacer: ConcurrentTxnBackoff,
     /// Mail about this transaction or an earlier one is stale.
     last_ended: u64,
     /// Whether the coordinator's requests are new enough for protocol V2.
@@ -43,7 +44,7 @@ pub struct Coordinator {
 enum State {
     /// Only the first has a deadline: after it, `begin` keeps its own.
     Initialising {
-        current: Identity,
+        current: ProducerIdAndEpoch,
         deadline: Time,
     },
     /// The session is at the desk, or with a transaction that has sent nothing yet.
@@ -58,27 +59,27 @@ struct Retry {
     last_error: Option<Error>,
 }
 
-impl Coordinator {
+impl TransactionManager {
     pub fn new(hub: Arc<Hub>, cx: &mut Context, waker: Waker) -> Self {
         let deadline = cx.now + hub.settings.connect_timeout.max(hub.settings.delivery_timeout);
         Self {
             hub,
             waker,
-            state: State::Initialising { current: Identity::NONE, deadline },
-            calls: Calls::new(cx),
+            state: State::Initialising { current: ProducerIdAndEpoch::NONE, deadline },
+            calls: CoordinatorClients::new(cx),
             asked: None,
             retry: Retry::default(),
-            pacer: Pacer::default(),
+            pacer: ConcurrentTxnBackoff::default(),
             last_ended: 0,
             speaks_v2: false,
         }
     }
 
-    pub fn links(&mut self) -> impl Iterator<Item = &mut Link<()>> {
+    pub fn links(&mut self) -> impl Iterator<Item = &mut BrokerConnection<()>> {
         [&mut self.calls.transaction.contact.link, &mut self.calls.group.contact.link].into_iter()
     }
 
-    pub fn contact(&self) -> &Contact {
+    pub fn contact(&self) -> &ControlConnection {
         &self.calls.transaction.contact
     }
 
@@ -124,8 +125,8 @@ impl Coordinator {
 
     fn on_outcome(&mut self, cx: &mut Context, outcome: Outcome) -> Result<(), Error> {
         match outcome {
-            Outcome::Answer(answer) => self.on_answer(cx, &answer),
-            Outcome::Lost(error) => self.on_refused(cx, Remedy::FindCoordinator, error),
+            Outcome::RawReply(answer) => self.on_answer(cx, &answer),
+            Outcome::Lost(error) => self.on_refused(cx, ErrorAction::FindCoordinator, error),
             Outcome::Upheld(remedy, error) => self.on_refused(cx, remedy, error),
             Outcome::GroupDenied(error) => {
                 // The look-up may have outlived its transaction.
@@ -138,17 +139,17 @@ impl Coordinator {
         }
     }
 
-    fn on_answer(&mut self, cx: &mut Context, answer: &Answer) -> Result<(), Error> {
+    fn on_answer(&mut self, cx: &mut Context, answer: &RawReply) -> Result<(), Error> {
         let (ask, _) = self.asked.expect("a request was outstanding");
         let call = self.calls.to(ask.addressee());
         match ask.read(cx, &self.hub, (call, answer), self.state.transaction()) {
             Ok(Verdict::Accepted(identity)) => self.on_accepted(cx, identity),
-            Ok(Verdict::Refused(remedy @ (Remedy::Abort | Remedy::Stop), error)) => {
+            Ok(Verdict::Refused(remedy @ (ErrorAction::Abort | ErrorAction::Stop), error)) => {
                 call.doubt(cx, &self.hub, remedy, error);
                 Ok(())
             }
             Ok(Verdict::Refused(remedy, error)) => self.on_refused(cx, remedy, error),
-            Err(error) => self.on_refused(cx, Remedy::FindCoordinator, error),
+            Err(error) => self.on_refused(cx, ErrorAction::FindCoordinator, error),
         }
     }
 
@@ -162,7 +163,7 @@ impl Coordinator {
             }
             State::Initialising { .. } if self.asked.is_some() => return Ok(()),
             State::Initialising { current, .. } => {
-                (Ask::Init(*current), self.pacer.first_attempt())
+                (TxnRequest::Init(*current), self.pacer.first_attempt())
             }
             State::Active(transaction) => {
                 if !transaction.to_add.is_empty() {
@@ -178,10 +179,10 @@ impl Coordinator {
                         self.finish(cx, None);
                         return self.proceed(cx);
                     }
-                    Next::Ask(ask) if transaction.footprint == Footprint::None => {
+                    Next::TxnRequest(ask) if transaction.footprint == Footprint::None => {
                         (ask, self.pacer.first_attempt())
                     }
-                    Next::Ask(ask) => (ask, Time(0)),
+                    Next::TxnRequest(ask) => (ask, Time(0)),
                 }
             }
         };
@@ -193,7 +194,7 @@ impl Coordinator {
             self.asked = Some((ask, cx.now));
             if let State::Active(transaction) = &mut self.state {
                 transaction.note_add(&self.hub);
-                if ask == (Ask::End { commit: true }) {
+                if ask == (TxnRequest::End { commit: true }) {
                     transaction.scope.commit_in_doubt.store(true, Relaxed);
                 }
             }
@@ -201,7 +202,7 @@ impl Coordinator {
         Ok(())
     }
 
-    fn on_accepted(&mut self, cx: &mut Context, identity: Identity) -> Result<(), Error> {
+    fn on_accepted(&mut self, cx: &mut Context, identity: ProducerIdAndEpoch) -> Result<(), Error> {
         let (ask, sent) = self.asked.take().expect("a request was outstanding");
         self.retry = Retry::default();
         self.pacer.accepted(sent);
@@ -213,8 +214,8 @@ impl Coordinator {
             .versions()
             .map_or(self.speaks_v2, Versions::speaks_v2);
         match (ask, &mut self.state) {
-            (Ask::Init(current), _) => self.adopt(cx, current, identity.checked()?),
-            (Ask::End { .. }, State::Active(transaction)) => {
+            (TxnRequest::Init(current), _) => self.adopt(cx, current, identity.checked()?),
+            (TxnRequest::End { .. }, State::Active(transaction)) => {
                 let next = transaction.is_v2().then(|| identity.checked()).transpose()?;
                 self.pacer.transaction_ended(cx.now);
                 self.finish(cx, next);
@@ -227,24 +228,31 @@ impl Coordinator {
         Ok(())
     }
 
-    fn on_refused(&mut self, cx: &mut Context, remedy: Remedy, error: Error) -> Result<(), Error> {
+    fn on_refused(
+        &mut self,
+        cx: &mut Context,
+        remedy: ErrorAction,
+        error: Error,
+    ) -> Result<(), Error> {
         let (ask, sent) = self.asked.take().expect("a request was outstanding");
         let remedy = match remedy {
             // The request may have taken effect, as if its answer had been lost.
-            Remedy::RetryFewTimes if self.retry.failures < FEW_TIMES.into() => {
-                Remedy::FindCoordinator
+            ErrorAction::RetryFewTimes if self.retry.failures < FEW_TIMES.into() => {
+                ErrorAction::FindCoordinator
             }
-            Remedy::RetryFewTimes => Remedy::Stop,
+            ErrorAction::RetryFewTimes => ErrorAction::Stop,
             other => other,
         };
         tracing::debug!(%error, ?remedy, "the coordinator did not agree");
         let setback = match &mut self.state {
             State::Active(transaction) => transaction.on_refused(&self.hub, ask, remedy, &error),
             // Fencing is an abort on the last owner's behalf, which that owner's own end can beat.
-            _ if ask == Ask::Init(Identity::NONE) && refuses_epoch(&error).is_some() => {
+            _ if ask == TxnRequest::Init(ProducerIdAndEpoch::NONE)
+                && refuses_epoch(&error).is_some() =>
+            {
                 Setback::Passing
             }
-            _ if remedy >= Remedy::Abort => Setback::Fatal,
+            _ if remedy >= ErrorAction::Abort => Setback::Fatal,
             _ => Setback::Passing,
         };
         match setback {
@@ -260,14 +268,14 @@ impl Coordinator {
     fn back_off(
         &mut self,
         cx: &mut Context,
-        (ask, sent): (Ask, Time),
-        remedy: Remedy,
+        (ask, sent): (TxnRequest, Time),
+        remedy: ErrorAction,
         error: Error,
     ) {
-        if remedy == Remedy::FindCoordinator {
+        if remedy == ErrorAction::FindCoordinator {
             self.calls.to(ask.addressee()).forget(cx);
         }
-        self.retry.not_before = if remedy == Remedy::RetrySoon {
+        self.retry.not_before = if remedy == ErrorAction::RetrySoon {
             self.hub.transaction_recorder.lock().refused();
             cx.now + self.pacer.refused(sent)
         } else {
@@ -285,12 +293,12 @@ impl Coordinator {
         }
     }
 
-    fn adopt(&mut self, cx: &Context, old: Identity, identity: Identity) {
+    fn adopt(&mut self, cx: &Context, old: ProducerIdAndEpoch, identity: ProducerIdAndEpoch) {
         let mode = self.mode(cx);
         let transactional_id = self.hub.transactional_id.as_deref().map(shown_id);
-        let Identity { producer_id, epoch } = identity;
+        let ProducerIdAndEpoch { producer_id, epoch } = identity;
         let protocol = if mode == Mode::TransactionV2 { "V2" } else { "V1" };
-        if old == Identity::NONE {
+        if old == ProducerIdAndEpoch::NONE {
             tracing::info!(
                 transactional_id,
                 producer_id,
@@ -308,7 +316,7 @@ impl Coordinator {
     }
 
     /// Publishes the result. `next` is the identity that ending the transaction gave, if it did.
-    fn finish(&mut self, cx: &Context, next: Option<Identity>) {
+    fn finish(&mut self, cx: &Context, next: Option<ProducerIdAndEpoch>) {
         let State::Active(transaction) = std::mem::replace(&mut self.state, State::Idle) else {
             return;
         };

@@ -2,23 +2,23 @@
 
 use std::ops::RangeInclusive;
 
-use super::call::Call;
+use super::coordinator::CoordinatorClient;
 use super::transaction::Transaction;
-use crate::cluster::contact::Answer;
-use crate::intake::hub::Hub;
-use crate::link::Context;
-use crate::remedy::{Mode, Remedy, remedy};
-use crate::security::shown_id;
-use crate::wire::{
+use crate::network::Context;
+use crate::network::control::RawReply;
+use crate::protocol::error_action::{ErrorAction, Mode, error_action};
+use crate::protocol::{
     AddOffsetsToTxn, AddPartitionsToTxn, ApiKey, Code, CommittedOffset, CoordinatorKind, EndTxn,
-    Identity, InitProducerId, PartitionCodes, Request, TxnOffsetCommit, V2_FROM,
+    InitProducerId, PartitionCodes, ProducerIdAndEpoch, Request, TxnOffsetCommit, V2_FROM,
 };
+use crate::runtime::hub::Hub;
+use crate::security::shown_id;
 use crate::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ask {
+pub enum TxnRequest {
     /// With the identity to bump, or with none to take over the transactional id.
-    Init(Identity),
+    Init(ProducerIdAndEpoch),
     /// So many from the front of those that wait.
     AddPartitions(usize),
     /// For the group at this index.
@@ -34,11 +34,11 @@ pub enum Ask {
 /// An answer, reduced to its weightiest code.
 pub enum Verdict {
     /// With the identity that it gave, or none.
-    Accepted(Identity),
-    Refused(Remedy, Error),
+    Accepted(ProducerIdAndEpoch),
+    Refused(ErrorAction, Error),
 }
 
-impl Ask {
+impl TxnRequest {
     pub fn addressee(self) -> CoordinatorKind {
         match self {
             Self::CommitOffsets(_) => CoordinatorKind::Group,
@@ -59,7 +59,7 @@ impl Ask {
         self,
         cx: &mut Context,
         hub: &Hub,
-        call: &mut Call,
+        call: &mut CoordinatorClient,
         transaction: Option<&Transaction>,
     ) -> Result<bool, Error> {
         let transactional_id = hub.transactional_id.as_deref().expect("a transactional producer");
@@ -123,7 +123,7 @@ impl Ask {
         self,
         cx: &mut Context,
         hub: &Hub,
-        (call, answer): (&mut Call, &Answer),
+        (call, answer): (&mut CoordinatorClient, &RawReply),
         transaction: Option<&Transaction>,
     ) -> Result<Verdict, Error> {
         let mode = transaction.map_or(Mode::TransactionV1, |txn| txn.scope.session.mode);
@@ -142,19 +142,24 @@ impl Ask {
             Self::AddPartitions(count) => {
                 let reply = contact.read::<AddPartitionsToTxn>(cx, answer)?;
                 let (code, place) = weightiest(&reply, (ApiKey::AddPartitionsToTxn, mode), count)?;
-                (ApiKey::AddPartitionsToTxn, code, Identity::NONE, format!("adding {place}"))
+                (
+                    ApiKey::AddPartitionsToTxn,
+                    code,
+                    ProducerIdAndEpoch::NONE,
+                    format!("adding {place}"),
+                )
             }
             Self::AddOffsets(at) => {
                 let reply = contact.read::<AddOffsetsToTxn>(cx, answer)?;
                 let doing = format!("adding group {:?}", group(at).0);
-                (ApiKey::AddOffsetsToTxn, reply.code, Identity::NONE, doing)
+                (ApiKey::AddOffsetsToTxn, reply.code, ProducerIdAndEpoch::NONE, doing)
             }
             Self::CommitOffsets(at) => {
                 let (reply, (group, count)) =
                     (contact.read::<TxnOffsetCommit>(cx, answer)?, group(at));
                 let (code, place) = weightiest(&reply, (ApiKey::TxnOffsetCommit, mode), count)?;
                 let doing = format!("sending the offset of group {group:?} in {place}");
-                (ApiKey::TxnOffsetCommit, code, Identity::NONE, doing)
+                (ApiKey::TxnOffsetCommit, code, ProducerIdAndEpoch::NONE, doing)
             }
             Self::End { commit } => {
                 let reply = contact.read::<EndTxn>(cx, answer)?;
@@ -163,8 +168,8 @@ impl Ask {
             }
         };
         let id = shown_id(hub.transactional_id.as_deref().unwrap_or_default());
-        Ok(match remedy(key, code, mode) {
-            Remedy::Done => Verdict::Accepted(identity),
+        Ok(match error_action(key, code, mode) {
+            ErrorAction::Done => Verdict::Accepted(identity),
             remedy => Verdict::Refused(
                 remedy,
                 code.error(format_args!("{doing} for transactional id {id:?}")),
@@ -183,10 +188,13 @@ fn weightiest(
     (key, mode): (ApiKey, Mode),
     expected: usize,
 ) -> Result<(Code, String), Error> {
-    match reply.codes().max_by_key(|(.., code)| remedy(key, *code, mode)) {
+    match reply.codes().max_by_key(|(.., code)| error_action(key, *code, mode)) {
         Some((topic, partition, code)) if code != Code::NONE => Ok((
             code,
-            format!("partition {partition} of topic {}", crate::wire::printable(topic.as_bytes())),
+            format!(
+                "partition {partition} of topic {}",
+                crate::protocol::printable(topic.as_bytes())
+            ),
         )),
         _ if reply.codes().count() == expected => Ok((Code::NONE, String::new())),
         _ => {

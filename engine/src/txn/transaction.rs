@@ -4,19 +4,19 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::request::Ask;
-use crate::intake::hub::Hub;
-use crate::intake::mailbox::{Mail, ShardMail};
-use crate::intake::outcome::CommitError;
-use crate::intake::progress::Barrier;
-use crate::intake::scope::Scope;
-use crate::intake::sync::Ordering::{Relaxed, Release};
-use crate::intake::sync::Wakeups;
-use crate::intake::topic::PartitionKey;
-use crate::link::Context;
-use crate::remedy::{Mode, Remedy, may_have_written};
+use super::request::TxnRequest;
+use crate::network::Context;
+use crate::protocol::error_action::{ErrorAction, Mode, may_have_written};
+use crate::protocol::{Code, CoordinatorKind};
+use crate::runtime::flush_tracker::Barrier;
+use crate::runtime::hub::Hub;
+use crate::runtime::inbox::{Mail, ShardMail};
+use crate::runtime::outcome::CommitError;
+use crate::runtime::scope::Scope;
+use crate::runtime::sync::Ordering::{Relaxed, Release};
+use crate::runtime::sync::Wakeups;
+use crate::runtime::topic::PartitionKey;
 use crate::time::Time;
-use crate::wire::{Code, CoordinatorKind};
 use crate::{Error, ErrorKind};
 
 pub struct Transaction {
@@ -59,7 +59,7 @@ pub enum Footprint {
 
 pub enum Next {
     Wait,
-    Ask(Ask),
+    TxnRequest(TxnRequest),
     /// It ends with no request, since the coordinator knows nothing of it.
     Done,
 }
@@ -152,23 +152,23 @@ impl Transaction {
         if is_doomed && matches!(self.step, Step::AddingOffsets(_) | Step::CommittingOffsets(_)) {
             self.step = Step::Aborting;
         }
-        Next::Ask(match self.step {
+        Next::TxnRequest(match self.step {
             Step::Open | Step::Draining(_) if is_doomed || self.to_add.is_empty() => {
                 return Next::Wait;
             }
-            Step::Open | Step::Draining(_) => Ask::AddPartitions(self.to_add.len()),
-            Step::AddingOffsets(group) => Ask::AddOffsets(group),
-            Step::CommittingOffsets(group) => Ask::CommitOffsets(group),
+            Step::Open | Step::Draining(_) => TxnRequest::AddPartitions(self.to_add.len()),
+            Step::AddingOffsets(group) => TxnRequest::AddOffsets(group),
+            Step::CommittingOffsets(group) => TxnRequest::CommitOffsets(group),
             Step::Committing | Step::Aborting if self.footprint == Footprint::None => {
                 return Next::Done;
             }
-            Step::Committing => Ask::End { commit: true },
+            Step::Committing => TxnRequest::End { commit: true },
             // While a successor is between two attempts at InitProducerId, an abort with our old
             // epoch succeeds and takes the id back (KIP-890). An add is refused, and changes nothing.
             Step::Aborting if self.is_v2() && !self.is_verified && self.overstay(hub).is_none() => {
-                Ask::Verify
+                TxnRequest::Verify
             }
-            Step::Aborting => Ask::End { commit: false },
+            Step::Aborting => TxnRequest::End { commit: false },
         })
     }
 
@@ -184,38 +184,44 @@ impl Transaction {
         }
     }
 
-    pub fn on_accepted(&mut self, hub: &Hub, ask: Ask) {
+    pub fn on_accepted(&mut self, hub: &Hub, ask: TxnRequest) {
         self.footprint = Footprint::Certain;
         match ask {
-            Ask::AddPartitions(count) => self.release(hub, count),
-            Ask::AddOffsets(group) => self.step = Step::CommittingOffsets(group),
-            Ask::CommitOffsets(group) => self.step = self.offsets_step(group + 1),
-            Ask::Verify => self.is_verified = true,
-            Ask::Init(_) | Ask::End { .. } => {}
+            TxnRequest::AddPartitions(count) => self.release(hub, count),
+            TxnRequest::AddOffsets(group) => self.step = Step::CommittingOffsets(group),
+            TxnRequest::CommitOffsets(group) => self.step = self.offsets_step(group + 1),
+            TxnRequest::Verify => self.is_verified = true,
+            TxnRequest::Init(_) | TxnRequest::End { .. } => {}
         }
     }
 
-    pub fn on_refused(&mut self, hub: &Hub, ask: Ask, remedy: Remedy, error: &Error) -> Setback {
+    pub fn on_refused(
+        &mut self,
+        hub: &Hub,
+        ask: TxnRequest,
+        remedy: ErrorAction,
+        error: &Error,
+    ) -> Setback {
         let code = error.broker_code().map(Code);
         self.note_traces(ask, remedy, code);
-        let is_abort = ask == Ask::End { commit: false };
+        let is_abort = ask == TxnRequest::End { commit: false };
         let may_be_unopened = self.footprint == Footprint::Possible && !self.is_v2();
         match remedy {
             _ if is_abort && may_be_unopened && code == Some(Code::INVALID_TXN_STATE) => {
                 Setback::NeverOpened
             }
-            Remedy::Abort if self.is_fenced(hub, ask, error) => Setback::Fenced,
+            ErrorAction::Abort if self.is_fenced(hub, ask, error) => Setback::Fenced,
             // The partition is at fault, so this tells nothing of the epoch.
-            Remedy::Abort | Remedy::FindLeader if ask == Ask::Verify => {
+            ErrorAction::Abort | ErrorAction::FindLeader if ask == TxnRequest::Verify => {
                 self.is_verified = true;
                 Setback::Doomed
             }
-            Remedy::Abort if !is_abort => {
+            ErrorAction::Abort if !is_abort => {
                 self.rule_out_commit(hub, error);
                 Setback::Doomed
             }
-            Remedy::Abort | Remedy::Stop => Setback::Fatal,
-            Remedy::FindLeader => {
+            ErrorAction::Abort | ErrorAction::Stop => Setback::Fatal,
+            ErrorAction::FindLeader => {
                 let topics = self.to_add.iter().map(|key| hub.topic_at(key.topic));
                 topics.for_each(|topic| hub.ask_refresh(&topic, &mut Wakeups::default()));
                 Setback::Passing
@@ -226,25 +232,25 @@ impl Transaction {
 
     /// The coordinator refuses our epoch alike for a timeout and for a successor. Only the
     /// transaction's age tells them apart.
-    fn is_fenced(&self, hub: &Hub, ask: Ask, error: &Error) -> bool {
+    fn is_fenced(&self, hub: &Hub, ask: TxnRequest, error: &Error) -> bool {
         ask.addressee() == CoordinatorKind::Transaction
             && refuses_epoch(error).is_some()
             && self.overstay(hub).is_none()
     }
 
     /// Notes what a request that failed may have done all the same.
-    fn note_traces(&mut self, ask: Ask, remedy: Remedy, code: Option<Code>) {
+    fn note_traces(&mut self, ask: TxnRequest, remedy: ErrorAction, code: Option<Code>) {
         // Under V2 one partition's offset opens the transaction, whatever the others get.
-        if let Ask::CommitOffsets(_) = ask {
+        if let TxnRequest::CommitOffsets(_) = ask {
             self.footprint = self.footprint.max(Footprint::Possible);
         }
         // A code that we do not know says nothing of what the coordinator did.
-        if remedy == Remedy::FindCoordinator
-            || remedy == Remedy::Stop && code.is_none_or(may_have_written)
+        if remedy == ErrorAction::FindCoordinator
+            || remedy == ErrorAction::Stop && code.is_none_or(may_have_written)
         {
             self.on_lost(ask);
         }
-        if ask == (Ask::End { commit: true }) {
+        if ask == (TxnRequest::End { commit: true }) {
             // Under V1 a late InitProducerId of ours erases a commit, and leaves the epoch as it is.
             self.has_lost_commit &= !(self.is_v2() && code == Some(Code::INVALID_TXN_STATE));
             self.scope.commit_in_doubt.store(self.has_lost_commit, Relaxed);
@@ -253,10 +259,10 @@ impl Transaction {
 
     /// The request may have been carried out, or may be yet. Under V1 nothing ties it to this
     /// transaction, so a new epoch must shut it out of the next.
-    fn on_lost(&mut self, ask: Ask) {
+    fn on_lost(&mut self, ask: TxnRequest) {
         self.footprint = self.footprint.max(Footprint::Possible);
         self.scope.needs_new_epoch.store(true, Relaxed);
-        self.has_lost_commit |= ask == Ask::End { commit: true };
+        self.has_lost_commit |= ask == TxnRequest::End { commit: true };
     }
 
     fn rule_out_commit(&mut self, hub: &Hub, cause: &Error) {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use kring_engine::time::VirtualClock;
+use kring_engine::io::clock::VirtualClock;
 
 use super::network::Hop;
 use super::process::Cue;

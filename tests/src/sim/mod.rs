@@ -21,8 +21,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use kring::{Config, Error, Producer, TransactionalProducer, internal};
-use kring_engine::intake::hub::Hub;
-use kring_engine::time::Clock;
+use kring_engine::io::clock::Clock;
+use kring_engine::runtime::hub::Hub;
 use kring_mock::sim::Simulation;
 use kring_mock::{Builder, Cluster, Record};
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kring_engine::port::{ConnectionId, Event};
+use kring_engine::io_event::{ConnectionId, Event};
 use kring_engine::{Address, Error, ErrorKind};
 use kring_mock::sim::{self, Output, Simulation};
 

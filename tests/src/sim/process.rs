@@ -4,9 +4,9 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
-use kring_engine::core::Core;
-use kring_engine::intake::hub::Hub;
-use kring_engine::port::{Action, ConnectionId, Event, Machine};
+use kring_engine::io_event::{Action, ConnectionId, Event, Machine};
+use kring_engine::runtime::hub::Hub;
+use kring_engine::sender::Sender;
 use kring_engine::time::Time;
 
 use super::agenda::{Agenda, Step};
@@ -31,7 +31,7 @@ pub struct Thread {
     pub stalled_until: Duration,
     index: usize,
     shard: usize,
-    core: Option<Core>,
+    core: Option<Sender>,
     waker: Waker,
     inbox: Vec<(ConnectionId, News)>,
     is_asleep: bool,
@@ -45,7 +45,7 @@ impl Thread {
     pub fn start(index: usize, hub: Arc<Hub>, shard: usize, agenda: &mut Agenda) -> Self {
         agenda.plan_soon(Step::Thread(index, Cue::Turn));
         Self {
-            core: Some(Core::new(hub.clone(), shard)),
+            core: Some(Sender::new(hub.clone(), shard)),
             waker: agenda.waker(move || Step::Thread(index, Cue::Woken)),
             hub: Arc::downgrade(&hub),
             turns: 0,

@@ -2,7 +2,7 @@
 
 use kafka_protocol::ResponseError;
 use kring_engine::ErrorKind;
-use kring_engine::wire::Code;
+use kring_engine::protocol::Code;
 
 #[test]
 fn every_named_code_has_kafkas_number() {

@@ -4,7 +4,7 @@ use std::io::{Read, Seek, Write};
 use std::process::Command;
 
 use bytes::{Buf, Bytes};
-use kring_engine::batch::codec::Compressor;
+use kring_engine::record::codec::Compressor;
 use kring_engine::{Compression, ErrorKind};
 
 use crate::allocation::measure;

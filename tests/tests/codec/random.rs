@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kafka_protocol::protocol::StrBytes;
 use kring_engine::Address;
-use kring_engine::wire::{Code, Identity, TopicId};
+use kring_engine::protocol::{Code, ProducerIdAndEpoch, TopicId};
 
 pub struct Random {
     pub rng: fastrand::Rng,
@@ -61,8 +61,8 @@ impl Random {
         if self.rng.bool() { Code::NONE } else { Code(self.rng.i16(40..200)) }
     }
 
-    pub fn identity(&mut self) -> Identity {
-        Identity { producer_id: self.i64(), epoch: self.i16() }
+    pub fn identity(&mut self) -> ProducerIdAndEpoch {
+        ProducerIdAndEpoch { producer_id: self.i64(), epoch: self.i16() }
     }
 
     pub fn topic_id(&mut self) -> TopicId {

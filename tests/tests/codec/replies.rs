@@ -12,7 +12,7 @@ use kafka_protocol::messages::produce_response::*;
 use kafka_protocol::messages::txn_offset_commit_response::*;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
-use kring_engine::wire::{self, *};
+use kring_engine::protocol::{self, *};
 use kring_engine::{Address, Error, ErrorKind};
 use uuid::Uuid;
 
@@ -39,7 +39,7 @@ fn check_decoder<Theirs: Encodable + HeaderVersion, Ours: PartialEq>(
     for mut r in cases(versions, SEEDS) {
         let (theirs, ours) = make(&mut r);
         let frame = frame(&mut r, &theirs);
-        assert_eq!(wire::correlation(&frame), Ok(77));
+        assert_eq!(protocol::correlation(&frame), Ok(77));
         assert!(decode(r.version, &frame).expect(&r.case) == ours, "{}", r.case);
         for length in 0..frame.len() {
             let error = decode(r.version, &frame[..length]).err().map(|error| error.kind());
@@ -66,14 +66,14 @@ fn damage(r: &mut Random, mut frame: Vec<u8>) -> Vec<u8> {
 fn check<R: Request<Reply: PartialEq>, Theirs: Encodable + HeaderVersion>(
     make: impl Fn(&mut Random) -> (Theirs, R::Reply),
 ) {
-    check_decoder(R::VERSIONS, wire::decode::<R>, make);
+    check_decoder(R::VERSIONS, protocol::decode::<R>, make);
 }
 
 #[test]
 fn api_versions() {
     let decode = |version, frame: &[u8]| {
         let ApiVersionsReply { code, versions, throttle } =
-            wire::decode::<ApiVersions>(version, frame)?;
+            protocol::decode::<ApiVersions>(version, frame)?;
         let ranges: Vec<_> = (0..4).filter_map(|key| versions.range(key)).collect();
         Ok((code, ranges, throttle, versions.features_epoch, versions.transaction_level))
     };
@@ -287,7 +287,10 @@ fn end_txn() {
             .with_error_code(code.0)
             .with_throttle_time_ms(millis)
             .with_unknown_tagged_fields(r.tags());
-        (theirs, EndTxnReply { throttle, code, identity: r.since(5, next, Identity::NONE) })
+        (
+            theirs,
+            EndTxnReply { throttle, code, identity: r.since(5, next, ProducerIdAndEpoch::NONE) },
+        )
     });
 }
 
@@ -396,7 +399,7 @@ fn a_reply_about_a_log_must_be_about_one_partition() {
                 .with_partitions(vec![Default::default(); partitions]);
             let frame =
                 frame(&mut r, &ListOffsetsResponse::default().with_topics(vec![topic; topics]));
-            let error = wire::decode::<ListOffsets>(r.version, &frame).unwrap_err();
+            let error = protocol::decode::<ListOffsets>(r.version, &frame).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Protocol);
         }
     }

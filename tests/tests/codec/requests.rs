@@ -12,7 +12,7 @@ use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProdu
 use kafka_protocol::messages::txn_offset_commit_request::*;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{self as oracle, Encodable};
-use kring_engine::wire::{self, *};
+use kring_engine::protocol::{self, *};
 use uuid::Uuid;
 
 use crate::allocation::measure;
@@ -39,7 +39,7 @@ fn their_frame<R: oracle::Request>(request: &R, header: Header<'_>) -> Vec<u8> {
 #[track_caller]
 fn assert_same(random: &Random, ours: impl Request, theirs: impl oracle::Request) {
     let header = header(random.version);
-    assert_eq!(wire::frame(&ours, header), their_frame(&theirs, header), "{}", random.case);
+    assert_eq!(protocol::frame(&ours, header), their_frame(&theirs, header), "{}", random.case);
 }
 
 #[test]
@@ -283,9 +283,9 @@ fn produce_refers_to_large_parts_and_allocates_little() {
 fn a_raw_frame_gets_the_header_of_its_encoding() {
     let header = header(0);
     let classic = ListGroupsRequest::default();
-    assert_eq!(wire::raw_frame(16, false, header, &[]), their_frame(&classic, header));
+    assert_eq!(protocol::raw_frame(16, false, header, &[]), their_frame(&classic, header));
     let header = Header { version: 3, ..header };
-    assert_eq!(wire::raw_frame(16, true, header, &[0]), their_frame(&classic, header));
+    assert_eq!(protocol::raw_frame(16, true, header, &[0]), their_frame(&classic, header));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kring::{Fate, Producer, Receipt, Record, Topic};
-use kring_engine::wire::ApiKey;
+use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, Verdict, eventually, unique};
 
 use crate::support::{Wiretap, connect, days_from_now, numbers, send, texts};

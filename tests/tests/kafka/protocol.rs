@@ -1,7 +1,7 @@
 //! Transactions as seen, and disturbed, on the wire.
 
 use kring::{CommitError, ErrorKind, Transaction};
-use kring_engine::wire::ApiKey;
+use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, PATIENCE, Verdict};
 
 use crate::support::{ShortTimeout, Wiretap, Writer, write};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kring::{Acks, Compression, Delivery, ErrorKind, Fate, Record, Topic};
-use kring_engine::wire::ApiKey;
+use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, Outgoing, Stored, Verdict, eventually, unique};
 
 use crate::support::{ShortTimeout, Wiretap, batching, connect, numbers, send, texts};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use kring::{
     Config, Delivery, Error, Producer, Receipt, Record, Topic, Transaction, TransactionalProducer,
 };
-use kring_engine::wire::ApiKey;
+use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, Request, Verdict, eventually, unique};
 
 pub fn connect(config: Config, topic: &str) -> (Producer, Topic) {

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use kring::{CommitError, ErrorKind, Record, TransactionalProducer};
-use kring_engine::wire::ApiKey;
+use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Verdict, eventually};
 
 use crate::support::{Wiretap, Writer, write};

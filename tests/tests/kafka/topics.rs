@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kring::Record;
-use kring_engine::wire::ApiKey;
+use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, eventually};
 
 use crate::support::{Wiretap, connect, send, texts};

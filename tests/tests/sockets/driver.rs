@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, RwLock, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
-use kring_engine::port::{Action, ConnectionId, JobResult};
-use kring_engine::settings::Opaque;
-use kring_engine::time::Clock;
+use kring_engine::config::Opaque;
+use kring_engine::io::clock::Clock;
+use kring_engine::io_event::{Action, ConnectionId, JobResult};
 use kring_engine::{Address, ErrorKind, Io, Settings};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 

@@ -1,7 +1,7 @@
 //! Tests over real loopback sockets and threads, each on both I/O back ends.
 
 mod bad_input;
-mod borrowed;
+mod blocking;
 mod driver;
 mod driver_tls;
 mod fixture;

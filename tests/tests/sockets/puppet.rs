@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use bytes::Bytes;
-use kring_engine::port::{Action, ConnectionId, Event, JobResult, Machine};
+use kring_engine::io_event::{Action, ConnectionId, Event, JobResult, Machine};
 use kring_engine::time::Time;
 use kring_engine::{Address, Error, Io, Settings, io};
 

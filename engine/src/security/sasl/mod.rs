@@ -15,8 +15,8 @@ use provider::Provider;
 use scram::Hash;
 
 use super::secret::Secret;
-use crate::port::{Job, JobResult};
-use crate::wire::{Code, printable};
+use crate::io_event::{Job, JobResult};
+use crate::protocol::{Code, printable};
 use crate::{Address, Error, ErrorKind};
 
 /// A SASL mechanism and its credentials. `Debug` hides the secrets.

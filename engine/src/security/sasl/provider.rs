@@ -9,7 +9,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Reason, Token};
-use crate::process::PerProcess;
+use crate::security::fork::PerProcess;
 
 type Call = Pin<Box<dyn Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>>>>;
 

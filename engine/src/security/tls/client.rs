@@ -10,8 +10,8 @@ use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
 
 use super::verifier::{Trust, Verifier};
 use super::{Options, Tls};
-use crate::process::PerProcess;
 use crate::security::KeyStore;
+use crate::security::fork::PerProcess;
 use crate::security::keys::{Snapshot, with_public_half};
 use crate::{Error, ErrorKind};
 

@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use kring::Producer;
-use kring_engine::wire::ApiKey;
+use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Verdict, eventually};
 
 use super::load::Load;

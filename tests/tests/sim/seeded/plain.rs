@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kring::Producer;
-use kring_engine::batch::header::{Sequence, Stamp};
+use kring_engine::record::header::{BatchSequence, Sequence};
 
 use super::flushes::{Covers, Flusher};
 use super::plan::TOPICS;
@@ -20,7 +20,7 @@ impl Run {
         {
             let sequence = Sequence(i32::MAX - self.dice.roll(0..8) as i32);
             let partition = self.sim.hub(number).topic(TOPICS[0]).unwrap().partition(0);
-            *partition.next_stamp.lock() = Some(Stamp { identity, sequence });
+            *partition.next_stamp.lock() = Some(BatchSequence { identity, sequence });
         }
         let flusher = Flusher::new(self, Covers::Producer(number));
         let sender = || {

@@ -1,7 +1,7 @@
 //! Sequence numbers and epochs: nothing is lost, repeated or reordered.
 
 use kring::Compression;
-use kring_engine::batch::header::Sequence;
+use kring_engine::record::header::Sequence;
 
 use super::story::*;
 

@@ -8,7 +8,7 @@ pub use kring::{
     CommitError, Config, Delivery, Error, ErrorKind, Fate, Producer, Receipt, Record, Topic,
 };
 use kring::{CommitOutcome, GroupMetadata, Traffic, Transaction, TransactionalProducer};
-pub use kring_engine::wire::Code;
+pub use kring_engine::protocol::Code;
 pub use kring_mock::{Api, Effect, Fault, Resource};
 use kring_mock::{Builder, Cluster, Request};
 pub use kring_tests::sim::Sim;

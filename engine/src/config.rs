@@ -1,0 +1,228 @@
+//! Everything that can be set, with its default. `kring::Config` builds and checks it.
+
+use std::fmt;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::security::Security;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub bootstrap: Vec<Address>,
+    pub client_id: String,
+    pub security: Security,
+
+    pub acks: Acks,
+    pub idempotence: bool,
+    /// How often a batch is sent again. The delivery timeout is the usual limit.
+    pub retries: u32,
+    /// After a failed record, fail every later one for its partition.
+    pub stop_on_failure: bool,
+    pub partitioner: Partitioner,
+    /// TxnRequest brokers to create missing topics, where they allow it.
+    pub auto_create_topics: bool,
+
+    pub compression: Compression,
+    /// `None` is the codec's default here: 1 for zstd and 6 for gzip.
+    pub compression_level: Option<i32>,
+    pub linger: Duration,
+    /// The size, before compression, at which a batch is full.
+    pub batch_size: usize,
+    /// The limit on a record's key, value and headers together.
+    pub max_record_size: usize,
+    /// A request takes no further batch beyond this size.
+    pub max_request_size: usize,
+    /// Requests outstanding on one connection.
+    pub max_in_flight: usize,
+    /// One budget for all lanes and shards.
+    pub memory_budget: usize,
+
+    /// From admission to the result. A transactional producer caps it at the transaction timeout.
+    pub delivery_timeout: Duration,
+    /// How long `send` waits for room, and `begin` for its turn. `None` is the delivery timeout.
+    pub admission_timeout: Option<Duration>,
+    pub request_timeout: Duration,
+    /// For one connection, from name resolution to the end of the login; and for `connect`.
+    pub connect_timeout: Duration,
+    /// How long records wait for a topic that brokers say does not exist.
+    pub missing_topic_timeout: Duration,
+    /// How long the process's exit waits for records.
+    pub exit_timeout: Duration,
+    pub retry_backoff: Duration,
+    pub retry_backoff_max: Duration,
+    pub reconnect_backoff: Duration,
+    pub reconnect_backoff_max: Duration,
+    pub metadata_max_age: Duration,
+    /// A connection that is unused for this long is closed.
+    pub idle_timeout: Duration,
+
+    pub transaction_timeout: Duration,
+    /// Send AddPartitionsToTxn under transaction protocol V2 too, which is much faster.
+    pub explicit_add: bool,
+
+    pub shards: usize,
+    /// Empty, or the core of each shard.
+    pub cores: Vec<usize>,
+    pub io: Io,
+    /// How long a shard, or `Receipt::wait`, polls before it sleeps.
+    pub spin: Duration,
+    /// The idle time before TCP keepalive probes, or `None` for no probes.
+    pub keepalive: Option<Duration>,
+    /// `None` leaves the socket's buffer to the kernel.
+    pub send_buffer: Option<usize>,
+    pub receive_buffer: Option<usize>,
+    /// Stands in for the system's name resolution in tests.
+    pub resolver: Option<Resolver>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            bootstrap: Vec::new(),
+            client_id: "kring".into(),
+            security: Security::default(),
+            acks: Acks::All,
+            idempotence: true,
+            retries: u32::MAX,
+            stop_on_failure: false,
+            partitioner: Partitioner::Murmur2,
+            auto_create_topics: true,
+            compression: Compression::None,
+            compression_level: None,
+            linger: Duration::ZERO,
+            batch_size: 256 << 10,
+            max_record_size: 1 << 20,
+            max_request_size: 1 << 20,
+            max_in_flight: 5,
+            memory_budget: 64 << 20,
+            delivery_timeout: Duration::from_secs(120),
+            admission_timeout: None,
+            request_timeout: Duration::from_secs(30),
+            connect_timeout: Duration::from_secs(10),
+            missing_topic_timeout: Duration::from_secs(30),
+            exit_timeout: Duration::from_secs(10),
+            retry_backoff: Duration::from_millis(20),
+            retry_backoff_max: Duration::from_secs(1),
+            reconnect_backoff: Duration::from_millis(50),
+            reconnect_backoff_max: Duration::from_secs(1),
+            metadata_max_age: Duration::from_secs(300),
+            // Azure's load balancers drop idle connections, in silence, after four minutes.
+            idle_timeout: Duration::from_secs(180),
+            transaction_timeout: Duration::from_secs(60),
+            explicit_add: true,
+            shards: 1,
+            cores: Vec::new(),
+            io: Io::Auto,
+            spin: Duration::ZERO,
+            keepalive: Some(Duration::from_secs(60)),
+            send_buffer: None,
+            receive_buffer: None,
+            resolver: None,
+        }
+    }
+}
+
+/// A host name or IP address, without brackets, and a port.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+/// Which replicas must have a record before it counts as written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Acks {
+    /// None: a record counts once it is on the socket. Needs idempotence off.
+    None,
+    /// The leader alone. Needs idempotence off.
+    Leader,
+    /// Every replica that is in sync.
+    All,
+}
+
+/// The codec for batches. Each is a Cargo feature, on by default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compression {
+    /// No compression.
+    None,
+    /// Small, and by far the slowest.
+    Gzip,
+    /// Much like lz4, and a little slower.
+    Snappy,
+    /// The fastest.
+    Lz4,
+    /// The smallest, at twice the cost of lz4.
+    Zstd,
+}
+
+/// How shards wait for their sockets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Io {
+    /// io_uring where the host allows it, and epoll elsewhere.
+    Auto,
+    /// io_uring, or an error.
+    Uring,
+    /// epoll.
+    Epoll,
+}
+
+/// How a key picks a partition. Records with no key stay on one partition for a while, and then
+/// move to another, avoiding those that are slow or have no leader.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Partitioner {
+    /// As the Java client, franz-go and librdkafka's `murmur2_random` do.
+    Murmur2,
+    /// As librdkafka does by default (`consistent_random`). An empty key counts as none.
+    Crc32,
+    /// As Sarama and librdkafka's `fnv1a_random` do.
+    Fnv1a,
+    /// Every record is placed as if it had no key.
+    IgnoreKeys,
+    /// Made by [`Partitioner::custom`]. Not part of the API: do not match on it.
+    #[doc(hidden)]
+    #[non_exhaustive]
+    Custom(Opaque<PartitionFn>),
+}
+
+type PartitionFn = dyn Fn(&str, &[u8], u32) -> u32 + Send + Sync;
+
+impl Partitioner {
+    /// Your own function from topic, key and partition count to a partition.
+    ///
+    /// It runs on the sender's thread with no lock held, for records that have a key. Since it
+    /// needs the partition count, a keyed send waits for the topic's metadata, and until then
+    /// `try_send` answers [`Full`](crate::ErrorKind::Full). Await `Topic::ready` first.
+    pub fn custom(choose: impl Fn(&str, &[u8], u32) -> u32 + Send + Sync + 'static) -> Self {
+        Self::Custom(Opaque(Arc::new(choose)))
+    }
+}
+
+pub type Resolver = Opaque<dyn Fn(&Address) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
+
+/// A shared function, in a setting that must be `Clone` and `Debug`.
+pub struct Opaque<F: ?Sized>(pub Arc<F>);
+
+impl<F: ?Sized> Clone for Opaque<F> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<F: ?Sized> fmt::Debug for Opaque<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}

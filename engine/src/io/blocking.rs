@@ -1,0 +1,166 @@
+//! A blocking connection for tools that have requests of their own.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::backend::Backend;
+use super::clock::Clock;
+use super::driver::Driver;
+use super::epoll::Epoll;
+use crate::io_event::{Action, ConnectionId, Event, Machine};
+use crate::network::{BrokerConnection, ConnectionEvent, Context, Sent};
+use crate::protocol::{self, ApiKey, Reader, Versions};
+use crate::time::Time;
+use crate::{Address, Error, Settings};
+
+/// A logged-in connection to one broker, with the timeouts of its settings.
+///
+/// No request is repeated, but the next call after a failure connects again. It has a runtime of
+/// its own, so it must not be used or dropped in an async task.
+pub struct BlockingConnection {
+    driver: Driver<Epoll>,
+    backend: Epoll,
+    request: SingleRequest,
+}
+
+impl BlockingConnection {
+    pub fn connect(settings: &Settings, address: &Address) -> Result<Self, Error> {
+        let settings = Arc::new(Settings { spin: Duration::ZERO, ..settings.clone() });
+        let backend = Epoll::new()?;
+        let driver = backend.0.block_on(async { Driver::new(settings.clone()) })?;
+        let now = Clock::System.now();
+        let request = SingleRequest {
+            cx: Context::new(settings, now, fastrand::u64(..)),
+            link: BrokerConnection::new(now),
+            address: address.clone(),
+            versions: Versions::default(),
+            stage: Stage::Sent,
+        };
+        let mut borrowed = Self { driver, backend, request };
+        borrowed.run(None)?;
+        Ok(borrowed)
+    }
+
+    pub fn versions(&self) -> &Versions {
+        &self.request.versions
+    }
+
+    /// Sends the body of a request, and gives the body of its reply.
+    pub fn call(
+        &mut self,
+        api_key: i16,
+        version: i16,
+        flexible: bool,
+        body: &[u8],
+    ) -> Result<Bytes, Error> {
+        let frame = self.run(Some(Request { api_key, version, flexible, body: body.to_vec() }))?;
+        let tagged_header = flexible && api_key != ApiKey::ApiVersions as i16;
+        let length = Reader::reply(&frame, tagged_header)?.remaining();
+        Ok(frame.slice(frame.len() - length..))
+    }
+
+    fn run(&mut self, request: Option<Request>) -> Result<Bytes, Error> {
+        self.request.stage = Stage::Unsent { request, is_connecting: false };
+        self.backend.0.block_on(async {
+            // Learn first whether the broker has hung up since the last call.
+            Epoll::yield_to_reactor().await;
+            self.driver.run(&mut self.request).await;
+        });
+        match std::mem::replace(&mut self.request.stage, Stage::Sent) {
+            Stage::Done(outcome) => outcome,
+            _ => unreachable!("the driver runs until the request is done"),
+        }
+    }
+}
+
+struct Request {
+    api_key: i16,
+    version: i16,
+    flexible: bool,
+    body: Vec<u8>,
+}
+
+/// Brings the link up and, given a request, gets its reply.
+struct SingleRequest {
+    cx: Context,
+    link: BrokerConnection<()>,
+    address: Address,
+    versions: Versions,
+    stage: Stage,
+}
+
+enum Stage {
+    Unsent { request: Option<Request>, is_connecting: bool },
+    Sent,
+    Done(Result<Bytes, Error>),
+}
+
+impl SingleRequest {
+    fn read_news(&mut self) {
+        while let Some(news) = self.link.next_news() {
+            let outcome = match (news, &self.stage) {
+                (ConnectionEvent::Reply((), _, frame), _) => Ok(frame),
+                (ConnectionEvent::Lost((), _, cause), _)
+                | (ConnectionEvent::Down(cause), Stage::Unsent { is_connecting: true, .. }) => {
+                    Err(cause)
+                }
+                _ => continue,
+            };
+            self.stage = Stage::Done(outcome);
+        }
+    }
+
+    fn send(&mut self) {
+        let Stage::Unsent { request, is_connecting } = &mut self.stage else { return };
+        let Some(versions) = self.link.ready(&mut self.cx, || self.address.clone()) else {
+            *is_connecting = true;
+            return;
+        };
+        self.versions = versions.clone();
+        let Some(Request { api_key, version, flexible, body }) = request.take() else {
+            self.stage = Stage::Done(Ok(Bytes::new()));
+            return;
+        };
+        let timeout = self.cx.settings.request_timeout;
+        let sent = Sent { version, at: self.cx.now, timeout, is_answered: true };
+        self.link.send(&mut self.cx, sent, |header| {
+            (vec![protocol::raw_frame(api_key, flexible, header, &body)], ())
+        });
+        self.stage = Stage::Sent;
+    }
+}
+
+impl Machine for SingleRequest {
+    fn on_event(&mut self, now: Time, id: ConnectionId, event: Event<'_>) {
+        self.cx.now = now;
+        if self.link.owns(id) {
+            self.link.on_event(&mut self.cx, event);
+        }
+    }
+
+    fn turn(&mut self, now: Time) {
+        (self.cx.now, self.cx.deadline) = (now, Time::NEVER);
+        self.link.tick(&mut self.cx);
+        self.read_news();
+        self.send();
+    }
+
+    fn next_action(&mut self) -> Option<Action> {
+        self.cx.actions.pop_front()
+    }
+
+    fn park(&mut self, _: &Waker) -> Option<Time> {
+        Some(self.cx.deadline)
+    }
+
+    fn has_mail(&self) -> bool {
+        false
+    }
+
+    fn is_finished(&self) -> bool {
+        matches!(self.stage, Stage::Done(_))
+    }
+}

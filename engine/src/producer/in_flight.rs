@@ -1,0 +1,270 @@
+//! The batches of one partition that have been sent and are not yet settled, in sequence order.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::prefix::Prefix;
+use crate::protocol::Code;
+use crate::protocol::error_action::may_have_written;
+use crate::record::body::Boundary;
+use crate::record::header::BatchSequence;
+use crate::runtime::sealed::Batch;
+use crate::runtime::sync::Wakeups;
+use crate::time::Time;
+
+/// A broker recognises a repeat of only this many of a producer's latest batches.
+const BROKER_MEMORY: usize = 5;
+
+/// After this long the broker may have forgotten us, and would take any sequence number.
+const PROOF_LASTS: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct InFlightBatches {
+    /// A batch that ends out of turn, and may be in the log, leaves a gap that still counts.
+    entries: VecDeque<Option<Sent>>,
+    /// Attempts that await an answer, those of batches that were given up included.
+    in_flight: usize,
+    /// Where the last attempt went.
+    broker: i32,
+    /// When that broker last accepted a batch, if it has refused none since.
+    proven: Option<Time>,
+    /// One of these batches is dated so far back that the broker may forget us at any time.
+    is_backdated: bool,
+    next_id: u32,
+}
+
+/// Its records and stamp never change, since a broker knows a repeat by its range alone.
+pub struct Sent {
+    pub id: u32,
+    pub batch: Batch,
+    pub stamp: Option<BatchSequence>,
+    pub attempts: u32,
+    pub is_in_flight: bool,
+    pub doubt: Doubt,
+    pub prefix: Prefix,
+    /// How often the broker has found it corrupt.
+    pub corruptions: u8,
+}
+
+/// Whether an earlier attempt may have been written.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    None,
+    /// Only to a topic that the broker no longer knew when it answered.
+    TopicUnknown,
+    /// If so, it is in the log by now.
+    Answered,
+    /// It may yet be.
+    Unanswered,
+}
+
+impl Doubt {
+    pub fn after(code: Code) -> Self {
+        match code {
+            Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID => Self::TopicUnknown,
+            _ if may_have_written(code) => Self::Answered,
+            _ => Self::None,
+        }
+    }
+}
+
+impl Sent {
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubt != Doubt::None
+    }
+
+    pub fn may_be_written(&self) -> bool {
+        self.is_in_doubt() || self.is_in_flight
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Next {
+    Repeat(usize),
+    Fresh,
+    /// TxnRequest the leader whether it has the oldest batch.
+    Inquiry,
+}
+
+impl InFlightBatches {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.in_flight == 0
+    }
+
+    pub fn last_broker(&self) -> i32 {
+        self.broker
+    }
+
+    pub fn is_backdated(&self) -> bool {
+        self.is_backdated
+    }
+
+    /// Whether every batch is certainly not written, and none behind one may be.
+    pub fn is_free_of_doubt(&self) -> bool {
+        self.entries.iter().all(|entry| entry.as_ref().is_some_and(|sent| !sent.may_be_written()))
+    }
+
+    pub fn batches(&self) -> impl Iterator<Item = &Sent> {
+        self.entries.iter().flatten()
+    }
+
+    /// A broker that knows nothing of us takes any sequence number, so a second batch could pass
+    /// a refused first. Batches therefore go one at a time until this broker has accepted one.
+    pub fn next(&self, broker: i32, now: Time) -> Option<Next> {
+        let is_proven =
+            broker == self.broker && self.proven.is_some_and(|at| now < at + PROOF_LASTS);
+        if !is_proven && self.in_flight > 0 {
+            return None;
+        }
+        let width = if is_proven { BROKER_MEMORY } else { 1 };
+        let waits = |entry: &Option<Sent>| entry.as_ref().is_some_and(|sent| !sent.is_in_flight);
+        match self.entries.iter().position(waits) {
+            Some(at) => (at < width).then_some(Next::Repeat(at)),
+            None => (self.entries.len() < width).then_some(Next::Fresh),
+        }
+    }
+
+    pub fn at(&self, at: usize) -> &Sent {
+        self.entries[at].as_ref().expect("an unsettled batch")
+    }
+
+    pub fn at_mut(&mut self, at: usize) -> &mut Sent {
+        self.entries[at].as_mut().expect("an unsettled batch")
+    }
+
+    pub fn push(&mut self, batch: Batch, stamp: Option<BatchSequence>) -> usize {
+        self.is_backdated &= !self.entries.is_empty();
+        let sent = self.entry(batch, stamp);
+        self.entries.push_back(Some(sent));
+        self.entries.len() - 1
+    }
+
+    fn entry(&mut self, batch: Batch, stamp: Option<BatchSequence>) -> Sent {
+        self.next_id = self.next_id.wrapping_add(1);
+        Sent {
+            id: self.next_id,
+            batch,
+            stamp,
+            attempts: 0,
+            is_in_flight: false,
+            doubt: Doubt::None,
+            prefix: Prefix::default(),
+            corruptions: 0,
+        }
+    }
+
+    pub fn mark_sent(&mut self, at: usize, broker: i32, is_backdated: bool) -> &mut Sent {
+        self.is_backdated |= is_backdated;
+        if std::mem::replace(&mut self.broker, broker) != broker || is_backdated {
+            self.proven = None;
+        }
+        let sent = self.occupy(at);
+        sent.attempts = sent.attempts.saturating_add(1);
+        sent
+    }
+
+    /// Holds the batch as an attempt does, until `land`.
+    pub fn occupy(&mut self, at: usize) -> &mut Sent {
+        self.in_flight += 1;
+        let sent = self.at_mut(at);
+        sent.is_in_flight = true;
+        sent
+    }
+
+    /// Ends an attempt, and gives the batch's place unless it was given up meanwhile.
+    pub fn mark_answered(&mut self, id: u32, doubt: Doubt) -> Option<usize> {
+        self.in_flight -= 1;
+        let at =
+            self.entries.iter().position(|entry| entry.as_ref().is_some_and(|s| s.id == id))?;
+        let sent = self.at_mut(at);
+        sent.is_in_flight = false;
+        if doubt != Doubt::None {
+            sent.doubt = sent.doubt.max(doubt);
+            sent.prefix.note_doubt();
+        }
+        Some(at)
+    }
+
+    /// Takes the first `count` records of a batch, which the broker has.
+    ///
+    /// Without sequence numbers nothing is proven, since only waiting keeps batches in order.
+    pub fn accept(&mut self, at: usize, count: u32, now: Time, wakeups: &mut Wakeups) -> Batch {
+        let Sent { batch, stamp, doubt, .. } = self.at(at);
+        if count < batch.count() {
+            let doubt = if stamp.is_some() { Doubt::None } else { *doubt };
+            self.split(at, Boundary::Before(&[count]), wakeups);
+            self.at_mut(at + 1).doubt = doubt;
+        }
+        let sent = self.entries[at].take().expect("an unsettled batch");
+        self.drop_leading_gaps();
+        self.proven = sent.stamp.filter(|_| !self.is_backdated).map(|_| now);
+        sent.batch
+    }
+
+    pub fn distrust(&mut self) {
+        self.proven = None;
+    }
+
+    /// Takes a batch that is given up.
+    pub fn remove(&mut self, at: usize) -> Sent {
+        let sent = self.entries[at].take().expect("an unsettled batch");
+        if !sent.may_be_written() {
+            self.entries.remove(at);
+        }
+        self.drop_leading_gaps();
+        sent
+    }
+
+    fn drop_leading_gaps(&mut self) {
+        while let Some(None) = self.entries.front() {
+            self.entries.pop_front();
+        }
+    }
+
+    /// What was written to a topic that has been deleted is in no log.
+    pub fn forget_old_topic(&mut self) {
+        for sent in self.entries.iter_mut().flatten().filter(|it| it.doubt == Doubt::TopicUnknown) {
+            (sent.doubt, sent.prefix) = (Doubt::None, Prefix::default());
+        }
+    }
+
+    pub fn remove_first(&mut self, matches: impl Fn(&Sent) -> bool) -> Option<Sent> {
+        let at = self.entries.iter().position(|entry| entry.as_ref().is_some_and(&matches))?;
+        Some(self.remove(at))
+    }
+
+    /// Takes the last batch, and tells whether a later one may be in the log.
+    pub fn pop_last(&mut self, mut is_overtaken: bool) -> Option<(Sent, bool)> {
+        loop {
+            match self.entries.pop_back()? {
+                Some(sent) => return Some((sent, is_overtaken)),
+                None => is_overtaken = true,
+            }
+        }
+    }
+
+    /// The pieces share the batch's range, so the batches behind it keep theirs. Gives their places.
+    pub fn split(
+        &mut self,
+        at: usize,
+        boundary: Boundary<'_>,
+        wakeups: &mut Wakeups,
+    ) -> Range<usize> {
+        let Sent { batch, mut stamp, .. } = self.entries[at].take().expect("an unsettled batch");
+        let mut behind = self.entries.split_off(at + 1);
+        self.entries.pop_back();
+        for piece in batch.split(boundary, wakeups) {
+            let next_stamp = stamp.map(|stamp| stamp.after(piece.count()));
+            let sent = self.entry(piece, std::mem::replace(&mut stamp, next_stamp));
+            self.entries.push_back(Some(sent));
+        }
+        let pieces = at..self.entries.len();
+        self.entries.append(&mut behind);
+        pieces
+    }
+}

@@ -1,0 +1,101 @@
+//! How much a request to one broker may carry.
+//!
+//! A broker's `socket.request.max.bytes`, a proxy's limit and a slow network show only as a
+//! disconnect or a timeout, as does any other trouble. So after a large request is lost, requests
+//! start again at the size of a Java client's batch, and double as they are answered. A size that
+//! is lost a second time is avoided for a while.
+
+use std::time::Duration;
+
+use crate::Error;
+use crate::record::header::HEADER_LEN;
+use crate::time::Time;
+
+/// The records of a full batch of the Java client's default size.
+const SMALLEST: usize = (16 << 10) - HEADER_LEN;
+const SHORTEST_HOLD: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct RequestLimit(Option<Lowered>);
+
+struct Lowered {
+    /// Of records, before compression.
+    bytes: usize,
+    /// The size of the last request that was lost.
+    lost: usize,
+    /// Whether there is enough evidence to split batches that are in doubt.
+    is_firm: bool,
+    grows_from: Time,
+    ends: Time,
+}
+
+impl RequestLimit {
+    pub fn bytes(&self) -> usize {
+        self.0.as_ref().map_or(usize::MAX, |lowered| lowered.bytes)
+    }
+
+    /// Most losses are not for their size, and a batch in doubt is best repeated whole.
+    pub fn bytes_in_doubt(&self) -> usize {
+        self.0.as_ref().filter(|it| it.is_firm).map_or(usize::MAX, |lowered| lowered.bytes)
+    }
+
+    /// Takes the largest request that a connection lost, and how long that had been out.
+    pub fn on_lost(&mut self, now: Time, len: usize, took: Duration, timeout: Duration) {
+        if len <= SMALLEST {
+            return;
+        }
+        // Trying a larger size again may cost as much as this did, so it gets a tenth of the time.
+        let hold = SHORTEST_HOLD.max(took.min(timeout) * 10);
+        let earlier = self.0.take().filter(|earlier| now < earlier.ends);
+        self.0 = Some(Lowered {
+            bytes: earlier.as_ref().map_or(SMALLEST, |it| it.bytes.min(len / 2).max(SMALLEST)),
+            lost: len,
+            // There is no time for a second timeout.
+            is_firm: earlier.is_some() || took >= timeout,
+            grows_from: if earlier.is_some() { now + hold } else { now },
+            ends: now + hold * 2,
+        });
+    }
+
+    /// With acks=0 no answer shows what gets through, so only time lifts the limit.
+    pub fn expire(&mut self, now: Time) {
+        self.0.take_if(|lowered| now >= lowered.ends);
+    }
+
+    pub fn on_answered(&mut self, now: Time, len: usize, took: Duration, timeout: Duration) {
+        self.expire(now);
+        let Some(lowered) = &mut self.0 else { return };
+        if len >= lowered.lost {
+            self.0 = None;
+        } else if now >= lowered.grows_from && took < timeout / 4 {
+            lowered.bytes = lowered.bytes.max(len * 2);
+        }
+    }
+}
+
+/// Names the size of a lost request, if that may be the cause.
+pub fn explain(len: usize, error: Error) -> Error {
+    if len <= SMALLEST {
+        return error;
+    }
+    let message = format!(
+        "a request with {len} bytes of records had no answer, as when it is over a broker's \
+         socket.request.max.bytes"
+    );
+    Error::new(error.kind(), message).after(Some(error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_ends_though_nothing_is_answered() {
+        let (mut limit, timeout) = (RequestLimit::default(), Duration::from_secs(30));
+        limit.on_lost(Time(0), 1 << 20, Duration::ZERO, timeout);
+        limit.expire(Time(0) + SHORTEST_HOLD);
+        assert_eq!(limit.bytes(), SMALLEST);
+        limit.expire(Time(0) + SHORTEST_HOLD * 2);
+        assert_eq!(limit.bytes(), usize::MAX);
+    }
+}

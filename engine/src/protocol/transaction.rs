@@ -1,0 +1,310 @@
+//! The messages for coordinators: producer ids, transactions and their offsets.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::reader::address;
+use super::{ApiKey, Code, ProducerIdAndEpoch, Reader, Reply, Request, Writer};
+use crate::{Address, Error};
+
+#[derive(Clone, Copy, Debug)]
+pub struct FindCoordinator<'a> {
+    /// The group id or the transactional id.
+    pub key: &'a str,
+    pub kind: CoordinatorKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CoordinatorKind {
+    Group = 0,
+    Transaction = 1,
+}
+
+impl Request for FindCoordinator<'_> {
+    const KEY: ApiKey = ApiKey::FindCoordinator;
+    const VERSIONS: RangeInclusive<i16> = 3..=3;
+    type Reply = FindCoordinatorReply;
+
+    fn encode(&self, _: i16, writer: &mut Writer) {
+        writer.string(self.key);
+        writer.i8(self.kind as i8);
+        writer.no_tags();
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FindCoordinatorReply {
+    pub throttle: Duration,
+    pub code: Code,
+    pub message: Option<String>,
+    /// Empty unless `code` is [`Code::NONE`].
+    pub address: Address,
+}
+
+impl Reply for FindCoordinatorReply {
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
+        let (throttle, code, message) = (reader.throttle()?, reader.code()?, reader.text()?);
+        let (_node, host, port) = (reader.i32()?, reader.string()?, reader.i32()?);
+        reader.skip_tags()?;
+        let address = if code == Code::NONE { address(host, port) } else { address("", 0) }?;
+        Ok(Self { throttle, code, message, address })
+    }
+
+    fn throttle(&self) -> Duration {
+        self.throttle
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct InitProducerId<'a> {
+    pub transactional_id: Option<&'a str>,
+    pub timeout: Duration,
+    /// The identity to bump (KIP-360), or [`ProducerIdAndEpoch::NONE`] to fence whoever has one.
+    pub identity: ProducerIdAndEpoch,
+}
+
+impl Request for InitProducerId<'_> {
+    const KEY: ApiKey = ApiKey::InitProducerId;
+    const VERSIONS: RangeInclusive<i16> = 4..=5;
+    type Reply = InitProducerIdReply;
+
+    fn encode(&self, _: i16, writer: &mut Writer) {
+        writer.nullable_string(self.transactional_id);
+        writer.millis(self.timeout);
+        writer.identity(self.identity);
+        writer.no_tags();
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InitProducerIdReply {
+    pub throttle: Duration,
+    pub code: Code,
+    pub identity: ProducerIdAndEpoch,
+}
+
+impl Reply for InitProducerIdReply {
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
+        let (throttle, code, identity) = (reader.throttle()?, reader.code()?, reader.identity()?);
+        reader.skip_tags()?;
+        Ok(Self { throttle, code, identity })
+    }
+
+    fn throttle(&self) -> Duration {
+        self.throttle
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct AddPartitionsToTxn<'a> {
+    pub transactional_id: &'a str,
+    pub identity: ProducerIdAndEpoch,
+    /// Topic and index, in any order.
+    pub partitions: &'a [(&'a str, i32)],
+}
+
+impl Request for AddPartitionsToTxn<'_> {
+    const KEY: ApiKey = ApiKey::AddPartitionsToTxn;
+    /// Later versions are for brokers only.
+    const VERSIONS: RangeInclusive<i16> = 3..=3;
+    type Reply = AddPartitionsToTxnReply;
+
+    fn encode(&self, _: i16, writer: &mut Writer) {
+        writer.string(self.transactional_id);
+        writer.identity(self.identity);
+        by_topic(writer, self.partitions, |entry| entry.0, |writer, entry| writer.i32(entry.1));
+        writer.no_tags();
+    }
+}
+
+pub type AddPartitionsToTxnReply = PartitionCodes;
+
+#[derive(Clone, Copy, Debug)]
+pub struct AddOffsetsToTxn<'a> {
+    pub transactional_id: &'a str,
+    pub identity: ProducerIdAndEpoch,
+    pub group_id: &'a str,
+}
+
+impl Request for AddOffsetsToTxn<'_> {
+    const KEY: ApiKey = ApiKey::AddOffsetsToTxn;
+    const VERSIONS: RangeInclusive<i16> = 3..=4;
+    type Reply = AddOffsetsToTxnReply;
+
+    fn encode(&self, _: i16, writer: &mut Writer) {
+        writer.string(self.transactional_id);
+        writer.identity(self.identity);
+        writer.string(self.group_id);
+        writer.no_tags();
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AddOffsetsToTxnReply {
+    pub throttle: Duration,
+    pub code: Code,
+}
+
+impl Reply for AddOffsetsToTxnReply {
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
+        let (throttle, code) = (reader.throttle()?, reader.code()?);
+        reader.skip_tags()?;
+        Ok(Self { throttle, code })
+    }
+
+    fn throttle(&self) -> Duration {
+        self.throttle
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TxnOffsetCommit<'a> {
+    pub transactional_id: &'a str,
+    pub identity: ProducerIdAndEpoch,
+    pub group_id: &'a str,
+    /// -1, with an empty member id and no instance id, turns fencing by the group off (KIP-447).
+    pub generation: i32,
+    pub member_id: &'a str,
+    pub instance_id: Option<&'a str>,
+    /// In any order.
+    pub offsets: &'a [CommittedOffset<'a>],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CommittedOffset<'a> {
+    pub topic: &'a str,
+    pub partition: i32,
+    /// The next one to read.
+    pub offset: i64,
+}
+
+impl Request for TxnOffsetCommit<'_> {
+    const KEY: ApiKey = ApiKey::TxnOffsetCommit;
+    /// Version 5 adds the group to the transaction: protocol V1 must stop at 4.
+    const VERSIONS: RangeInclusive<i16> = 3..=5;
+    type Reply = TxnOffsetCommitReply;
+
+    fn encode(&self, _: i16, writer: &mut Writer) {
+        writer.string(self.transactional_id);
+        writer.string(self.group_id);
+        writer.identity(self.identity);
+        writer.i32(self.generation);
+        writer.string(self.member_id);
+        writer.nullable_string(self.instance_id);
+        by_topic(writer, self.offsets, |entry| entry.topic, CommittedOffset::encode);
+        writer.no_tags();
+    }
+}
+
+impl CommittedOffset<'_> {
+    fn encode(writer: &mut Writer, entry: &Self) {
+        writer.i32(entry.partition);
+        writer.i64(entry.offset);
+        // No leader epoch, and no metadata.
+        writer.i32(-1);
+        writer.nullable_string(None);
+        writer.no_tags();
+    }
+}
+
+pub type TxnOffsetCommitReply = PartitionCodes;
+
+#[derive(Clone, Copy, Debug)]
+pub struct EndTxn<'a> {
+    pub transactional_id: &'a str,
+    pub identity: ProducerIdAndEpoch,
+    pub commit: bool,
+}
+
+impl Request for EndTxn<'_> {
+    const KEY: ApiKey = ApiKey::EndTxn;
+    /// Version 5 bumps the epoch: protocol V1 must stop at 4.
+    const VERSIONS: RangeInclusive<i16> = 3..=5;
+    type Reply = EndTxnReply;
+
+    fn encode(&self, _: i16, writer: &mut Writer) {
+        writer.string(self.transactional_id);
+        writer.identity(self.identity);
+        writer.bool(self.commit);
+        writer.no_tags();
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EndTxnReply {
+    pub throttle: Duration,
+    pub code: Code,
+    /// The identity for the next transaction. [`ProducerIdAndEpoch::NONE`] before version 5.
+    pub identity: ProducerIdAndEpoch,
+}
+
+impl Reply for EndTxnReply {
+    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
+        let (throttle, code) = (reader.throttle()?, reader.code()?);
+        let identity = if version >= 5 { reader.identity()? } else { ProducerIdAndEpoch::NONE };
+        reader.skip_tags()?;
+        Ok(Self { throttle, code, identity })
+    }
+
+    fn throttle(&self) -> Duration {
+        self.throttle
+    }
+}
+
+/// A reply with a code for each partition of each topic.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartitionCodes {
+    pub throttle: Duration,
+    pub topics: Vec<(String, Vec<(i32, Code)>)>,
+}
+
+impl PartitionCodes {
+    /// Each topic, partition and code.
+    pub fn codes(&self) -> impl Iterator<Item = (&str, i32, Code)> {
+        self.topics.iter().flat_map(|(topic, partitions)| {
+            partitions.iter().map(move |&(index, code)| (topic.as_str(), index, code))
+        })
+    }
+}
+
+impl Reply for PartitionCodes {
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
+        let throttle = reader.throttle()?;
+        let topics = reader.array(|reader| {
+            let name = reader.string()?.to_owned();
+            let partitions = reader.array(|reader| {
+                let partition = (reader.i32()?, reader.code()?);
+                reader.skip_tags()?;
+                Ok(partition)
+            })?;
+            reader.skip_tags()?;
+            Ok((name, partitions))
+        })?;
+        reader.skip_tags()?;
+        Ok(Self { throttle, topics })
+    }
+
+    fn throttle(&self) -> Duration {
+        self.throttle
+    }
+}
+
+/// Writes an array of topics, each named once and holding an array of its entries.
+fn by_topic<'a, T>(
+    writer: &mut Writer,
+    entries: &[T],
+    topic_of: impl Fn(&T) -> &'a str,
+    encode: impl Fn(&mut Writer, &T),
+) {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    for entry in entries {
+        topics.entry(topic_of(entry)).or_default().push(entry);
+    }
+    writer.count(topics.len());
+    for (topic, entries) in topics {
+        writer.string(topic);
+        writer.array(&entries, |writer, entry| encode(writer, entry));
+        writer.no_tags();
+    }
+}

@@ -1,0 +1,197 @@
+//! The records of an open batch: a chain of chunks, with large values spliced in by reference.
+
+use std::mem;
+
+use bytes::{Bytes, BytesMut};
+use smallvec::SmallVec;
+
+use super::body::{Body, Span};
+use super::caller_buffer;
+use super::encoding::{Content, Sink};
+
+pub type Chunks = SmallVec<[BytesMut; 1]>;
+
+/// A record with its timestamp and size worked out.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub content: &'a Content<'a>,
+    pub content_len: usize,
+    pub timestamp: i64,
+}
+
+impl Entry<'_> {
+    #[inline]
+    pub fn referred_len(&self) -> usize {
+        self.content.value.referred().map_or(0, Bytes::len)
+    }
+}
+
+#[derive(Default)]
+pub struct Buffer {
+    tail: BytesMut,
+    /// How much of the tail is written. Earlier chunks are full.
+    used: usize,
+    span: Span,
+    earlier: Vec<BytesMut>,
+    /// Each referred value, and how many copied bytes come before it.
+    splices: Vec<(usize, Bytes)>,
+}
+
+impl Buffer {
+    #[inline]
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
+    /// Appends the record if it fits in the current chunk and within `limit`. This is the path of
+    /// almost every record.
+    #[inline(always)]
+    pub fn try_append(&mut self, entry: Entry<'_>, limit: usize) -> bool {
+        let prefix = self.span.next_prefix(entry.content_len, entry.timestamp);
+        let len = prefix.record_len();
+        let Some(mut room) = self.tail.get_mut(self.used..self.used + len) else { return false };
+        if self.span.len + len > limit || entry.referred_len() > 0 {
+            return false;
+        }
+        prefix.write(&mut room);
+        entry.content.write(&mut room);
+        self.used += len;
+        self.span.add(len, entry.timestamp);
+        self.prefetch(len);
+        true
+    }
+
+    /// Fetches the lines that a next record of this size will need. Another core last read them,
+    /// and the lane's atomics wait for every store.
+    #[inline(always)]
+    fn prefetch(&self, len: usize) {
+        const LINE: usize = 64;
+        let room = &self.tail[self.used..];
+        let end = room.len().min(len.min(16 * LINE) + LINE);
+        let mut at = LINE;
+        while at < end {
+            prefetch_for_write(&room[at]);
+            at += LINE;
+        }
+    }
+
+    pub fn len_with(&self, entry: Entry<'_>) -> usize {
+        self.span.len + self.span.next_prefix(entry.content_len, entry.timestamp).record_len()
+    }
+
+    /// How many bytes of further chunks the record needs.
+    pub fn shortfall(&self, entry: Entry<'_>) -> usize {
+        let copied = self.len_with(entry) - self.span.len - entry.referred_len();
+        copied.saturating_sub(self.tail.len() - self.used)
+    }
+
+    /// Appends any record. The fresh chunks must cover its shortfall, with none to spare.
+    pub fn append(&mut self, entry: Entry<'_>, fresh: Chunks) {
+        let prefix = self.span.next_prefix(entry.content_len, entry.timestamp);
+        let mut spill = Spill { buffer: self, fresh: fresh.into_iter() };
+        prefix.write(&mut spill);
+        entry.content.write(&mut spill);
+        self.span.add(prefix.record_len(), entry.timestamp);
+    }
+
+    pub fn seal(self) -> Body {
+        let mut body = Body { span: self.span, ..Body::default() };
+        let copied = self.copied();
+        let mut splices = self.splices.into_iter().peekable();
+        let mut start = 0;
+        for chunk in self.earlier.into_iter().chain([self.tail]) {
+            let chunk = chunk.freeze();
+            let end = copied.min(start + chunk.len());
+            let mut from = start;
+            while let Some((at, value)) = splices.next_if(|(at, _)| *at <= end) {
+                body.parts.extend([chunk.slice(from - start..at - start), value]);
+                from = at;
+            }
+            if from < end {
+                body.parts.push(chunk.slice(from - start..end - start));
+            }
+            body.chunks.push(chunk);
+            start = end;
+        }
+        body
+    }
+
+    pub fn copied(&self) -> usize {
+        self.earlier.iter().map(BytesMut::len).sum::<usize>() + self.used
+    }
+}
+
+#[inline(always)]
+fn prefetch_for_write(_byte: &u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is only a hint, which changes no memory, register or flag.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _byte, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Writes across the ends of chunks.
+struct Spill<'a> {
+    buffer: &'a mut Buffer,
+    fresh: smallvec::IntoIter<[BytesMut; 1]>,
+}
+
+impl Sink for Spill<'_> {
+    fn put(&mut self, mut bytes: &[u8]) {
+        let buffer = &mut *self.buffer;
+        loop {
+            let room = &mut buffer.tail[buffer.used..];
+            let (now, later) = bytes.split_at(bytes.len().min(room.len()));
+            room[..now.len()].copy_from_slice(now);
+            buffer.used += now.len();
+            if later.is_empty() {
+                return;
+            }
+            let next = self.fresh.next().expect("the chunks cover the shortfall");
+            let full = mem::replace(&mut buffer.tail, next);
+            if !full.is_empty() {
+                buffer.earlier.push(full);
+            }
+            buffer.used = 0;
+            bytes = later;
+        }
+    }
+
+    fn refer(&mut self, bytes: &Bytes) {
+        self.buffer.splices.push((self.buffer.copied(), caller_buffer::share(bytes)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::encoding::{SHARE_FROM, Value};
+
+    #[test]
+    fn chunks_and_splices_spell_the_same_bytes_as_one_vector() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut buffer, mut expected) = (Buffer::default(), Vec::new());
+            let mut referred = Vec::new();
+            for _ in 0..random.usize(1..20) {
+                let len = if random.u8(..5) == 0 { SHARE_FROM } else { random.usize(..600) };
+                let value: Bytes = (0..len).map(|_| random.u8(..)).collect();
+                let content = Content { value: Value::Shared(value), ..Content::default() };
+                referred.extend(content.value.referred().map(|value| value.as_ptr()));
+                let (content_len, timestamp) = (content.encoded_len(), random.i64(0..1 << 40));
+                buffer.span.next_prefix(content_len, timestamp).write(&mut expected);
+                content.write(&mut expected);
+
+                let entry = Entry { content: &content, content_len, timestamp };
+                if !buffer.try_append(entry, usize::MAX) {
+                    let chunks = buffer.shortfall(entry).div_ceil(256);
+                    buffer.append(entry, (0..chunks).map(|_| BytesMut::zeroed(256)).collect());
+                }
+            }
+            let body = buffer.seal();
+            assert_eq!(body.parts.concat(), expected, "seed {seed}");
+            assert_eq!(body.span.len, expected.len());
+            assert!(referred.iter().all(|at| body.parts.iter().any(|part| part.as_ptr() == *at)));
+        }
+    }
+}

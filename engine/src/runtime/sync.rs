@@ -1,0 +1,70 @@
+//! Locks, atomics and wakers, in forms that the loom tests can stand in for.
+
+use std::task::Waker;
+
+#[cfg(all(test, feature = "loom"))]
+use loom::sync as chosen;
+use smallvec::SmallVec;
+#[cfg(not(all(test, feature = "loom")))]
+use std::sync as chosen;
+
+#[cfg(all(test, feature = "loom"))]
+pub use self::{Mutex as LaneLock, MutexGuard as LaneGuard};
+#[cfg(not(all(test, feature = "loom")))]
+pub use super::lane_lock::{LaneGuard, LaneLock};
+pub use chosen::MutexGuard;
+pub use chosen::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+
+/// A mutex that outlives a panic, so that a dead shard's waiters can still be told.
+#[derive(Default)]
+pub struct Mutex<T>(chosen::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(chosen::Mutex::new(value))
+    }
+
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+}
+
+/// Wakes its wakers when it is dropped. Declare it before the guard of a lock.
+#[derive(Default)]
+pub struct Wakeups(SmallVec<[Waker; 2]>);
+
+impl Wakeups {
+    pub fn add(&mut self, wakers: impl IntoIterator<Item = Waker>) {
+        self.0.extend(wakers);
+    }
+
+    pub fn wake(&mut self) {
+        // One at a time, so that if one panics, `drop` still wakes the rest.
+        self.0.reverse();
+        while let Some(waker) = self.0.pop() {
+            waker.wake();
+        }
+    }
+}
+
+/// The wakers of those who wait for one thing, each once.
+#[derive(Default)]
+pub struct Watchers(SmallVec<[Waker; 1]>);
+
+impl Watchers {
+    pub fn add(&mut self, waker: Option<&Waker>) {
+        let is_new = |waker: &&Waker| !self.0.iter().any(|known| known.will_wake(waker));
+        self.0.extend(waker.filter(is_new).cloned());
+    }
+
+    pub fn wake(&mut self, wakeups: &mut Wakeups) {
+        wakeups.add(self.0.drain(..));
+    }
+}
+
+impl Drop for Wakeups {
+    fn drop(&mut self) {
+        self.wake();
+    }
+}
