@@ -1,19 +1,19 @@
-//! Replies that no honest broker gives: the test takes one off the wire, and sends what it likes.
+//! Replies that no correct broker gives: the test takes one off the wire, and sends what it likes.
 
 use std::time::Duration;
 
 use kring_mock::{Api, Effect, Fault};
 
 use super::Sim;
-use super::agenda::{Agenda, Step};
-use super::network::{Hop, Socket};
+use super::network::{NetworkStep, SocketId};
+use super::scheduler::{Scheduler, Step};
 
 /// A reply that has not reached the producer, and never will unless it is sent on.
 pub struct Intercepted {
     /// Without its length prefix.
     pub frame: Vec<u8>,
     sim: Sim,
-    socket: Socket,
+    socket: SocketId,
 }
 
 impl Sim {
@@ -21,12 +21,12 @@ impl Sim {
     pub fn intercept(&self, api: Api) -> Intercepted {
         self.inject(Fault::new(api, Effect::HoldReply));
         self.run_until(|| self.counters().held == 1);
-        let (world, mut aside) = (&mut *self.world.borrow_mut(), Agenda::new(0));
-        world.network.collect_replies(&mut world.agenda);
+        let (world, mut aside) = (&mut *self.world.borrow_mut(), Scheduler::new(0));
+        world.network.collect_replies(&mut world.scheduler);
         self.release();
         world.network.collect_replies(&mut aside);
         let (mut bytes, mut socket) = (Vec::new(), None);
-        while let Some(Step::Network(Hop::ToShard(to, Some(piece)))) =
+        while let Some(Step::Network(NetworkStep::ToShard(to, Some(piece)))) =
             aside.next(Duration::MAX, None)
         {
             bytes.extend(piece);
@@ -44,7 +44,7 @@ impl Intercepted {
     }
 
     pub fn send_raw(&self, bytes: &[u8]) {
-        let hop = Hop::ToShard(self.socket, Some(bytes.to_vec().into()));
-        self.sim.world.borrow_mut().agenda.plan_soon(Step::Network(hop));
+        let step = NetworkStep::ToShard(self.socket, Some(bytes.to_vec().into()));
+        self.sim.world.borrow_mut().scheduler.schedule_soon(Step::Network(step));
     }
 }

@@ -1,15 +1,15 @@
 //! Real producers against the mock cluster, in one thread, on virtual time.
 //!
-//! Nothing happens except inside [`Sim::wait`], [`Sim::run_for`] and [`Sim::run_until`]. Cores and
+//! Nothing happens except inside [`Sim::wait`], [`Sim::run_for`] and [`Sim::run_until`]. Shards and
 //! futures run only when woken, so a missed wake-up shows as a hang. A hang or a spin is a panic.
 //! Never call a blocking `.wait()` of the producer here: pass the future to [`Sim::wait`].
 
-mod agenda;
 mod intercept;
 pub mod log;
 mod network;
-mod process;
+mod scheduler;
 mod tasks;
+mod thread;
 
 use std::cell::RefCell;
 use std::ops::Deref;
@@ -26,12 +26,12 @@ use kring_engine::runtime::hub::Hub;
 use kring_mock::sim::Simulation;
 use kring_mock::{Builder, Cluster, Record};
 
-pub use self::agenda::Pace;
-use self::agenda::{Agenda, Step};
 pub use self::intercept::Intercepted;
 use self::network::Network;
-use self::process::Thread;
+pub use self::scheduler::Delays;
+use self::scheduler::{Scheduler, Step};
 pub use self::tasks::Task;
+use self::thread::Thread;
 
 /// No wait in a test is meant to last this long.
 const HANG: Duration = Duration::from_secs(3600);
@@ -46,15 +46,15 @@ pub struct Sim {
 }
 
 struct World {
-    agenda: Agenda,
+    scheduler: Scheduler,
     network: Network,
     threads: Vec<Thread>,
     hubs: Vec<Arc<Hub>>,
-    tasks: Vec<Option<tasks::Body>>,
+    tasks: Vec<Option<tasks::TaskEntry>>,
 }
 
 impl Sim {
-    /// A world with a fixed seed, and the default [`Pace`].
+    /// A world with a fixed seed, and the default [`Delays`].
     pub fn new(cluster: Builder) -> Self {
         Self::seeded(cluster, 0)
     }
@@ -62,8 +62,8 @@ impl Sim {
     pub fn seeded(cluster: Builder, seed: u64) -> Self {
         log::install();
         let cluster = Rc::new(Simulation::new(cluster).expect("the cluster's settings are valid"));
-        let (agenda, network) = (Agenda::new(seed), Network::new(cluster.clone()));
-        let world = World { agenda, network, threads: vec![], hubs: vec![], tasks: vec![] };
+        let (scheduler, network) = (Scheduler::new(seed), Network::new(cluster.clone()));
+        let world = World { scheduler, network, threads: vec![], hubs: vec![], tasks: vec![] };
         Self { cluster, world: Rc::new(RefCell::new(world)) }
     }
 
@@ -108,17 +108,17 @@ impl Sim {
 
     /// Ends a producer as `kill -9` would: its connections close, and it never runs again.
     pub fn kill(&self, producer: usize) {
-        let World { agenda, network, threads, hubs, .. } = &mut *self.world.borrow_mut();
+        let World { scheduler, network, threads, hubs, .. } = &mut *self.world.borrow_mut();
         let own = threads.iter_mut().filter(|thread| thread.serves(&hubs[producer]));
-        own.for_each(|thread| thread.kill(agenda, network));
+        own.for_each(|thread| thread.kill(scheduler, network));
     }
 
     /// Holds one shard's thread off its processor for a while.
     pub fn stall(&self, producer: usize, shard: usize, span: Duration) {
-        let World { agenda, threads, hubs, .. } = &mut *self.world.borrow_mut();
+        let World { scheduler, threads, hubs, .. } = &mut *self.world.borrow_mut();
         let mut own = threads.iter_mut().filter(|thread| thread.serves(&hubs[producer]));
         let until = &mut own.nth(shard).expect("the shard exists").stalled_until;
-        *until = (agenda.now() + span).max(*until);
+        *until = (scheduler.now() + span).max(*until);
     }
 
     /// Discards all traffic to and from a broker, with no FIN or RST. Connecting to it hangs.
@@ -164,26 +164,26 @@ impl Sim {
 
     /// Tells producers that their machine was suspended for this long. No other clock moves.
     pub fn suspend(&self, span: Duration) {
-        let clock = &self.world.borrow().agenda.clock;
+        let clock = &self.world.borrow().scheduler.clock;
         clock.suspended_ns.fetch_add(span.as_nanos() as u64, Relaxed);
     }
 
-    pub fn set_pace(&self, pace: Pace) {
-        self.world.borrow_mut().agenda.pace = pace;
+    pub fn set_delays(&self, delays: Delays) {
+        self.world.borrow_mut().scheduler.delays = delays;
     }
 
     /// Sets the wall clock, which the monotonic one ignores, to this plus [`now`](Self::now).
     pub fn set_wall_origin(&self, origin: Duration) {
-        self.world.borrow().agenda.set_wall_origin(origin);
+        self.world.borrow().scheduler.set_wall_origin(origin);
     }
 
     /// The time since the start.
     pub fn now(&self) -> Duration {
-        self.world.borrow().agenda.now()
+        self.world.borrow().scheduler.now()
     }
 
     pub fn clock(&self) -> Clock {
-        Clock::Virtual(self.world.borrow().agenda.clock.clone())
+        Clock::Virtual(self.world.borrow().scheduler.clock.clone())
     }
 
     /// How often any shard has turned.
@@ -192,8 +192,8 @@ impl Sim {
     }
 
     /// When each attempt to connect was made, refused ones included.
-    pub fn dials(&self) -> Vec<Duration> {
-        self.world.borrow().network.dials.clone()
+    pub fn connect_times(&self) -> Vec<Duration> {
+        self.world.borrow().network.connect_times.clone()
     }
 
     /// A checksum of every byte that was sent either way, and of when.
@@ -220,7 +220,7 @@ impl Sim {
     /// Runs the world until the future resolves, or gives `None` once the span has passed.
     pub fn wait_for<F: Future>(&self, span: Duration, future: F) -> Option<F::Output> {
         let (mut future, end) = (pin!(future), self.now() + span);
-        let (is_woken, waker) = tasks::flag();
+        let (is_woken, waker) = tasks::wake_flag();
         loop {
             if is_woken.take()
                 && let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker))
@@ -249,10 +249,10 @@ impl Sim {
 
     fn start(&self, config: &Config, id: Option<&str>) -> Result<Arc<Hub>, Error> {
         let clock = self.clock();
-        let World { agenda, threads, hubs, .. } = &mut *self.world.borrow_mut();
-        let hub = Hub::new(internal::settings(config)?, id, clock, agenda.rng.u64(..))?;
+        let World { scheduler, threads, hubs, .. } = &mut *self.world.borrow_mut();
+        let hub = Hub::new(internal::settings(config)?, id, clock, scheduler.rng.u64(..))?;
         for shard in 0..hub.settings.shards {
-            threads.push(Thread::start(threads.len(), hub.clone(), shard, agenda));
+            threads.push(Thread::start(threads.len(), hub.clone(), shard, scheduler));
         }
         hubs.push(hub.clone());
         Ok(hub)
@@ -261,20 +261,20 @@ impl Sim {
     /// Takes the next step that is due by `end`. If there is none, time moves on to `end`.
     fn step(&self, end: Duration) -> bool {
         let mut world = self.world.borrow_mut();
-        let World { agenda, network, threads, .. } = &mut *world;
-        network.collect_replies(agenda);
-        let step = agenda.next(end, self.cluster.next_deadline());
-        self.cluster.advance(agenda.now());
+        let World { scheduler, network, threads, .. } = &mut *world;
+        network.collect_replies(scheduler);
+        let step = scheduler.next(end, self.cluster.next_deadline());
+        self.cluster.advance(scheduler.now());
         match step {
             None => return false,
             Some(Step::Cluster) => {}
             Some(Step::Wake(waker)) => waker.wake(),
-            Some(Step::Network(hop)) => {
-                if let Some((thread, id, news)) = network.carry(hop, agenda) {
-                    threads[thread].tell(id, news, agenda);
+            Some(Step::Network(step)) => {
+                if let Some((thread, id, event)) = network.step(step, scheduler) {
+                    threads[thread].deliver(id, event, scheduler);
                 }
             }
-            Some(Step::Thread(thread, cue)) => threads[thread].follow(cue, agenda, network),
+            Some(Step::Thread(thread, step)) => threads[thread].step(step, scheduler, network),
             Some(Step::Task(task)) => {
                 drop(world);
                 self.poll_task(task);

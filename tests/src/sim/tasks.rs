@@ -10,9 +10,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use super::Sim;
-use super::agenda::Step;
+use super::scheduler::Step;
 
-pub type Body = (Pin<Box<dyn Future<Output = ()>>>, Waker);
+pub type TaskEntry = (Pin<Box<dyn Future<Output = ()>>>, Waker);
 
 /// Resolves to what a spawned future gave. Dropping it stops nothing.
 pub struct Task<T>(Rc<RefCell<(Option<T>, Option<Waker>)>>);
@@ -28,7 +28,7 @@ impl Sim {
         };
         let mut world = self.world.borrow_mut();
         let index = world.tasks.len();
-        let waker = world.agenda.waker(move || Step::Task(index));
+        let waker = world.scheduler.waker(move || Step::Task(index));
         waker.wake_by_ref();
         world.tasks.push(Some((Box::pin(body), waker)));
         task
@@ -36,10 +36,10 @@ impl Sim {
 
     /// Resolves once the span has passed.
     pub async fn sleep(&self, span: Duration) {
-        let (end, mut is_planned) = (self.now() + span, false);
+        let (end, mut is_scheduled) = (self.now() + span, false);
         poll_fn(|cx| {
-            if !std::mem::replace(&mut is_planned, true) {
-                self.world.borrow_mut().agenda.plan(end, Step::Wake(cx.waker().clone()));
+            if !std::mem::replace(&mut is_scheduled, true) {
+                self.world.borrow_mut().scheduler.schedule(end, Step::Wake(cx.waker().clone()));
                 return Poll::Pending;
             }
             if self.now() < end { Poll::Pending } else { Poll::Ready(()) }
@@ -49,10 +49,10 @@ impl Sim {
 
     /// Drops the future, and gives `None`, if it has not resolved within the span.
     pub async fn timeout<F: Future>(&self, span: Duration, future: F) -> Option<F::Output> {
-        let (mut future, mut alarm) = (std::pin::pin!(future), std::pin::pin!(self.sleep(span)));
+        let (mut future, mut timer) = (std::pin::pin!(future), std::pin::pin!(self.sleep(span)));
         poll_fn(|cx| match future.as_mut().poll(cx) {
             Poll::Ready(value) => Poll::Ready(Some(value)),
-            Poll::Pending => alarm.as_mut().poll(cx).map(|()| None),
+            Poll::Pending => timer.as_mut().poll(cx).map(|()| None),
         })
         .await
     }
@@ -74,21 +74,21 @@ impl<T> Future for Task<T> {
     }
 }
 
-pub struct Flag(AtomicBool);
+pub struct WakeFlag(AtomicBool);
 
 /// A flag that starts raised, and the waker that raises it again.
-pub fn flag() -> (Arc<Flag>, Waker) {
-    let flag = Arc::new(Flag(AtomicBool::new(true)));
-    (flag.clone(), flag.into())
+pub fn wake_flag() -> (Arc<WakeFlag>, Waker) {
+    let wake_flag = Arc::new(WakeFlag(AtomicBool::new(true)));
+    (wake_flag.clone(), wake_flag.into())
 }
 
-impl Flag {
+impl WakeFlag {
     pub fn take(&self) -> bool {
         self.0.swap(false, Relaxed)
     }
 }
 
-impl Wake for Flag {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.0.store(true, Relaxed);
     }

@@ -100,7 +100,7 @@ impl Run {
         for _ in 0..self.dice.roll(1..3) {
             let (run, kind) = (self.clone(), self.dice.pick(&self.plan.faults));
             self.strikes.borrow_mut().push(self.sim.spawn(async move {
-                run.sim.sleep(run.dice.span(run.plan.pace.network * 12)).await;
+                run.sim.sleep(run.dice.span(run.plan.delays.network * 12)).await;
                 run.strike(kind).await;
             }));
         }

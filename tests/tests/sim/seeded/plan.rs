@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kring::{Acks, Compression, Config, Partitioner};
 use kring_mock::{Api, Builder, Cluster, Sasl};
-use kring_tests::sim::{Pace, Sim};
+use kring_tests::sim::{Delays, Sim};
 
 use super::dice::Dice;
 use super::faults::Kind;
@@ -48,7 +48,7 @@ pub struct Plan {
     pub backdates: bool,
     /// Connections log in, and must do so again within this time.
     login_lifetime: Option<Duration>,
-    pub pace: Pace,
+    pub delays: Delays,
 
     pub shards: u32,
     pub lanes: u32,
@@ -113,7 +113,10 @@ impl Plan {
             has_request_limit: mode != Mode::Plain(Acks::None) && dice.one_in(6),
             backdates,
             login_lifetime: dice.one_in(8).then(|| dice.millis(&[3_000, 10_000])),
-            pace: Pace { network: micros(&[50, 500, 3_000]), scheduling: micros(&[2, 50, 800]) },
+            delays: Delays {
+                network: micros(&[50, 500, 3_000]),
+                scheduling: micros(&[2, 50, 800]),
+            },
             shards: dice.roll(1..4),
             lanes: dice.roll(1..4),
             callers: dice.pick(&[1, 1, 2, 3]),
@@ -158,7 +161,7 @@ impl Plan {
 
     pub fn world(&self, seed: u64) -> Sim {
         let sim = Sim::seeded(self.cluster(), seed);
-        sim.set_pace(self.pace);
+        sim.set_delays(self.delays);
         self.configure_topic(&sim);
         if self.has_request_limit {
             sim.set_max_request_size(SMALL_REQUEST).unwrap();

@@ -166,7 +166,8 @@ impl Run {
 
     /// Demands that a call which began at `since` has kept its timeout, scheduling delays apart.
     pub fn on_time(&self, what: &str, since: Duration, timeout: Duration) {
-        let slack = Duration::from_millis(6) + self.plan.pace.scheduling * 10 + self.stalled.get();
+        let slack =
+            Duration::from_millis(6) + self.plan.delays.scheduling * 10 + self.stalled.get();
         let took = self.sim.now() - since;
         assert!(took <= timeout + slack, "{what} took {took:?}, and its timeout is {timeout:?}");
     }

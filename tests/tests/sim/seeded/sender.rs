@@ -75,7 +75,7 @@ impl Sender {
         let (run, dice) = (&self.run, &self.run.dice);
         // A burst to one partition fills its window.
         let only = dice.one_in(2).then(|| self.good_content());
-        let gap = run.plan.pace.network * dice.pick(&[0, 0, 1, 4]);
+        let gap = run.plan.delays.network * dice.pick(&[0, 0, 1, 4]);
         for _ in 0..dice.roll(1..most + 1) {
             let mut content = self.good_content();
             if let Some(Content { topic, partition, key, .. }) = only.clone() {

@@ -137,7 +137,7 @@ impl Application {
         let mut lanes: Vec<_> = (0..dice.roll(0..run.plan.lanes + 2)).map(spawn).collect();
         if dice.one_in(3) {
             // The end races the senders.
-            run.sim.sleep(dice.span(run.plan.pace.network * 8)).await;
+            run.sim.sleep(dice.span(run.plan.delays.network * 8)).await;
         } else {
             for lane in lanes.drain(..) {
                 lane.await;
@@ -251,7 +251,7 @@ impl Application {
             }
             3 | 4 => {
                 let outcome = transaction.outcome();
-                let patience = run.dice.span(run.plan.pace.network * 8);
+                let patience = run.dice.span(run.plan.delays.network * 8);
                 if let Some(result) =
                     run.sim.timeout(patience, transaction.commit_with(group)).await
                 {

@@ -68,12 +68,13 @@ fn addresses_that_lead_to_another_cluster_stop_the_producer() {
 fn one_broken_connection_costs_a_few_requests_and_then_none() {
     let story = Story::with(|config| config.shards(3));
     (0..3).for_each(|index| _ = story.write(index, "a"));
-    let (look_ups, dials) = (story.request_count(Api::Metadata), story.dials().len());
+    let (look_ups, connect_times) =
+        (story.request_count(Api::Metadata), story.connect_times().len());
     story.strike(Fault::new(Api::Produce, Effect::Close));
     story.write(0, "b");
     story.run_for(secs(100));
     assert!((1..=2).contains(&(story.request_count(Api::Metadata) - look_ups)));
-    assert_eq!(story.dials().len(), dials + 1);
+    assert_eq!(story.connect_times().len(), connect_times + 1);
 }
 
 #[test]
@@ -82,15 +83,16 @@ fn a_broker_that_accepts_and_hangs_up_is_tried_ever_less_often_with_jitter() {
     story.strike_always(Fault::new(Api::ApiVersions, Effect::Close).broker(0));
     story.disconnect_broker(0).unwrap();
     story.run_for(secs(1));
-    let (look_ups, dials) = (story.request_count(Api::Metadata), story.dials().len());
+    let (look_ups, connect_times) =
+        (story.request_count(Api::Metadata), story.connect_times().len());
     let receipt = story.send(0, "a");
     story.run_for(secs(30));
 
-    let dials = story.dials().split_off(dials);
-    assert!((25..=45).contains(&dials.len()), "{dials:?}");
+    let connect_times = story.connect_times().split_off(connect_times);
+    assert!((25..=45).contains(&connect_times.len()), "{connect_times:?}");
     assert!(story.request_count(Api::Metadata) - look_ups <= 45);
-    let late_gaps = dials[15..].windows(2).map(|pair| (pair[1] - pair[0]).as_millis() / 20);
-    assert!(BTreeSet::from_iter(late_gaps).len() > 5, "{dials:?}");
+    let late_gaps = connect_times[15..].windows(2).map(|pair| (pair[1] - pair[0]).as_millis() / 20);
+    assert!(BTreeSet::from_iter(late_gaps).len() > 5, "{connect_times:?}");
     story.clear_faults();
     story.wait_for(secs(2), receipt).unwrap().unwrap();
 }

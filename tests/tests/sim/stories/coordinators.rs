@@ -205,7 +205,7 @@ fn connect_outlasts_a_coordinator_that_is_down_for_thirty_seconds() {
     sim.crash_broker(sim.transaction_coordinator()).unwrap();
     let mut connecting = sim.connect_transactional(sim.config(), ID);
     assert!(sim.wait_for(secs(30), &mut connecting).is_none());
-    assert!(sim.dials().len() < 150, "{} dials", sim.dials().len());
+    assert!(sim.connect_times().len() < 150, "{} dials", sim.connect_times().len());
     sim.start_broker(sim.transaction_coordinator()).unwrap();
     sim.wait_for(secs(5), connecting).unwrap().unwrap();
 }

@@ -102,12 +102,13 @@ fn a_tls_alert_is_named_and_not_taken_for_a_length() {
 fn metadata_that_cannot_be_read_is_asked_for_again() {
     const BROKER_COUNT: usize = 9;
     let story = Story::new();
-    let (ready, before) = (story.producer.topic(INPUT).unwrap().ready(), story.dials().len());
+    let (ready, before) =
+        (story.producer.topic(INPUT).unwrap().ready(), story.connect_times().len());
     let mut reply = story.intercept(Api::Metadata);
     replace(&mut reply.frame, BROKER_COUNT, &HUGE_COUNT);
     reply.send_on();
     story.wait(ready).unwrap();
-    assert_eq!(story.dials().len(), before + 1);
+    assert_eq!(story.connect_times().len(), before + 1);
 }
 
 #[test]

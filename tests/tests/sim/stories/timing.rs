@@ -167,7 +167,7 @@ fn connect_keeps_its_timeout_however_many_addresses_refuse() {
         sim.wait_for(millis(1100), connecting).unwrap().unwrap_err().kind(),
         ErrorKind::Connection
     );
-    assert!(sim.dials().len() >= 30);
+    assert!(sim.connect_times().len() >= 30);
 }
 
 #[test]

@@ -238,7 +238,7 @@ fn no_setting_makes_look_ups_or_connections_come_without_a_pause() {
 
     let story = Story::with(|config| config.idle_timeout(millis(1)).linger(secs(5)));
     story.run_for(secs(1));
-    let before = story.dials().len();
+    let before = story.connect_times().len();
     story.write(0, "a");
-    assert_eq!(story.dials().len(), before + 1);
+    assert_eq!(story.connect_times().len(), before + 1);
 }

@@ -8,19 +8,19 @@ use std::time::Duration;
 
 use kring_engine::io::clock::VirtualClock;
 
-use super::network::Hop;
-use super::process::Cue;
+use super::network::NetworkStep;
+use super::thread::ThreadStep;
 
 /// The upper bounds of the random delays. Each delay is at least half of its bound.
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct Delays {
     /// One way, between a producer and a broker.
     pub network: Duration,
     /// From a wake-up until the thread runs, and from its turn until it parks.
     pub scheduling: Duration,
 }
 
-impl Default for Pace {
+impl Default for Delays {
     fn default() -> Self {
         Self { network: Duration::from_micros(500), scheduling: Duration::from_micros(20) }
     }
@@ -29,34 +29,34 @@ impl Default for Pace {
 pub enum Step {
     /// The cluster has something due.
     Cluster,
-    Network(Hop),
-    Thread(usize, Cue),
+    Network(NetworkStep),
+    Thread(usize, ThreadStep),
     Task(usize),
     Wake(Waker),
 }
 
-pub struct Agenda {
+pub struct Scheduler {
     pub clock: Arc<VirtualClock>,
     pub rng: fastrand::Rng,
-    pub pace: Pace,
-    /// By time, and then in the order of planning.
-    planned: BTreeMap<(Duration, u64), Step>,
-    planned_so_far: u64,
+    pub delays: Delays,
+    /// By time, and then in the order of scheduling.
+    queue: BTreeMap<(Duration, u64), Step>,
+    scheduled_so_far: u64,
     woken: Arc<Mutex<Vec<Step>>>,
 }
 
-impl Agenda {
+impl Scheduler {
     pub fn new(seed: u64) -> Self {
-        let agenda = Self {
+        let scheduler = Self {
             clock: Arc::default(),
             rng: fastrand::Rng::with_seed(seed),
-            pace: Pace::default(),
-            planned: BTreeMap::new(),
-            planned_so_far: 0,
+            delays: Delays::default(),
+            queue: BTreeMap::new(),
+            scheduled_so_far: 0,
             woken: Arc::default(),
         };
-        agenda.set_wall_origin(Duration::from_secs(1_800_000_000));
-        agenda
+        scheduler.set_wall_origin(Duration::from_secs(1_800_000_000));
+        scheduler
     }
 
     pub fn now(&self) -> Duration {
@@ -67,34 +67,34 @@ impl Agenda {
         self.clock.wall_origin_ms.store(origin.as_millis() as u64, Relaxed);
     }
 
-    pub fn plan(&mut self, at: Duration, step: Step) {
-        self.planned_so_far += 1;
-        self.planned.insert((at.max(self.now()), self.planned_so_far), step);
+    pub fn schedule(&mut self, at: Duration, step: Step) {
+        self.scheduled_so_far += 1;
+        self.queue.insert((at.max(self.now()), self.scheduled_so_far), step);
     }
 
-    /// Plans a step for when the scheduler gets round to it.
-    pub fn plan_soon(&mut self, step: Step) {
-        let at = self.within(self.pace.scheduling);
-        self.plan(at, step);
+    /// Schedules a step after a random scheduling delay.
+    pub fn schedule_soon(&mut self, step: Step) {
+        let at = self.random_time(self.delays.scheduling);
+        self.schedule(at, step);
     }
 
     /// A random time from half the bound to the whole of it from now.
-    pub fn within(&mut self, bound: Duration) -> Duration {
+    pub fn random_time(&mut self, bound: Duration) -> Duration {
         let bound = bound.as_nanos() as u64;
         self.now() + Duration::from_nanos(self.rng.u64(bound / 2..=bound))
     }
 
-    /// A waker that plans a step.
+    /// A waker that schedules a step.
     pub fn waker(&self, step: impl Fn() -> Step + Send + Sync + 'static) -> Waker {
-        Arc::new(Planner { woken: self.woken.clone(), step }).into()
+        Arc::new(StepWaker { woken: self.woken.clone(), step }).into()
     }
 
     /// Moves the clock to the next step, or to `end` if that comes first.
     pub fn next(&mut self, end: Duration, cluster: Option<Duration>) -> Option<Step> {
         let woken = std::mem::take(&mut *self.woken.lock().unwrap());
-        woken.into_iter().for_each(|step| self.plan_soon(step));
+        woken.into_iter().for_each(|step| self.schedule_soon(step));
         let cluster = cluster.filter(|due| *due <= end);
-        let (at, step) = match self.planned.first_entry() {
+        let (at, step) = match self.queue.first_entry() {
             Some(first) if first.key().0 <= cluster.unwrap_or(end) => {
                 (first.key().0, Some(first.remove()))
             }
@@ -105,12 +105,12 @@ impl Agenda {
     }
 }
 
-struct Planner<F> {
+struct StepWaker<F> {
     woken: Arc<Mutex<Vec<Step>>>,
     step: F,
 }
 
-impl<F: Fn() -> Step> Wake for Planner<F> {
+impl<F: Fn() -> Step> Wake for StepWaker<F> {
     fn wake(self: Arc<Self>) {
         self.woken.lock().unwrap().push((self.step)());
     }

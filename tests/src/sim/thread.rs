@@ -1,0 +1,156 @@
+//! A shard's thread, which does for its `Sender` only what `Machine` promises.
+
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Duration;
+
+use kring_engine::io_event::{Action, ConnectionId, Event, Machine};
+use kring_engine::runtime::hub::Hub;
+use kring_engine::sender::Sender;
+use kring_engine::time::Time;
+
+use super::network::{Network, OwnedEvent};
+use super::scheduler::{Scheduler, Step};
+
+/// This many turns within [`SPIN_SPAN`], with no event or wake-up among them, are a spin.
+const SPIN_TURNS: u32 = 500;
+const SPIN_SPAN: Duration = Duration::from_millis(50);
+
+pub enum ThreadStep {
+    Turn,
+    /// Apart from the turn, so that callers and other shards can act in between.
+    Park,
+    Woken,
+    /// The deadline of the sleep that followed this turn.
+    Timer(u64),
+}
+
+pub struct Thread {
+    hub: Weak<Hub>,
+    pub turns: u64,
+    pub stalled_until: Duration,
+    index: usize,
+    shard: usize,
+    core: Option<Sender>,
+    waker: Waker,
+    inbox: Vec<(ConnectionId, OwnedEvent)>,
+    is_asleep: bool,
+    /// An event or a wake-up has come since the last turn began.
+    has_input: bool,
+    /// Turns that nothing from outside called for, and how long the thread slept among them.
+    idle: (u32, Duration),
+}
+
+impl Thread {
+    pub fn start(index: usize, hub: Arc<Hub>, shard: usize, scheduler: &mut Scheduler) -> Self {
+        scheduler.schedule_soon(Step::Thread(index, ThreadStep::Turn));
+        Self {
+            core: Some(Sender::new(hub.clone(), shard)),
+            waker: scheduler.waker(move || Step::Thread(index, ThreadStep::Woken)),
+            hub: Arc::downgrade(&hub),
+            turns: 0,
+            stalled_until: Duration::ZERO,
+            index,
+            shard,
+            inbox: Vec::new(),
+            is_asleep: false,
+            has_input: false,
+            idle: Default::default(),
+        }
+    }
+
+    pub fn serves(&self, hub: &Arc<Hub>) -> bool {
+        self.hub.as_ptr() == Arc::as_ptr(hub)
+    }
+
+    pub fn deliver(&mut self, id: ConnectionId, event: OwnedEvent, scheduler: &mut Scheduler) {
+        self.inbox.push((id, event));
+        self.has_input = true;
+        self.wake(scheduler);
+    }
+
+    pub fn step(&mut self, step: ThreadStep, scheduler: &mut Scheduler, network: &mut Network) {
+        match step {
+            ThreadStep::Turn | ThreadStep::Park if scheduler.now() < self.stalled_until => {
+                scheduler.schedule(self.stalled_until, Step::Thread(self.index, step));
+            }
+            ThreadStep::Turn => self.turn(scheduler, network),
+            ThreadStep::Park => self.park(scheduler),
+            ThreadStep::Woken => {
+                self.has_input = true;
+                self.wake(scheduler);
+            }
+            ThreadStep::Timer(turn) if turn == self.turns => self.wake(scheduler),
+            ThreadStep::Timer(_) => {}
+        }
+    }
+
+    pub fn kill(&mut self, scheduler: &mut Scheduler, network: &mut Network) {
+        network.close_all(self.index, scheduler);
+        self.core = None;
+    }
+
+    fn wake(&mut self, scheduler: &mut Scheduler) {
+        if std::mem::take(&mut self.is_asleep) {
+            scheduler.schedule_soon(Step::Thread(self.index, ThreadStep::Turn));
+        }
+    }
+
+    fn turn(&mut self, scheduler: &mut Scheduler, network: &mut Network) {
+        let Some(core) = &mut self.core else { return };
+        let now = Time::default() + scheduler.now();
+        self.turns += 1;
+        if std::mem::take(&mut self.has_input) || self.idle.1 > SPIN_SPAN {
+            self.idle = Default::default();
+        }
+        self.idle.0 += 1;
+        assert!(self.idle.0 < SPIN_TURNS, "shard {} spins at {:?}", self.shard, scheduler.now());
+
+        for (id, event) in self.inbox.drain(..) {
+            match event {
+                OwnedEvent::Received(bytes) => core.on_event(now, id, Event::Received(&bytes)),
+                OwnedEvent::Other(event) => core.on_event(now, id, event),
+            }
+        }
+        core.turn(now);
+        while let Some(action) = core.next_action() {
+            match action {
+                Action::Connect { id, address } => {
+                    network.connect((self.index, id), address, scheduler)
+                }
+                Action::Write { id, parts, confirm } => {
+                    network.write((self.index, id), parts, confirm, scheduler);
+                }
+                Action::Run { id, job } => {
+                    self.inbox.push((id, OwnedEvent::Other(Event::JobDone(job()))));
+                    self.has_input = true;
+                }
+                Action::Close { id } => network.close((self.index, id), scheduler),
+            }
+        }
+        if core.is_finished() {
+            self.kill(scheduler, network);
+            self.hub.upgrade().expect("the simulation holds it").core_ended(self.shard, None);
+        } else {
+            scheduler.schedule_soon(Step::Thread(self.index, ThreadStep::Park));
+        }
+    }
+
+    fn park(&mut self, scheduler: &mut Scheduler) {
+        let Some(core) = &mut self.core else { return };
+        match core.park(&self.waker).filter(|_| !self.has_input) {
+            None => scheduler.schedule_soon(Step::Thread(self.index, ThreadStep::Turn)),
+            Some(deadline) => {
+                self.is_asleep = true;
+                if deadline < Time::NEVER {
+                    let deadline = Duration::from_nanos(deadline.0);
+                    self.idle.1 += deadline.saturating_sub(scheduler.now());
+                    scheduler.schedule(
+                        deadline,
+                        Step::Thread(self.index, ThreadStep::Timer(self.turns)),
+                    );
+                }
+            }
+        }
+    }
+}
