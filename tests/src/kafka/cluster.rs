@@ -7,7 +7,10 @@ use std::{env, fs, thread};
 
 use kring::Config;
 
-use super::{Java, PATIENCE, Proxy, Version, output, script, unique};
+use super::java::Java;
+use super::proxy::Proxy;
+use super::support::{PATIENCE, output, script, unique};
+use super::version::Version;
 
 pub struct Cluster {
     dir: PathBuf,

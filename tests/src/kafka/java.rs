@@ -3,7 +3,8 @@
 use serde_json::{Value, from_value, json};
 
 use super::oracle::Oracle;
-use super::{Version, eventually, unique};
+use super::support::{eventually, unique};
+use super::version::Version;
 
 /// Apache's clients of one version, pointed at a cluster, be it real or a mock.
 pub struct Java {

@@ -10,7 +10,8 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::{PATIENCE, QUICK_JVM, Version, output, repository};
+use super::support::{PATIENCE, output, repository};
+use super::version::{QUICK_JVM, Version};
 
 pub struct Oracle {
     port: u16,

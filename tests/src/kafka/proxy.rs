@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use super::PATIENCE;
+use super::support::PATIENCE;
 
 /// It waits for a reply to each request, so it is of no use with acks=0.
 pub struct Proxy {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use kring_mock::{Api, Effect, Fault};
 
-use super::Sim;
-use super::network::{NetworkStep, SocketId};
-use super::scheduler::{Scheduler, Step};
+use super::scheduler::Scheduler;
+use super::step::{NetworkStep, SocketId, Step};
+use super::world::Sim;
 
 /// A reply that has not reached the producer, and never will unless it is sent on.
 pub struct Intercepted {

@@ -9,24 +9,13 @@ use kring_engine::io_event::{ConnectionId, Event};
 use kring_engine::{Address, Error, ErrorKind};
 use kring_mock::sim::{self, Output, Simulation};
 
-use super::scheduler::{Scheduler, Step};
-
-/// A thread, and its own name for a connection.
-pub type SocketId = (usize, ConnectionId);
+use super::scheduler::Scheduler;
+use super::step::{NetworkStep, SocketId, Step};
 
 /// An event that can wait in a queue, since it owns its bytes.
 pub enum OwnedEvent {
     Received(Bytes),
     Other(Event<'static>),
-}
-
-pub enum NetworkStep {
-    Connect(SocketId),
-    /// The kernel takes a write, which until now has held the producer's own buffers.
-    Send(SocketId, Vec<Bytes>, bool),
-    /// `None`, either way, is the end of the stream.
-    ToBroker(sim::ConnectionId, Option<Bytes>),
-    ToShard(SocketId, Option<Bytes>),
 }
 
 pub struct Network {

@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use kring_engine::io::clock::VirtualClock;
 
-use super::network::NetworkStep;
-use super::thread::ThreadStep;
+use super::step::Step;
 
 /// The upper bounds of the random delays. Each delay is at least half of its bound.
 #[derive(Clone, Copy, Debug)]
@@ -24,15 +23,6 @@ impl Default for Delays {
     fn default() -> Self {
         Self { network: Duration::from_micros(500), scheduling: Duration::from_micros(20) }
     }
-}
-
-pub enum Step {
-    /// The cluster has something due.
-    Cluster,
-    Network(NetworkStep),
-    Thread(usize, ThreadStep),
-    Task(usize),
-    Wake(Waker),
 }
 
 pub struct Scheduler {

@@ -4,15 +4,11 @@ use std::cell::RefCell;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::Sim;
-use super::scheduler::Step;
-
-pub type TaskEntry = (Pin<Box<dyn Future<Output = ()>>>, Waker);
+use super::step::Step;
+use super::world::Sim;
 
 /// Resolves to what a spawned future gave. Dropping it stops nothing.
 pub struct Task<T>(Rc<RefCell<(Option<T>, Option<Waker>)>>);
@@ -56,13 +52,6 @@ impl Sim {
         })
         .await
     }
-
-    pub(super) fn poll_task(&self, index: usize) {
-        let Some((mut future, waker)) = self.world.borrow_mut().tasks[index].take() else { return };
-        if future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
-            self.world.borrow_mut().tasks[index] = Some((future, waker));
-        }
-    }
 }
 
 impl<T> Future for Task<T> {
@@ -71,25 +60,5 @@ impl<T> Future for Task<T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let (value, _) = self.0.replace((None, Some(cx.waker().clone())));
         value.map_or(Poll::Pending, Poll::Ready)
-    }
-}
-
-pub struct WakeFlag(AtomicBool);
-
-/// A flag that starts raised, and the waker that raises it again.
-pub fn wake_flag() -> (Arc<WakeFlag>, Waker) {
-    let wake_flag = Arc::new(WakeFlag(AtomicBool::new(true)));
-    (wake_flag.clone(), wake_flag.into())
-}
-
-impl WakeFlag {
-    pub fn take(&self) -> bool {
-        self.0.swap(false, Relaxed)
-    }
-}
-
-impl Wake for WakeFlag {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
     }
 }

@@ -10,20 +10,12 @@ use kring_engine::sender::Sender;
 use kring_engine::time::Time;
 
 use super::network::{Network, OwnedEvent};
-use super::scheduler::{Scheduler, Step};
+use super::scheduler::Scheduler;
+use super::step::{Step, ThreadStep};
 
 /// This many turns within [`SPIN_SPAN`], with no event or wake-up among them, are a spin.
 const SPIN_TURNS: u32 = 500;
 const SPIN_SPAN: Duration = Duration::from_millis(50);
-
-pub enum ThreadStep {
-    Turn,
-    /// Apart from the turn, so that callers and other shards can act in between.
-    Park,
-    Woken,
-    /// The deadline of the sleep that followed this turn.
-    Timer(u64),
-}
 
 pub struct Thread {
     hub: Weak<Hub>,
