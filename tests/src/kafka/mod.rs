@@ -1,4 +1,4 @@
-//! Real Apache Kafka for tests, with Apache's Java clients as the judge.
+//! Real Apache Kafka for tests, with Apache's Java clients to check the results.
 //!
 //! A test that uses it is marked `#[ignore = "needs Kafka: run scripts/test kafka"]`, so that plain
 //! `cargo test` passes without Java. CI leaves out those in a module named `long`.

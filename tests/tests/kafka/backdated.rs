@@ -6,7 +6,7 @@ use kring::{Fate, Producer, Receipt, Record, Topic};
 use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, Verdict, eventually, unique};
 
-use crate::support::{Wiretap, connect, days_from_now, numbers, send, texts};
+use crate::support::{ProxiedClient, connect, days_from_now, numbers, send, texts};
 
 test_on!([v2, v3_9]:
     a_batch_whose_reply_is_lost_is_found_on_the_leader,
@@ -19,31 +19,31 @@ fn send_backdated(producer: &Producer, topic: &Topic, text: &str) -> Receipt {
 }
 
 fn a_batch_whose_reply_is_lost_is_found_on_the_leader(cluster: &Cluster) {
-    let (tap, name) = (Wiretap::new(cluster), cluster.topic("backdated", 1));
-    let (producer, topic) = connect(tap.config(), &name);
+    let (proxied, name) = (ProxiedClient::new(cluster), cluster.topic("backdated", 1));
+    let (producer, topic) = connect(proxied.config(), &name);
     // The first batch of a producer, and a later one.
     for text in ["first", "second"] {
-        tap.next(ApiKey::Produce, Verdict::LoseReply);
+        proxied.next(ApiKey::Produce, Verdict::LoseReply);
         send_backdated(&producer, &topic, text).wait().unwrap();
     }
     assert_eq!(send(&producer, &topic, "next").wait().unwrap().offset, Some(2));
 
-    assert_eq!(tap.versions(ApiKey::Produce).len(), 3, "no batch is repeated");
-    assert!(tap.versions(ApiKey::DescribeProducers).len() >= 2);
-    assert!(tap.versions(ApiKey::ListOffsets).len() >= 4);
+    assert_eq!(proxied.versions(ApiKey::Produce).len(), 3, "no batch is repeated");
+    assert!(proxied.versions(ApiKey::DescribeProducers).len() >= 2);
+    assert!(proxied.versions(ApiKey::ListOffsets).len() >= 4);
     assert_eq!(texts(cluster, &name, Isolation::Committed), ["first", "second", "next"]);
 }
 
 fn a_batch_that_never_arrived_is_sent_again(cluster: &Cluster) {
-    let (tap, name) = (Wiretap::new(cluster), cluster.topic("backdated", 1));
-    let (producer, topic) = connect(tap.config(), &name);
+    let (proxied, name) = (ProxiedClient::new(cluster), cluster.topic("backdated", 1));
+    let (producer, topic) = connect(proxied.config(), &name);
     send(&producer, &topic, "before").wait().unwrap();
-    let before = tap.versions(ApiKey::Produce).len();
-    tap.next(ApiKey::Produce, Verdict::Lose);
+    let before = proxied.versions(ApiKey::Produce).len();
+    proxied.next(ApiKey::Produce, Verdict::Lose);
 
     assert_eq!(send_backdated(&producer, &topic, "lost").wait().unwrap().offset, Some(1));
-    assert_eq!(tap.versions(ApiKey::Produce).len(), before + 2);
-    assert!(!tap.versions(ApiKey::DescribeProducers).is_empty());
+    assert_eq!(proxied.versions(ApiKey::Produce).len(), before + 2);
+    assert!(!proxied.versions(ApiKey::DescribeProducers).is_empty());
     assert_eq!(texts(cluster, &name, Isolation::Committed), ["before", "lost"]);
 }
 
@@ -63,10 +63,10 @@ fn records_for_a_topic_that_is_being_created_are_all_written(cluster: &Cluster) 
 #[ignore = "needs Kafka: run scripts/test kafka"]
 fn a_batch_is_not_repeated_to_a_broker_that_has_restarted_and_forgotten_it() {
     let cluster = Cluster::builder().start();
-    let (tap, name) = (Wiretap::new(&cluster), cluster.topic("backdated", 1));
-    let (producer, topic) = connect(tap.config(), &name);
+    let (proxied, name) = (ProxiedClient::new(&cluster), cluster.topic("backdated", 1));
+    let (producer, topic) = connect(proxied.config(), &name);
     let mut is_cut_off = false;
-    tap.judge_all(move |request| match is_cut_off {
+    proxied.intercept_all(move |request| match is_cut_off {
         true => Verdict::Lose,
         false if request.api_key() == ApiKey::Produce as i16 => {
             is_cut_off = true;
@@ -78,7 +78,7 @@ fn a_batch_is_not_repeated_to_a_broker_that_has_restarted_and_forgotten_it() {
     eventually("the batch", || texts(&cluster, &name, Isolation::Committed).pop());
     cluster.restart(0);
     assert_eq!(cluster.java().producer_ids(&name, 0), [0; 0]);
-    tap.heal();
+    proxied.heal();
 
     let failure = doubtful.wait().unwrap_err();
     assert_eq!(failure.fate, Fate::MaybeWritten);

@@ -81,13 +81,13 @@ impl Client for Kring {
 }
 
 /// One run of a scenario: with one of the two clients, on a topic of two partitions.
-struct Stage<'a> {
+struct Scenario<'a> {
     cluster: &'a Cluster,
     java: bool,
     topic: String,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Scenario<'a> {
     fn new(cluster: &'a Cluster, java: bool) -> Self {
         println!("With {}:", if java { "Apache's producer" } else { "kring" });
         Self { cluster, java, topic: cluster.topic("scenario", 2) }
@@ -131,72 +131,75 @@ impl<'a> Stage<'a> {
 }
 
 fn a_commit_shows_and_an_abort_hides(cluster: &Cluster) {
-    for stage in Stage::both(cluster) {
-        let mut client = stage.connect("only");
-        stage.commit(&mut *client, &["a0", "a1"]);
-        client.open(&stage.topic, &["b0", "b1"]).unwrap();
+    for scenario in Scenario::both(cluster) {
+        let mut client = scenario.connect("only");
+        scenario.commit(&mut *client, &["a0", "a1"]);
+        client.open(&scenario.topic, &["b0", "b1"]).unwrap();
         client.abort().unwrap();
-        stage.commit(&mut *client, &[]);
-        stage.commit(&mut *client, &["c0"]);
-        stage.expect(&["a0", "c0", "a1"], &["a0", "b0", "c0", "a1", "b1"]);
+        scenario.commit(&mut *client, &[]);
+        scenario.commit(&mut *client, &["c0"]);
+        scenario.expect(&["a0", "c0", "a1"], &["a0", "b0", "c0", "a1", "b1"]);
     }
 }
 
 fn an_open_transaction_holds_back_later_commits(cluster: &Cluster) {
-    for stage in Stage::both(cluster) {
-        let (mut slow, mut quick) = (stage.connect("slow"), stage.connect("quick"));
-        slow.open(&stage.topic, &["s0", "s1"]).unwrap();
-        stage.commit(&mut *quick, &["q0", "q1"]);
-        cluster.java().ended_transaction(&stage.id("quick"));
-        assert_eq!(cluster.java().read_while_open(&stage.topic, Isolation::Committed), []);
+    for scenario in Scenario::both(cluster) {
+        let (mut slow, mut quick) = (scenario.connect("slow"), scenario.connect("quick"));
+        slow.open(&scenario.topic, &["s0", "s1"]).unwrap();
+        scenario.commit(&mut *quick, &["q0", "q1"]);
+        cluster.java().ended_transaction(&scenario.id("quick"));
+        assert_eq!(cluster.java().read_while_open(&scenario.topic, Isolation::Committed), []);
 
-        quick.open(&stage.topic, &["r0"]).unwrap();
+        quick.open(&scenario.topic, &["r0"]).unwrap();
         slow.commit().unwrap();
         quick.abort().unwrap();
-        stage.expect(&["s0", "q0", "s1", "q1"], &["s0", "q0", "r0", "s1", "q1"]);
+        scenario.expect(&["s0", "q0", "s1", "q1"], &["s0", "q0", "r0", "s1", "q1"]);
     }
 }
 
 fn a_successor_fences_its_predecessor(cluster: &Cluster) {
-    for stage in Stage::both(cluster) {
-        let mut old = stage.connect("shared");
-        old.open(&stage.topic, &["old0", "old1"]).unwrap();
-        let mut new = stage.connect("shared");
-        new.open(&stage.topic, &["new0"]).unwrap();
+    for scenario in Scenario::both(cluster) {
+        let mut old = scenario.connect("shared");
+        old.open(&scenario.topic, &["old0", "old1"]).unwrap();
+        let mut new = scenario.connect("shared");
+        new.open(&scenario.topic, &["new0"]).unwrap();
 
         old.commit().unwrap_err();
-        old.open(&stage.topic, &["zombie"]).unwrap_err();
+        old.open(&scenario.topic, &["zombie"]).unwrap_err();
         new.commit().unwrap();
-        stage.expect(&["new0"], &["old0", "new0", "old1"]);
+        scenario.expect(&["new0"], &["old0", "new0", "old1"]);
     }
 }
 
 fn a_successor_aborts_what_a_crash_left_open(cluster: &Cluster) {
-    for stage in Stage::both(cluster) {
-        let mut crashed = stage.connect("shared");
-        stage.commit(&mut *crashed, &["a0"]);
-        crashed.open(&stage.topic, &["b0", "b1"]).unwrap();
+    for scenario in Scenario::both(cluster) {
+        let mut crashed = scenario.connect("shared");
+        scenario.commit(&mut *crashed, &["a0"]);
+        crashed.open(&scenario.topic, &["b0", "b1"]).unwrap();
         // To the cluster, a client that never speaks again has crashed.
-        assert_eq!(cluster.java().transaction(&stage.id("shared")).state, "Ongoing");
+        assert_eq!(cluster.java().transaction(&scenario.id("shared")).state, "Ongoing");
 
-        let mut successor = stage.connect("shared");
-        stage.expect(&["a0"], &["a0", "b0", "b1"]);
-        stage.commit(&mut *successor, &["c0", "c1"]);
-        stage.expect(&["a0", "c0", "c1"], &["a0", "b0", "c0", "b1", "c1"]);
+        let mut successor = scenario.connect("shared");
+        scenario.expect(&["a0"], &["a0", "b0", "b1"]);
+        scenario.commit(&mut *successor, &["c0", "c1"]);
+        scenario.expect(&["a0", "c0", "c1"], &["a0", "b0", "c0", "b1", "c1"]);
     }
 }
 
 fn a_transaction_that_times_out_is_aborted(cluster: &Cluster) {
     for java in [true, false] {
         ShortTimeout::run(|timeout| {
-            let stage = Stage::new(cluster, java);
-            let mut client = stage.connect_with_timeout("slow", timeout.0);
-            timeout.beat(|| client.open(&stage.topic, &["late0", "late1"]))?;
-            assert_eq!(cluster.java().ended_transaction(&stage.id("slow")).state, "CompleteAbort");
+            let scenario = Scenario::new(cluster, java);
+            let mut client = scenario.connect_with_timeout("slow", timeout.0);
+            timeout.succeed_within(|| client.open(&scenario.topic, &["late0", "late1"]))?;
+            assert_eq!(
+                cluster.java().ended_transaction(&scenario.id("slow")).state,
+                "CompleteAbort"
+            );
 
             client.commit().unwrap_err();
-            stage.commit(&mut *stage.connect("slow"), &["next"]);
-            stage.expect(&["next"], &["late0", "next", "late1"]);
+            scenario.commit(&mut *scenario.connect("slow"), &["next"]);
+            scenario.expect(&["next"], &["late0", "next", "late1"]);
             Some(())
         });
     }
@@ -204,11 +207,11 @@ fn a_transaction_that_times_out_is_aborted(cluster: &Cluster) {
 
 fn offsets_move_only_with_a_commit(cluster: &Cluster) {
     let (java, input) = (cluster.java(), cluster.topic("input", 1));
-    for stage in Stage::both(cluster) {
+    for scenario in Scenario::both(cluster) {
         let member = java.join(&unique("group"), &input);
-        let mut client = stage.connect("only");
+        let mut client = scenario.connect("only");
         let mut run = |words: &[&str], offset, commit| {
-            client.open(&stage.topic, words).unwrap();
+            client.open(&scenario.topic, words).unwrap();
             client.send_offset(&input, offset, &member).unwrap();
             if commit { client.commit() } else { client.abort() }.unwrap();
             java.committed_offsets(&member.group, &input)
@@ -218,7 +221,7 @@ fn offsets_move_only_with_a_commit(cluster: &Cluster) {
         assert_eq!(run(&["b"], 6, true), [Some(6)]);
         assert_eq!(run(&["c"], 7, false), [Some(6)]);
         assert_eq!(run(&[], 8, true), [Some(8)]);
-        stage.expect(&["b"], &["a", "b", "c"]);
+        scenario.expect(&["b"], &["a", "b", "c"]);
         java.leave(&member.group);
     }
 }

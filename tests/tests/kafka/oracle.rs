@@ -1,4 +1,4 @@
-//! The judge itself, with no kring involved: its reads must be right the moment a commit returns.
+//! The Java oracle itself, with no kring involved: its reads must be right the moment a commit returns.
 
 use kring_tests::kafka::{Cluster, Isolation, Outgoing, unique};
 

@@ -4,7 +4,7 @@ use kring::{CommitError, ErrorKind, Transaction};
 use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, PATIENCE, Verdict};
 
-use crate::support::{ShortTimeout, Wiretap, Writer, write};
+use crate::support::{ProxiedClient, ShortTimeout, Writer, write};
 
 test_on!([v2, v1, v3_9]:
     an_empty_transaction_sends_nothing,
@@ -16,36 +16,36 @@ test_on!([v2, v1, v3_9]:
 );
 
 fn an_empty_transaction_sends_nothing(cluster: &Cluster) {
-    let tap = Wiretap::new(cluster);
-    let writer = Writer::new(cluster, tap.config());
+    let proxied = ProxiedClient::new(cluster);
+    let writer = Writer::new(cluster, proxied.config());
     writer.producer.begin().wait().unwrap().commit().wait().unwrap();
     writer.producer.begin().wait().unwrap().abort().wait().unwrap();
-    assert!(tap.versions(ApiKey::EndTxn).is_empty());
+    assert!(proxied.versions(ApiKey::EndTxn).is_empty());
 
     writer.commit("something").unwrap();
-    assert!(!tap.versions(ApiKey::EndTxn).is_empty());
+    assert!(!proxied.versions(ApiKey::EndTxn).is_empty());
 }
 
 fn a_lost_reply_to_any_request_does_no_harm(cluster: &Cluster) {
     use ApiKey::{AddPartitionsToTxn, EndTxn, FindCoordinator, InitProducerId, Produce};
     for key in [FindCoordinator, InitProducerId, AddPartitionsToTxn, Produce, EndTxn] {
-        let tap = Wiretap::new(cluster);
-        tap.next(key, Verdict::LoseReply);
-        let writer = Writer::new(cluster, tap.config());
+        let proxied = ProxiedClient::new(cluster);
+        proxied.next(key, Verdict::LoseReply);
+        let writer = Writer::new(cluster, proxied.config());
         writer.commit("first").unwrap();
         writer.commit("second").unwrap();
 
-        assert!(tap.first(Verdict::LoseReply).is_some(), "{key:?}");
+        assert!(proxied.first(Verdict::LoseReply).is_some(), "{key:?}");
         assert_eq!(writer.committed(), ["first", "second"], "{key:?}");
     }
 }
 
 fn an_unknown_commit_is_resolved(cluster: &Cluster) {
     ShortTimeout::run(|timeout| {
-        let tap = Wiretap::new(cluster);
-        let writer = Writer::new(cluster, tap.config().delivery_timeout(timeout.0));
-        let txn = timeout.beat(|| writer.open("doubtful"))?;
-        tap.judge(ApiKey::EndTxn, |_| Verdict::LoseReply);
+        let proxied = ProxiedClient::new(cluster);
+        let writer = Writer::new(cluster, proxied.config().delivery_timeout(timeout.0));
+        let txn = timeout.succeed_within(|| writer.open("doubtful"))?;
+        proxied.intercept(ApiKey::EndTxn, |_| Verdict::LoseReply);
         let error = txn.commit().wait().unwrap_err();
         // After a stall the commit may never have left, and then it is rightly given up.
         let CommitError::Unknown { outcome, .. } = error else {
@@ -53,9 +53,9 @@ fn an_unknown_commit_is_resolved(cluster: &Cluster) {
             return None;
         };
 
-        tap.heal();
+        proxied.heal();
         outcome.wait_timeout(PATIENCE).expect("the outcome is known").unwrap();
-        timeout.beat(|| writer.commit("next"))?;
+        timeout.succeed_within(|| writer.commit("next"))?;
         assert_eq!(writer.committed(), ["doubtful", "next"]);
         Some(())
     });
@@ -68,12 +68,12 @@ fn with_late_end(
     first: fn(Transaction),
     second: fn(Transaction),
 ) -> Vec<String> {
-    let tap = Wiretap::new(cluster);
-    let writer = Writer::new(cluster, tap.config());
-    tap.next(ApiKey::EndTxn, Verdict::Lose);
+    let proxied = ProxiedClient::new(cluster);
+    let writer = Writer::new(cluster, proxied.config());
+    proxied.next(ApiKey::EndTxn, Verdict::Lose);
     first(writer.open("first").unwrap());
     let txn = writer.open("second").unwrap();
-    tap.first(Verdict::Lose).unwrap().deliver();
+    proxied.first(Verdict::Lose).unwrap().deliver();
     write(&txn, &writer.topic, 1, "second too").unwrap();
     second(txn);
     writer.committed()
@@ -97,20 +97,20 @@ fn a_late_abort_cannot_end_the_next_transaction(cluster: &Cluster) {
 
 fn a_late_record_cannot_join_the_next_transaction(cluster: &Cluster) {
     ShortTimeout::run(|timeout| {
-        let tap = Wiretap::new(cluster);
-        let writer = Writer::new(cluster, tap.config().delivery_timeout(timeout.0));
-        let txn = timeout.beat(|| writer.open("aborted"))?;
-        tap.judge(ApiKey::Produce, |_| Verdict::Lose);
+        let proxied = ProxiedClient::new(cluster);
+        let writer = Writer::new(cluster, proxied.config().delivery_timeout(timeout.0));
+        let txn = timeout.succeed_within(|| writer.open("aborted"))?;
+        proxied.intercept(ApiKey::Produce, |_| Verdict::Lose);
         write(&txn, &writer.topic, 0, "late").unwrap_err();
-        let late = tap.first(Verdict::Lose)?;
-        timeout.beat(|| txn.abort().wait())?;
+        let late = proxied.first(Verdict::Lose)?;
+        timeout.succeed_within(|| txn.abort().wait())?;
 
         // The worst moment: the partition is in the next transaction, and has seen none of it.
-        tap.judge(ApiKey::Produce, move |_| {
+        proxied.intercept(ApiKey::Produce, move |_| {
             late.deliver();
             Verdict::Pass
         });
-        timeout.beat(|| writer.commit("next"))?;
+        timeout.succeed_within(|| writer.commit("next"))?;
         assert_eq!(writer.committed(), ["next"]);
         Some(())
     });
@@ -121,10 +121,10 @@ fn a_late_record_cannot_join_the_next_transaction(cluster: &Cluster) {
 #[ignore = "needs Kafka: run scripts/test kafka"]
 fn a_live_upgrade_to_v2_takes_effect_between_transactions() {
     let cluster = Cluster::builder().transaction_version(1).start();
-    let tap = Wiretap::new(&cluster);
-    let writer = Writer::new(&cluster, tap.config());
+    let proxied = ProxiedClient::new(&cluster);
+    let writer = Writer::new(&cluster, proxied.config());
     let speaks = |v2: bool| {
-        let latest = |key| *tap.versions(key).last().unwrap();
+        let latest = |key| *proxied.versions(key).last().unwrap();
         assert_eq!((latest(ApiKey::Produce) >= 12, latest(ApiKey::EndTxn) >= 5), (v2, v2));
     };
     writer.commit("old").unwrap();
@@ -132,7 +132,7 @@ fn a_live_upgrade_to_v2_takes_effect_between_transactions() {
 
     let txn = writer.open("before").unwrap();
     cluster.java().set_transaction_version(2);
-    tap.next(ApiKey::AddPartitionsToTxn, Verdict::Lose);
+    proxied.next(ApiKey::AddPartitionsToTxn, Verdict::Lose);
     write(&txn, &writer.topic, 1, "after").unwrap();
     commit(txn);
     speaks(false);

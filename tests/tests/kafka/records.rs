@@ -8,7 +8,7 @@ use kring::{Acks, Compression, Delivery, ErrorKind, Fate, Record, Topic};
 use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, Outgoing, Stored, Verdict, eventually, unique};
 
-use crate::support::{ShortTimeout, Wiretap, batching, connect, numbers, send, texts};
+use crate::support::{ProxiedClient, ShortTimeout, batching, connect, numbers, send, texts};
 
 test_on!([v2, v3_9]:
     every_field_survives_every_codec,
@@ -194,31 +194,31 @@ fn a_missing_topic_is_created_on_first_use(cluster: &Cluster) {
 }
 
 fn a_batch_whose_reply_is_lost_is_written_once(cluster: &Cluster) {
-    let (tap, name) = (Wiretap::new(cluster), cluster.topic("lost-reply", 1));
-    let (producer, topic) = connect(tap.config().batch_size(1024), &name);
+    let (proxied, name) = (ProxiedClient::new(cluster), cluster.topic("lost-reply", 1));
+    let (producer, topic) = connect(proxied.config().batch_size(1024), &name);
     let mut verdicts = [Verdict::LoseReply, Verdict::Pass, Verdict::Pass].repeat(4).into_iter();
-    tap.judge(ApiKey::Produce, move |_| verdicts.next().unwrap_or(Verdict::Pass));
+    proxied.intercept(ApiKey::Produce, move |_| verdicts.next().unwrap_or(Verdict::Pass));
     let sent = numbers(300, 100);
     let receipts: Vec<_> = sent.iter().map(|text| send(&producer, &topic, text)).collect();
 
     for (offset, receipt) in (0..).zip(receipts) {
         assert_eq!(receipt.wait().unwrap().offset, Some(offset));
     }
-    assert!(tap.first(Verdict::LoseReply).is_some());
+    assert!(proxied.first(Verdict::LoseReply).is_some());
     assert_eq!(texts(cluster, &name, Isolation::Committed), sent);
 }
 
 /// Given the same sequence, the next record would be acknowledged as a duplicate and dropped.
 fn a_record_that_timed_out_cannot_displace_the_next(cluster: &Cluster) {
     ShortTimeout::run(|timeout| {
-        let (tap, name) = (Wiretap::new(cluster), cluster.topic("timed-out", 1));
-        let (producer, topic) = connect(tap.config().delivery_timeout(timeout.0), &name);
-        timeout.beat(|| send(&producer, &topic, "before").wait())?;
-        tap.judge(ApiKey::Produce, |_| Verdict::Lose);
+        let (proxied, name) = (ProxiedClient::new(cluster), cluster.topic("timed-out", 1));
+        let (producer, topic) = connect(proxied.config().delivery_timeout(timeout.0), &name);
+        timeout.succeed_within(|| send(&producer, &topic, "before").wait())?;
+        proxied.intercept(ApiKey::Produce, |_| Verdict::Lose);
         let failure = send(&producer, &topic, "doubtful").wait().unwrap_err();
-        tap.first(Verdict::Lose)?.deliver();
-        tap.heal();
-        timeout.beat(|| send(&producer, &topic, "after").wait())?;
+        proxied.first(Verdict::Lose)?.deliver();
+        proxied.heal();
+        timeout.succeed_within(|| send(&producer, &topic, "after").wait())?;
 
         assert_eq!((failure.cause.kind(), failure.fate), (ErrorKind::TimedOut, Fate::MaybeWritten));
         assert_eq!(texts(cluster, &name, Isolation::Committed), ["before", "doubtful", "after"]);

@@ -12,22 +12,22 @@ test_on!([v2, v3_9]:
 );
 // Kafka 3.9 takes any timestamp by default.
 test_on!([v2]: records_dated_far_ahead_fail_alone);
-test_on!([v2, v1, v3_9]: the_receipts_of_an_aborted_transaction_show_the_culprit);
+test_on!([v2, v1, v3_9]: the_receipts_of_an_aborted_transaction_show_the_bad_record);
 
 const COUNT: usize = 5000;
 /// The first, the last, two neighbours and one more.
-const CULPRITS: [usize; 5] = [0, 1200, 1201, 3333, COUNT - 1];
+const BAD: [usize; 5] = [0, 1200, 1201, 3333, COUNT - 1];
 /// Kafka validates compressed batches on another path.
 const CODECS: [Compression; 2] = [Compression::None, Compression::Lz4];
 
-/// Sends `COUNT` records to a new topic, of which `spoil` makes the `culprits`, and checks that
-/// all others are written in order. Gives the culprits' failures.
-fn send_with_culprits(
+/// Sends `COUNT` records to a new topic, of which `make_bad` makes the `bad` ones, and checks
+/// that all others are written in order. Gives the bad records' failures.
+fn send_with_bad_records(
     cluster: &Cluster,
     config: Config,
     topic_config: &[(&str, &str)],
-    culprits: &[usize],
-    spoil: impl Fn(Record) -> Record,
+    bad: &[usize],
+    make_bad: impl Fn(Record) -> Record,
 ) -> Vec<DeliveryError> {
     let name = unique("refusing");
     cluster.java().create_topic(&name, 1, topic_config);
@@ -35,7 +35,7 @@ fn send_with_culprits(
     let sent = numbers(COUNT, 300);
     let admit = |(index, text): (usize, &String)| {
         let record = Record::to(&topic).value(text);
-        let record = if culprits.contains(&index) { spoil(record) } else { record.key(text) };
+        let record = if bad.contains(&index) { make_bad(record) } else { record.key(text) };
         producer.send(record).wait().unwrap()
     };
     let receipts: Vec<_> = sent.iter().enumerate().map(admit).collect();
@@ -43,14 +43,14 @@ fn send_with_culprits(
 
     let (mut written, mut failures) = (Vec::new(), Vec::new());
     for (index, (receipt, text)) in receipts.into_iter().zip(sent).enumerate() {
-        if culprits.contains(&index) {
+        if bad.contains(&index) {
             failures.push(receipt.wait().unwrap_err());
         } else {
             assert_eq!(receipt.wait().unwrap().offset, Some(written.len() as i64));
             written.push(text);
         }
     }
-    assert_eq!((undelivered.not_written, undelivered.maybe_written), (culprits.len() as u64, 0));
+    assert_eq!((undelivered.not_written, undelivered.maybe_written), (bad.len() as u64, 0));
     assert!(texts(cluster, &name, Isolation::Committed) == written, "the log differs");
     failures
 }
@@ -67,7 +67,7 @@ fn keyless_records_fail_alone_on_a_compacted_topic(cluster: &Cluster) {
     for codec in CODECS {
         let (config, topic) =
             (batching(cluster).compression(codec), [("cleanup.policy", "compact")]);
-        let failures = send_with_culprits(cluster, config, &topic, &CULPRITS, |record| record);
+        let failures = send_with_bad_records(cluster, config, &topic, &BAD, |record| record);
         assert_refused(&failures, ErrorKind::InvalidRecord, 87);
     }
 }
@@ -75,7 +75,7 @@ fn keyless_records_fail_alone_on_a_compacted_topic(cluster: &Cluster) {
 fn records_dated_far_ahead_fail_alone(cluster: &Cluster) {
     for codec in CODECS {
         let config = batching(cluster).compression(codec);
-        let failures = send_with_culprits(cluster, config, &[], &CULPRITS, |record| {
+        let failures = send_with_bad_records(cluster, config, &[], &BAD, |record| {
             record.timestamp(days_from_now(2))
         });
         assert_refused(&failures, ErrorKind::InvalidRecord, 32);
@@ -85,9 +85,10 @@ fn records_dated_far_ahead_fail_alone(cluster: &Cluster) {
 fn small_records_between_oversized_ones_are_written(cluster: &Cluster) {
     static LARGE: [u8; 20_000] = [b'x'; 20_000];
     let topic = [("max.message.bytes", "10000")];
-    let failures = send_with_culprits(cluster, batching(cluster), &topic, &[0, 4, 50, 52], |it| {
-        it.value(&LARGE)
-    });
+    let failures =
+        send_with_bad_records(cluster, batching(cluster), &topic, &[0, 4, 50, 52], |it| {
+            it.value(&LARGE)
+        });
     assert_refused(&failures, ErrorKind::TooLarge, 10);
 }
 
@@ -97,11 +98,11 @@ fn a_batch_larger_than_a_segment_is_split(cluster: &Cluster) {
     let config =
         batching(cluster).max_request_size(8 << 20).max_record_size(2 << 20).batch_size(4 << 20);
     let topic = [("segment.bytes", "1048576"), ("max.message.bytes", "10000000")];
-    let failures = send_with_culprits(cluster, config, &topic, &[4000], |it| it.value(&LARGE));
+    let failures = send_with_bad_records(cluster, config, &topic, &[4000], |it| it.value(&LARGE));
     assert_refused(&failures, ErrorKind::TooLarge, 18);
 }
 
-fn the_receipts_of_an_aborted_transaction_show_the_culprit(cluster: &Cluster) {
+fn the_receipts_of_an_aborted_transaction_show_the_bad_record(cluster: &Cluster) {
     let (writer, name) = (Writer::new(cluster, batching(cluster)), unique("compacted"));
     cluster.java().create_topic(&name, 1, &[("cleanup.policy", "compact")]);
     let topic = writer.producer.topic(&name).unwrap();

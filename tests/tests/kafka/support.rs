@@ -85,17 +85,17 @@ impl<'a> Writer<'a> {
 }
 
 /// One client's way through the cluster's proxy.
-pub struct Wiretap<'a> {
+pub struct ProxiedClient<'a> {
     cluster: &'a Cluster,
     client_id: String,
     seen: Arc<Mutex<Vec<(Request, Verdict)>>>,
 }
 
-impl<'a> Wiretap<'a> {
+impl<'a> ProxiedClient<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let tap = Self { cluster, client_id: unique("tapped"), seen: Arc::default() };
-        tap.heal();
-        tap
+        let proxied = Self { cluster, client_id: unique("proxied"), seen: Arc::default() };
+        proxied.heal();
+        proxied
     }
 
     pub fn config(&self) -> Config {
@@ -107,25 +107,27 @@ impl<'a> Wiretap<'a> {
     }
 
     pub fn heal(&self) {
-        self.judge(ApiKey::Produce, |_| Verdict::Pass);
+        self.intercept(ApiKey::Produce, |_| Verdict::Pass);
     }
 
     /// Does this to the next request of the kind.
     pub fn next(&self, key: ApiKey, verdict: Verdict) {
         let mut once = Some(verdict);
-        self.judge(key, move |_| once.take().unwrap_or(Verdict::Pass));
+        self.intercept(key, move |_| once.take().unwrap_or(Verdict::Pass));
     }
 
     /// Lets `rule` decide on requests of the kind, and passes all others.
-    pub fn judge(&self, key: ApiKey, mut rule: impl FnMut(&Request) -> Verdict + Send + 'static) {
-        self.judge_all(
-            move |request| {
-                if request.api_key() == key as i16 { rule(request) } else { Verdict::Pass }
-            },
-        );
+    pub fn intercept(
+        &self,
+        key: ApiKey,
+        mut rule: impl FnMut(&Request) -> Verdict + Send + 'static,
+    ) {
+        self.intercept_all(move |request| {
+            if request.api_key() == key as i16 { rule(request) } else { Verdict::Pass }
+        });
     }
 
-    pub fn judge_all(&self, mut rule: impl FnMut(&Request) -> Verdict + Send + 'static) {
+    pub fn intercept_all(&self, mut rule: impl FnMut(&Request) -> Verdict + Send + 'static) {
         let seen = self.seen.clone();
         self.cluster.proxy().intercept(&self.client_id, move |request| {
             let verdict = rule(request);
@@ -161,7 +163,7 @@ impl ShortTimeout {
 
     /// A step that must succeed, unless the machine stalls in it: then there is `None`.
     #[track_caller]
-    pub fn beat<T, E: Debug>(self, step: impl FnOnce() -> Result<T, E>) -> Option<T> {
+    pub fn succeed_within<T, E: Debug>(self, step: impl FnOnce() -> Result<T, E>) -> Option<T> {
         let start = Instant::now();
         match step() {
             Ok(value) => Some(value),

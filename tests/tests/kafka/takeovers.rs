@@ -8,7 +8,7 @@ use kring::{CommitError, ErrorKind, Record, TransactionalProducer};
 use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Verdict, eventually};
 
-use crate::support::{Wiretap, Writer, write};
+use crate::support::{ProxiedClient, Writer, write};
 
 test_on!([v2, v1, v3_9]: a_distant_successor_always_wins);
 test_on!([v2]: a_successor_wins_after_an_abort_has_slipped_between_its_attempts);
@@ -17,12 +17,12 @@ const ROUND_TRIP: Duration = Duration::from_millis(40);
 
 /// The old instance: it begins again after every abort, and stops only when it must.
 #[derive(Default)]
-struct Incumbent {
+struct OldInstance {
     begun: AtomicUsize,
     is_replaced: AtomicBool,
 }
 
-impl Incumbent {
+impl OldInstance {
     /// Gives what it was told is committed.
     fn run(&self, writer: &Writer) -> Vec<String> {
         let mut committed = Vec::new();
@@ -60,15 +60,15 @@ impl Incumbent {
 
 /// Lets `connect` replace `old` while that runs flat out. Gives what the log must then hold.
 fn take_over(old: &Writer, connect: impl FnOnce() -> TransactionalProducer) -> Vec<String> {
-    let incumbent = Incumbent::default();
+    let old_instance = OldInstance::default();
     let (new, mut expected) = thread::scope(|scope| {
-        let running = scope.spawn(|| incumbent.run(old));
+        let running = scope.spawn(|| old_instance.run(old));
         let _stop = CloseOnDrop(&old.producer);
         eventually("the old instance to be busy", || {
-            (incumbent.begun.load(SeqCst) > 3).then_some(())
+            (old_instance.begun.load(SeqCst) > 3).then_some(())
         });
         let new = connect();
-        incumbent.is_replaced.store(true, SeqCst);
+        old_instance.is_replaced.store(true, SeqCst);
         eventually("the old instance to stop", || running.is_finished().then_some(()));
         (new, running.join().unwrap())
     });
@@ -91,25 +91,25 @@ impl Drop for CloseOnDrop<'_> {
 
 fn a_distant_successor_always_wins(cluster: &Cluster) {
     for _ in 0..20 {
-        let (old, tap) = (Writer::new(cluster, cluster.config()), Wiretap::new(cluster));
-        tap.delay(ROUND_TRIP);
-        let connect = || TransactionalProducer::connect(tap.config(), &old.id).wait().unwrap();
+        let (old, proxied) = (Writer::new(cluster, cluster.config()), ProxiedClient::new(cluster));
+        proxied.delay(ROUND_TRIP);
+        let connect = || TransactionalProducer::connect(proxied.config(), &old.id).wait().unwrap();
         let expected = take_over(&old, connect);
 
-        println!("{} attempts to take over", tap.versions(ApiKey::InitProducerId).len());
+        println!("{} attempts to take over", proxied.versions(ApiKey::InitProducerId).len());
         assert_eq!(old.committed(), expected);
     }
 }
 
 /// The successor's first attempt reaches the coordinator just ahead of the old instance's abort.
 fn a_successor_wins_after_an_abort_has_slipped_between_its_attempts(cluster: &Cluster) {
-    let (near, far) = (Wiretap::new(cluster), Wiretap::new(cluster));
+    let (near, far) = (ProxiedClient::new(cluster), ProxiedClient::new(cluster));
     let old = Writer::new(cluster, near.config());
     let txn = old.open("aborted").unwrap();
-    far.judge(ApiKey::InitProducerId, |_| Verdict::Lose);
+    far.intercept(ApiKey::InitProducerId, |_| Verdict::Lose);
     let connecting = TransactionalProducer::connect(far.config(), &old.id);
     let mut attempt = Some(eventually("the first attempt", || far.first(Verdict::Lose)));
-    near.judge(ApiKey::EndTxn, move |_| {
+    near.intercept(ApiKey::EndTxn, move |_| {
         attempt.take().inspect(|attempt| attempt.deliver());
         Verdict::Pass
     });

@@ -6,7 +6,7 @@ use kring::Record;
 use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, eventually};
 
-use crate::support::{Wiretap, connect, send, texts};
+use crate::support::{ProxiedClient, connect, send, texts};
 
 test_on!([v2, v3_9]:
     a_new_partition_takes_a_record_at_once,
@@ -31,13 +31,13 @@ fn a_new_partition_takes_a_record_at_once(cluster: &Cluster) {
 }
 
 fn an_idle_producer_does_not_bring_a_deleted_topic_back(cluster: &Cluster) {
-    let (tap, name) = (Wiretap::new(cluster), cluster.topic("deleted", 3));
+    let (proxied, name) = (ProxiedClient::new(cluster), cluster.topic("deleted", 3));
     let (producer, topic) =
-        connect(tap.config().metadata_max_age(Duration::from_millis(50)), &name);
+        connect(proxied.config().metadata_max_age(Duration::from_millis(50)), &name);
     send(&producer, &topic, "old").wait().unwrap();
     cluster.java().delete_topic(&name);
 
-    let refreshes = || tap.versions(ApiKey::Metadata).len();
+    let refreshes = || proxied.versions(ApiKey::Metadata).len();
     let before = refreshes();
     eventually("more refreshes", || (refreshes() >= before + 4).then_some(()));
     // The controller makes topics in order, so one that the refreshes asked for would show by now.

@@ -164,9 +164,9 @@ fn after_a_timeout(
 ) {
     let attempt = |next_partition, timeout: ShortTimeout| {
         let writer = Writer::new(cluster, cluster.config().transaction_timeout(timeout.0));
-        let txn = timeout.beat(|| writer.open("late"))?;
+        let txn = timeout.succeed_within(|| writer.open("late"))?;
         assert_eq!(cluster.java().ended_transaction(&writer.id).state, "CompleteAbort");
-        timeout.beat(|| {
+        timeout.succeed_within(|| {
             if let Some(partition) = next_partition {
                 write(&txn, &writer.topic, partition, "later").unwrap_err();
             }
@@ -187,7 +187,7 @@ fn after_a_timeout(
 fn a_producer_outlives_a_timeout_under_v2(cluster: &Cluster) {
     let aborted = |error: &_| matches!(error, CommitError::Aborted { .. });
     after_a_timeout(cluster, aborted, |writer, timeout| {
-        timeout.beat(|| writer.commit("next"))?;
+        timeout.succeed_within(|| writer.commit("next"))?;
         assert_eq!(writer.committed(), ["next"]);
         Some(())
     });

@@ -8,19 +8,20 @@ use kring_engine::{ErrorKind, Settings};
 use rustix::net::sockopt::set_socket_linger;
 
 use crate::own_process::{BACK_ENDS, descriptors, in_own_process, kring_threads};
-use crate::puppet::{Order, Report, Strings, close, connect, next_is, write};
 use crate::restrictions::start_shards;
+use crate::scripted::{Instruction, Report, ScriptedShard, close, connect, next_is, write};
 use crate::support::{DeadPort, accept, assert_mentions, listener, wait_until};
 
 #[test]
 fn giving_up_a_thousand_reads_and_connects_leaks_no_descriptor() {
     in_own_process(BACK_ENDS, |io| {
-        let (strings, (listener, _), silent) = (Strings::on(io), listener(), DeadPort::silent());
+        let (shard, (listener, _), silent) =
+            (ScriptedShard::on(io), listener(), DeadPort::silent());
         let before = descriptors();
         for id in (0..2000).step_by(2) {
-            strings.order([connect(id, silent.address)]);
-            let mut peer = strings.connect(id + 1, &listener);
-            strings.order([close(id), close(id + 1)]);
+            shard.instruct([connect(id, silent.address)]);
+            let mut peer = shard.connect(id + 1, &listener);
+            shard.instruct([close(id), close(id + 1)]);
             assert_eq!(peer.read_to_end(&mut Vec::new()).unwrap(), 0, "the peer must see the end");
         }
         wait_until("every socket is closed", || descriptors() == before);
@@ -29,26 +30,28 @@ fn giving_up_a_thousand_reads_and_connects_leaks_no_descriptor() {
 
 #[test]
 fn a_shard_that_ends_or_panics_with_work_pending_first_reclaims_it() {
-    let cases = BACK_ENDS.into_iter().flat_map(|io| [(io, Order::Finish), (io, Order::Panic)]);
+    let cases =
+        BACK_ENDS.into_iter().flat_map(|io| [(io, Instruction::Finish), (io, Instruction::Panic)]);
     in_own_process(cases, |(io, ending)| {
         let ((listener, _), silent) = (listener(), DeadPort::silent());
         // With some features, the first tokio runtime opens descriptors for good.
         start_shards(io, 1).unwrap();
         let before = descriptors();
-        let strings = Strings::with(Settings { io, send_buffer: Some(1), ..Settings::default() });
-        let mut peer = strings.connect(1, &listener);
+        let shard =
+            ScriptedShard::with(Settings { io, send_buffer: Some(1), ..Settings::default() });
+        let mut peer = shard.connect(1, &listener);
         let blocked = Bytes::from(vec![1; 4 << 20]);
-        strings.order([connect(2, silent.address), write(1, [blocked.clone()])]);
+        shard.instruct([connect(2, silent.address), write(1, [blocked.clone()])]);
         peer.read_exact(&mut [0]).unwrap();
 
-        let panics = matches!(ending, Order::Panic);
-        strings.order([ending]);
-        let cause = next_is!(strings, Report::Exited(cause) => cause);
+        let panics = matches!(ending, Instruction::Panic);
+        shard.instruct([ending]);
+        let cause = next_is!(shard, Report::Exited(cause) => cause);
         assert_eq!(cause.as_ref().map(|cause| cause.kind()), panics.then_some(ErrorKind::Internal));
-        cause.iter().for_each(|cause| assert_mentions(cause, &["as ordered"]));
+        cause.iter().for_each(|cause| assert_mentions(cause, &["as instructed"]));
         assert!(blocked.is_unique());
         drop(peer);
-        assert_eq!(descriptors(), before, "although the puppet's mailbox still holds its waker");
+        assert_eq!(descriptors(), before, "although the machine's mailbox still holds its waker");
         wait_until("the thread is gone", || kring_threads().is_empty());
     });
 }
@@ -58,32 +61,32 @@ fn a_reset_in_the_middle_of_a_write_is_an_error_and_not_a_signal() {
     in_own_process(BACK_ENDS, |io| {
         // SAFETY: the default action is valid for SIGPIPE, and no handler is replaced.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-        let (strings, (listener, address)) = (Strings::on(io), listener());
+        let (shard, (listener, address)) = (ScriptedShard::on(io), listener());
         let large = Bytes::from(vec![1; 16 << 20]);
         let mut next_id = 0;
         // One connection writes directly, and several through the ring.
         for width in [1, 4].repeat(10) {
             let ids = next_id..next_id + width;
             next_id += width;
-            strings.order(ids.clone().map(|id| connect(id, address)));
+            shard.instruct(ids.clone().map(|id| connect(id, address)));
             let peers: Vec<_> = ids.clone().map(|_| accept(&listener)).collect();
-            ids.clone().for_each(|_| next_is!(strings, Report::Connected(_) => ()));
+            ids.clone().for_each(|_| next_is!(shard, Report::Connected(_) => ()));
             // The shard has no chance to see this FIN. So its write draws a reset, and the next
             // one gets EPIPE.
-            let hang_up = Order::Call(Box::new(move || drop(peers)));
-            strings.order(ids.clone().map(|id| write(id, [large.clone()])).chain([hang_up]));
+            let hang_up = Instruction::Call(Box::new(move || drop(peers)));
+            shard.instruct(ids.clone().map(|id| write(id, [large.clone()])).chain([hang_up]));
             for _ in ids {
-                let cause = next_is!(strings, Report::Closed(cause) => cause);
+                let cause = next_is!(shard, Report::Closed(cause) => cause);
                 assert_eq!(cause.kind(), ErrorKind::Connection);
             }
         }
 
-        let mut peer = strings.connect(next_id, &listener);
-        strings.order([write(next_id, [large])]);
+        let mut peer = shard.connect(next_id, &listener);
+        shard.instruct([write(next_id, [large])]);
         peer.read_exact(&mut [0]).unwrap();
         set_socket_linger(&peer, Some(Duration::ZERO)).unwrap();
         drop(peer);
-        let cause = next_is!(strings, Report::Closed(cause) => cause);
+        let cause = next_is!(shard, Report::Closed(cause) => cause);
         assert_mentions(&cause, &[&address.to_string()]);
     });
 }

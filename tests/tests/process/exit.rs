@@ -158,9 +158,9 @@ fn a_partition_whose_only_replica_is_down_is_not_waited_for() {
 
 #[test]
 fn the_destructor_of_a_thread_local_can_send() {
-    struct LastWords(Producer);
+    struct SendOnDrop(Producer);
 
-    impl Drop for LastWords {
+    impl Drop for SendOnDrop {
         fn drop(&mut self) {
             // The shard is asleep by then, and must be woken.
             thread::sleep(BRIEF);
@@ -174,12 +174,12 @@ fn the_destructor_of_a_thread_local_can_send() {
         receipt.wait().unwrap();
     }
 
-    thread_local!(static KEPT: OnceCell<LastWords> = const { OnceCell::new() });
+    thread_local!(static KEPT: OnceCell<SendOnDrop> = const { OnceCell::new() });
     run_program(
         [()],
         |(), config| {
             let producer = Producer::connect(config).wait().unwrap();
-            KEPT.with(|kept| send(&kept.get_or_init(|| LastWords(producer)).0, "first"));
+            KEPT.with(|kept| send(&kept.get_or_init(|| SendOnDrop(producer)).0, "first"));
         },
         |(), cluster, program| {
             assert_eq!(program.exits_with(0), "");

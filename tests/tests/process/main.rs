@@ -12,10 +12,10 @@ mod memory;
 mod own_process;
 mod owners;
 mod program;
-#[allow(dead_code, reason = "shared with the socket tests")]
-#[path = "../sockets/puppet.rs"]
-mod puppet;
 mod restrictions;
+#[allow(dead_code, reason = "shared with the socket tests")]
+#[path = "../sockets/scripted.rs"]
+mod scripted;
 mod seccomp;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/support.rs"]

@@ -13,7 +13,7 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 
 use crate::fixture::Fixture;
 use crate::own_process::{BACK_ENDS, descriptors, in_own_process, kring_threads};
-use crate::puppet::{Report, Strings, connect, connect_to_name, finished, next_is};
+use crate::scripted::{Report, ScriptedShard, connect, connect_to_name, finished, next_is};
 use crate::seccomp::{charge_for_rings, forbid};
 use crate::support::{assert_mentions, listener, wait_until};
 
@@ -217,10 +217,10 @@ fn a_producer_either_fails_at_its_start_or_has_descriptors_for_two_sockets() {
         let settings = Settings { io, ..Settings::default() };
         let enough = (0..40).find(|&spare| {
             with_spare(spare, || {
-                let started = Strings::try_with(settings.clone());
-                let Ok(strings) = started.inspect_err(assert_names_the_limit) else { return false };
-                strings.order([connect(1, address), connect(2, address)]);
-                (0..2).for_each(|_| next_is!(strings, Report::Connected(_) => ()));
+                let started = ScriptedShard::try_with(settings.clone());
+                let Ok(shard) = started.inspect_err(assert_names_the_limit) else { return false };
+                shard.instruct([connect(1, address), connect(2, address)]);
+                (0..2).for_each(|_| next_is!(shard, Report::Connected(_) => ()));
                 true
             })
         });
@@ -231,14 +231,14 @@ fn a_producer_either_fails_at_its_start_or_has_descriptors_for_two_sockets() {
 #[test]
 fn a_connection_that_lacks_a_descriptor_names_the_limit_and_the_next_one_works() {
     in_own_process(BACK_ENDS, |io| {
-        let (strings, (listener, address)) = (Strings::on(io), listener());
-        for order in [connect(1, address), connect_to_name(2, "localhost", address.port())] {
+        let (shard, (listener, address)) = (ScriptedShard::on(io), listener());
+        for instruction in [connect(1, address), connect_to_name(2, "localhost", address.port())] {
             assert_names_the_limit(&with_spare(0, || {
-                strings.order([order]);
-                next_is!(strings, Report::Closed(cause) => cause)
+                shard.instruct([instruction]);
+                next_is!(shard, Report::Closed(cause) => cause)
             }));
         }
-        strings.connect(3, &listener);
+        shard.connect(3, &listener);
     });
 }
 

@@ -1,4 +1,4 @@
-//! The blocking connection that tools borrow.
+//! The blocking connection that tools use.
 
 use kring::{Config, ErrorKind, Io, Sasl};
 use kring_engine::io::BlockingConnection;

@@ -12,8 +12,8 @@ use kring_engine::io_event::{Action, ConnectionId, JobResult};
 use kring_engine::{Address, ErrorKind, Io, Settings};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 
-use crate::puppet::{
-    Order, Report, Strings, close, connect, connect_to_name, finished, next_is, write,
+use crate::scripted::{
+    Instruction, Report, ScriptedShard, close, connect, connect_to_name, finished, next_is, write,
 };
 use crate::support::{
     DeadPort, PATIENCE, assert_mentions, listener, on_both_back_ends, wait_until,
@@ -32,20 +32,20 @@ pub fn assert_reads(peer: &mut impl Read, expected: &[u8]) {
     assert!(got == expected, "the peer read other bytes than were written");
 }
 
-pub fn assert_receives(strings: &Strings, id: u64, expected: &[u8]) {
+pub fn assert_receives(shard: &ScriptedShard, id: u64, expected: &[u8]) {
     let mut got = Vec::new();
     while got.len() < expected.len() {
-        got.extend(next_is!(strings, Report::Received(from, bytes) if from == id => bytes));
+        got.extend(next_is!(shard, Report::Received(from, bytes) if from == id => bytes));
     }
     assert!(got == expected, "the machine got other bytes than were sent");
 }
 
-fn ping_pong(strings: &Strings, id: u64, peer: &mut TcpStream) {
-    strings.order([write(id, ["pi", "", "ng"])]);
+fn ping_pong(shard: &ScriptedShard, id: u64, peer: &mut TcpStream) {
+    shard.instruct([write(id, ["pi", "", "ng"])]);
     assert_reads(peer, b"ping");
     peer.write_all(b"pong").unwrap();
-    next_is!(strings, Report::Written(written) if written == id => ());
-    assert_receives(strings, id, b"pong");
+    next_is!(shard, Report::Written(written) if written == id => ());
+    assert_receives(shard, id, b"pong");
 }
 
 fn with_resolver(
@@ -55,19 +55,19 @@ fn with_resolver(
     Settings { io, resolver: Some(Opaque(Arc::new(resolver))), ..Settings::default() }
 }
 
-fn run(job: impl FnOnce() -> JobResult + Send + 'static) -> Order {
-    Order::Act(Action::Run { id: ConnectionId(0), job: Box::new(job) })
+fn run(job: impl FnOnce() -> JobResult + Send + 'static) -> Instruction {
+    Instruction::Act(Action::Run { id: ConnectionId(0), job: Box::new(job) })
 }
 
 #[test]
 fn requests_and_replies_pass_whether_or_not_the_shard_spins() {
     on_both_back_ends(|io| {
         for spin in [Duration::ZERO, Duration::from_micros(20), Duration::MAX] {
-            let strings = Strings::with(Settings { io, spin, ..Settings::default() });
-            let mut peer = strings.connect(1, &listener().0);
-            (0..50).for_each(|_| ping_pong(&strings, 1, &mut peer));
+            let shard = ScriptedShard::with(Settings { io, spin, ..Settings::default() });
+            let mut peer = shard.connect(1, &listener().0);
+            (0..50).for_each(|_| ping_pong(&shard, 1, &mut peer));
             peer.write_all(&noise(100_000)).unwrap();
-            assert_receives(&strings, 1, &noise(100_000));
+            assert_receives(&shard, 1, &noise(100_000));
         }
     });
 }
@@ -75,14 +75,15 @@ fn requests_and_replies_pass_whether_or_not_the_shard_spins() {
 #[test]
 fn short_writes_resume_inside_a_slice_and_wide_ones_are_split() {
     on_both_back_ends(|io| {
-        let strings = Strings::with(Settings { io, send_buffer: Some(1), ..Settings::default() });
-        let mut peer = strings.connect(1, &listener().0);
+        let shard =
+            ScriptedShard::with(Settings { io, send_buffer: Some(1), ..Settings::default() });
+        let mut peer = shard.connect(1, &listener().0);
         let all = noise(5 * 60_000);
         for (request, slice) in all.chunks(60_000).zip([60_000, 7, 20_000, 11, 999]) {
-            strings.order([write(1, request.chunks(slice).map(|part| all.slice_ref(part)))]);
+            shard.instruct([write(1, request.chunks(slice).map(|part| all.slice_ref(part)))]);
         }
         assert_reads(&mut peer, &all);
-        (0..5).for_each(|_| next_is!(strings, Report::Written(1) => ()));
+        (0..5).for_each(|_| next_is!(shard, Report::Written(1) => ()));
         assert!(all.is_unique(), "written parts must be dropped before they are confirmed");
     });
 }
@@ -90,26 +91,26 @@ fn short_writes_resume_inside_a_slice_and_wide_ones_are_split() {
 #[test]
 fn hundreds_of_connections_outnumber_the_ring_even_on_a_shard_that_never_parks() {
     on_both_back_ends(|io| {
-        for order in [None, Some(Order::StayBusy)] {
-            let (strings, (listener, _)) = (Strings::on(io), listener());
-            let mut peers: Vec<_> = (0..200).map(|id| strings.connect(id, &listener)).collect();
-            strings.order(order);
-            strings.order((0..200).map(|id| write(id, [noise(100 + id as usize)])));
+        for instruction in [None, Some(Instruction::StayBusy)] {
+            let (shard, (listener, _)) = (ScriptedShard::on(io), listener());
+            let mut peers: Vec<_> = (0..200).map(|id| shard.connect(id, &listener)).collect();
+            shard.instruct(instruction);
+            shard.instruct((0..200).map(|id| write(id, [noise(100 + id as usize)])));
             for (id, peer) in peers.iter_mut().enumerate() {
                 assert_reads(peer, &noise(100 + id));
                 peer.write_all(&[id as u8]).unwrap();
             }
             let mut stages = [0; 200];
             for _ in 0..400 {
-                match strings.next() {
+                match shard.next() {
                     Report::Written(id) if stages[id as usize] == 0 => stages[id as usize] = 1,
                     Report::Received(id, byte) if byte == [id as u8] => stages[id as usize] *= 2,
                     other => panic!("{other:?}"),
                 }
             }
             assert_eq!(stages, [2; 200]);
-            strings.order([Order::Finish]);
-            next_is!(strings, Report::Exited(None) => ());
+            shard.instruct([Instruction::Finish]);
+            next_is!(shard, Report::Exited(None) => ());
         }
     });
 }
@@ -117,16 +118,16 @@ fn hundreds_of_connections_outnumber_the_ring_even_on_a_shard_that_never_parks()
 #[test]
 fn a_blocked_write_keeps_its_buffer_until_the_connection_is_closed() {
     on_both_back_ends(|io| {
-        let strings = Strings::with(Settings { io, send_buffer: Some(1), ..Settings::default() });
+        let shard =
+            ScriptedShard::with(Settings { io, send_buffer: Some(1), ..Settings::default() });
         let (listener, _) = listener();
-        let (mut stalled, mut healthy) =
-            (strings.connect(1, &listener), strings.connect(2, &listener));
+        let (mut stalled, mut healthy) = (shard.connect(1, &listener), shard.connect(2, &listener));
         let large = noise(1 << 20);
-        strings.order([write(1, [large.clone()])]);
-        ping_pong(&strings, 2, &mut healthy);
+        shard.instruct([write(1, [large.clone()])]);
+        ping_pong(&shard, 2, &mut healthy);
         assert!(!large.is_unique());
 
-        strings.order([close(1)]);
+        shard.instruct([close(1)]);
         wait_until("the buffer is released", || large.is_unique());
         let mut got = Vec::new();
         stalled.read_to_end(&mut got).unwrap();
@@ -137,10 +138,10 @@ fn a_blocked_write_keeps_its_buffer_until_the_connection_is_closed() {
 #[test]
 fn a_peers_last_bytes_arrive_before_its_close() {
     on_both_back_ends(|io| {
-        let (strings, (listener, address)) = (Strings::on(io), listener());
-        strings.connect(1, &listener).write_all(b"bye").unwrap();
-        assert_receives(&strings, 1, b"bye");
-        let cause = next_is!(strings, Report::Closed(cause) => cause);
+        let (shard, (listener, address)) = (ScriptedShard::on(io), listener());
+        shard.connect(1, &listener).write_all(b"bye").unwrap();
+        assert_receives(&shard, 1, b"bye");
+        let cause = next_is!(shard, Report::Closed(cause) => cause);
         assert_eq!(cause.kind(), ErrorKind::Connection);
         assert_eq!(cause.to_string(), format!("{address} closed the connection"));
     });
@@ -151,19 +152,19 @@ fn a_failure_to_connect_names_the_address_and_the_cause() {
     on_both_back_ends(|io| {
         let dead = DeadPort::refusing();
         let refusing = dead.address;
-        let strings = Strings::with(with_resolver(io, move |address| match &*address.host {
+        let shard = ScriptedShard::with(with_resolver(io, move |address| match &*address.host {
             "refusing" => Ok(vec![refusing]),
             "empty" => Ok(Vec::new()),
             _ => Err(io::Error::other("no such name")),
         }));
-        for (order, words) in [
+        for (instruction, words) in [
             (connect(1, refusing), [&*refusing.to_string(), "refused"]),
             (connect_to_name(2, "refusing", 1), ["refusing:1", "at 127.0.0.1"]),
             (connect_to_name(3, "empty", 1), ["empty:1", "no address"]),
             (connect_to_name(4, "unknown", 1), ["resolve unknown:1", "no such name"]),
         ] {
-            strings.order([order]);
-            let cause = next_is!(strings, Report::Closed(cause) => cause);
+            shard.instruct([instruction]);
+            let cause = next_is!(shard, Report::Closed(cause) => cause);
             assert_eq!(cause.kind(), ErrorKind::Connection);
             assert_mentions(&cause, &words);
         }
@@ -178,24 +179,24 @@ fn every_address_of_a_name_is_tried_even_after_one_that_never_answers() {
         let found = vec![refusing.address, silent.address, open];
         let settings = with_resolver(io, move |_| Ok(found.clone()));
         let connect_timeout = Duration::from_millis(200);
-        let strings = Strings::with(Settings { connect_timeout, ..settings });
-        strings.order([connect_to_name(1, "broker", 1)]);
-        next_is!(strings, Report::Connected(1) => ());
+        let shard = ScriptedShard::with(Settings { connect_timeout, ..settings });
+        shard.instruct([connect_to_name(1, "broker", 1)]);
+        next_is!(shard, Report::Connected(1) => ());
     });
 }
 
 #[test]
 fn the_systems_resolver_and_ipv6_literals_work() {
     on_both_back_ends(|io| {
-        let (strings, (_listener, address)) = (Strings::on(io), listener());
-        strings.order([connect_to_name(1, "localhost", address.port())]);
-        next_is!(strings, Report::Connected(1) => ());
+        let (shard, (_listener, address)) = (ScriptedShard::on(io), listener());
+        shard.instruct([connect_to_name(1, "localhost", address.port())]);
+        next_is!(shard, Report::Connected(1) => ());
         match TcpListener::bind("[::1]:0") {
-            Ok(listener) => ping_pong(&strings, 2, &mut strings.connect(2, &listener)),
+            Ok(listener) => ping_pong(&shard, 2, &mut shard.connect(2, &listener)),
             // On a host without IPv6, the failure must at least be clear.
             Err(_) => {
-                strings.order([connect_to_name(2, "::1", address.port())]);
-                assert_mentions(&next_is!(strings, Report::Closed(cause) => cause), &["[::1]:"]);
+                shard.instruct([connect_to_name(2, "::1", address.port())]);
+                assert_mentions(&next_is!(shard, Report::Closed(cause) => cause), &["[::1]:"]);
             }
         }
     });
@@ -207,17 +208,17 @@ fn a_stalled_resolver_or_job_holds_up_neither_other_connections_nor_the_exit() {
         let (_release, stall) = mpsc::channel::<()>();
         let stall = Arc::new(Mutex::new(stall));
         let job_stall = stall.clone();
-        let strings = Strings::with(with_resolver(io, move |_| {
+        let shard = ScriptedShard::with(with_resolver(io, move |_| {
             let _ = stall.lock().unwrap().recv();
             Ok(Vec::new())
         }));
-        strings.order([
+        shard.instruct([
             connect_to_name(1, "slow", 1),
             run(move || Ok(Box::new(job_stall.lock().unwrap().recv()))),
         ]);
-        ping_pong(&strings, 2, &mut strings.connect(2, &listener().0));
-        strings.order([Order::Finish]);
-        while !matches!(strings.next(), Report::Exited(None)) {}
+        ping_pong(&shard, 2, &mut shard.connect(2, &listener().0));
+        shard.instruct([Instruction::Finish]);
+        while !matches!(shard.next(), Report::Exited(None)) {}
     });
 }
 
@@ -236,26 +237,26 @@ fn a_name_whose_resolution_blocks_gets_eight_threads_and_holds_up_no_other() {
         });
         // Each attempt has a shard of its own, as those of a program that starts over would.
         for _ in 0..8 {
-            let strings = Strings::with(settings.clone());
-            strings.order([connect_to_name(1, &name, 1)]);
+            let shard = ScriptedShard::with(settings.clone());
+            shard.instruct([connect_to_name(1, &name, 1)]);
             entered.recv_timeout(PATIENCE).unwrap();
-            strings.order([Order::Finish]);
-            next_is!(strings, Report::Exited(None) => ());
+            shard.instruct([Instruction::Finish]);
+            next_is!(shard, Report::Exited(None) => ());
         }
-        let strings = Strings::with(settings);
-        strings.order([connect_to_name(1, &name, 1)]);
-        let cause = next_is!(strings, Report::Closed(cause) => cause);
+        let shard = ScriptedShard::with(settings);
+        shard.instruct([connect_to_name(1, &name, 1)]);
+        let cause = next_is!(shard, Report::Closed(cause) => cause);
         assert_eq!(cause.kind(), ErrorKind::Connection);
         assert_mentions(&cause, &["name resolution", &name, "8 earlier attempts"]);
         assert!(entered.try_recv().is_err());
-        strings.order([connect_to_name(2, "other", 1)]);
-        next_is!(strings, Report::Connected(2) => ());
+        shard.instruct([connect_to_name(2, "other", 1)]);
+        next_is!(shard, Report::Connected(2) => ());
 
         drop(closed);
         let mut ids = 3..;
         wait_until("the name is resolved again", || {
-            strings.order([connect_to_name(ids.next().unwrap(), &name, 1)]);
-            matches!(strings.next(), Report::Connected(_))
+            shard.instruct([connect_to_name(ids.next().unwrap(), &name, 1)]);
+            matches!(shard.next(), Report::Connected(_))
         });
     });
 }
@@ -263,20 +264,20 @@ fn a_name_whose_resolution_blocks_gets_eight_threads_and_holds_up_no_other() {
 #[test]
 fn only_jobs_that_were_given_up_count_against_the_limit() {
     on_both_back_ends(|io| {
-        let (strings, (listener, address)) = (Strings::on(io), listener());
+        let (shard, (listener, address)) = (ScriptedShard::on(io), listener());
         let (gate, (entering, entered)) = (Arc::new(RwLock::new(())), mpsc::channel());
         let _closed = gate.write().unwrap();
         let block = |id| {
             let (gate, entering) = (gate.clone(), entering.clone());
             let job =
                 move || -> JobResult { Ok(Box::new((entering.send(()), gate.read().is_ok()))) };
-            Order::Act(Action::Run { id: ConnectionId(id), job: Box::new(job) })
+            Instruction::Act(Action::Run { id: ConnectionId(id), job: Box::new(job) })
         };
-        let _peers = [1, 2].map(|id| strings.connect(id, &listener));
-        strings.order((0..12).map(|_| block(1)));
+        let _peers = [1, 2].map(|id| shard.connect(id, &listener));
+        shard.instruct((0..12).map(|_| block(1)));
         (0..12).for_each(|_| entered.recv_timeout(PATIENCE).unwrap());
-        strings.order([close(1), block(2)]);
-        let cause = next_is!(strings, Report::JobDone(Err(cause)) => cause);
+        shard.instruct([close(1), block(2)]);
+        let cause = next_is!(shard, Report::JobDone(Err(cause)) => cause);
         assert_mentions(&cause, &[&format!("a login step for {address} is blocked")]);
     });
 }
@@ -284,28 +285,28 @@ fn only_jobs_that_were_given_up_count_against_the_limit() {
 #[test]
 fn a_job_gives_its_result_or_its_panic() {
     on_both_back_ends(|io| {
-        let strings = Strings::on(io);
-        strings.order([run(|| Ok(Box::new(7_u8)))]);
-        let result = next_is!(strings, Report::JobDone(Ok(result)) => result);
+        let shard = ScriptedShard::on(io);
+        shard.instruct([run(|| Ok(Box::new(7_u8)))]);
+        let result = next_is!(shard, Report::JobDone(Ok(result)) => result);
         assert_eq!(result.downcast_ref(), Some(&7_u8));
-        strings.order([run(|| panic!("no token"))]);
-        assert_mentions(&next_is!(strings, Report::JobDone(Err(cause)) => cause), &["no token"]);
+        shard.instruct([run(|| panic!("no token"))]);
+        assert_mentions(&next_is!(shard, Report::JobDone(Err(cause)) => cause), &["no token"]);
     });
 }
 
 #[test]
 fn a_deadline_wakes_the_shard_whatever_was_armed_before() {
     on_both_back_ends(|io| {
-        let strings = Strings::on(io);
+        let shard = ScriptedShard::on(io);
         let after = |micros| Clock::System.now() + Duration::from_micros(micros);
         for earlier in [0, 50, 500, 3_600_000_000, u64::MAX] {
             for wait in [0, 100, 2_000] {
                 // The job's report shows that the shard has parked with the earlier deadline.
-                strings.order([Order::Alarm(after(earlier)), run(|| Ok(Box::new(())))]);
-                while !matches!(strings.next(), Report::JobDone(_)) {}
+                shard.instruct([Instruction::Alarm(after(earlier)), run(|| Ok(Box::new(())))]);
+                while !matches!(shard.next(), Report::JobDone(_)) {}
                 let due = after(wait);
-                strings.order([Order::Alarm(due)]);
-                while !matches!(strings.next(), Report::Alarm(rung) if rung >= due) {}
+                shard.instruct([Instruction::Alarm(due)]);
+                while !matches!(shard.next(), Report::Alarm(rung) if rung >= due) {}
             }
         }
     });
@@ -323,9 +324,9 @@ fn a_shard_is_pinned_to_its_core() {
         let mask = masks.recv().unwrap();
         assert!(mask.is_set(core) && mask.count() == 1);
 
-        let strings = Strings::with(Settings::clone(&settings));
-        strings.order([run(|| Ok(Box::new(sched_getaffinity(None).unwrap().count())))]);
-        let cores = next_is!(strings, Report::JobDone(Ok(cores)) => cores);
+        let shard = ScriptedShard::with(Settings::clone(&settings));
+        shard.instruct([run(|| Ok(Box::new(sched_getaffinity(None).unwrap().count())))]);
+        let cores = next_is!(shard, Report::JobDone(Ok(cores)) => cores);
         assert_eq!(cores.downcast_ref(), Some(&allowed.count()), "jobs are not pinned");
     });
 }

@@ -7,9 +7,9 @@ mod driver_tls;
 mod fixture;
 mod lifecycle;
 mod network;
-#[allow(dead_code, reason = "shared with the process tests")]
-mod puppet;
 mod relay;
+#[allow(dead_code, reason = "shared with the process tests")]
+mod scripted;
 mod sending;
 mod support;
 mod transactions;

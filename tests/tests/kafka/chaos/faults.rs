@@ -1,4 +1,4 @@
-//! Harm to a cluster of three, one broker at a time.
+//! Faults in a cluster of three, one broker at a time.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -37,22 +37,22 @@ impl Fault {
     ];
 }
 
-pub struct Saboteur<'a> {
+pub struct FaultInjector<'a> {
     cluster: &'a Cluster,
     loads: &'a [Load],
     random: fastrand::Rng,
     partitions: u32,
 }
 
-impl<'a> Saboteur<'a> {
+impl<'a> FaultInjector<'a> {
     pub fn new(cluster: &'a Cluster, loads: &'a [Load]) -> Self {
-        let saboteur = Self { cluster, loads, random: fastrand::Rng::with_seed(1), partitions: 6 };
-        saboteur.await_recovery();
-        saboteur
+        let injector = Self { cluster, loads, random: fastrand::Rng::with_seed(1), partitions: 6 };
+        injector.await_recovery();
+        injector
     }
 
-    /// Does the harm, undoes it, and demands that every load goes on.
-    pub fn inflict(&mut self, fault: Fault) {
+    /// Injects the fault, undoes it, and demands that every load goes on.
+    pub fn inject(&mut self, fault: Fault) {
         let cluster = self.cluster;
         match fault {
             Fault::KillLeader => {
@@ -96,8 +96,8 @@ impl<'a> Saboteur<'a> {
     }
 
     /// Ends early if the loads get going without the broker, which a slow machine need not manage.
-    fn outage(&self, broker: i32, harm: fn(&Cluster, i32), heal: fn(&Cluster, i32)) {
-        harm(self.cluster, broker);
+    fn outage(&self, broker: i32, fail: fn(&Cluster, i32), heal: fn(&Cluster, i32)) {
+        fail(self.cluster, broker);
         let start = Instant::now();
         // Lets the results of earlier requests come in, so that they are not taken for progress.
         sleep(Duration::from_secs(1));

@@ -7,7 +7,7 @@ use std::ops::Range;
 use kring_tests::kafka::{Isolation, Java};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum Reported {
     At { partition: u32, offset: Option<i64> },
     Absent,
     Unknown,
@@ -16,7 +16,7 @@ pub enum Claim {
 /// Records are numbered in the order of sending, and a record's value is its number.
 #[derive(Default)]
 pub struct Ledger {
-    pub claims: Vec<Claim>,
+    pub reported: Vec<Reported>,
     /// Transactions with no known outcome, which must still be all or nothing.
     pub doubtful: Vec<Range<usize>>,
     /// How often each error was reported.
@@ -34,7 +34,7 @@ impl Ledger {
 
     /// Gives the number of records in the log.
     pub fn audit(&self, java: &Java, topic: &str) -> usize {
-        let mut found = vec![false; self.claims.len()];
+        let mut found = vec![false; self.reported.len()];
         let mut latest = HashMap::new();
         java.read_each(topic, Isolation::Committed, |record| {
             let number: usize = record.text().parse().unwrap();
@@ -44,13 +44,13 @@ impl Ledger {
             found[number] = true;
             let before = latest.insert(partition, number);
             assert!(before < Some(number), "{} follows record {before:?}", about());
-            let claim = self.claims[number];
-            let truths = [Claim::At { partition, offset: Some(offset) }, Claim::Unknown];
-            assert!(truths.contains(&claim), "{} was reported as {claim:?}", about());
+            let reported = self.reported[number];
+            let truths = [Reported::At { partition, offset: Some(offset) }, Reported::Unknown];
+            assert!(truths.contains(&reported), "{} was reported as {reported:?}", about());
         });
-        for (number, claim) in self.claims.iter().enumerate() {
-            let lost = matches!(claim, Claim::At { .. }) && !found[number];
-            assert!(!lost, "record {number} of {topic} is lost: {claim:?}");
+        for (number, reported) in self.reported.iter().enumerate() {
+            let lost = matches!(reported, Reported::At { .. }) && !found[number];
+            assert!(!lost, "record {number} of {topic} is lost: {reported:?}");
         }
         for numbers in &self.doubtful {
             let torn = found[numbers.clone()].iter().any(|each| *each != found[numbers.start]);

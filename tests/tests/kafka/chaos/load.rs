@@ -12,7 +12,7 @@ use kring::{
 };
 use kring_tests::kafka::{Cluster, eventually};
 
-use super::ledger::{Claim, Ledger};
+use super::ledger::{Ledger, Reported};
 
 const PAUSE: Duration = Duration::from_millis(10);
 
@@ -53,7 +53,7 @@ impl Load {
     /// Runs until stopped, and then has the Java consumer judge. Gives the errors that it met.
     pub fn run(&self, cluster: &Cluster) -> Vec<String> {
         let ledger = if self.transactional { self.transact(cluster) } else { self.stream() };
-        let (sent, found) = (ledger.claims.len(), ledger.audit(cluster.java(), &self.name));
+        let (sent, found) = (ledger.reported.len(), ledger.audit(cluster.java(), &self.name));
         println!("{}: {sent} records sent, {found} read; errors: {:?}", self.name, ledger.errors);
         ledger.errors.into_keys().collect()
     }
@@ -65,7 +65,7 @@ impl Load {
         while !self.stopped.load(Relaxed) || !receipts.is_empty() {
             let room = !self.stopped.load(Relaxed) && receipts.len() < 1000 * self.burst;
             for _ in 0..if room { self.burst } else { 0 } {
-                let value = Ledger::value(ledger.claims.len() + receipts.len());
+                let value = Ledger::value(ledger.reported.len() + receipts.len());
                 receipts.push_back(producer.send(record(&topic, &value)).wait().unwrap());
             }
             while let Some(result) = receipts.front().and_then(Receipt::try_wait) {
@@ -78,18 +78,18 @@ impl Load {
     }
 
     fn enter(&self, ledger: &mut Ledger, result: Result<Delivery, DeliveryError>) {
-        let claim = match result {
+        let reported = match result {
             Ok(Delivery { partition, offset, .. }) => {
                 self.written.fetch_add(1, Relaxed);
                 self.reach.fetch_max(partition as usize, Relaxed);
-                Claim::At { partition, offset }
+                Reported::At { partition, offset }
             }
             Err(failure) => {
                 ledger.note(&failure);
-                if failure.fate == Fate::NotWritten { Claim::Absent } else { Claim::Unknown }
+                if failure.fate == Fate::NotWritten { Reported::Absent } else { Reported::Unknown }
             }
         };
-        ledger.claims.push(claim);
+        ledger.reported.push(reported);
     }
 
     /// Each transaction also commits its first record's number as a consumed offset.
@@ -101,7 +101,7 @@ impl Load {
         for round in (0..).take_while(|_| !self.stopped.load(Relaxed)) {
             // Small transactions stay on one shard, and large ones spread.
             let size = if round % 16 < 14 { self.burst } else { 1000 };
-            let (first, commit) = (ledger.claims.len(), round % 5 != 4);
+            let (first, commit) = (ledger.reported.len(), round % 5 != 4);
             let offset = Some(first as i64 + 1);
             match self.transaction(&producer, first..first + size, commit) {
                 Ok(Some(receipts)) => {
@@ -114,7 +114,7 @@ impl Load {
                 Err(error) => {
                     ledger.note(&error);
                     if let CommitError::Fatal { maybe_committed: true, .. } = error {
-                        ledger.claims.resize(first + size, Claim::Unknown);
+                        ledger.reported.resize(first + size, Reported::Unknown);
                         ledger.doubtful.push(first..first + size);
                         possible_offsets.push(offset);
                     }
@@ -123,7 +123,7 @@ impl Load {
                     }
                 }
             }
-            ledger.claims.resize(first + size, Claim::Absent);
+            ledger.reported.resize(first + size, Reported::Absent);
             sleep(PAUSE);
         }
         cluster.java().ended_transaction(&self.name);

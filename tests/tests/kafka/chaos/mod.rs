@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use kring::{Compression, Io};
 use kring_tests::kafka::{Cluster, ClusterBuilder};
 
-use faults::{Fault, Saboteur};
+use faults::{Fault, FaultInjector};
 use load::Load;
 
 struct Plan {
@@ -40,17 +40,17 @@ fn run(cluster: ClusterBuilder, plan: &Plan) -> Vec<String> {
 
     thread::scope(|scope| {
         let runs = loads.each_ref().map(|load| scope.spawn(|| load.run(&cluster)));
-        let sabotage = catch_unwind(AssertUnwindSafe(|| sabotage(&cluster, &loads, plan)));
+        let injected = catch_unwind(AssertUnwindSafe(|| inject_faults(&cluster, &loads, plan)));
         loads.iter().for_each(Load::stop);
-        sabotage.unwrap_or_else(|panic| resume_unwind(panic));
+        injected.unwrap_or_else(|panic| resume_unwind(panic));
         runs.into_iter().flat_map(|run| run.join().unwrap()).collect()
     })
 }
 
-fn sabotage(cluster: &Cluster, loads: &[Load], plan: &Plan) {
-    let (mut saboteur, start) = (Saboteur::new(cluster, loads), Instant::now());
+fn inject_faults(cluster: &Cluster, loads: &[Load], plan: &Plan) {
+    let (mut injector, start) = (FaultInjector::new(cluster, loads), Instant::now());
     for (count, fault) in (1..).zip(Fault::ALL.into_iter().cycle()) {
-        saboteur.inflict(fault);
+        injector.inject(fault);
         let written: usize = loads.iter().map(Load::written).sum();
         println!("{:.0?}: fault {count}, {fault:?}; {written} records written", start.elapsed());
         if count >= plan.least_faults && written >= plan.least_records {

@@ -72,9 +72,9 @@ fn each_input_gives_one_output(cluster: &Cluster) {
 /// Replaces each instance that is killed, and gives the last two, which have no faults.
 fn run_through_faults(cluster: &Cluster, job: &Job, feed: &mut Feed) -> BTreeMap<String, Instance> {
     let (report, reports) = mpsc::channel();
-    let mut lives = (0..KILLS).map(faults_of_life);
+    let mut runs = (0..KILLS).map(faults_of_run);
     let mut spawn = |id: String| {
-        let instance = Instance::spawn(job, &id, &lives.next().unwrap_or_default(), report.clone());
+        let instance = Instance::spawn(job, &id, &runs.next().unwrap_or_default(), report.clone());
         (id, instance)
     };
     // Starts the rebalance that the end of a session would, with no timeout for a stall to hit.
@@ -89,7 +89,7 @@ fn run_through_faults(cluster: &Cluster, job: &Job, feed: &mut Feed) -> BTreeMap
         feed.write(INPUTS_PER_FAULT);
         let (id, fault) = eventually("the next fault", || {
             instances.values_mut().for_each(Instance::assert_running);
-            // A fault needs a batch to strike, whichever partitions the instance has.
+            // A fault needs a batch to act on, whichever partitions the instance has.
             feed.write(PARTITIONS);
             reports.try_recv().ok()
         });
@@ -113,8 +113,8 @@ fn run_through_faults(cluster: &Cluster, job: &Job, feed: &mut Feed) -> BTreeMap
     instances
 }
 
-fn faults_of_life(life: usize) -> Vec<Fault> {
-    match life % 4 {
+fn faults_of_run(run_number: usize) -> Vec<Fault> {
+    match run_number % 4 {
         0 => vec![Fault::Abort, Fault::Drop, Fault::KillWhileOpen],
         1 => vec![Fault::Drop, Fault::Abort, Fault::KillWhileCommitting],
         2 => vec![Fault::Drop, Fault::Zombie, Fault::Abort, Fault::KillWhileOpen],

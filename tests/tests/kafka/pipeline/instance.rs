@@ -21,7 +21,7 @@ const ROLE: &str = "KRING_TEST_PIPELINE";
 const ENTRY: &str = "pipeline::exactly_once::on_v2";
 const REPORT: &str = "fault: ";
 
-/// Each strikes a transaction whose records the broker has stored.
+/// Each happens in a transaction whose records the broker has stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     /// One more record, which is too large, forces an abort.
@@ -125,7 +125,7 @@ pub fn serve_if_spawned() -> bool {
     for name in faults {
         // Shows that the instance has got over the last fault, and is a member of the group.
         while !matches!(server.step(None), Outcome::Committed) {}
-        server.suffer(Fault::named(name));
+        server.run_with(Fault::named(name));
     }
     while server.woken.try_recv() != Err(TryRecvError::Disconnected) {
         server.step(None);
@@ -166,7 +166,7 @@ struct Server {
 }
 
 impl Server {
-    fn suffer(&self, fault: Fault) {
+    fn run_with(&self, fault: Fault) {
         let mut outcome = Outcome::Idle;
         while let Outcome::Idle = outcome {
             outcome = self.step(Some(fault));
@@ -192,7 +192,7 @@ impl Server {
                 let record = Record::to(&self.output).key(number).value(number);
                 transaction.send(record).wait().unwrap();
             }
-            fault.map_or(Ok(()), |fault| self.strike(fault, transaction))
+            fault.map_or(Ok(()), |fault| self.inject(fault, transaction))
         });
         match (outcome.unwrap(), fault) {
             (Outcome::Dropped(error), None) => panic!("{error}"),
@@ -200,7 +200,7 @@ impl Server {
         }
     }
 
-    fn strike(&self, fault: Fault, transaction: &Transaction) -> Result<(), Error> {
+    fn inject(&self, fault: Fault, transaction: &Transaction) -> Result<(), Error> {
         transaction.flush().wait().unwrap();
         match fault {
             Fault::Abort => {

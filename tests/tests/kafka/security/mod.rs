@@ -38,8 +38,8 @@ fn alice(password: &'static str) -> [Sasl; 4] {
         let seconds = expiry.duration_since(UNIX_EPOCH)?.as_secs();
         let seconds = if password == ALICES { seconds } else { 1 };
         let parts = [r#"{"alg":"none"}"#.into(), format!(r#"{{"sub":"alice","exp":{seconds}}}"#)];
-        let [header, claims] = parts.map(|part| URL_SAFE_NO_PAD.encode(part));
-        Ok(Token::new(format!("{header}.{claims}."), expiry).extension("pool", "p-1"))
+        let [header, reported] = parts.map(|part| URL_SAFE_NO_PAD.encode(part));
+        Ok(Token::new(format!("{header}.{reported}."), expiry).extension("pool", "p-1"))
     };
     [
         Sasl::plain("alice", password),

@@ -1,4 +1,4 @@
-//! The verdict: the logs against the ledger, once every producer has ended.
+//! Compares the logs with the ledger, once every producer has ended.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,12 +7,12 @@ use kring::{Acks, ErrorKind, Fate};
 use kring_mock::Api;
 
 use super::plan::{INPUT, LAST_EPOCH, Mode, TOPICS};
-use super::run::{Admitted, Log, Rare, Run};
+use super::run::{Admitted, PartitionLog, RareCase, Run};
 use super::transactional::group_of;
 
 /// Where a record was found.
 #[derive(Clone, Copy, Debug)]
-struct Place {
+struct Location {
     /// Among the logs, those of deleted topics included.
     log: usize,
     partition: u32,
@@ -20,7 +20,7 @@ struct Place {
     timestamp: i64,
 }
 
-type Found = BTreeMap<u32, Vec<Place>>;
+type Found = BTreeMap<u32, Vec<Location>>;
 
 impl Run {
     pub fn check(&self) {
@@ -29,7 +29,7 @@ impl Run {
         logs.extend(TOPICS.iter().flat_map(|topic| self.logs(topic, false)));
         let found = self.find(&logs);
         for record in self.admitted.borrow().iter() {
-            self.check_result(record, found.get(&record.content.number).map_or(&[], Vec::as_slice));
+            self.check_result(record, found.get(&record.spec.number).map_or(&[], Vec::as_slice));
         }
         self.check_order(&found);
         if self.plan.stop_on_failure {
@@ -41,18 +41,18 @@ impl Run {
         (0..self.sim.producers()).for_each(|producer| self.check_leftovers(producer));
         assert_eq!(self.sim.counters().open_connections, 0, "connections are left open");
         self.note_batches(&logs[deleted..]);
-        self.reach(Rare::LeaderAsked, self.sim.request_count(Api::ListOffsets) > 0);
+        self.reach(RareCase::LeaderAsked, self.sim.request_count(Api::ListOffsets) > 0);
     }
 
     /// Every stored record must be one that was admitted, intact and where it was meant to go.
-    fn find(&self, logs: &[Log]) -> Found {
+    fn find(&self, logs: &[PartitionLog]) -> Found {
         let admitted = self.admitted.borrow();
-        let by_number = BTreeMap::from_iter(admitted.iter().map(|it| (it.content.number, it)));
+        let by_number = BTreeMap::from_iter(admitted.iter().map(|it| (it.spec.number, it)));
         let mut found = Found::new();
-        for (log, Log { topic, partition, records }) in logs.iter().enumerate() {
+        for (log, PartitionLog { topic, partition, records }) in logs.iter().enumerate() {
             for stored in records {
                 let number = number_of(stored);
-                let sent = by_number.get(&number).map(|record| &record.content);
+                let sent = by_number.get(&number).map(|record| &record.spec);
                 let sent = sent.unwrap_or_else(|| panic!("{number} was refused, yet it is stored"));
                 assert!(stored.value.as_deref() == Some(&sent.value()), "{sent:?} is damaged");
                 assert_eq!(stored.key.as_deref(), sent.key.as_ref().map(String::as_bytes));
@@ -61,40 +61,44 @@ impl Run {
                     (*topic, *partition)
                 );
                 let (offset, timestamp) = (stored.offset, stored.timestamp);
-                let place = Place { log, partition: *partition, offset, timestamp };
+                let place = Location { log, partition: *partition, offset, timestamp };
                 found.entry(number).or_default().push(place);
             }
         }
         found
     }
 
-    fn check_result(&self, record: &Admitted, places: &[Place]) {
+    fn check_result(&self, record: &Admitted, places: &[Location]) {
         let (result, mode) = (record.result(), self.plan.mode);
-        let story = || format!("{:?} ended as {result:?}, and is at {places:?}", record.content);
+        let describe = || format!("{:?} ended as {result:?}, and is at {places:?}", record.spec);
         if !matches!(mode, Mode::Plain(_)) {
-            assert!(places.is_sorted_by(|a, b| a.log < b.log), "duplicated: {}", story());
+            assert!(places.is_sorted_by(|a, b| a.log < b.log), "duplicated: {}", describe());
         }
         match &result {
-            Ok(_) if mode == Mode::Plain(Acks::None) && !self.plan.is_calm() => {}
+            Ok(_) if mode == Mode::Plain(Acks::None) && !self.plan.is_fault_free() => {}
             Ok(delivery) => {
-                let is_there = |place: &Place| {
+                let is_there = |place: &Location| {
                     (place.partition, place.timestamp) == (delivery.partition, delivery.timestamp)
                         && delivery.offset.is_none_or(|offset| offset == place.offset)
                 };
-                assert!(places.iter().any(is_there), "lost or misplaced: {}", story());
+                assert!(places.iter().any(is_there), "lost or misplaced: {}", describe());
                 // A leader that is asked about a backdated batch does not say where it lies.
                 let may_be_asked = mode == Mode::Idempotent && self.plan.backdates;
                 let is_unanswered = mode == Mode::Plain(Acks::None);
-                assert!(delivery.offset.is_none() == is_unanswered || may_be_asked, "{}", story());
+                assert!(
+                    delivery.offset.is_none() == is_unanswered || may_be_asked,
+                    "{}",
+                    describe()
+                );
             }
             Err(error) => {
                 let is_certain = error.fate == Fate::NotWritten;
-                assert!(!is_certain || places.is_empty(), "written after all: {}", story());
-                assert_ne!(error.cause.kind(), ErrorKind::Internal, "{}", story());
-                self.check_blame(record, error);
-                self.reach(Rare::NotWritten, is_certain);
-                self.reach(Rare::InDoubtAndWritten, !places.is_empty());
-                self.reach(Rare::InDoubtAndAbsent, !is_certain && places.is_empty());
+                assert!(!is_certain || places.is_empty(), "written after all: {}", describe());
+                assert_ne!(error.cause.kind(), ErrorKind::Internal, "{}", describe());
+                self.check_cause(record, error);
+                self.reach(RareCase::NotWritten, is_certain);
+                self.reach(RareCase::InDoubtAndWritten, !places.is_empty());
+                self.reach(RareCase::InDoubtAndAbsent, !is_certain && places.is_empty());
             }
         }
     }
@@ -102,31 +106,31 @@ impl Run {
     /// A lane's acknowledged records are in the order of admission, and so are transactions.
     fn check_order(&self, found: &Found) {
         let mut last = BTreeMap::new();
-        let may_overtake = self.plan.mode == Mode::Plain(Acks::None) && !self.plan.is_calm();
+        let may_overtake = self.plan.mode == Mode::Plain(Acks::None) && !self.plan.is_fault_free();
         for record in self.admitted.borrow().iter().filter(|_| !may_overtake) {
             let Ok(delivery) = record.result() else { continue };
-            let places = found[&record.content.number].iter();
-            let reported = |place: &&Place| delivery.offset.is_none_or(|it| it == place.offset);
+            let places = found[&record.spec.number].iter();
+            let reported = |place: &&Location| delivery.offset.is_none_or(|it| it == place.offset);
             let place = places.rev().find(reported).unwrap();
             let earlier = last.insert((record.lane, place.log), place.offset);
-            assert!(earlier < Some(place.offset), "{:?} is out of order", record.content);
+            assert!(earlier < Some(place.offset), "{:?} is out of order", record.spec);
         }
     }
 
     /// With `stop_on_failure`, nothing follows a record that is missing from its partition.
     fn check_no_gap(&self, found: &Found) {
         // An unanswered write says nothing, and a new topic takes whichever batch comes first.
-        if self.plan.mode == Mode::Plain(Acks::None) || !self.excuses.borrow().deleted.is_empty() {
+        if self.plan.mode == Mode::Plain(Acks::None) || !self.causes.borrow().deleted.is_empty() {
             return;
         }
         let mut broken = BTreeSet::new();
-        for Admitted { content, lane, .. } in self.admitted.borrow().iter() {
-            match (found.get(&content.number), content.partition) {
+        for Admitted { spec, lane, .. } in self.admitted.borrow().iter() {
+            match (found.get(&spec.number), spec.partition) {
                 (Some(places), _) => {
-                    let stream = (*lane, content.topic, places[0].partition);
-                    assert!(!broken.contains(&stream), "{content:?} follows a failed record");
+                    let stream = (*lane, spec.topic, places[0].partition);
+                    assert!(!broken.contains(&stream), "{spec:?} follows a failed record");
                 }
-                (None, partition) => broken.extend(partition.map(|it| (*lane, content.topic, it))),
+                (None, partition) => broken.extend(partition.map(|it| (*lane, spec.topic, it))),
             }
         }
     }
@@ -143,7 +147,7 @@ impl Run {
             let is_deleted = |number: &u32| {
                 found.get(number).is_some_and(|all| all.iter().all(|it| it.log < deleted_logs))
             };
-            let numbers = records().map(|it| it.content.number).filter(|it| !is_deleted(it));
+            let numbers = records().map(|it| it.spec.number).filter(|it| !is_deleted(it));
             let position = self.sim.committed_offset(&group_of(index), INPUT, 0);
             assert!(position.is_none() || position == attempt.position, "a wrong offset");
             let verdicts: BTreeSet<_> = numbers
@@ -153,7 +157,7 @@ impl Run {
                 .collect();
             assert!(verdicts.len() <= 1, "transaction {index} is torn: {attempt:?}");
             if verdicts.contains(&true) {
-                let is_whole = !attempt.is_spoilt && records().all(|it| it.result().is_ok());
+                let is_whole = !attempt.must_abort && records().all(|it| it.result().is_ok());
                 assert!(is_whole, "transaction {index} committed despite a failure");
             }
             if attempt.is_dropped {
@@ -167,8 +171,8 @@ impl Run {
             let is_reported =
                 closed.as_ref().is_err_and(|error| error.kind() == ErrorKind::Aborted);
             assert!(!has_failed || closed.is_err(), "close hid a dropped commit that failed");
-            assert!(!is_reported || may_have || self.may_die.get(), "close gave {closed:?}");
-            self.reach(Rare::DroppedCommitReported, is_reported);
+            assert!(!is_reported || may_have || self.may_be_fatal.get(), "close gave {closed:?}");
+            self.reach(RareCase::DroppedCommitReported, is_reported);
         }
         for log in TOPICS.iter().flat_map(|topic| self.logs(topic, false)) {
             let offsets = self.sim.offsets(log.topic, log.partition).unwrap();
@@ -192,33 +196,32 @@ impl Run {
         assert_eq!(counted, [None, Some(Fate::NotWritten), Some(Fate::MaybeWritten)].map(count));
 
         let was_split = hub.topics().iter().any(|it| it.batch_limit() < self.plan.batch_size);
-        self.reach(Rare::Split, was_split);
-        self.reach(Rare::EpochRaised, stats.shards.iter().any(|shard| shard.epoch_bumps > 0));
-        self.reach(Rare::TransactionalEpochRaised, stats.transactions.epoch_bumps > 0);
+        self.reach(RareCase::Split, was_split);
+        self.reach(RareCase::EpochRaised, stats.shards.iter().any(|shard| shard.epoch_bumps > 0));
+        self.reach(RareCase::TransactionalEpochRaised, stats.transactions.epoch_bumps > 0);
         let is_spread = stats.shards.iter().skip(1).any(|shard| !shard.brokers.is_empty());
-        self.reach(Rare::SpreadOverShards, is_spread && self.plan.mode == Mode::Transactional);
+        self.reach(RareCase::SpreadOverShards, is_spread && self.plan.mode == Mode::Transactional);
     }
 
-    fn note_batches(&self, logs: &[Log]) {
+    fn note_batches(&self, logs: &[PartitionLog]) {
         let admitted = self.admitted.borrow();
-        let lanes = BTreeMap::from_iter(admitted.iter().map(|it| (it.content.number, it.lane)));
+        let lanes = BTreeMap::from_iter(admitted.iter().map(|it| (it.spec.number, it.lane)));
         for log in logs {
             let batches = self.sim.batches(log.topic, log.partition).unwrap();
             let mut records = log.records.iter();
             for batch in &batches {
                 let own = records.by_ref().take(batch.records as usize);
                 let lanes: BTreeSet<_> = own.map(|record| lanes[&number_of(record)]).collect();
-                self.reach(Rare::LanesMerged, lanes.len() > 1);
+                self.reach(RareCase::LanesMerged, lanes.len() > 1);
                 let wraps = batch.base_sequence.checked_add(batch.records).is_none();
-                self.reach(Rare::SequenceWrapped, wraps);
+                self.reach(RareCase::SequenceWrapped, wraps);
                 let has_new_id = batch.producer_id != batches[0].producer_id;
                 let was_last = batches.iter().any(|it| it.producer_epoch == LAST_EPOCH);
-                let is_alone =
-                    self.sim.producers() == 1 && self.excuses.borrow().deleted.is_empty();
-                self.reach(Rare::EpochsExhausted, has_new_id && was_last && is_alone);
+                let is_alone = self.sim.producers() == 1 && self.causes.borrow().deleted.is_empty();
+                self.reach(RareCase::EpochsExhausted, has_new_id && was_last && is_alone);
             }
         }
-        self.reach(Rare::RepeatRecognised, self.sim.counters().duplicate_batches > 0);
+        self.reach(RareCase::RepeatRecognised, self.sim.counters().duplicate_batches > 0);
     }
 }
 

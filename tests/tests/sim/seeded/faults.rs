@@ -9,11 +9,11 @@ use super::run::Run;
 use super::transactional::ID;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum FaultKind {
     RetriableProduce,
     RefusedProduce,
     /// A batch is written unanswered, and the broker has forgotten its producer by the retry.
-    Forgotten,
+    ProducerForgotten,
     /// A request of this kind, or its reply, is lost or late.
     Lost(Api),
     /// Every request of this kind meets the same fault, for a while.
@@ -30,7 +30,7 @@ pub enum Kind {
     Slow,
     Throttle,
     Quota,
-    FreshStart,
+    Rebootstrap,
     SmallMessages,
     DenyTopic,
     AddPartitions,
@@ -48,22 +48,22 @@ pub enum Kind {
     SwitchProtocol,
     TimeOutTransaction,
     ExpireId,
-    Rival,
+    Successor,
 }
 
-impl Kind {
+impl FaultKind {
     /// Those that reach the most are listed more than once.
     #[rustfmt::skip]
     pub const ALWAYS: &[Self] = {
-        use Kind::*;
+        use FaultKind::*;
         &[
             RetriableProduce, RetriableProduce, RetriableProduce, RefusedProduce, RefusedProduce,
-            Forgotten, Lost(Api::Produce), Lost(Api::Produce), Lost(Api::Produce),
+            ProducerForgotten, Lost(Api::Produce), Lost(Api::Produce), Lost(Api::Produce),
             Lost(Api::DescribeProducers), Lost(Api::Metadata), Lost(Api::ApiVersions),
             Lost(Api::InitProducerId),
             Outage(Api::Produce), Outage(Api::Metadata), LookUpRefused, MoveLeader, MoveLeader,
             NoLeader, Disconnect, StopBroker, CrashBroker, NewAddress, Silence, Pause, Slow,
-            Throttle, Quota, FreshStart, SmallMessages, SmallMessages, DenyTopic, AddPartitions,
+            Throttle, Quota, Rebootstrap, SmallMessages, SmallMessages, DenyTopic, AddPartitions,
             AddPartitions, RecreateTopic, RecreateTopic, Rebuild, Restart, Restart, NarrowLink,
             StallShard, StepWallClock,
         ]
@@ -71,14 +71,14 @@ impl Kind {
 
     #[rustfmt::skip]
     pub const WITH_TRANSACTIONS: &[Self] = {
-        use Kind::*;
+        use FaultKind::*;
         &[
             Lost(Api::FindCoordinator), Lost(Api::AddPartitionsToTxn), Lost(Api::AddOffsetsToTxn),
             Lost(Api::TxnOffsetCommit), Lost(Api::EndTxn), Lost(Api::EndTxn),
             Outage(Api::AddPartitionsToTxn), Outage(Api::TxnOffsetCommit), Outage(Api::EndTxn),
             Outage(Api::EndTxn), Outage(Api::EndTxn), CoordinatorRefuses, CoordinatorRefuses,
-            MoveCoordinator, SlowMarkers, SwitchProtocol, TimeOutTransaction, ExpireId, Rival,
-            Rival, Rival,
+            MoveCoordinator, SlowMarkers, SwitchProtocol, TimeOutTransaction, ExpireId, Successor,
+            Successor, Successor,
         ]
     };
 }
@@ -93,23 +93,23 @@ const COORDINATED: [Api; 5] = [
 
 impl Run {
     /// Starts a fault or two, now or within the next few round trips. Each ends by itself.
-    pub fn tempt_fate(&self) {
-        if self.plan.is_calm() || self.is_healed.get() {
+    pub fn start_faults(&self) {
+        if self.plan.is_fault_free() || self.is_healed.get() {
             return;
         }
-        for _ in 0..self.dice.roll(1..3) {
-            let (run, kind) = (self.clone(), self.dice.pick(&self.plan.faults));
-            self.strikes.borrow_mut().push(self.sim.spawn(async move {
-                run.sim.sleep(run.dice.span(run.plan.delays.network * 12)).await;
-                run.strike(kind).await;
+        for _ in 0..self.random.in_range(1..3) {
+            let (run, kind) = (self.clone(), self.random.pick(&self.plan.faults));
+            self.active_faults.borrow_mut().push(self.sim.spawn(async move {
+                run.sim.sleep(run.random.span(run.plan.delays.network * 12)).await;
+                run.run_fault(kind).await;
             }));
         }
     }
 
     pub async fn heal(&self) {
         self.is_healed.set(true);
-        for strike in self.strikes.take() {
-            strike.await;
+        for fault in self.active_faults.take() {
+            fault.await;
         }
         tracing::info!("healed");
         self.sim.clear_faults();
@@ -126,33 +126,34 @@ impl Run {
     }
 
     fn may_be_v1(&self) -> bool {
-        self.plan.transaction_version < 2 || self.plan.faults.contains(&Kind::SwitchProtocol)
+        self.plan.transaction_version < 2 || self.plan.faults.contains(&FaultKind::SwitchProtocol)
     }
 
-    fn endanger(&self, is_lethal: bool) {
-        self.may_die.set(self.may_die.get() || is_lethal);
+    fn allow_fatal_if(&self, condition: bool) {
+        self.may_be_fatal.set(self.may_be_fatal.get() || condition);
     }
 
     fn time_out_transaction(&self) {
         if self.sim.time_out_transaction(ID) {
             self.sim.suspend(self.plan.transaction_timeout);
-            self.excuses.borrow_mut().timed_out = true;
-            self.endanger(self.is_timeout_fatal());
+            self.causes.borrow_mut().timed_out = true;
+            self.allow_fatal_if(self.is_timeout_fatal());
         }
     }
 
-    async fn strike(&self, kind: Kind) {
-        let (sim, dice, plan) = (&self.sim, &self.dice, &self.plan);
-        let broker = dice.roll(0..plan.brokers) as i32;
-        let which = dice.pick(&[0, 0, 1]);
-        let (topic, partition) = (TOPICS[which], dice.roll(0..plan.partitions[which]));
-        let span = dice.span(plan.delivery_timeout * 3);
+    async fn run_fault(&self, kind: FaultKind) {
+        let (sim, random, plan) = (&self.sim, &self.random, &self.plan);
+        let broker = random.in_range(0..plan.brokers) as i32;
+        let which = random.pick(&[0, 0, 1]);
+        let (topic, partition) = (TOPICS[which], random.in_range(0..plan.partitions[which]));
+        let span = random.span(plan.delivery_timeout * 3);
         let a_while = sim.sleep(span);
         tracing::info!(?kind, broker, topic, partition, ?span, "FAULT");
         let inject = |api, effect| {
-            let fault = Fault::new(api, effect).skip(dice.pick(&[0, 0, 1, 3])).release_after(span);
-            let fault = fault.times(dice.pick(&[1, 1, 1, 2, 6]));
-            let is_narrow = api == Api::Produce && dice.one_in(2);
+            let fault =
+                Fault::new(api, effect).skip(random.pick(&[0, 0, 1, 3])).release_after(span);
+            let fault = fault.times(random.pick(&[1, 1, 1, 2, 6]));
+            let is_narrow = api == Api::Produce && random.one_in(2);
             let fault = if is_narrow { fault.topic(topic).partition(partition) } else { fault };
             tracing::info!(?fault, "FAULT");
             sim.inject(fault);
@@ -162,100 +163,101 @@ impl Run {
             return;
         }
         match kind {
-            Kind::RetriableProduce if dice.one_in(2) => {
+            FaultKind::RetriableProduce if random.one_in(2) => {
                 inject(
                     Api::Produce,
-                    Effect::Error(dice.pick(&[3, 5, 6, 7, 8, 19, 19, 19, 56, 89])),
+                    Effect::Error(random.pick(&[3, 5, 6, 7, 8, 19, 19, 19, 56, 89])),
                 );
             }
-            Kind::RetriableProduce => {
-                inject(Api::Produce, Effect::RunThenError(dice.pick(&[6, 7, 20, 56])));
+            FaultKind::RetriableProduce => {
+                inject(Api::Produce, Effect::RunThenError(random.pick(&[6, 7, 20, 56])));
             }
-            Kind::RefusedProduce => {
-                let code = dice.pick(&[-1, -1, -1, -1, 2, 10, 18, 45, 45, 47, 59, 87]);
-                self.excuses.borrow_mut().codes.insert(code);
-                let has_run = code == -1 && !dice.one_in(4);
+            FaultKind::RefusedProduce => {
+                let code = random.pick(&[-1, -1, -1, -1, 2, 10, 18, 45, 45, 47, 59, 87]);
+                self.causes.borrow_mut().codes.insert(code);
+                let has_run = code == -1 && !random.one_in(4);
                 inject(
                     Api::Produce,
                     if has_run { Effect::RunThenError(code) } else { Effect::Error(code) },
                 );
             }
-            Kind::Forgotten => {
-                let code = dice.pick(&[45, 59]);
-                self.excuses.borrow_mut().codes.insert(code);
+            FaultKind::ProducerForgotten => {
+                let code = random.pick(&[45, 59]);
+                self.causes.borrow_mut().codes.insert(code);
                 for effect in [Effect::DropReply, Effect::Error(code)] {
                     sim.inject(Fault::new(Api::Produce, effect).topic(topic).partition(partition));
                 }
             }
-            Kind::Lost(api) => {
+            FaultKind::Lost(api) => {
                 use Effect::*;
-                let effect = dice.pick(&[Close, DropReply, HoldReply, HoldRequest, RunAfterClose]);
-                // A coordinator cannot tell these, once they are late, from a rival's requests.
+                let effect =
+                    random.pick(&[Close, DropReply, HoldReply, HoldRequest, RunAfterClose]);
+                // A coordinator cannot tell these, once they are late, from a successor's requests.
                 let opens = matches!(api, Api::AddPartitionsToTxn | Api::AddOffsetsToTxn);
                 let fences = api == Api::InitProducerId || opens && self.may_be_v1();
-                self.endanger(fences && matches!(effect, HoldRequest | RunAfterClose));
+                self.allow_fatal_if(fences && matches!(effect, HoldRequest | RunAfterClose));
                 inject(api, effect);
             }
-            Kind::Outage(api) => {
+            FaultKind::Outage(api) => {
                 let code = if api == Api::Metadata { 5 } else { 7 };
                 let effects = [Effect::Close, Effect::DropReply, Effect::Error(code)];
-                sim.inject(Fault::new(api, dice.pick(&effects)).always());
-                sim.sleep(plan.delivery_timeout * dice.roll(0..3) + span).await;
-                if api == Api::EndTxn && dice.one_in(2) {
+                sim.inject(Fault::new(api, random.pick(&effects)).always());
+                sim.sleep(plan.delivery_timeout * random.in_range(0..3) + span).await;
+                if api == Api::EndTxn && random.one_in(2) {
                     self.time_out_transaction();
                 }
                 sim.clear_faults();
             }
-            Kind::FreshStart if !plan.is_old => inject(Api::Metadata, Effect::Error(129)),
-            Kind::Quota => {
+            FaultKind::Rebootstrap if !plan.is_old => inject(Api::Metadata, Effect::Error(129)),
+            FaultKind::Quota => {
                 sim.set_quota(u64::from(plan.largest_value) * 20).unwrap();
                 a_while.await;
                 sim.set_quota(None).unwrap();
             }
-            Kind::LookUpRefused => match dice.roll(0..3) {
-                0 => inject(Api::Metadata, Effect::Error(dice.pick(&[3, 5]))),
+            FaultKind::LookUpRefused => match random.in_range(0..3) {
+                0 => inject(Api::Metadata, Effect::Error(random.pick(&[3, 5]))),
                 1 => inject(Api::FindCoordinator, Effect::Error(15)),
                 _ => inject(Api::InitProducerId, Effect::Error(14)),
             },
             // The partition may be gone at any time.
-            Kind::MoveLeader => _ = sim.move_leader(topic, partition, broker),
-            Kind::NoLeader => {
+            FaultKind::MoveLeader => _ = sim.move_leader(topic, partition, broker),
+            FaultKind::NoLeader => {
                 _ = sim.move_leader(topic, partition, None);
                 a_while.await;
                 _ = sim.move_leader(topic, partition, broker);
             }
-            Kind::Disconnect => sim.disconnect_broker(broker).unwrap(),
-            Kind::StopBroker | Kind::CrashBroker => {
-                let is_noticed = kind == Kind::StopBroker;
+            FaultKind::Disconnect => sim.disconnect_broker(broker).unwrap(),
+            FaultKind::StopBroker | FaultKind::CrashBroker => {
+                let is_noticed = kind == FaultKind::StopBroker;
                 if is_noticed { sim.stop_broker(broker) } else { sim.crash_broker(broker) }
                     .unwrap();
                 a_while.await;
                 sim.start_broker(broker).unwrap();
             }
             // Broker 0 stays where it is, or no address that a producer knows might be left.
-            Kind::NewAddress if broker > 0 => sim.start_broker_on_new_port(broker).unwrap(),
-            Kind::Silence => {
+            FaultKind::NewAddress if broker > 0 => sim.start_broker_on_new_port(broker).unwrap(),
+            FaultKind::Silence => {
                 sim.silence(broker);
                 a_while.await;
                 sim.unsilence(broker);
             }
-            Kind::Pause => sim.pause_broker(broker, span).unwrap(),
-            Kind::Slow => {
-                sim.set_broker_delay(broker, dice.span(plan.request_timeout * 2)).unwrap();
+            FaultKind::Pause => sim.pause_broker(broker, span).unwrap(),
+            FaultKind::Slow => {
+                sim.set_broker_delay(broker, random.span(plan.request_timeout * 2)).unwrap();
                 a_while.await;
                 sim.set_broker_delay(broker, Duration::ZERO).unwrap();
             }
-            Kind::Throttle => {
-                let api = dice.pick(&[Api::Produce, Api::Produce, Api::Metadata, Api::EndTxn]);
+            FaultKind::Throttle => {
+                let api = random.pick(&[Api::Produce, Api::Produce, Api::Metadata, Api::EndTxn]);
                 inject(api, Effect::Throttle(span.min(Duration::from_secs(2))));
             }
-            Kind::SmallMessages => {
+            FaultKind::SmallMessages => {
                 let limit = |bytes: u32| {
                     _ = sim.set_topic_config(topic, "max.message.bytes", &bytes.to_string())
                 };
-                let bytes = 70 + dice.roll(0..plan.largest_value * 3);
+                let bytes = 70 + random.in_range(0..plan.largest_value * 3);
                 {
-                    let smallest = &mut self.excuses.borrow_mut().smallest_limit;
+                    let smallest = &mut self.causes.borrow_mut().smallest_limit;
                     let smallest = smallest.entry(topic).or_insert(usize::MAX);
                     *smallest = (*smallest).min(bytes as usize);
                 }
@@ -263,91 +265,93 @@ impl Run {
                 a_while.await;
                 limit(if which == 0 { plan.message_limit() } else { 1 << 20 });
             }
-            Kind::DenyTopic => {
-                self.excuses.borrow_mut().denied.insert(topic);
+            FaultKind::DenyTopic => {
+                self.causes.borrow_mut().denied.insert(topic);
                 sim.deny(Resource::Topic(topic));
                 a_while.await;
                 sim.allow(Resource::Topic(topic));
             }
-            Kind::AddPartitions => sim.add_partitions(topic, 1).unwrap(),
-            Kind::RecreateTopic => self.recreate(which, span).await,
-            Kind::Rebuild
+            FaultKind::AddPartitions => sim.add_partitions(topic, 1).unwrap(),
+            FaultKind::RecreateTopic => self.recreate(which, span).await,
+            FaultKind::Rebuild
                 if plan.mode == Mode::Idempotent && !self.admitted.borrow().is_empty() =>
             {
                 self.rebuild().await;
             }
-            Kind::Restart => {
+            FaultKind::Restart => {
                 inject(
                     Api::Produce,
-                    dice.pick(&[Effect::DropReply, Effect::DropReply, Effect::Close]),
+                    random.pick(&[Effect::DropReply, Effect::DropReply, Effect::Close]),
                 );
-                sim.sleep(dice.span(Duration::from_millis(100))).await;
+                sim.sleep(random.span(Duration::from_millis(100))).await;
                 sim.restart_brokers();
             }
-            Kind::NarrowLink => {
-                sim.limit_writes(17_000 + dice.roll(0..40_000) as usize);
+            FaultKind::NarrowLink => {
+                sim.limit_writes(17_000 + random.in_range(0..40_000) as usize);
                 a_while.await;
                 sim.limit_writes(usize::MAX);
             }
-            Kind::StallShard if sim.producers() > 0 => {
+            FaultKind::StallShard if sim.producers() > 0 => {
                 self.stalled.set(self.stalled.get() + span);
-                sim.stall(sim.producers() - 1, dice.roll(0..plan.shards) as usize, span);
+                sim.stall(sim.producers() - 1, random.in_range(0..plan.shards) as usize, span);
             }
-            Kind::StepWallClock => {
-                let seconds = 1_800_000_000 + u64::from(dice.roll(0..7200)) - 3600;
+            FaultKind::StepWallClock => {
+                let seconds = 1_800_000_000 + u64::from(random.in_range(0..7200)) - 3600;
                 sim.set_wall_origin(Duration::from_secs(seconds));
             }
-            Kind::CoordinatorRefuses => {
-                let api = dice.pick(&COORDINATED);
-                let effect = match dice.roll(0..12) {
-                    0..6 => Effect::Error(dice.pick(&[14, 15, 16, 51])),
-                    6..11 => Effect::RunThenError(dice.pick(&[7, 15, 16])),
-                    _ => dice.pick(&[Effect::Error(-1), Effect::RunThenError(-1)]),
+            FaultKind::CoordinatorRefuses => {
+                let api = random.pick(&COORDINATED);
+                let effect = match random.in_range(0..12) {
+                    0..6 => Effect::Error(random.pick(&[14, 15, 16, 51])),
+                    6..11 => Effect::RunThenError(random.pick(&[7, 15, 16])),
+                    _ => random.pick(&[Effect::Error(-1), Effect::RunThenError(-1)]),
                 };
-                self.endanger(matches!(effect, Effect::Error(-1) | Effect::RunThenError(-1)));
+                self.allow_fatal_if(matches!(effect, Effect::Error(-1) | Effect::RunThenError(-1)));
                 inject(api, effect);
             }
-            Kind::MoveCoordinator if dice.one_in(3) => sim.move_group_coordinator(broker).unwrap(),
-            Kind::MoveCoordinator => sim.move_transaction_coordinator(broker).unwrap(),
-            Kind::SlowMarkers => {
+            FaultKind::MoveCoordinator if random.one_in(3) => {
+                sim.move_group_coordinator(broker).unwrap()
+            }
+            FaultKind::MoveCoordinator => sim.move_transaction_coordinator(broker).unwrap(),
+            FaultKind::SlowMarkers => {
                 sim.set_marker_delay(span.min(Duration::from_secs(2)));
                 a_while.await;
                 sim.set_marker_delay(Duration::ZERO);
             }
-            Kind::SwitchProtocol if !plan.is_old => {
-                sim.set_transaction_version(dice.roll(1..3) as i16).unwrap();
+            FaultKind::SwitchProtocol if !plan.is_old => {
+                sim.set_transaction_version(random.in_range(1..3) as i16).unwrap();
                 sim.disconnect_broker(broker).unwrap();
             }
-            Kind::TimeOutTransaction => self.time_out_transaction(),
-            Kind::ExpireId => self.endanger(sim.expire_transactional_id(ID)),
-            Kind::Rival => self.take_over().await,
-            Kind::NewAddress
-            | Kind::FreshStart
-            | Kind::StallShard
-            | Kind::SwitchProtocol
-            | Kind::Rebuild => {}
+            FaultKind::TimeOutTransaction => self.time_out_transaction(),
+            FaultKind::ExpireId => self.allow_fatal_if(sim.expire_transactional_id(ID)),
+            FaultKind::Successor => self.take_over().await,
+            FaultKind::NewAddress
+            | FaultKind::Rebootstrap
+            | FaultKind::StallShard
+            | FaultKind::SwitchProtocol
+            | FaultKind::Rebuild => {}
         }
     }
 
     /// A successor 40 ms from the brokers. Whatever the old instance does, its `connect` succeeds.
     async fn take_over(&self) {
-        let (sim, patience) = (&self.sim, Duration::from_secs(60));
-        self.endanger(true);
-        self.rivals.set(self.rivals.get() + 1);
+        let (sim, timeout) = (&self.sim, Duration::from_secs(60));
+        self.allow_fatal_if(true);
+        self.successors.set(self.successors.get() + 1);
         let config = self.plan.config(sim).transaction_timeout(LONG_TRANSACTION);
         let config = config
-            .delivery_timeout(patience)
-            .request_timeout(patience / 10)
-            .connect_timeout(patience / 10);
+            .delivery_timeout(timeout)
+            .request_timeout(timeout / 10)
+            .connect_timeout(timeout / 10);
         let (number, connecting) = (sim.producers(), sim.connect_transactional(config, ID));
         sim.set_distance(number, Duration::from_millis(20));
         let fenced = self.transactions.borrow().last().map_or(0, |last| last.producer + 1);
         match connecting.await {
             Ok(_) => self.fenced_before.set(self.fenced_before.get().max(fenced)),
             Err(error) => {
-                assert!(!self.plan.has_only(Kind::Rival), "the successor failed: {error}")
+                assert!(!self.plan.has_only(FaultKind::Successor), "the successor failed: {error}")
             }
         }
-        self.rivals.set(self.rivals.get() - 1);
+        self.successors.set(self.successors.get() - 1);
     }
 }

@@ -5,55 +5,55 @@ use std::ops::Range;
 
 use kring::{Fate, Flush, Undelivered};
 
-use super::run::{Admitted, Rare, Run};
+use super::run::{Admitted, RareCase, Run};
 
 /// The ledger's side of one handle. Its places are indexes among the admitted records.
-pub struct Flusher {
+pub struct FlushChecker {
     run: Run,
-    covers: Covers,
+    scope: FlushScope,
     reported: Cell<usize>,
     last_flush: Cell<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Covers {
+pub enum FlushScope {
     Producer(usize),
     Transaction(usize),
     Lane(u32),
 }
 
 /// A flush that has been made, and not yet awaited.
-pub struct Started {
+pub struct PendingFlush {
     flush: Flush,
     /// The records that no earlier flush of the handle covers.
     own: Range<usize>,
     reported_then: usize,
 }
 
-impl Flusher {
+impl FlushChecker {
     /// For a handle that has just been made or cloned.
-    pub fn new(run: &Run, covers: Covers) -> Self {
+    pub fn new(run: &Run, scope: FlushScope) -> Self {
         let start =
-            if matches!(covers, Covers::Producer(_)) { run.flushed_by_any.get() } else { 0 };
-        Self { run: run.clone(), covers, reported: start.into(), last_flush: start.into() }
+            if matches!(scope, FlushScope::Producer(_)) { run.flushed_by_any.get() } else { 0 };
+        Self { run: run.clone(), scope, reported: start.into(), last_flush: start.into() }
     }
 
-    pub fn start(&self, flush: Flush) -> Started {
+    pub fn start(&self, flush: Flush) -> PendingFlush {
         let until = self.run.admitted.borrow().len();
-        Started {
+        PendingFlush {
             flush,
             own: self.last_flush.replace(until)..until,
             reported_then: self.reported.get(),
         }
     }
 
-    pub async fn finish(&self, Started { flush, own, reported_then }: Started) {
+    pub async fn finish(&self, PendingFlush { flush, own, reported_then }: PendingFlush) {
         let run = &self.run;
-        run.reach(Rare::FlushKept, own.end < self.last_flush.get());
+        run.reach(RareCase::FlushKept, own.end < self.last_flush.get());
         let report = run.timed("a flush", run.plan.delivery_timeout, flush).await;
-        run.reach(Rare::FlushFailed, report.is_err());
+        run.reach(RareCase::FlushFailed, report.is_err());
         let exact = self.failures(own.start.min(self.reported.get())..own.end);
-        // With no record of its own, it is one with the flush before it, and may report alike.
+        // With no record of its own, it equals the flush before it, and may report alike.
         let is_repeat = self.count(own.clone(), |_| true) == 0;
         let most = if is_repeat { self.failures(reported_then..own.end) } else { exact };
         let counts = counts(report);
@@ -74,7 +74,7 @@ impl Flusher {
 
     fn note_reported(&self, until: usize) {
         self.reported.set(self.reported.get().max(until));
-        if let Covers::Producer(_) = self.covers {
+        if let FlushScope::Producer(_) = self.scope {
             self.run.flushed_by_any.set(self.run.flushed_by_any.get().max(until));
         }
     }
@@ -88,10 +88,10 @@ impl Flusher {
     }
 
     fn count(&self, records: Range<usize>, matches: impl Fn(&Admitted) -> bool) -> u64 {
-        let is_covered = |record: &&Admitted| match self.covers {
-            Covers::Producer(producer) => record.producer == producer,
-            Covers::Transaction(index) => record.transaction == Some(index),
-            Covers::Lane(lane) => record.lane == lane,
+        let is_covered = |record: &&Admitted| match self.scope {
+            FlushScope::Producer(producer) => record.producer == producer,
+            FlushScope::Transaction(index) => record.transaction == Some(index),
+            FlushScope::Lane(lane) => record.lane == lane,
         };
         self.run.admitted.borrow()[records]
             .iter()

@@ -1,12 +1,12 @@
 //! One seed picks a cluster, limits, a workload and faults. Every guarantee is then checked.
 
-mod blame;
+mod causes;
 mod check;
-mod dice;
 mod faults;
 mod flushes;
 mod plain;
 mod plan;
+mod random;
 mod run;
 mod sender;
 mod topics;
@@ -21,15 +21,15 @@ use std::thread;
 
 use kring_tests::sim::log;
 
-use self::run::{Rare, Run};
+use self::run::{RareCase, Run};
 
 /// In how many seeds each rare thing happened.
-type Tally = BTreeMap<Rare, u64>;
+type Tally = BTreeMap<RareCase, u64>;
 
 #[test]
 fn two_thousand_seeds_keep_every_guarantee_and_reach_every_rare_case() {
     let tally = play_all(0..2_000);
-    let missed: Vec<_> = Rare::ALL.iter().filter(|rare| !tally.contains_key(rare)).collect();
+    let missed: Vec<_> = RareCase::ALL.iter().filter(|case| !tally.contains_key(case)).collect();
     assert!(missed.is_empty(), "no seed reached {missed:?}");
 }
 
@@ -80,7 +80,7 @@ fn play_all(seeds: Range<u64>) -> Tally {
             match catch_unwind(|| play(seed).reached.take()) {
                 Ok(reached) => {
                     let mut tally = tally.lock().unwrap();
-                    reached.into_iter().for_each(|rare| *tally.entry(rare).or_default() += 1);
+                    reached.into_iter().for_each(|case| *tally.entry(case).or_default() += 1);
                 }
                 Err(panic) => {
                     let text = panic.downcast_ref::<String>().map(String::as_str);

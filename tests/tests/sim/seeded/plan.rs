@@ -6,8 +6,8 @@ use kring::{Acks, Compression, Config, Partitioner};
 use kring_mock::{Api, Builder, Cluster, Sasl};
 use kring_tests::sim::{Delays, Sim};
 
-use super::dice::Dice;
-use super::faults::Kind;
+use super::faults::FaultKind;
+use super::random::Random;
 
 pub const TOPICS: [&str; 2] = ["orders", "audit"];
 pub const INPUT: &str = "input";
@@ -27,8 +27,8 @@ pub enum Mode {
 #[derive(Debug)]
 pub struct Plan {
     pub mode: Mode,
-    /// Each seed has only some kinds, so that each kind often has the field to itself.
-    pub faults: Vec<Kind>,
+    /// Each seed has only some kinds, so that each kind often acts alone.
+    pub faults: Vec<FaultKind>,
     pub brokers: u32,
     pub partitions: [u32; 2],
     /// The second topic is left for the producer's first look-up to create.
@@ -73,77 +73,84 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(dice: &Dice) -> Self {
-        let mode = match dice.roll(0..20) {
+    pub fn new(random: &Random) -> Self {
+        let mode = match random.in_range(0..20) {
             0 => Mode::Plain(Acks::None),
-            1 => Mode::Plain(dice.pick(&[Acks::Leader, Acks::All])),
+            1 => Mode::Plain(random.pick(&[Acks::Leader, Acks::All])),
             2..10 => Mode::Idempotent,
             _ => Mode::Transactional,
         };
-        let more = if mode == Mode::Transactional { Kind::WITH_TRANSACTIONS } else { &[] };
-        let kinds = [Kind::ALWAYS, more].concat();
-        let count = if dice.one_in(3) { dice.roll(0..2) } else { dice.roll(0..9) };
-        // Other faults excuse an abort, so only a successor alone shows one that should be fatal.
-        let faults = match mode == Mode::Transactional && dice.one_in(10) {
-            true => vec![Kind::Rival],
-            false => Vec::from_iter((0..count).map(|_| dice.pick(&kinds))),
+        let more = if mode == Mode::Transactional { FaultKind::WITH_TRANSACTIONS } else { &[] };
+        let kinds = [FaultKind::ALWAYS, more].concat();
+        let count = if random.one_in(3) { random.in_range(0..2) } else { random.in_range(0..9) };
+        // Other faults justify an abort, so only a successor alone shows one that should be fatal.
+        let faults = match mode == Mode::Transactional && random.one_in(10) {
+            true => vec![FaultKind::Successor],
+            false => Vec::from_iter((0..count).map(|_| random.pick(&kinds))),
         };
-        let is_calm = faults.is_empty();
-        let delivery_timeout =
-            dice.millis(if is_calm { &[60_000] } else { &[300, 300, 1_000, 3_000, 10_000] });
-        let is_old = dice.one_in(8);
+        let is_fault_free = faults.is_empty();
+        let delivery_timeout = random.millis(if is_fault_free {
+            &[60_000]
+        } else {
+            &[300, 300, 1_000, 3_000, 10_000]
+        });
+        let is_old = random.one_in(8);
         let codecs = [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
-        let backdates = faults.contains(&Kind::Restart) || dice.one_in(10);
-        let micros = |choices| Duration::from_micros(dice.pick(choices));
+        let backdates = faults.contains(&FaultKind::Restart) || random.one_in(10);
+        let micros = |choices| Duration::from_micros(random.pick(choices));
         Self {
             mode,
             faults,
-            brokers: dice.roll(1..5),
-            partitions: [dice.roll(1..5), dice.roll(1..3)],
-            auto_creates: dice.one_in(4),
+            brokers: random.in_range(1..5),
+            partitions: [random.in_range(1..5), random.in_range(1..3)],
+            auto_creates: random.one_in(4),
             is_old,
-            transaction_version: if is_old { 0 } else { dice.pick(&[1, 2, 2]) },
-            first_epoch: dice.pick(&[0, 0, LAST_EPOCH - 2, LAST_EPOCH]),
-            starts_near_the_wrap: dice.one_in(6),
-            marker_delay: dice.millis(&[0, 1, 15, 60]),
-            leader_hints: dice.one_in(2),
-            record_errors: !dice.one_in(3),
+            transaction_version: if is_old { 0 } else { random.pick(&[1, 2, 2]) },
+            first_epoch: random.pick(&[0, 0, LAST_EPOCH - 2, LAST_EPOCH]),
+            starts_near_the_wrap: random.one_in(6),
+            marker_delay: random.millis(&[0, 1, 15, 60]),
+            leader_hints: random.one_in(2),
+            record_errors: !random.one_in(3),
             // With acks=0 nothing tells of a batch or a request that is dropped.
-            has_bad_records: mode != Mode::Plain(Acks::None) && dice.one_in(3),
-            has_request_limit: mode != Mode::Plain(Acks::None) && dice.one_in(6),
+            has_bad_records: mode != Mode::Plain(Acks::None) && random.one_in(3),
+            has_request_limit: mode != Mode::Plain(Acks::None) && random.one_in(6),
             backdates,
-            login_lifetime: dice.one_in(8).then(|| dice.millis(&[3_000, 10_000])),
+            login_lifetime: random.one_in(8).then(|| random.millis(&[3_000, 10_000])),
             delays: Delays {
                 network: micros(&[50, 500, 3_000]),
                 scheduling: micros(&[2, 50, 800]),
             },
-            shards: dice.roll(1..4),
-            lanes: dice.roll(1..4),
-            callers: dice.pick(&[1, 1, 2, 3]),
-            largest_value: dice.pick(&[30, 30, 300, 300, 3_000, 25_000]),
-            stop_on_failure: mode != Mode::Transactional && dice.one_in(5),
-            compression: if dice.one_in(5) { dice.pick(&codecs) } else { Compression::None },
-            batch_size: dice.pick(&[1, 100, 100, 1_000, 16 << 10, 256 << 10]),
-            memory_budget: dice.pick(&[64 << 10, 64 << 10, 64 << 20]),
-            max_request_size: dice.pick(&[300, 1 << 20, 1 << 20]),
-            max_in_flight: dice.pick(&[1, 2, 5, 5, 5]),
-            retries: if is_calm { u32::MAX } else { dice.pick(&[2, u32::MAX, u32::MAX, u32::MAX]) },
-            explicit_add: !dice.one_in(3),
-            has_custom_partitioner: dice.one_in(8),
-            linger: dice.millis(&[0, 0, 1, 40]),
+            shards: random.in_range(1..4),
+            lanes: random.in_range(1..4),
+            callers: random.pick(&[1, 1, 2, 3]),
+            largest_value: random.pick(&[30, 30, 300, 300, 3_000, 25_000]),
+            stop_on_failure: mode != Mode::Transactional && random.one_in(5),
+            compression: if random.one_in(5) { random.pick(&codecs) } else { Compression::None },
+            batch_size: random.pick(&[1, 100, 100, 1_000, 16 << 10, 256 << 10]),
+            memory_budget: random.pick(&[64 << 10, 64 << 10, 64 << 20]),
+            max_request_size: random.pick(&[300, 1 << 20, 1 << 20]),
+            max_in_flight: random.pick(&[1, 2, 5, 5, 5]),
+            retries: if is_fault_free {
+                u32::MAX
+            } else {
+                random.pick(&[2, u32::MAX, u32::MAX, u32::MAX])
+            },
+            explicit_add: !random.one_in(3),
+            has_custom_partitioner: random.one_in(8),
+            linger: random.millis(&[0, 0, 1, 40]),
             delivery_timeout,
-            request_timeout: dice.millis(&[200, 200, 1_000, 5_000]),
-            transaction_timeout: if dice.one_in(6) { delivery_timeout } else { LONG_TRANSACTION },
-            metadata_max_age: dice.millis(&[2_000, 300_000, 300_000]),
-            idle_timeout: dice.millis(&[100, 180_000, 180_000]),
+            request_timeout: random.millis(&[200, 200, 1_000, 5_000]),
+            transaction_timeout: if random.one_in(6) { delivery_timeout } else { LONG_TRANSACTION },
+            metadata_max_age: random.millis(&[2_000, 300_000, 300_000]),
+            idle_timeout: random.millis(&[100, 180_000, 180_000]),
         }
     }
 
-    pub fn has_only(&self, kind: Kind) -> bool {
+    pub fn has_only(&self, kind: FaultKind) -> bool {
         self.faults.iter().all(|other| *other == kind)
     }
 
-    pub fn is_calm(&self) -> bool {
+    pub fn is_fault_free(&self) -> bool {
         self.faults.is_empty()
     }
 

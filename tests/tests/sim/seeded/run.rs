@@ -9,47 +9,47 @@ use std::time::Duration;
 use kring::{Delivery, DeliveryError, Error, Receipt};
 use kring_tests::sim::{Sim, Task};
 
-use super::blame::Excuses;
-use super::dice::Dice;
+use super::causes::InjectedCauses;
 use super::plan::{Mode, Plan};
+use super::random::Random;
 
 #[derive(Clone)]
 pub struct Run(Rc<Ledger>);
 
 pub struct Ledger {
     pub sim: Sim,
-    pub dice: Dice,
+    pub random: Random,
     pub plan: Plan,
     /// In the order of admission.
     pub admitted: RefCell<Vec<Admitted>>,
     /// Records are numbered when a send starts, whether it is admitted or not.
     pub records_offered: Cell<u32>,
     pub lanes_made: Cell<u32>,
-    pub transactions: RefCell<Vec<Attempt>>,
+    pub transactions: RefCell<Vec<TransactionEntry>>,
     /// What each partition held when its topic was deleted.
-    pub deleted_logs: RefCell<Vec<Log>>,
-    pub excuses: RefCell<Excuses>,
+    pub deleted_logs: RefCell<Vec<PartitionLog>>,
+    pub causes: RefCell<InjectedCauses>,
     /// How many admitted records some clone of the first producer has flushed.
     pub flushed_by_any: Cell<usize>,
     /// What `close` gave, for each transactional producer that was closed.
     pub closes: RefCell<BTreeMap<usize, Result<(), Error>>>,
     /// Successors that are still connecting.
-    pub rivals: Cell<u32>,
+    pub successors: Cell<u32>,
     /// Every producer before this one has seen a successor's `connect` return.
     pub fenced_before: Cell<usize>,
-    pub reached: RefCell<BTreeSet<Rare>>,
+    pub reached: RefCell<BTreeSet<RareCase>>,
     /// Faults that have not been undone yet.
-    pub strikes: RefCell<Vec<Task<()>>>,
+    pub active_faults: RefCell<Vec<Task<()>>>,
     pub is_healed: Cell<bool>,
     pub is_rebuilding: Cell<bool>,
     /// Something has happened that no producer can be expected to survive.
-    pub may_die: Cell<bool>,
+    pub may_be_fatal: Cell<bool>,
     /// How long shards have been held off their processors, in all.
     pub stalled: Cell<Duration>,
 }
 
 pub struct Admitted {
-    pub content: Content,
+    pub spec: RecordSpec,
     pub lane: u32,
     pub producer: usize,
     pub transaction: Option<usize>,
@@ -59,7 +59,7 @@ pub struct Admitted {
 }
 
 #[derive(Clone, Debug)]
-pub struct Content {
+pub struct RecordSpec {
     pub number: u32,
     pub topic: &'static str,
     pub partition: Option<u32>,
@@ -70,9 +70,9 @@ pub struct Content {
     pub is_bad: bool,
 }
 
-/// A transaction.
+/// What the ledger knows of one transaction.
 #[derive(Debug, Default)]
-pub struct Attempt {
+pub struct TransactionEntry {
     pub producer: usize,
     /// A caller has read its result, or been given its rewind.
     pub is_seen: bool,
@@ -81,30 +81,30 @@ pub struct Attempt {
     /// Whether it committed, if its caller was told.
     pub committed: Option<bool>,
     /// A send failed in a way that rules out a commit.
-    pub is_spoilt: bool,
+    pub must_abort: bool,
     /// The offset that it commits, for a group of its own.
     pub position: Option<i64>,
 }
 
-pub struct Log {
+pub struct PartitionLog {
     pub topic: &'static str,
     pub partition: u32,
     pub records: Vec<kring_mock::Record>,
 }
 
-macro_rules! rare {
+macro_rules! rare_cases {
     ($($case:ident),*) => {
         /// What the seeds must reach, or passing them would prove little.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Rare { $($case),* }
+        pub enum RareCase { $($case),* }
 
-        impl Rare {
+        impl RareCase {
             pub const ALL: &[Self] = &[$(Self::$case),*];
         }
     };
 }
 
-rare! {
+rare_cases! {
     Split, LanesMerged, RepeatRecognised, SequenceWrapped, EpochRaised, EpochsExhausted,
     TransactionalEpochRaised, NotWritten, InDoubtAndWritten, InDoubtAndAbsent, Stopped, Full,
     SendWaited, SendTimedOut, SendCancelled, SendRacedTheEnd, FlushFailed, CloseCutShort,
@@ -115,27 +115,27 @@ rare! {
 
 impl Run {
     pub fn new(seed: u64) -> Self {
-        let dice = Dice::new(seed);
-        let plan = Plan::new(&dice);
+        let random = Random::new(seed);
+        let plan = Plan::new(&random);
         Self(Rc::new(Ledger {
             sim: plan.world(seed),
-            dice,
+            random,
             plan,
             admitted: RefCell::default(),
             records_offered: Cell::default(),
             lanes_made: Cell::default(),
             transactions: RefCell::default(),
             deleted_logs: RefCell::default(),
-            excuses: RefCell::default(),
+            causes: RefCell::default(),
             flushed_by_any: Cell::default(),
             closes: RefCell::default(),
-            rivals: Cell::default(),
+            successors: Cell::default(),
             fenced_before: Cell::default(),
             reached: RefCell::default(),
-            strikes: RefCell::default(),
+            active_faults: RefCell::default(),
             is_healed: Cell::default(),
             is_rebuilding: Cell::default(),
-            may_die: Cell::default(),
+            may_be_fatal: Cell::default(),
             stalled: Cell::default(),
         }))
     }
@@ -155,13 +155,13 @@ impl Run {
     }
 
     pub fn fingerprint(&self) -> (u32, u64, BTreeMap<u32, Result<Delivery, DeliveryError>>) {
-        let result = |record: &Admitted| (record.content.number, record.result());
+        let result = |record: &Admitted| (record.spec.number, record.result());
         let results = self.admitted.borrow().iter().map(result).collect();
         (self.sim.fingerprint(), self.sim.turns(), results)
     }
 
-    pub fn reach(&self, rare: Rare, is_reached: bool) {
-        self.reached.borrow_mut().extend(is_reached.then_some(rare));
+    pub fn reach(&self, case: RareCase, is_reached: bool) {
+        self.reached.borrow_mut().extend(is_reached.then_some(case));
     }
 
     /// Demands that a call which began at `since` has kept its timeout, scheduling delays apart.
@@ -186,10 +186,10 @@ impl Run {
         F: Future<Output = Result<T, Error>>,
     {
         loop {
-            if self.dice.one_in(4) {
-                self.tempt_fate();
+            if self.random.one_in(4) {
+                self.start_faults();
             }
-            while self.rivals.get() > 0 {
+            while self.successors.get() > 0 {
                 self.sim.sleep(Duration::from_millis(50)).await;
             }
             let producer = self.sim.producers();
@@ -197,7 +197,7 @@ impl Run {
                 Ok(connected) => return (connected, producer),
                 Err(error) => {
                     tracing::info!(%error, "connect failed");
-                    assert!(!self.plan.is_calm(), "connect failed with no fault: {error}");
+                    assert!(!self.plan.is_fault_free(), "connect failed with no fault: {error}");
                     self.sim.sleep(self.plan.delivery_timeout).await;
                 }
             }
@@ -228,11 +228,11 @@ impl Deref for Run {
 impl Admitted {
     pub fn result(&self) -> Result<Delivery, DeliveryError> {
         let result = self.receipt.try_wait();
-        result.unwrap_or_else(|| panic!("{:?} has no result", self.content))
+        result.unwrap_or_else(|| panic!("{:?} has no result", self.spec))
     }
 }
 
-impl Content {
+impl RecordSpec {
     /// The record's number, and filler that depends on it.
     pub fn value(&self) -> Vec<u8> {
         let mut value = vec![self.number as u8; 4 + self.len];

@@ -8,12 +8,12 @@ use std::time::Duration;
 use kring::{Error, ErrorKind, Flush, Lane, Producer, Receipt, Record, Sending, Topic};
 use kring_tests::sim::DAY_MS;
 
-use super::flushes::{Covers, Flusher};
+use super::flushes::{FlushChecker, FlushScope};
 use super::plan::{MAX_RECORD_SIZE, TOPICS};
-use super::run::{Admitted, Content, Rare, Run};
+use super::run::{Admitted, RareCase, RecordSpec, Run};
 
 /// With no fault a record needs nothing like this long, unless it waits for an unrelated timer.
-const CALM_DELIVERY: Duration = Duration::from_secs(3);
+const FAULT_FREE_DELIVERY: Duration = Duration::from_secs(3);
 
 pub enum Handle {
     Lane(Lane),
@@ -36,17 +36,17 @@ impl Handle {
     }
 }
 
-pub struct Sender {
+pub struct LaneSender {
     run: Run,
     lane: Handle,
-    pub flusher: Flusher,
+    pub flush_checker: FlushChecker,
     topics: [Topic; 2],
     number: u32,
     producer: usize,
     transaction: Option<usize>,
 }
 
-impl Sender {
+impl LaneSender {
     pub fn new(
         run: &Run,
         lane: Handle,
@@ -54,15 +54,15 @@ impl Sender {
         (producer, transaction): (usize, Option<usize>),
     ) -> Self {
         let number = run.lanes_made.replace(run.lanes_made.get() + 1);
-        let covers = match lane {
-            Handle::Lane(_) => Covers::Lane(number),
-            Handle::Clone(_) => Covers::Producer(producer),
+        let scope = match lane {
+            Handle::Lane(_) => FlushScope::Lane(number),
+            Handle::Clone(_) => FlushScope::Producer(producer),
         };
-        let flusher = Flusher::new(run, covers);
+        let flush_checker = FlushChecker::new(run, scope);
         Self {
             run: run.clone(),
             lane,
-            flusher,
+            flush_checker,
             topics: topics.clone(),
             number,
             producer,
@@ -72,19 +72,19 @@ impl Sender {
 
     /// Sends a few records close together.
     pub async fn burst(&self, most: u32) {
-        let (run, dice) = (&self.run, &self.run.dice);
+        let (run, random) = (&self.run, &self.run.random);
         // A burst to one partition fills its window.
-        let only = dice.one_in(2).then(|| self.good_content());
-        let gap = run.plan.delays.network * dice.pick(&[0, 0, 1, 4]);
-        for _ in 0..dice.roll(1..most + 1) {
-            let mut content = self.good_content();
-            if let Some(Content { topic, partition, key, .. }) = only.clone() {
-                content = Content { topic, partition, key, ..content };
+        let only = random.one_in(2).then(|| self.good_spec());
+        let gap = run.plan.delays.network * random.pick(&[0, 0, 1, 4]);
+        for _ in 0..random.in_range(1..most + 1) {
+            let mut spec = self.good_spec();
+            if let Some(RecordSpec { topic, partition, key, .. }) = only.clone() {
+                spec = RecordSpec { topic, partition, key, ..spec };
             }
             if !gap.is_zero() {
-                run.sim.sleep(dice.span(gap)).await;
+                run.sim.sleep(random.span(gap)).await;
             }
-            self.send_somehow(self.maybe_spoil(content)).await;
+            self.send_somehow(self.maybe_make_bad(spec)).await;
         }
     }
 
@@ -94,9 +94,9 @@ impl Sender {
         for (topic, count) in TOPICS.into_iter().zip(self.run.plan.partitions) {
             for partition in (0..count).map(Some) {
                 let key = Some("k".into());
-                let content = Content { topic, partition, key, len: 0, ..self.good_content() };
-                let sent = self.send(&content, None).await;
-                self.note(content, sent).map_err(|error| error.to_string())?;
+                let spec = RecordSpec { topic, partition, key, len: 0, ..self.good_spec() };
+                let sent = self.send(&spec, None).await;
+                self.note(spec, sent).map_err(|error| error.to_string())?;
             }
         }
         let last = self.run.admitted.borrow().len();
@@ -114,88 +114,88 @@ impl Sender {
         }
     }
 
-    fn good_content(&self) -> Content {
-        let (run, dice) = (&self.run, &self.run.dice);
-        let topic = dice.pick(&[0, 0, 1]);
+    fn good_spec(&self) -> RecordSpec {
+        let (run, random) = (&self.run, &self.run.random);
+        let topic = random.pick(&[0, 0, 1]);
         // It may name a partition that the producer has yet to hear of.
         let partitions = run.sim.partitions(TOPICS[topic]).unwrap_or(run.plan.partitions[topic]);
-        let key = Some("k".repeat(dice.roll(0..5) as usize));
-        let (partition, key) = match dice.roll(0..4) {
+        let key = Some("k".repeat(random.in_range(0..5) as usize));
+        let (partition, key) = match random.in_range(0..4) {
             0 if !run.plan.has_bad_records => (None, None),
             0 | 1 => (None, key),
-            _ => (Some(dice.roll(0..partitions)), key),
+            _ => (Some(random.in_range(0..partitions)), key),
         };
-        let is_backdated = run.plan.backdates && !dice.one_in(4);
-        Content {
+        let is_backdated = run.plan.backdates && !random.one_in(4);
+        RecordSpec {
             number: run.records_offered.replace(run.records_offered.get() + 1),
             topic: TOPICS[topic],
             partition,
             key,
-            len: dice.roll(0..run.plan.largest_value) as usize,
+            len: random.in_range(0..run.plan.largest_value) as usize,
             timestamp: is_backdated.then(|| run.sim.clock().wall_ms() - 2 * DAY_MS),
             is_bad: false,
         }
     }
 
-    fn maybe_spoil(&self, content: Content) -> Content {
-        let (run, dice) = (&self.run, &self.run.dice);
+    fn maybe_make_bad(&self, spec: RecordSpec) -> RecordSpec {
+        let (run, random) = (&self.run, &self.run.random);
         if run.is_healed.get() {
-            return content;
+            return spec;
         }
-        if dice.one_in(300) {
-            return Content { len: MAX_RECORD_SIZE, ..content };
+        if random.one_in(300) {
+            return RecordSpec { len: MAX_RECORD_SIZE, ..spec };
         }
-        if !run.plan.has_bad_records || content.topic != TOPICS[0] || !dice.one_in(6) {
-            return content;
+        if !run.plan.has_bad_records || spec.topic != TOPICS[0] || !random.one_in(6) {
+            return spec;
         }
-        let bad = Content { is_bad: true, ..content };
-        match dice.roll(0..9) {
-            0..4 => Content { key: None, ..bad },
-            4..8 => Content { len: run.plan.message_limit() as usize, ..bad },
-            _ => Content { partition: Some(1000), ..bad },
+        let bad = RecordSpec { is_bad: true, ..spec };
+        match random.in_range(0..9) {
+            0..4 => RecordSpec { key: None, ..bad },
+            4..8 => RecordSpec { len: run.plan.message_limit() as usize, ..bad },
+            _ => RecordSpec { partition: Some(1000), ..bad },
         }
     }
 
-    async fn send_somehow(&self, content: Content) {
-        let (run, patience) = (&self.run, self.run.dice.span(self.run.plan.delivery_timeout));
-        let sent = match run.dice.roll(0..8) {
-            0 | 1 => Some(self.lane.try_send(self.record(&content))),
-            2 => run.sim.timeout(patience / 100, self.send(&content, None)).await,
-            3 if !run.plan.is_calm() => Some(self.send(&content, Some(patience)).await),
-            _ => Some(self.send(&content, None).await),
+    async fn send_somehow(&self, spec: RecordSpec) {
+        let (run, timeout) = (&self.run, self.run.random.span(self.run.plan.delivery_timeout));
+        let sent = match run.random.in_range(0..8) {
+            0 | 1 => Some(self.lane.try_send(self.record(&spec))),
+            2 => run.sim.timeout(timeout / 100, self.send(&spec, None)).await,
+            3 if !run.plan.is_fault_free() => Some(self.send(&spec, Some(timeout)).await),
+            _ => Some(self.send(&spec, None).await),
         };
-        run.reach(Rare::SendCancelled, sent.is_none());
-        drop(sent.map(|sent| self.note(content, sent)));
+        run.reach(RareCase::SendCancelled, sent.is_none());
+        drop(sent.map(|sent| self.note(spec, sent)));
     }
 
-    async fn send(&self, content: &Content, timeout: Option<Duration>) -> Result<Receipt, Error> {
+    async fn send(&self, spec: &RecordSpec, timeout: Option<Duration>) -> Result<Receipt, Error> {
         let (run, since) = (&self.run, self.run.sim.now());
-        let sending = self.lane.send(self.record(content));
+        let sending = self.lane.send(self.record(spec));
         let sent = match timeout {
             Some(timeout) => run.timed("a send", timeout, sending.timeout(timeout)).await,
             None => run.timed("a send", run.plan.delivery_timeout, sending).await,
         };
-        run.reach(Rare::SendWaited, sent.is_ok() && run.sim.now() > since);
+        run.reach(RareCase::SendWaited, sent.is_ok() && run.sim.now() > since);
         sent
     }
 
-    fn record<'a>(&'a self, content: &'a Content) -> Record<'a> {
-        let topic = self.topics.iter().find(|topic| topic.name() == content.topic).unwrap();
-        let record = Record::to(topic).value_bytes(content.value().into());
-        let record = content.partition.into_iter().fold(record, Record::partition);
-        let record = content.timestamp.into_iter().fold(record, Record::timestamp);
-        content.key.iter().fold(record, Record::key)
+    fn record<'a>(&'a self, spec: &'a RecordSpec) -> Record<'a> {
+        let topic = self.topics.iter().find(|topic| topic.name() == spec.topic).unwrap();
+        let record = Record::to(topic).value_bytes(spec.value().into());
+        let record = spec.partition.into_iter().fold(record, Record::partition);
+        let record = spec.timestamp.into_iter().fold(record, Record::timestamp);
+        spec.key.iter().fold(record, Record::key)
     }
 
-    fn note(&self, content: Content, sent: Result<Receipt, Error>) -> Result<(), Error> {
+    fn note(&self, spec: RecordSpec, sent: Result<Receipt, Error>) -> Result<(), Error> {
         let &Self { number: lane, producer, transaction, .. } = self;
         let run = self.run.clone();
-        tracing::info!(?content, lane, refusal = ?sent.as_ref().err(), "sent");
+        tracing::info!(?spec, lane, refusal = ?sent.as_ref().err(), "sent");
         let receipt = sent.inspect_err(|error| self.note_refusal(error))?;
         let (index, since) = (run.admitted.borrow().len(), run.sim.now());
         let took = Duration::ZERO;
         run.admitted.borrow_mut().push(Admitted {
-            content,
+            spec,
             lane,
             producer,
             transaction,
@@ -205,9 +205,13 @@ impl Sender {
         self.run.sim.spawn(async move {
             run.ended(index).await;
             run.admitted.borrow_mut()[index].took = run.sim.now() - since;
-            let number = run.admitted.borrow()[index].content.number;
+            let number = run.admitted.borrow()[index].spec.number;
             tracing::info!(number, result = ?run.admitted.borrow()[index].result(), "ended");
-            let limit = if run.plan.is_calm() { CALM_DELIVERY } else { run.plan.delivery_timeout };
+            let limit = if run.plan.is_fault_free() {
+                FAULT_FREE_DELIVERY
+            } else {
+                run.plan.delivery_timeout
+            };
             run.on_time(&format!("record {number}"), since, limit);
         });
         Ok(())
@@ -215,13 +219,13 @@ impl Sender {
 
     fn note_refusal(&self, error: &Error) {
         let (run, kind) = (&self.run, error.kind());
-        run.reach(Rare::Full, kind == ErrorKind::Full);
-        run.reach(Rare::Stopped, kind == ErrorKind::Stopped);
-        run.reach(Rare::SendTimedOut, kind == ErrorKind::TimedOut);
-        assert!(kind != ErrorKind::TimedOut || !run.plan.is_calm(), "with no fault: {error}");
+        run.reach(RareCase::Full, kind == ErrorKind::Full);
+        run.reach(RareCase::Stopped, kind == ErrorKind::Stopped);
+        run.reach(RareCase::SendTimedOut, kind == ErrorKind::TimedOut);
+        assert!(kind != ErrorKind::TimedOut || !run.plan.is_fault_free(), "with no fault: {error}");
         if let Some(transaction) = self.transaction {
-            run.reach(Rare::SendRacedTheEnd, kind == ErrorKind::Closed);
-            run.transactions.borrow_mut()[transaction].is_spoilt |=
+            run.reach(RareCase::SendRacedTheEnd, kind == ErrorKind::Closed);
+            run.transactions.borrow_mut()[transaction].must_abort |=
                 !matches!(kind, ErrorKind::Full | ErrorKind::Closed);
         }
     }

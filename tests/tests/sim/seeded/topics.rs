@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::plan::TOPICS;
-use super::run::{Log, Rare, Run};
+use super::run::{PartitionLog, RareCase, Run};
 
 impl Run {
     /// The topic comes back at once or after a while, perhaps smaller, and later grows back.
@@ -11,12 +11,12 @@ impl Run {
         let (topic, partitions) = (TOPICS[which], self.plan.partitions[which]);
         self.note_deletion(topic);
         self.sim.delete_topic(topic).unwrap();
-        if self.dice.one_in(3) {
+        if self.random.one_in(3) {
             self.sim.sleep(span).await;
         }
         if self.sim.partitions(topic).is_err() {
-            let fewer = self.dice.roll(1..partitions + 1);
-            self.sim.create_topic(topic, self.dice.pick(&[fewer, partitions])).unwrap();
+            let fewer = self.random.in_range(1..partitions + 1);
+            self.sim.create_topic(topic, self.random.pick(&[fewer, partitions])).unwrap();
         }
         if which == 0 {
             self.plan.configure_topic(&self.sim);
@@ -41,22 +41,22 @@ impl Run {
         TOPICS.into_iter().for_each(|topic| self.note_deletion(topic));
         self.sim.rebuild().unwrap();
         self.plan.configure_topic(&self.sim);
-        self.reach(Rare::Rebuilt, true);
-        self.play_newcomer().await;
+        self.reach(RareCase::Rebuilt, true);
+        self.play_other_producer().await;
     }
 
     fn note_deletion(&self, topic: &'static str) {
-        self.excuses.borrow_mut().deleted.insert(topic);
+        self.causes.borrow_mut().deleted.insert(topic);
         self.deleted_logs.borrow_mut().extend(self.logs(topic, false));
     }
 
     /// What each partition of the topic holds now.
-    pub fn logs(&self, topic: &'static str, committed_only: bool) -> Vec<Log> {
+    pub fn logs(&self, topic: &'static str, committed_only: bool) -> Vec<PartitionLog> {
         let read = |partition| match committed_only {
             true => self.sim.committed_records(topic, partition),
             false => self.sim.records(topic, partition),
         };
-        let log = |partition| Log { topic, partition, records: read(partition).unwrap() };
+        let log = |partition| PartitionLog { topic, partition, records: read(partition).unwrap() };
         (0..self.sim.partitions(topic).unwrap_or(0)).map(log).collect()
     }
 }

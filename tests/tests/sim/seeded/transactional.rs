@@ -8,11 +8,11 @@ use std::time::Duration;
 use kring::{CommitError, CommitOutcome, Error, ErrorKind, GroupMetadata, SeekTo, Topic};
 use kring::{Seek, Transaction, TransactionalProducer};
 
-use super::faults::Kind;
-use super::flushes::{Covers, Flusher};
+use super::faults::FaultKind;
+use super::flushes::{FlushChecker, FlushScope};
 use super::plan::{INPUT, TOPICS};
-use super::run::{Attempt, Rare, Run};
-use super::sender::{Handle, Sender};
+use super::run::{RareCase, Run, TransactionEntry};
+use super::sender::{Handle, LaneSender};
 
 pub const ID: &str = "payments";
 
@@ -33,11 +33,11 @@ struct Application {
 }
 
 /// The producer can do no more.
-struct Finished(Error);
+struct FatalError(Error);
 
 impl Run {
     pub async fn play_transactional(&self) {
-        let rounds = Rc::new(Cell::new(self.dice.roll(2..8)));
+        let rounds = Rc::new(Cell::new(self.random.in_range(2..8)));
         let mut survivor = None;
         while rounds.get() > 0 {
             let application = Rc::new(Application::start(self).await);
@@ -47,7 +47,7 @@ impl Run {
                 is_alive &= caller.await;
             }
             is_alive &=
-                application.read_kept().await.inspect_err(|it| application.excuse(it)).is_ok();
+                application.read_kept().await.inspect_err(|it| application.check_fatal(it)).is_ok();
             survivor = Rc::into_inner(application).filter(|it| is_alive && !it.is_closed.get());
         }
         self.heal().await;
@@ -57,9 +57,9 @@ impl Run {
                 Some(current) => current,
                 None => Application::start(self).await,
             };
-            let probed = current.probe().await.inspect_err(|it| current.excuse(it));
+            let probed = current.probe().await.inspect_err(|it| current.check_fatal(it));
             application.replace(probed.is_ok().then_some(current));
-            probed.unwrap_or_else(|Finished(cause)| Err(cause.to_string()))
+            probed.unwrap_or_else(|FatalError(cause)| Err(cause.to_string()))
         })
         .await;
         let closed = application.take().unwrap().close(self.plan.delivery_timeout).await;
@@ -83,30 +83,33 @@ impl Application {
     async fn call(self: Rc<Self>, rounds: Rc<Cell<u32>>) -> bool {
         while rounds.get() > 0 && !self.is_closed.get() {
             rounds.set(rounds.get() - 1);
-            if let Err(finished) = self.transact(self.run.dice.one_in(15)).await {
-                self.excuse(&finished);
+            if let Err(fatal) = self.transact(self.run.random.one_in(15)).await {
+                self.check_fatal(&fatal);
                 return false;
             }
-            if self.run.dice.one_in(3) {
+            if self.run.random.one_in(3) {
                 self.run.pause().await;
             }
         }
         true
     }
 
-    fn excuse(&self, Finished(cause): &Finished) {
+    fn check_fatal(&self, FatalError(cause): &FatalError) {
         let run = &self.run;
         if !self.is_closed.get() {
-            run.reach(Rare::Fatal, true);
-            run.reach(Rare::FencedWhileSuccessorWaits, run.rivals.get() > 0);
-            assert!(run.may_die.get() || run.may_time_out_for_good(), "needlessly fatal: {cause}");
+            run.reach(RareCase::Fatal, true);
+            run.reach(RareCase::FencedWhileSuccessorWaits, run.successors.get() > 0);
+            assert!(
+                run.may_be_fatal.get() || run.may_time_out_for_good(),
+                "needlessly fatal: {cause}"
+            );
         }
     }
 
-    async fn read_kept(&self) -> Result<(), Finished> {
+    async fn read_kept(&self) -> Result<(), FatalError> {
         let mut result = Ok(());
         for (index, outcome) in self.kept.take() {
-            self.run.reach(Rare::OutcomeKept, self.last.get() > Some(index));
+            self.run.reach(RareCase::OutcomeKept, self.last.get() > Some(index));
             result = result.and(self.settle(index, outcome.await).await.map(drop));
         }
         result
@@ -123,33 +126,37 @@ impl Application {
         }
     }
 
-    async fn transact(&self, is_closing: bool) -> Result<(), Finished> {
-        let (run, dice) = (&self.run, &self.run.dice);
+    async fn transact(&self, is_closing: bool) -> Result<(), FatalError> {
+        let (run, random) = (&self.run, &self.run.random);
         let (transaction, index) = self.begin().await?;
-        if dice.one_in(2) {
-            run.tempt_fate();
+        if random.one_in(2) {
+            run.start_faults();
         }
         let group = self.consume(&transaction, index);
         let spawn = |_| {
             let sender = self.sender(&transaction, index);
             run.sim.spawn(async move { sender.burst(8).await })
         };
-        let mut lanes: Vec<_> = (0..dice.roll(0..run.plan.lanes + 2)).map(spawn).collect();
-        if dice.one_in(3) {
+        let mut lanes: Vec<_> = (0..random.in_range(0..run.plan.lanes + 2)).map(spawn).collect();
+        if random.one_in(3) {
             // The end races the senders.
-            run.sim.sleep(dice.span(run.plan.delays.network * 8)).await;
+            run.sim.sleep(random.span(run.plan.delays.network * 8)).await;
         } else {
             for lane in lanes.drain(..) {
                 lane.await;
             }
         }
-        match dice.roll(0..8) {
-            0 => Flusher::new(run, Covers::Transaction(index)).flush(transaction.flush()).await,
+        match random.in_range(0..8) {
+            0 => {
+                FlushChecker::new(run, FlushScope::Transaction(index))
+                    .flush(transaction.flush())
+                    .await
+            }
             1 => run.pause().await,
             _ => {}
         }
-        if dice.one_in(3) {
-            run.tempt_fate();
+        if random.one_in(3) {
+            run.start_faults();
         }
         let ended = if is_closing {
             self.close_during(transaction, index, &group).await;
@@ -163,15 +170,15 @@ impl Application {
         ended
     }
 
-    async fn probe(&self) -> Result<Result<(), String>, Finished> {
+    async fn probe(&self) -> Result<Result<(), String>, FatalError> {
         let (transaction, index) = self.begin().await?;
         let probed = self.sender(&transaction, index).probe().await;
         let result = self.settle(index, transaction.commit().await).await?;
         Ok(probed.and(result.map_err(|cause| cause.to_string())))
     }
 
-    fn sender(&self, transaction: &Transaction, index: usize) -> Sender {
-        Sender::new(
+    fn sender(&self, transaction: &Transaction, index: usize) -> LaneSender {
+        LaneSender::new(
             &self.run,
             Handle::Lane(transaction.lane()),
             &self.topics,
@@ -179,7 +186,7 @@ impl Application {
         )
     }
 
-    async fn begin(&self) -> Result<(Transaction, usize), Finished> {
+    async fn begin(&self) -> Result<(Transaction, usize), FatalError> {
         let run = &self.run;
         loop {
             let begun = run.timed("begin", run.plan.delivery_timeout, self.producer.begin()).await;
@@ -194,15 +201,18 @@ impl Application {
                         transactions[last].committed = Some(true);
                     }
                     self.last.set(Some(transactions.len()));
-                    transactions.push(Attempt { producer: self.number, ..Attempt::default() });
+                    transactions.push(TransactionEntry {
+                        producer: self.number,
+                        ..TransactionEntry::default()
+                    });
                     return Ok((transaction, transactions.len() - 1));
                 }
                 (Err(CommitError::Busy { .. }), _) => {}
                 (Err(CommitError::Fatal { cause, maybe_committed: false, .. }), _) => {
-                    return Err(Finished(cause));
+                    return Err(FatalError(cause));
                 }
                 (Err(error @ CommitError::Aborted { .. }), Some(index)) => {
-                    run.reach(Rare::RewindOwed, true);
+                    run.reach(RareCase::RewindOwed, true);
                     drop(self.settle(index, Err(error)).await?);
                 }
                 (Err(error), _) => panic!("begin tells of another caller's commit: {error}"),
@@ -213,13 +223,13 @@ impl Application {
     /// Sometimes notes input, and gives the group to commit it for.
     fn consume(&self, transaction: &Transaction, index: usize) -> GroupMetadata {
         let (run, name) = (&self.run, group_of(index));
-        let is_stale = !run.plan.is_calm() && run.dice.one_in(12);
+        let is_stale = !run.plan.is_fault_free() && run.random.one_in(12);
         run.sim.set_group(&name, 7 + i32::from(is_stale), &[("member", None)]);
-        if run.dice.one_in(2) {
+        if run.random.one_in(2) {
             let first = index as i64 * 10;
             (first..first + 3).for_each(|offset| transaction.consumed(INPUT, 0, offset));
             run.transactions.borrow_mut()[index].position = Some(first + 3);
-            run.transactions.borrow_mut()[index].is_spoilt |= is_stale;
+            run.transactions.borrow_mut()[index].must_abort |= is_stale;
         }
         GroupMetadata::new(name).member(7, "member")
     }
@@ -229,9 +239,9 @@ impl Application {
         transaction: Transaction,
         index: usize,
         group: &GroupMetadata,
-    ) -> Result<(), Finished> {
+    ) -> Result<(), FatalError> {
         let (run, timeout) = (&self.run, self.run.plan.delivery_timeout);
-        let way = run.dice.roll(0..10);
+        let way = run.random.in_range(0..10);
         tracing::info!(index, way, "ending");
         let is_fenced = self.number < run.fenced_before.get();
         match way {
@@ -243,7 +253,7 @@ impl Application {
                 run.transactions.borrow_mut()[index].committed = Some(false);
                 let rewind = run.timed("abort", timeout, transaction.abort()).await;
                 run.transactions.borrow_mut()[index].is_seen = true;
-                self.check_rewind(index, &rewind.map_err(Finished)?);
+                self.check_rewind(index, &rewind.map_err(FatalError)?);
             }
             2 => {
                 drop(transaction.commit_with(group));
@@ -251,9 +261,9 @@ impl Application {
             }
             3 | 4 => {
                 let outcome = transaction.outcome();
-                let patience = run.dice.span(run.plan.delays.network * 8);
+                let cancel_after = run.random.span(run.plan.delays.network * 8);
                 if let Some(result) =
-                    run.sim.timeout(patience, transaction.commit_with(group)).await
+                    run.sim.timeout(cancel_after, transaction.commit_with(group)).await
                 {
                     drop(self.settle(index, result).await?);
                 }
@@ -277,21 +287,21 @@ impl Application {
         !has_records && self.run.transactions.borrow()[index].position.is_none()
     }
 
-    /// With no fault but a successor, only its own flaw aborts a transaction. A fence is fatal.
+    /// With no fault but a successor, a transaction aborts only for a cause of its own. A fence is fatal.
     fn check_abort(&self, index: usize, cause: &Error) {
         let (run, admitted) = (&self.run, self.run.admitted.borrow());
-        let has_flaw = run.transactions.borrow()[index].is_spoilt
+        let has_own_cause = run.transactions.borrow()[index].must_abort
             && cause.kind() != ErrorKind::Fenced
-            || admitted.iter().any(|it| it.transaction == Some(index) && it.content.is_bad);
-        let is_late = !run.plan.is_calm() && cause.kind() == ErrorKind::TimedOut;
-        let is_excused = has_flaw || is_late || !run.plan.has_only(Kind::Rival);
-        assert!(is_excused, "aborted with no fault: {cause}");
+            || admitted.iter().any(|it| it.transaction == Some(index) && it.spec.is_bad);
+        let is_late = !run.plan.is_fault_free() && cause.kind() == ErrorKind::TimedOut;
+        let is_justified = has_own_cause || is_late || !run.plan.has_only(FaultKind::Successor);
+        assert!(is_justified, "aborted with no fault: {cause}");
     }
 
     /// Closes the producer with the transaction open, or with its commit under way.
     async fn close_during(&self, transaction: Transaction, index: usize, group: &GroupMetadata) {
-        let (run, timeout) = (&self.run, self.run.dice.span(self.run.plan.delivery_timeout));
-        let (commit, closing) = if run.dice.one_in(2) {
+        let (run, timeout) = (&self.run, self.run.random.span(self.run.plan.delivery_timeout));
+        let (commit, closing) = if run.random.one_in(2) {
             (transaction.commit_with(group), self.close(timeout))
         } else {
             let closing = self.close(timeout);
@@ -299,7 +309,7 @@ impl Application {
             (transaction.commit_with(group), closing)
         };
         tracing::info!(?timeout, "closing");
-        run.reach(Rare::CloseCutShort, closing.await.is_err());
+        run.reach(RareCase::CloseCutShort, closing.await.is_err());
         drop(self.settle(index, commit.await).await);
     }
 
@@ -308,15 +318,15 @@ impl Application {
         &self,
         index: usize,
         mut result: Result<(), CommitError>,
-    ) -> Result<Result<(), Error>, Finished> {
+    ) -> Result<Result<(), Error>, FatalError> {
         let (run, was_unknown) = (&self.run, matches!(result, Err(CommitError::Unknown { .. })));
         if let Err(CommitError::Unknown { outcome, .. }) = result {
             result = outcome.await;
         }
         run.transactions.borrow_mut()[index].is_seen = true;
         tracing::info!(index, ?result, "settled");
-        run.reach(Rare::CommitUnknown, was_unknown);
-        run.reach(Rare::UnknownCommitted, was_unknown && result.is_ok());
+        run.reach(RareCase::CommitUnknown, was_unknown);
+        run.reach(RareCase::UnknownCommitted, was_unknown && result.is_ok());
         let note = |committed| {
             let earlier = run.transactions.borrow_mut()[index].committed.replace(committed);
             assert!(earlier.is_none_or(|it| it == committed), "the outcome of {index} changed");
@@ -324,19 +334,19 @@ impl Application {
         match result {
             Ok(()) => note(true),
             Err(CommitError::Aborted { cause, rewind, .. }) => {
-                run.reach(Rare::CommitAborted, true);
-                run.reach(Rare::UnknownAborted, was_unknown);
+                run.reach(RareCase::CommitAborted, true);
+                run.reach(RareCase::UnknownAborted, was_unknown);
                 note(false);
                 self.check_rewind(index, &rewind);
                 return Ok(Err(cause));
             }
             Err(CommitError::Fatal { cause, maybe_committed, .. }) => {
                 assert_ne!(cause.kind(), ErrorKind::Internal);
-                run.reach(Rare::FatalInDoubt, maybe_committed);
+                run.reach(RareCase::FatalInDoubt, maybe_committed);
                 if !maybe_committed {
                     note(false);
                 }
-                return Err(Finished(cause));
+                return Err(FatalError(cause));
             }
             Err(error) => panic!("transaction {index} ended with {error}"),
         }

@@ -13,9 +13,9 @@ fn send_old(story: &Story, value: &str) -> Receipt {
 fn in_doubt(effect: Effect) -> (Story, Receipt) {
     let story = Story::new();
     story.wait(send_old(&story, "first")).unwrap();
-    story.strike(Fault::new(Api::Produce, effect));
+    story.inject_once(Fault::new(Api::Produce, effect));
     let doubtful = send_old(&story, "doubtful");
-    story.run_until_struck();
+    story.run_until_faults_fire();
     (story, doubtful)
 }
 
@@ -25,7 +25,7 @@ fn a_batch_that_the_leader_has_is_reported_written_and_not_sent_again() {
     assert_eq!(story.wait(doubtful).unwrap().offset, None);
     assert_eq!(story.request_count(Api::Produce), 2);
     story.wait(send_old(&story, "next")).unwrap();
-    assert_eq!(story.stamps(0), [(0, 0), (0, 1), (0, 2)]);
+    assert_eq!(story.batch_sequences(0), [(0, 0), (0, 1), (0, 2)]);
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_batch_that_only_the_leader_has_is_not_written_until_its_replicas_have_it() 
 fn if_the_leader_cannot_tell_that_batch_alone_is_in_doubt_and_it_is_not_repeated() {
     let obstacles: [fn(&Story); 2] = [
         |story| story.restart_brokers(),
-        |story| story.strike(refuse(Api::DescribeProducers, Code::TOPIC_AUTHORIZATION_FAILED)),
+        |story| story.inject_once(refuse(Api::DescribeProducers, Code::TOPIC_AUTHORIZATION_FAILED)),
     ];
     for obstacle in obstacles {
         let (story, doubtful) = in_doubt(Effect::DropReply);
@@ -68,8 +68,8 @@ fn if_the_leader_cannot_tell_that_batch_alone_is_in_doubt_and_it_is_not_repeated
 #[test]
 fn a_leader_is_asked_again_while_it_is_not_ready() {
     let (story, doubtful) = in_doubt(Effect::DropReply);
-    story.strike_times(2, refuse(Api::DescribeProducers, Code::NOT_LEADER_OR_FOLLOWER));
-    story.strike(Fault::new(Api::ListOffsets, Effect::Close));
+    story.inject_times(2, refuse(Api::DescribeProducers, Code::NOT_LEADER_OR_FOLLOWER));
+    story.inject_once(Fault::new(Api::ListOffsets, Effect::Close));
     story.wait(doubtful).unwrap();
     assert_eq!(story.log(0), ["first", "doubtful"]);
 }
@@ -77,7 +77,7 @@ fn a_leader_is_asked_again_while_it_is_not_ready() {
 #[test]
 fn a_first_batch_that_a_new_leader_refuses_is_sent_again_since_the_log_has_not_grown() {
     let story = Story::new();
-    story.strike(refuse(Api::Produce, Code::NOT_LEADER_OR_FOLLOWER));
+    story.inject_once(refuse(Api::Produce, Code::NOT_LEADER_OR_FOLLOWER));
     assert_eq!(story.wait(send_old(&story, "a")).unwrap().offset, Some(0));
 }
 
@@ -86,7 +86,7 @@ fn a_second_batch_cannot_pass_a_refused_one_on_a_broker_that_has_just_forgotten_
     let story = Story::with(unbatched);
     story.wait(send_old(&story, "0")).unwrap();
     story.expire_producers();
-    story.strike(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS));
+    story.inject_once(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS));
     let receipts = ["1", "2"].map(|value| send_old(&story, value));
     assert_eq!(story.offsets_of(receipts.into()), [1, 2]);
 }
@@ -108,7 +108,7 @@ fn a_recent_batch_is_not_repeated_if_an_old_one_behind_it_made_the_broker_forget
 #[test]
 fn the_throttle_time_of_an_inquiry_is_kept() {
     let (story, doubtful) = in_doubt(Effect::Close);
-    story.strike(Fault::new(Api::DescribeProducers, Effect::Throttle(secs(2))));
+    story.inject_once(Fault::new(Api::DescribeProducers, Effect::Throttle(secs(2))));
     story.wait(doubtful).unwrap();
     assert_eq!(story.producer.stats().total().throttle_time, secs(2));
 }

@@ -59,7 +59,7 @@ fn the_budget_covers_records_that_are_retried_however_small() {
     const FRAMING: usize = 7;
     for value in [String::new(), "x".repeat(1000)] {
         let story = Story::with(tight);
-        story.strike_always(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS));
+        story.inject_always(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS));
         let mut admitted = 0;
         for _ in 0..50 {
             admitted += fill(&story, &story.record(0, &value));
@@ -76,7 +76,7 @@ fn the_budget_covers_records_that_are_retried_however_small() {
 #[test]
 fn failures_that_nobody_reads_hold_no_budget() {
     let story = Story::with(tight);
-    story.strike_always(refuse(Api::Produce, Code::INVALID_RECORD));
+    story.inject_always(refuse(Api::Produce, Code::INVALID_RECORD));
     let value = "x".repeat(1000);
     let send = |_| story.wait(story.producer.send(story.record(0, &value))).unwrap();
     let unread = Vec::from_iter((0..1000).map(send));
@@ -135,6 +135,6 @@ fn a_full_budget_ends_the_linger_and_batches_stay_large() {
         story.promptly(story.producer.send(story.record(0, &value))).unwrap();
     }
     story.flush();
-    let batches = story.stamps(0).len();
+    let batches = story.batch_sequences(0).len();
     assert!((8..=25).contains(&batches), "{batches} batches");
 }

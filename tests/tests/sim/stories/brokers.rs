@@ -36,17 +36,17 @@ fn when_every_known_broker_is_gone_the_bootstrap_address_is_tried_again() {
 #[test]
 fn a_cluster_that_asks_for_it_is_entered_afresh_with_nothing_lost() {
     let story = bootstrapped_by_a_broker_that_left();
-    story.strike(Fault::new(Api::Produce, Effect::HoldReply));
+    story.inject_once(Fault::new(Api::Produce, Effect::HoldReply));
     let receipt = story.send(0, "a");
-    story.run_until_struck();
-    story.strike(refuse(Api::Metadata, Code::REBOOTSTRAP_REQUIRED));
+    story.run_until_faults_fire();
+    story.inject_once(refuse(Api::Metadata, Code::REBOOTSTRAP_REQUIRED));
     story.producer.topic("another").unwrap();
-    story.run_until_struck();
-    let look_ups = story.asked(Api::Metadata).len();
+    story.run_until_faults_fire();
+    let look_ups = story.requests_of(Api::Metadata).len();
 
     assert_eq!(story.wait_for(secs(1), receipt).unwrap().unwrap().offset, Some(0));
     assert_eq!(story.counters().duplicate_batches, 1);
-    assert_eq!(story.asked(Api::Metadata)[look_ups].broker, 2);
+    assert_eq!(story.requests_of(Api::Metadata)[look_ups].broker, 2);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn one_broken_connection_costs_a_few_requests_and_then_none() {
     (0..3).for_each(|index| _ = story.write(index, "a"));
     let (look_ups, connect_times) =
         (story.request_count(Api::Metadata), story.connect_times().len());
-    story.strike(Fault::new(Api::Produce, Effect::Close));
+    story.inject_once(Fault::new(Api::Produce, Effect::Close));
     story.write(0, "b");
     story.run_for(secs(100));
     assert!((1..=2).contains(&(story.request_count(Api::Metadata) - look_ups)));
@@ -80,7 +80,7 @@ fn one_broken_connection_costs_a_few_requests_and_then_none() {
 #[test]
 fn a_broker_that_accepts_and_hangs_up_is_tried_ever_less_often_with_jitter() {
     let story = Story::new();
-    story.strike_always(Fault::new(Api::ApiVersions, Effect::Close).broker(0));
+    story.inject_always(Fault::new(Api::ApiVersions, Effect::Close).broker(0));
     story.disconnect_broker(0).unwrap();
     story.run_for(secs(1));
     let (look_ups, connect_times) =
@@ -147,7 +147,7 @@ fn idle_connections_are_retired_before_a_load_balancer_drops_them() {
 #[test]
 fn a_throttled_connection_is_left_alone_for_that_long_and_does_not_time_out() {
     let story = Story::with(|config| config.request_timeout(secs(1)));
-    story.strike(Fault::new(Api::Produce, Effect::Throttle(secs(3))));
+    story.inject_once(Fault::new(Api::Produce, Effect::Throttle(secs(3))));
     story.write(0, "a");
     let receipt = story.send(0, "b");
     story.promptly(story.send(1, "elsewhere")).unwrap();

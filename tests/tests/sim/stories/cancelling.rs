@@ -21,13 +21,16 @@ fn a_dropped_send_is_queued_whole_or_not_at_all() {
         story.flush();
     }
     assert!((1..40).contains(&admitted));
-    assert_eq!(story.stamps(0), Vec::from_iter((0..40 + admitted as i32).map(|next| (0, next))));
+    assert_eq!(
+        story.batch_sequences(0),
+        Vec::from_iter((0..40 + admitted as i32).map(|next| (0, next)))
+    );
 }
 
 #[test]
 fn a_dropped_flush_leaves_its_failures_for_the_next() {
     let story = Story::new();
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD).partition(0));
+    story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD).partition(0));
     story.pause_broker(1, secs(2)).unwrap();
     (0..2).for_each(|index| drop(story.send(index, "a")));
     assert!(story.wait_for(secs(1), story.producer.flush()).is_none());

@@ -5,9 +5,9 @@ use super::story::*;
 #[test]
 fn close_keeps_its_own_deadline_and_gives_each_record_its_result() {
     let story = Story::with(|config| config.shards(2));
-    story.strike(Fault::new(Api::Produce, Effect::HoldReply));
+    story.inject_once(Fault::new(Api::Produce, Effect::HoldReply));
     let in_flight = story.send(0, "a");
-    story.run_until_struck();
+    story.run_until_faults_fire();
     story.crash_every_broker();
     story.run_for(millis(5));
     let unknown = story.producer.topic(INPUT).unwrap();
@@ -110,7 +110,7 @@ fn with_the_cluster_gone_abort_and_close_keep_their_deadlines() {
 #[test]
 fn a_commit_that_close_cuts_short_may_have_committed() {
     for story in both_protocols() {
-        story.strike_always(Fault::new(Api::EndTxn, Effect::DropReply));
+        story.inject_always(Fault::new(Api::EndTxn, Effect::DropReply));
         let commit = story.begin_with("a").commit();
         story.after(secs(2), story.producer.close(secs(2))).unwrap_err();
         assert!(fatal(story.wait(commit)).1);

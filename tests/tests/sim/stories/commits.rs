@@ -32,7 +32,7 @@ fn a_record_that_times_out_before_any_partition_is_added_rules_out_the_commit() 
 #[test]
 fn a_commit_waits_for_the_slowest_shard_and_fails_with_its_record() {
     for story in both_protocols_with(|config| config.shards(3)) {
-        story.strike(refuse(Api::Produce, Code::INVALID_RECORD).partition(2));
+        story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD).partition(2));
         story.stall(0, 2, secs(5));
         let transaction = story.begin();
         (0..3).for_each(|index| drop(story.add(&transaction, index, "a")));
@@ -47,7 +47,7 @@ fn a_batch_that_expires_in_flight_rules_out_the_commit() {
     for effect in [Effect::HoldReply, Effect::HoldRequest] {
         for story in both_protocols_with(brief) {
             let transaction = story.begin_with("a");
-            story.strike(Fault::new(Api::Produce, effect));
+            story.inject_once(Fault::new(Api::Produce, effect));
             assert_eq!(story.failure(story.add(&transaction, 0, "b")).1, Fate::MaybeWritten);
             assert_eq!(aborted(story.wait(transaction.commit())).kind(), ErrorKind::TimedOut);
             story.assert_only_the_next_commits();
@@ -60,7 +60,7 @@ fn a_sequence_error_aborts_first_and_only_then_takes_a_new_epoch() {
     for code in [Code::OUT_OF_ORDER_SEQUENCE_NUMBER, Code::UNKNOWN_PRODUCER_ID] {
         for story in both_protocols() {
             let transaction = story.begin_with("head");
-            story.strike(refuse(Api::Produce, code));
+            story.inject_once(refuse(Api::Produce, code));
             story.failure(story.add(&transaction, 0, "middle"));
             story.run_for(secs(1));
             let tail = transaction.try_send(story.record(0, "tail"));
@@ -69,7 +69,7 @@ fn a_sequence_error_aborts_first_and_only_then_takes_a_new_epoch() {
 
             assert_eq!(aborted(story.wait(transaction.commit())).kind(), ErrorKind::OutOfSequence);
             story.assert_only_the_next_commits();
-            assert_eq!(story.stamps(0), [(0, 0), (1, 0)]);
+            assert_eq!(story.batch_sequences(0), [(0, 0), (1, 0)]);
         }
     }
 }
@@ -78,7 +78,7 @@ fn a_sequence_error_aborts_first_and_only_then_takes_a_new_epoch() {
 fn a_commit_whose_reply_or_request_is_lost_is_repeated() {
     for effect in [Effect::DropReply, Effect::Close, Effect::HoldReply] {
         for story in both_protocols() {
-            story.strike(Fault::new(Api::EndTxn, effect));
+            story.inject_once(Fault::new(Api::EndTxn, effect));
             story.commit_one("a");
             story.commit_one("b");
             assert_eq!(story.visible(0), ["a", "b"]);
@@ -90,7 +90,7 @@ fn a_commit_whose_reply_or_request_is_lost_is_repeated() {
 fn an_unanswered_commit_is_unknown_and_nothing_begins_until_it_is_resolved() {
     for effect in [Effect::DropReply, Effect::Close] {
         for story in both_protocols_with(brief) {
-            story.strike_always(Fault::new(Api::EndTxn, effect));
+            story.inject_always(Fault::new(Api::EndTxn, effect));
             let mut outcome = unknown(story.after(secs(10), story.begin_with("a").commit()));
             let busy = story.after(secs(10), story.producer.begin());
             assert!(matches!(busy, Err(CommitError::Busy { .. })), "{busy:?}");
@@ -108,7 +108,7 @@ fn an_unanswered_commit_is_unknown_and_nothing_begins_until_it_is_resolved() {
 #[test]
 fn an_unknown_commit_that_the_broker_timed_out_is_never_reported_as_committed() {
     for (story, is_v2) in both_protocols_with(brief).zip([false, true]) {
-        story.strike_always(Fault::new(Api::EndTxn, Effect::Close));
+        story.inject_always(Fault::new(Api::EndTxn, Effect::Close));
         let outcome = unknown(story.wait(story.begin_with("a").commit()));
         story.run_until(|| story.counters().aborts == 1);
         story.clear_faults();
@@ -126,7 +126,7 @@ fn an_unknown_commit_that_the_broker_timed_out_is_never_reported_as_committed() 
 fn an_unexplained_error_on_a_commit_is_taken_for_neither_outcome() {
     for fault in [refuse, run_then_refuse] {
         for story in both_protocols() {
-            story.strike_times(4, fault(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
+            story.inject_times(4, fault(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
             assert!(fatal(story.wait(story.begin_with("a").commit())).1);
             fatal(story.wait(story.producer.begin()));
             assert_eq!((story.request_count(Api::EndTxn), story.counters().aborts), (4, 0));
@@ -149,7 +149,7 @@ fn an_empty_transaction_sends_nothing() {
 fn a_transaction_whose_every_write_failed_still_sends_its_abort() {
     for explicit_add in [true, false] {
         let story = Story::protocol(2, cluster(), |config| config.explicit_add(explicit_add));
-        story.strike(run_then_refuse(Api::Produce, Code::INVALID_RECORD));
+        story.inject_once(run_then_refuse(Api::Produce, Code::INVALID_RECORD));
         let transaction = story.begin();
         story.failure(story.add(&transaction, 0, "a"));
         assert_eq!(story.counters().open_transactions, 1);
@@ -177,7 +177,7 @@ fn the_counters_tell_how_transactions_ended_and_how_long_commits_took() {
 #[test]
 fn a_caller_of_begin_is_told_nothing_of_anothers_dropped_commit() {
     for story in both_protocols_with(brief) {
-        story.strike_always(Fault::new(Api::EndTxn, Effect::DropReply));
+        story.inject_always(Fault::new(Api::EndTxn, Effect::DropReply));
         drop(story.begin_with("first").commit());
         story.run_for(secs(15));
         let mut begin = story.producer.begin();
@@ -191,7 +191,7 @@ fn a_caller_of_begin_is_told_nothing_of_anothers_dropped_commit() {
 #[test]
 fn begin_does_not_say_that_it_may_have_committed() {
     for story in both_protocols() {
-        story.strike_times(4, run_then_refuse(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
+        story.inject_times(4, run_then_refuse(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
         assert!(fatal(story.wait(story.begin_with("a").commit())).1);
         assert!(!fatal(story.wait(story.producer.begin())).1);
     }
@@ -201,7 +201,7 @@ fn begin_does_not_say_that_it_may_have_committed() {
 fn an_unexplained_error_that_passes_does_not_cost_the_commit() {
     for fault in [refuse, run_then_refuse] {
         for story in both_protocols() {
-            story.strike_times(3, fault(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
+            story.inject_times(3, fault(Api::EndTxn, Code::UNKNOWN_SERVER_ERROR));
             story.wait(story.begin_with("a").commit()).unwrap();
             assert_eq!((story.counters().commits, story.counters().aborts), (1, 0));
         }

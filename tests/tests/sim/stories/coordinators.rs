@@ -30,7 +30,7 @@ fn assert_committed(story: &TransactionalStory) {
 fn ten_collisions_in_a_row_cost_less_than_three_sleeps_of_another_client() {
     for (api, version) in REQUESTS {
         let story = Story::protocol(version, cluster(), |config| config);
-        story.strike_times(10, refuse(api, Code::CONCURRENT_TRANSACTIONS));
+        story.inject_times(10, refuse(api, Code::CONCURRENT_TRANSACTIONS));
         story.promptly(start_commit(&story)).unwrap();
         assert_committed(&story);
         assert_eq!(story.producer.stats().transactions.refused, 10);
@@ -40,8 +40,8 @@ fn ten_collisions_in_a_row_cost_less_than_three_sleeps_of_another_client() {
 #[test]
 fn another_error_among_the_collisions_reaches_the_caller() {
     for story in both_protocols() {
-        story.strike_times(10, refuse(Api::AddPartitionsToTxn, Code::CONCURRENT_TRANSACTIONS));
-        story.strike(refuse(Api::AddPartitionsToTxn, Code::TOPIC_AUTHORIZATION_FAILED));
+        story.inject_times(10, refuse(Api::AddPartitionsToTxn, Code::CONCURRENT_TRANSACTIONS));
+        story.inject_once(refuse(Api::AddPartitionsToTxn, Code::TOPIC_AUTHORIZATION_FAILED));
         assert_eq!(aborted(story.wait(start_commit(&story))).kind(), ErrorKind::Authorization);
     }
 }
@@ -49,7 +49,7 @@ fn another_error_among_the_collisions_reaches_the_caller() {
 #[test]
 fn collisions_that_never_end_abort_at_the_deadline() {
     for story in both_protocols_with(|config| config.delivery_timeout(secs(10))) {
-        story.strike_always(refuse(Api::AddPartitionsToTxn, Code::CONCURRENT_TRANSACTIONS));
+        story.inject_always(refuse(Api::AddPartitionsToTxn, Code::CONCURRENT_TRANSACTIONS));
         let cause = aborted(story.after(secs(10), start_commit(&story)));
         assert_eq!(cause.kind(), ErrorKind::TimedOut);
         assert_eq!(cause.last_cause().and_then(Error::broker_code), Some(51), "{cause}");
@@ -79,7 +79,7 @@ fn a_coordinator_that_has_moved_or_is_loading_is_asked_again() {
     for code in [Code::NOT_COORDINATOR, Code::COORDINATOR_LOAD_IN_PROGRESS] {
         for (api, version) in REQUESTS {
             let story = Story::protocol(version, cluster(), |config| config);
-            story.strike_times(3, refuse(api, code));
+            story.inject_times(3, refuse(api, code));
             story.wait(start_commit(&story)).unwrap();
             assert_committed(&story);
         }
@@ -91,10 +91,10 @@ fn a_coordinator_that_moves_or_dies_at_any_request_is_found_again() {
     for dies in [false, true] {
         for (api, version) in REQUESTS {
             let story = Story::protocol(version, cluster(), |config| config);
-            story.strike(Fault::new(api, Effect::HoldRequest));
+            story.inject_once(Fault::new(api, Effect::HoldRequest));
             let commit = start_commit(&story);
-            story.run_until_struck();
-            let old = story.asked(api)[0].broker;
+            story.run_until_faults_fire();
+            let old = story.requests_of(api)[0].broker;
             if dies {
                 story.crash_broker(old).unwrap();
                 story.run_for(secs(5));
@@ -106,7 +106,7 @@ fn a_coordinator_that_moves_or_dies_at_any_request_is_found_again() {
             }
             story.wait(commit).unwrap();
             assert_committed(&story);
-            assert_ne!(story.asked(api).last().unwrap().broker, old);
+            assert_ne!(story.requests_of(api).last().unwrap().broker, old);
         }
     }
 }
@@ -116,16 +116,16 @@ fn a_former_coordinator_that_refuses_from_stale_memory_is_not_believed() {
     let codes = [Code::INVALID_TXN_STATE, Code::INVALID_PRODUCER_ID_MAPPING, Code::PRODUCER_FENCED];
     for (code, (api, version)) in codes.into_iter().flat_map(|it| REQUESTS.map(|one| (it, one))) {
         let story = Story::protocol(version, cluster(), |config| config);
-        story.strike(refuse(api, code));
+        story.inject_once(refuse(api, code));
         let commit = start_commit(&story);
-        story.run_until_struck();
-        let former = story.asked(api)[0].broker;
-        let look_ups = story.asked(Api::FindCoordinator).len();
+        story.run_until_faults_fire();
+        let former = story.requests_of(api)[0].broker;
+        let look_ups = story.requests_of(Api::FindCoordinator).len();
         story.move_group_coordinator(0).unwrap();
         story.move_transaction_coordinator(0).unwrap();
         story.wait(commit).unwrap();
         assert_committed(&story);
-        assert_ne!(story.asked(Api::FindCoordinator)[look_ups].broker, former);
+        assert_ne!(story.requests_of(Api::FindCoordinator)[look_ups].broker, former);
     }
 }
 
@@ -133,10 +133,10 @@ fn a_former_coordinator_that_refuses_from_stale_memory_is_not_believed() {
 fn a_former_coordinator_cannot_deny_a_commit_that_its_successor_made() {
     for story in both_protocols() {
         let transaction = story.begin_with("a");
-        story.strike(Fault::new(Api::EndTxn, Effect::DropReply));
-        story.strike(refuse(Api::EndTxn, Code::INVALID_TXN_STATE));
+        story.inject_once(Fault::new(Api::EndTxn, Effect::DropReply));
+        story.inject_once(refuse(Api::EndTxn, Code::INVALID_TXN_STATE));
         let commit = transaction.commit();
-        story.run_until_struck();
+        story.run_until_faults_fire();
         story.move_transaction_coordinator(0).unwrap();
         story.wait(commit).unwrap();
         assert_eq!(story.visible(0), ["a"]);
@@ -148,15 +148,15 @@ fn a_former_coordinator_does_not_vouch_for_itself_when_it_hangs_up_or_a_broker_i
     for (down, up) in [(0, 2), (2, 0)] {
         for story in both_protocols() {
             let transaction = story.begin_with("a");
-            story.strike(refuse(Api::EndTxn, Code::INVALID_PRODUCER_ID_MAPPING));
+            story.inject_once(refuse(Api::EndTxn, Code::INVALID_PRODUCER_ID_MAPPING));
             story.crash_broker(down).unwrap();
-            let look_ups = story.asked(Api::FindCoordinator).len();
+            let look_ups = story.requests_of(Api::FindCoordinator).len();
             let commit = transaction.commit();
-            story.run_until_struck();
+            story.run_until_faults_fire();
             story.disconnect_broker(1).unwrap();
             story.move_transaction_coordinator(up).unwrap();
             story.wait(commit).unwrap();
-            assert_eq!(story.asked(Api::FindCoordinator)[look_ups].broker, up);
+            assert_eq!(story.requests_of(Api::FindCoordinator)[look_ups].broker, up);
         }
     }
 }
@@ -178,7 +178,7 @@ fn a_broker_that_knows_no_coordinator_cannot_keep_a_fenced_producer_from_stoppin
 fn a_true_refusal_is_believed_though_the_other_brokers_are_down() {
     for story in both_protocols() {
         let transaction = story.begin_with("a");
-        story.strike(refuse(Api::EndTxn, Code::INVALID_PRODUCER_ID_MAPPING));
+        story.inject_once(refuse(Api::EndTxn, Code::INVALID_PRODUCER_ID_MAPPING));
         [0, 2].into_iter().for_each(|broker| story.crash_broker(broker).unwrap());
         assert_eq!(fatal(story.wait(transaction.commit())).0.broker_code(), Some(49));
     }

@@ -80,7 +80,7 @@ fn under_v2_a_timeout_that_the_broker_reports_as_a_fence_only_aborts() {
     let story = Story::protocol(2, cluster(), |config| config);
     let transaction = story.begin_with("slow");
     story.run_until(|| story.counters().aborts == 1);
-    story.strike(refuse(Api::EndTxn, Code::PRODUCER_FENCED));
+    story.inject_once(refuse(Api::EndTxn, Code::PRODUCER_FENCED));
     assert_eq!(aborted(story.wait(transaction.commit())).kind(), ErrorKind::TimedOut);
     story.assert_only_the_next_commits();
 }

@@ -7,7 +7,7 @@ use super::story::*;
 /// Partition 1 refuses every record.
 fn half_denied() -> Story {
     let story = Story::new();
-    story.strike_always(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED).partition(1));
+    story.inject_always(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED).partition(1));
     story
 }
 
@@ -33,8 +33,8 @@ fn a_flush_waits_for_what_came_before_it_and_for_nothing_after() {
 #[test]
 fn a_flush_reports_each_failure_once_though_its_receipt_was_dropped() {
     let story = Story::new();
-    story.strike(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED));
-    story.strike(run_then_refuse(Api::Produce, Code::UNKNOWN_SERVER_ERROR));
+    story.inject_once(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED));
+    story.inject_once(run_then_refuse(Api::Produce, Code::UNKNOWN_SERVER_ERROR));
     story.send_all(0, &numbered(0..2));
     story.run_for(secs(1));
     story.send(0, "in doubt");
@@ -53,7 +53,7 @@ fn a_flush_that_is_looked_at_again_leaves_later_failures_to_the_next() {
     let story = Story::new();
     let mut first = story.producer.flush();
     assert_eq!(first.try_wait(), Some(Ok(())));
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD));
+    story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
     story.failure(story.send(0, "a"));
     assert_eq!(first.try_wait(), Some(Ok(())));
     assert_eq!(story.wait(story.producer.flush()).unwrap_err().not_written, 1);
@@ -63,7 +63,7 @@ fn a_flush_that_is_looked_at_again_leaves_later_failures_to_the_next() {
 fn a_lanes_flush_tells_of_its_own_records_only() {
     let story = Story::new();
     let (sound, failing) = (story.producer.lane(), story.producer.lane());
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD).partition(1));
+    story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD).partition(1));
     sound.try_send(story.record(0, "a")).unwrap();
     failing.try_send(story.record(1, "b")).unwrap();
     assert_eq!(story.wait(failing.flush()).unwrap_err().not_written, 1);

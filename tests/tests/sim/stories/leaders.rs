@@ -7,14 +7,14 @@ fn nothing_goes_to_a_new_leader_until_the_old_one_has_answered_or_is_given_up() 
     for old_leader_answers in [true, false] {
         let story = Story::with(|config| unbatched(config).metadata_max_age(secs(1)));
         story.write(0, "0");
-        story.strike(Fault::new(Api::Produce, Effect::HoldReply));
+        story.inject_once(Fault::new(Api::Produce, Effect::HoldReply));
         let mut receipts = vec![story.send(0, "1")];
-        story.run_until_struck();
+        story.run_until_faults_fire();
         story.move_leader(ORDERS, 0, 1).unwrap();
         story.run_until(|| story.orders.leader(0) == Some(1));
         receipts.extend(story.send_all(0, &numbered(2..12)));
         story.run_for(secs(10));
-        assert!(story.asked(Api::Produce).iter().all(|request| request.broker == 0));
+        assert!(story.requests_of(Api::Produce).iter().all(|request| request.broker == 0));
 
         if old_leader_answers {
             story.release();
@@ -28,7 +28,7 @@ fn nothing_goes_to_a_new_leader_until_the_old_one_has_answered_or_is_given_up() 
 fn no_more_than_five_batches_run_ahead_of_the_oldest_unsettled() {
     let story = Story::with(|config| unbatched(config).retry_backoff(secs(1)));
     story.write(0, "0");
-    story.strike(run_then_refuse(Api::Produce, Code::REQUEST_TIMED_OUT));
+    story.inject_once(run_then_refuse(Api::Produce, Code::REQUEST_TIMED_OUT));
     let receipts = story.send_all(0, &numbered(1..20));
     story.run_until(|| story.counters().duplicate_batches == 1);
     assert_eq!(story.log(0), numbered(0..6));
@@ -39,10 +39,10 @@ fn no_more_than_five_batches_run_ahead_of_the_oldest_unsettled() {
 fn a_hint_is_followed_with_no_backoff_and_no_metadata() {
     let story = Story::with(|config| config.retry_backoff(secs(1)));
     story.run_for(secs(5));
-    story.strike_always(Fault::new(Api::Metadata, Effect::HoldRequest));
+    story.inject_always(Fault::new(Api::Metadata, Effect::HoldRequest));
     story.move_leader(ORDERS, 0, 1).unwrap();
     story.promptly(story.send(0, "a")).unwrap();
-    story.run_until_struck();
+    story.run_until_faults_fire();
     assert_eq!(story.orders.leader(0), Some(1));
 }
 
@@ -52,10 +52,10 @@ fn a_hint_adds_its_broker_to_those_that_are_known() {
     sim.stop_broker(2).unwrap();
     let story = Story::on(sim, |config| config);
     story.start_broker(2).unwrap();
-    story.strike_always(Fault::new(Api::Metadata, Effect::HoldRequest));
+    story.inject_always(Fault::new(Api::Metadata, Effect::HoldRequest));
     story.move_leader(ORDERS, 0, 2).unwrap();
     story.promptly(story.send(0, "a")).unwrap();
-    story.run_until_struck();
+    story.run_until_faults_fire();
     assert_eq!(Vec::from_iter(story.hub(0).brokers.lock().keys().copied()), [0, 1, 2]);
 }
 
@@ -65,9 +65,9 @@ fn metadata_that_names_a_former_leader_does_not_undo_a_hint() {
     let stale = story.intercept(Api::Metadata);
     story.move_leader(ORDERS, 0, 1).unwrap();
     story.write(0, "a");
-    story.strike_always(Fault::new(Api::Metadata, Effect::HoldRequest));
+    story.inject_always(Fault::new(Api::Metadata, Effect::HoldRequest));
     stale.send_on();
-    story.run_until_struck();
+    story.run_until_faults_fire();
     assert_eq!(story.orders.leader(0), Some(1));
 }
 
@@ -78,7 +78,7 @@ fn without_hints_the_metadata_names_the_new_leader() {
     story.move_leader(ORDERS, 0, 1).unwrap();
     assert_eq!(story.write(0, "a").offset, Some(0));
     assert!(story.request_count(Api::Metadata) > look_ups);
-    assert_eq!(story.asked(Api::Produce)[0].broker, 0);
+    assert_eq!(story.requests_of(Api::Produce)[0].broker, 0);
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn assert_delivers(story: &Story) {
 }
 
 fn largest_batch_of_a_burst(story: &Story) -> usize {
-    let before = story.stamps(0).len();
+    let before = story.batch_sequences(0).len();
     assert_delivers(story);
     story.batches(ORDERS, 0).unwrap()[before..].iter().map(|batch| batch.size).max().unwrap()
 }
@@ -68,10 +68,10 @@ fn a_transaction_outlives_a_request_limit() {
 fn a_batch_that_had_landed_whole_is_recognised_after_a_part_of_it_was_tried() {
     for (effect, times) in [(Effect::DropReply, 2), (Effect::HoldReply, 1)] {
         let (story, values) = (Story::new(), &burst()[..400]);
-        story.strike_times(times, Fault::new(Api::Produce, effect));
+        story.inject_times(times, Fault::new(Api::Produce, effect));
         assert_eq!(story.offsets_of(story.send_all(0, values)), Vec::from_iter(0..400));
-        assert!(story.asked(Api::Produce).iter().any(|request| request.size < JAVA_REQUEST));
-        assert_eq!(story.stamps(0), [(0, 0)]);
+        assert!(story.requests_of(Api::Produce).iter().any(|request| request.size < JAVA_REQUEST));
+        assert_eq!(story.batch_sequences(0), [(0, 0)]);
         assert!(largest_batch_of_a_burst(&story) > 250_000, "the loss was not for its size");
     }
 }
@@ -79,8 +79,8 @@ fn a_batch_that_had_landed_whole_is_recognised_after_a_part_of_it_was_tried() {
 #[test]
 fn a_part_that_had_landed_is_recognised_and_a_late_whole_is_refused() {
     let (story, values) = (Story::new(), &burst()[..400]);
-    story.strike(Fault::new(Api::Produce, Effect::HoldRequest));
-    story.strike(Fault::new(Api::Produce, Effect::DropReply));
+    story.inject_once(Fault::new(Api::Produce, Effect::HoldRequest));
+    story.inject_once(Fault::new(Api::Produce, Effect::DropReply));
     assert_eq!(story.offsets_of(story.send_all(0, values)), Vec::from_iter(0..400));
     story.release();
     assert_eq!((story.log(0), story.counters().duplicate_batches), (values.into(), 1));
@@ -89,7 +89,7 @@ fn a_part_that_had_landed_is_recognised_and_a_late_whole_is_refused() {
 #[test]
 fn one_broken_connection_leaves_batches_no_smaller_for_long() {
     let story = Story::new();
-    story.strike(Fault::new(Api::Produce, Effect::Close).skip(1).partition(0));
+    story.inject_once(Fault::new(Api::Produce, Effect::Close).skip(1).partition(0));
     assert_delivers(&story);
     assert!(largest_batch_of_a_burst(&story) > 250_000);
 }

@@ -39,7 +39,8 @@ fn a_commit_moves_the_group_one_past_what_was_consumed_at_the_groups_own_coordin
         let member = group().member(5, "member").instance("pod-1");
         story.wait(consume(&story).commit_with(&member)).unwrap();
         assert_eq!(positions(&story), [Some(42), Some(8), None]);
-        let brokers = [Api::EndTxn, Api::TxnOffsetCommit].map(|api| story.asked(api)[0].broker);
+        let brokers =
+            [Api::EndTxn, Api::TxnOffsetCommit].map(|api| story.requests_of(api)[0].broker);
         assert_eq!(brokers, [1, 2]);
     }
 }
@@ -77,7 +78,9 @@ fn stale_membership_aborts_and_rewinds() {
 #[test]
 fn one_refused_offset_aborts_them_all() {
     for story in both_protocols() {
-        story.strike(refuse(Api::TxnOffsetCommit, Code::TOPIC_AUTHORIZATION_FAILED).partition(1));
+        story.inject_once(
+            refuse(Api::TxnOffsetCommit, Code::TOPIC_AUTHORIZATION_FAILED).partition(1),
+        );
         let result = story.wait(consume(&story).commit_with(&group()));
         assert_eq!(rewound(result), (ErrorKind::Authorization, REWIND.into()));
         story.assert_only_the_next_commits();
@@ -88,7 +91,9 @@ fn one_refused_offset_aborts_them_all() {
 #[test]
 fn offsets_that_are_half_taken_are_aborted_though_the_transaction_has_nothing_else() {
     for story in both_protocols() {
-        story.strike(refuse(Api::TxnOffsetCommit, Code::TOPIC_AUTHORIZATION_FAILED).partition(1));
+        story.inject_once(
+            refuse(Api::TxnOffsetCommit, Code::TOPIC_AUTHORIZATION_FAILED).partition(1),
+        );
         let transaction = story.begin();
         transaction.send_offsets([(INPUT, 0, 3), (INPUT, 1, 4)], &group());
         aborted(story.wait(transaction.commit()));
@@ -101,7 +106,7 @@ fn offsets_that_are_half_taken_are_aborted_though_the_transaction_has_nothing_el
 fn offsets_that_are_retried_until_the_deadline_never_reach_the_next_transaction() {
     for story in both_protocols_with(|config| config.delivery_timeout(secs(10))) {
         let unknown = refuse(Api::TxnOffsetCommit, Code::UNKNOWN_TOPIC_OR_PARTITION);
-        story.strike_always(unknown.partition(1));
+        story.inject_always(unknown.partition(1));
         let transaction = story.begin();
         transaction.send_offsets([(INPUT, 0, 3), (INPUT, 1, 4)], &group());
         assert_eq!(
@@ -117,7 +122,7 @@ fn offsets_that_are_retried_until_the_deadline_never_reach_the_next_transaction(
 fn a_forced_abort_rewinds_though_no_offset_was_sent_and_input_came_after_the_failure() {
     for story in both_protocols() {
         let transaction = consume(&story);
-        story.strike(refuse(Api::Produce, Code::INVALID_RECORD));
+        story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
         story.failure(story.add(&transaction, 0, "bad"));
         transaction.consumed(INPUT, 2, 99);
         let (kind, rewind) = rewound(story.wait(transaction.commit_with(&group())));

@@ -11,13 +11,13 @@ fn a_batch_that_expires_in_flight_is_in_doubt_and_its_numbers_are_not_used_again
     {
         let story = Story::with(|config| config.delivery_timeout(secs(5)));
         story.write(0, "0");
-        story.strike(Fault::new(Api::Produce, effect));
+        story.inject_once(Fault::new(Api::Produce, effect));
         let error = story.after(secs(5), story.send(0, "a")).unwrap_err();
         assert_eq!(error.fate, Fate::MaybeWritten);
         story.write(0, "b");
         story.release();
         assert_eq!(story.log(0), log);
-        assert_eq!(story.stamps(0).last(), Some(&(1, 0)));
+        assert_eq!(story.batch_sequences(0).last(), Some(&(1, 0)));
     }
 }
 
@@ -29,8 +29,8 @@ fn one_doubtful_attempt_rules_out_not_written_for_good() {
         Code::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
     ] {
         let story = Story::new();
-        story.strike(run_then_refuse(Api::Produce, code));
-        story.strike(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED));
+        story.inject_once(run_then_refuse(Api::Produce, code));
+        story.inject_once(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED));
         let failure = story.failure(story.send(0, "a"));
         assert_eq!(failure, (ErrorKind::Authorization, Fate::MaybeWritten));
         assert_eq!(story.log(0), ["a"]);
@@ -40,7 +40,7 @@ fn one_doubtful_attempt_rules_out_not_written_for_good() {
 #[test]
 fn a_record_refused_at_every_attempt_is_not_written() {
     let story = Story::with(|config| config.retries(2));
-    story.strike_times(3, refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS));
+    story.inject_times(3, refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS));
     assert_eq!(story.failure(story.send(0, "a")), (ErrorKind::Broker, Fate::NotWritten));
     story.write(0, "b");
     assert_eq!(story.log(0), ["b"]);
@@ -50,7 +50,7 @@ fn a_record_refused_at_every_attempt_is_not_written() {
 fn stop_on_failure_fails_the_rest_of_that_partition_alone() {
     let story = Story::with(|config| unbatched(config).stop_on_failure(true));
     story.write(0, "a");
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD));
+    story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
     let (bad, behind) = (story.send(0, "bad"), story.send_all(0, &numbered(0..8)));
     assert_eq!(story.failure(bad), (ErrorKind::InvalidRecord, Fate::NotWritten));
     for receipt in behind {
@@ -65,10 +65,10 @@ fn stop_on_failure_fails_the_rest_of_that_partition_alone() {
 #[test]
 fn stop_on_failure_does_not_write_on_after_the_broker_has_lost_records() {
     let story = Story::with(|config| config.stop_on_failure(true));
-    story.strike(Fault::new(Api::Produce, Effect::LoseBatch).skip(1));
+    story.inject_once(Fault::new(Api::Produce, Effect::LoseBatch).skip(1));
     story.write(0, "kept");
     story.write(0, "lost");
-    story.strike(refuse(Api::Produce, Code::OUT_OF_ORDER_SEQUENCE_NUMBER));
+    story.inject_once(refuse(Api::Produce, Code::OUT_OF_ORDER_SEQUENCE_NUMBER));
     assert_eq!(story.failure(story.send(0, "b")), (ErrorKind::OutOfSequence, Fate::NotWritten));
     let refusal = story.producer.try_send(story.record(0, "c")).unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::Stopped);
@@ -77,9 +77,9 @@ fn stop_on_failure_does_not_write_on_after_the_broker_has_lost_records() {
 #[test]
 fn the_counters_agree_with_the_receipts_and_the_brokers() {
     let story = Story::with(|config| config.shards(3));
-    story.strike(Fault::new(Api::Produce, Effect::DropReply).partition(0));
-    story.strike(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED).partition(1));
-    story.strike(refuse(Api::Produce, Code::UNKNOWN_SERVER_ERROR).partition(2));
+    story.inject_once(Fault::new(Api::Produce, Effect::DropReply).partition(0));
+    story.inject_once(refuse(Api::Produce, Code::TOPIC_AUTHORIZATION_FAILED).partition(1));
+    story.inject_once(refuse(Api::Produce, Code::UNKNOWN_SERVER_ERROR).partition(2));
     for (partition, count) in [(0, 5), (1, 3), (2, 2)] {
         story.send_all(partition, &numbered(0..count));
     }

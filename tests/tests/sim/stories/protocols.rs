@@ -1,4 +1,4 @@
-//! The two transaction protocols are never mixed.
+//! Transaction protocols V1 (KIP-98) and V2 (KIP-890) are never mixed.
 
 use super::story::*;
 
@@ -43,20 +43,22 @@ fn the_protocol_changes_only_between_transactions() {
         assert_eq!(commit(&story, open), before);
         assert_eq!(commit(&story, story.begin_with("c")), after);
         assert_eq!(story.visible(0), ["a", "b", "c"]);
-        assert_eq!(story.stamps(0), [(0, 0), (0, 1), (1, 0)]);
+        assert_eq!(story.batch_sequences(0), [(0, 0), (0, 1), (1, 0)]);
     }
 }
 
 #[test]
 fn sequences_go_on_across_v1_transactions_and_start_again_with_each_of_v2() {
-    let stamps = [[(0, 0), (0, 1), (0, 2)], [(0, 0), (1, 0), (2, 0)]];
-    for (story, stamps) in both_protocols_with(|config| config.shards(2)).zip(stamps) {
+    let batch_sequences = [[(0, 0), (0, 1), (0, 2)], [(0, 0), (1, 0), (2, 0)]];
+    for (story, batch_sequences) in
+        both_protocols_with(|config| config.shards(2)).zip(batch_sequences)
+    {
         for value in ["a", "b", "c"] {
             let transaction = story.begin();
             story.add(&transaction, 1, value);
             story.wait(transaction.commit()).unwrap();
         }
-        assert_eq!(story.stamps(1), stamps);
+        assert_eq!(story.batch_sequences(1), batch_sequences);
     }
 }
 
@@ -65,10 +67,10 @@ fn the_new_producer_id_at_epoch_overflow_is_adopted_even_if_its_reply_is_lost() 
     for lost_replies in [0, 1] {
         let story = Story::protocol(2, cluster().first_epoch(32_765), |config| config);
         story.commit_one("a");
-        story.strike_times(lost_replies, Fault::new(Api::EndTxn, Effect::DropReply));
+        story.inject_times(lost_replies, Fault::new(Api::EndTxn, Effect::DropReply));
         story.commit_one("b");
         story.commit_one("c");
         assert_eq!(story.visible(0), ["a", "b", "c"]);
-        assert_eq!(story.stamps(0), [(32_765, 0), (32_766, 0), (0, 0)]);
+        assert_eq!(story.batch_sequences(0), [(32_765, 0), (32_766, 0), (0, 0)]);
     }
 }

@@ -66,9 +66,9 @@ fn a_look_up_from_just_before_the_rebuild_does_not_vouch_for_a_first_connection(
 fn a_partition_keeps_its_producer_id_while_a_batch_is_in_flight_or_in_doubt() {
     let story = Story::with(|config| config.metadata_max_age(secs(1)));
     story.wait(story.producer.topic(INPUT).unwrap().ready()).unwrap();
-    story.strike(Fault::new(Api::Produce, Effect::HoldReply));
+    story.inject_once(Fault::new(Api::Produce, Effect::HoldReply));
     let doubtful = story.send(0, "a");
-    story.run_until_struck();
+    story.run_until_faults_fire();
     story.delete_topic(INPUT).unwrap();
     story.run_until(|| story.request_count(Api::InitProducerId) == 2);
     let next = story.send(0, "b");

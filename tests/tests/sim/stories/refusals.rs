@@ -23,8 +23,9 @@ fn send_some_bad(story: &Story, values: &[String]) -> Vec<Receipt> {
 }
 
 #[test]
-fn only_the_culprits_fail_and_the_rest_are_written_in_order() {
-    // A named culprit costs a request at most. Another takes ten halvings, each of up to three requests.
+fn only_the_bad_records_fail_and_the_rest_are_written_in_order() {
+    // A record that the broker names costs a request at most. Any other takes ten halvings, each
+    // of up to three requests.
     for (names_records, most_requests) in [(true, 5), (false, 5 * 10 * 3)] {
         for idempotence in [true, false] {
             let story =
@@ -47,7 +48,7 @@ fn only_the_culprits_fail_and_the_rest_are_written_in_order() {
 fn with_stop_on_failure_or_an_earlier_attempt_in_doubt_the_whole_batch_fails() {
     for (stops, fate) in [(true, Fate::NotWritten), (false, Fate::MaybeWritten)] {
         let story = Story::on(compacted(true), |config| config.stop_on_failure(stops));
-        story.strike_times(u64::from(!stops), Fault::new(Api::Produce, Effect::Close));
+        story.inject_times(u64::from(!stops), Fault::new(Api::Produce, Effect::Close));
         for receipt in send_some_bad(&story, &numbered(0..3)) {
             assert_eq!(story.failure(receipt), (ErrorKind::InvalidRecord, fate));
         }
@@ -55,7 +56,7 @@ fn with_stop_on_failure_or_an_earlier_attempt_in_doubt_the_whole_batch_fails() {
 }
 
 #[test]
-fn a_transaction_aborts_and_its_receipts_show_the_culprit() {
+fn a_transaction_aborts_and_its_receipts_show_the_bad_record() {
     for names_records in [true, false] {
         let story = Story::transacting(compacted(names_records), |config| config);
         let transaction = story.begin();
@@ -89,12 +90,12 @@ fn small_records_between_two_oversized_ones_are_written() {
 #[test]
 fn a_batch_that_is_corrupt_is_sent_again_a_few_times_and_no_more() {
     let story = Story::new();
-    story.strike_times(3, refuse(Api::Produce, Code::CORRUPT_MESSAGE));
+    story.inject_times(3, refuse(Api::Produce, Code::CORRUPT_MESSAGE));
     story.write(0, "a");
-    story.strike_times(4, refuse(Api::Produce, Code::CORRUPT_MESSAGE));
+    story.inject_times(4, refuse(Api::Produce, Code::CORRUPT_MESSAGE));
     assert_eq!(story.failure(story.send(0, "b")), (ErrorKind::InvalidRecord, Fate::NotWritten));
     story.write(0, "c");
-    assert_eq!(story.stamps(0), [(0, 0), (1, 0)]);
+    assert_eq!(story.batch_sequences(0), [(0, 0), (1, 0)]);
 }
 
 #[test]
@@ -102,9 +103,9 @@ fn refusals_that_pass_lead_to_a_look_up_and_leave_no_doubt() {
     for code in [8, 72, 75, 89, 103].map(Code) {
         let story = Story::with(|config| config.retries(1));
         let look_ups = story.request_count(Api::Metadata);
-        story.strike(refuse(Api::Produce, code));
+        story.inject_once(refuse(Api::Produce, code));
         story.write(0, "a");
-        story.strike_times(2, refuse(Api::Produce, code));
+        story.inject_times(2, refuse(Api::Produce, code));
         assert_eq!(story.failure(story.send(0, "b")).1, Fate::NotWritten);
         assert!(story.request_count(Api::Metadata) > look_ups);
     }
@@ -113,7 +114,7 @@ fn refusals_that_pass_lead_to_a_look_up_and_leave_no_doubt() {
 #[test]
 fn a_batch_larger_than_a_segment_is_split() {
     let story = Story::new();
-    story.strike(refuse(Api::Produce, Code::RECORD_LIST_TOO_LARGE));
+    story.inject_once(refuse(Api::Produce, Code::RECORD_LIST_TOO_LARGE));
     assert_eq!(story.offsets_of(story.send_all(0, &numbered(0..4))), [0, 1, 2, 3]);
-    assert_eq!(story.stamps(0), [(0, 0), (0, 2)]);
+    assert_eq!(story.batch_sequences(0), [(0, 0), (0, 2)]);
 }

@@ -20,9 +20,9 @@ fn replace(frame: &mut Vec<u8>, at: usize, bytes: &[u8]) {
     frame.splice(at..=at, bytes.iter().copied());
 }
 
-/// The reply was not believed: its connection was left, and its batch sent again.
+/// The reply was rejected: its connection was closed, and its batch sent again.
 #[track_caller]
-fn assert_disbelieved(story: &Story, receipt: Receipt, case: &str) {
+fn assert_reply_rejected(story: &Story, receipt: Receipt, case: &str) {
     assert_eq!(story.wait_for(secs(1), receipt).unwrap().unwrap().offset, Some(0), "{case}");
     assert_eq!(story.counters().duplicate_batches, 1, "{case}");
     assert!(story.traffic().request_errors.contains_key(&ErrorKind::Protocol), "{case}");
@@ -53,7 +53,7 @@ fn a_produce_reply_that_does_not_answer_the_request_is_no_success() {
         let mut reply = story.intercept(Api::Produce);
         damage(&mut reply.frame);
         reply.send_on();
-        assert_disbelieved(&story, receipt, case);
+        assert_reply_rejected(&story, receipt, case);
     }
 }
 
@@ -63,7 +63,7 @@ fn an_impossible_length_is_not_waited_for() {
         let story = Story::new();
         let receipt = story.send(0, "a");
         story.intercept(Api::Produce).send_raw(&length.to_be_bytes());
-        assert_disbelieved(&story, receipt, &length.to_string());
+        assert_reply_rejected(&story, receipt, &length.to_string());
     }
 }
 

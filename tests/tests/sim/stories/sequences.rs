@@ -1,4 +1,4 @@
-//! Sequence numbers and epochs: nothing is lost, repeated or reordered.
+//! Sequence numbers and epochs (KIP-98, KIP-360): nothing is lost, repeated or reordered.
 
 use kring::Compression;
 use kring_engine::record::header::Sequence;
@@ -10,7 +10,7 @@ fn sends_that_nobody_awaits_get_distinct_sequences() {
     let story = Story::with(unbatched);
     let receipts = story.send_all(0, &numbered(0..20));
     assert_eq!(story.offsets_of(receipts), Vec::from_iter(0..20));
-    assert_eq!(story.stamps(0), Vec::from_iter((0..20).map(|sequence| (0, sequence))));
+    assert_eq!(story.batch_sequences(0), Vec::from_iter((0..20).map(|sequence| (0, sequence))));
 }
 
 #[test]
@@ -29,9 +29,9 @@ fn lanes_and_shards_that_share_a_producer_id_never_share_a_sequence() {
 #[test]
 fn a_second_batch_cannot_pass_a_refused_first() {
     let story = Story::with(unbatched);
-    story.strike(refuse(Api::Produce, Code::NOT_LEADER_OR_FOLLOWER));
+    story.inject_once(refuse(Api::Produce, Code::NOT_LEADER_OR_FOLLOWER));
     assert_eq!(story.offsets_of(story.send_all(0, &numbered(0..2))), [0, 1]);
-    assert_eq!(story.stamps(0), [(0, 0), (0, 1)]);
+    assert_eq!(story.batch_sequences(0), [(0, 0), (0, 1)]);
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn batches_go_one_at_a_time_again_when_the_broker_may_have_forgotten_us() {
     story.write(0, "0");
     story.run_for(secs(120));
     story.expire_producers();
-    story.strike(refuse(Api::Produce, Code::NOT_LEADER_OR_FOLLOWER));
+    story.inject_once(refuse(Api::Produce, Code::NOT_LEADER_OR_FOLLOWER));
     assert_eq!(story.offsets_of(story.send_all(0, &numbered(1..3))), [1, 2]);
 }
 
@@ -48,7 +48,7 @@ fn batches_go_one_at_a_time_again_when_the_broker_may_have_forgotten_us() {
 fn a_new_topic_whose_leaders_are_not_ready_keeps_every_partitions_order() {
     let story = Story::on(Sim::new(cluster().default_partitions(64)), unbatched);
     let fresh = story.producer.topic("fresh").unwrap();
-    story.strike_times(6, refuse(Api::Produce, Code::NOT_LEADER_OR_FOLLOWER));
+    story.inject_times(6, refuse(Api::Produce, Code::NOT_LEADER_OR_FOLLOWER));
     for value in &numbered(0..3) {
         for index in 0..64 {
             story.producer.try_send(Record::to(&fresh).partition(index).value(value)).unwrap();
@@ -62,12 +62,12 @@ fn a_new_topic_whose_leaders_are_not_ready_keeps_every_partitions_order() {
 fn a_retry_is_the_same_batch_however_many_records_have_come_since() {
     for codec in [Compression::None, Compression::Lz4, Compression::Zstd] {
         let story = Story::with(|config| config.compression(codec));
-        story.strike(Fault::new(Api::Produce, Effect::DropReply));
+        story.inject_once(Fault::new(Api::Produce, Effect::DropReply));
         story.send_all(0, &numbered(0..2000));
-        story.run_until_struck();
+        story.run_until_faults_fire();
         story.send_all(0, &numbered(2000..2100));
         story.flush();
-        let requests = story.asked(Api::Produce);
+        let requests = story.requests_of(Api::Produce);
         assert_eq!(requests[0].size, requests[1].size);
         assert_eq!(story.counters().duplicate_batches, 1);
         assert_eq!(story.log(0), numbered(0..2100));
@@ -85,10 +85,10 @@ fn batches_behind_one_that_failed_are_sent_again_unchanged() {
     ] {
         let story = Story::with(unbatched);
         story.write(0, "0");
-        story.strike(Fault::new(Api::Produce, effect));
-        story.strike_times(knock_ons, refuse(Api::Produce, Code::OUT_OF_ORDER_SEQUENCE_NUMBER));
+        story.inject_once(Fault::new(Api::Produce, effect));
+        story.inject_times(knock_ons, refuse(Api::Produce, Code::OUT_OF_ORDER_SEQUENCE_NUMBER));
         assert_eq!(story.offsets_of(story.send_all(0, &numbered(1..6))), [1, 2, 3, 4, 5]);
-        assert_eq!(story.stamps(0), Vec::from_iter((0..6).map(|sequence| (0, sequence))));
+        assert_eq!(story.batch_sequences(0), Vec::from_iter((0..6).map(|sequence| (0, sequence))));
         let counts = (story.traffic().retries, story.counters().duplicate_batches);
         assert_eq!(counts, (5, repeats), "{effect:?}");
     }
@@ -97,18 +97,18 @@ fn batches_behind_one_that_failed_are_sent_again_unchanged() {
 #[test]
 fn a_duplicate_sequence_counts_as_written_at_an_unknown_offset() {
     let story = Story::new();
-    story.strike(run_then_refuse(Api::Produce, Code::DUPLICATE_SEQUENCE_NUMBER));
+    story.inject_once(run_then_refuse(Api::Produce, Code::DUPLICATE_SEQUENCE_NUMBER));
     assert_eq!(story.write(0, "a").offset, None);
     assert_eq!(story.write(0, "b").offset, Some(1));
-    assert_eq!(story.stamps(0), [(0, 0), (0, 1)]);
+    assert_eq!(story.batch_sequences(0), [(0, 0), (0, 1)]);
 }
 
 #[test]
 fn a_new_epoch_for_one_partition_leaves_idle_and_doubtful_ones_alone() {
     let story = Story::new();
     (0..3).for_each(|index| _ = story.write(index, "a"));
-    story.strike(Fault::new(Api::Produce, Effect::HoldReply).partition(2));
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD).partition(0));
+    story.inject_once(Fault::new(Api::Produce, Effect::HoldReply).partition(2));
+    story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD).partition(0));
     let doubtful = story.send(2, "b");
     assert_eq!(story.failure(story.send(0, "bad")), (ErrorKind::InvalidRecord, Fate::NotWritten));
     story.write(0, "b");
@@ -116,8 +116,8 @@ fn a_new_epoch_for_one_partition_leaves_idle_and_doubtful_ones_alone() {
     story.disconnect_broker(2).unwrap();
     assert_eq!(story.wait(doubtful).unwrap().offset, Some(1));
 
-    let stamps = [0, 1, 2].map(|index| story.stamps(index));
-    assert_eq!(stamps, [[(0, 0), (1, 0)], [(0, 0), (0, 1)], [(0, 0), (0, 1)]]);
+    let batch_sequences = [0, 1, 2].map(|index| story.batch_sequences(index));
+    assert_eq!(batch_sequences, [[(0, 0), (1, 0)], [(0, 0), (0, 1)], [(0, 0), (0, 1)]]);
     assert_eq!((story.epoch_bumps(), story.counters().duplicate_batches), (1, 1));
 }
 
@@ -125,18 +125,18 @@ fn a_new_epoch_for_one_partition_leaves_idle_and_doubtful_ones_alone() {
 fn batches_behind_a_rejected_one_are_numbered_afresh_in_order() {
     let story = Story::with(unbatched);
     story.write(0, "0");
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD));
+    story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
     let (bad, rest) = (story.send(0, "bad"), story.send_all(0, &numbered(1..5)));
     assert_eq!(story.failure(bad), (ErrorKind::InvalidRecord, Fate::NotWritten));
     assert_eq!(story.offsets_of(rest), [1, 2, 3, 4]);
-    assert_eq!(story.stamps(0), [(0, 0), (1, 0), (1, 1), (1, 2), (1, 3)]);
+    assert_eq!(story.batch_sequences(0), [(0, 0), (1, 0), (1, 1), (1, 2), (1, 3)]);
 }
 
 #[test]
 fn a_batch_in_doubt_is_never_numbered_afresh() {
     let story = Story::new();
-    story.strike(Fault::new(Api::Produce, Effect::DropReply));
-    story.strike(refuse(Api::Produce, Code::OUT_OF_ORDER_SEQUENCE_NUMBER));
+    story.inject_once(Fault::new(Api::Produce, Effect::DropReply));
+    story.inject_once(refuse(Api::Produce, Code::OUT_OF_ORDER_SEQUENCE_NUMBER));
     assert_eq!(story.failure(story.send(0, "a")), (ErrorKind::OutOfSequence, Fate::MaybeWritten));
     story.write(0, "b");
     assert_eq!(story.log(0), ["a", "b"]);
@@ -145,11 +145,11 @@ fn a_batch_in_doubt_is_never_numbered_afresh() {
 #[test]
 fn a_late_reply_for_an_expired_batch_leaves_the_new_epochs_numbers_alone() {
     let story = Story::with(|config| config.linger(secs(2)).delivery_timeout(secs(5)));
-    story.strike(Fault::new(Api::Produce, Effect::HoldReply).release_after(secs(4)));
+    story.inject_once(Fault::new(Api::Produce, Effect::HoldReply).release_after(secs(4)));
     assert_eq!(story.failure(story.send(0, "a")), (ErrorKind::TimedOut, Fate::MaybeWritten));
     assert_eq!(story.write(0, "b").offset, Some(1));
     assert_eq!(story.write(0, "c").offset, Some(2));
-    assert_eq!(story.stamps(0), [(0, 0), (1, 0), (1, 1)]);
+    assert_eq!(story.batch_sequences(0), [(0, 0), (1, 0), (1, 1)]);
     assert!(story.traffic().request_errors.is_empty(), "the reply came on the same connection");
 }
 
@@ -160,10 +160,10 @@ fn the_sequence_goes_on_from_zero_in_the_middle_of_a_batch() {
     story.expire_producers();
     let partition = story.hub(0).topic(ORDERS).unwrap().partition(0);
     partition.next_stamp.lock().as_mut().unwrap().sequence = Sequence(i32::MAX - 1);
-    story.strike(Fault::new(Api::Produce, Effect::DropReply));
+    story.inject_once(Fault::new(Api::Produce, Effect::DropReply));
     assert_eq!(story.offsets_of(story.send_all(0, &numbered(1..4))), [1, 2, 3]);
     story.write(0, "4");
-    assert_eq!(story.stamps(0), [(0, 0), (0, i32::MAX - 1), (0, 1)]);
+    assert_eq!(story.batch_sequences(0), [(0, 0), (0, i32::MAX - 1), (0, 1)]);
 }
 
 #[test]
@@ -171,11 +171,11 @@ fn an_exhausted_epoch_leads_to_a_new_producer_id() {
     let story = Story::on(Sim::new(cluster().first_epoch(32_765)), |config| config);
     story.write(0, "0");
     for value in &numbered(1..4) {
-        story.strike(refuse(Api::Produce, Code::INVALID_RECORD));
+        story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
         story.failure(story.send(0, "bad"));
         story.write(0, value);
     }
-    assert_eq!(story.stamps(0), [(32_765, 0), (32_766, 0), (32_765, 0), (32_766, 0)]);
+    assert_eq!(story.batch_sequences(0), [(32_765, 0), (32_766, 0), (32_765, 0), (32_766, 0)]);
     assert_eq!(story.producer_ids(0), [1000, 1000, 1001, 1001]);
     assert_eq!(story.log(0), numbered(0..4));
 }
@@ -186,9 +186,9 @@ fn a_producer_that_the_broker_forgot_reports_it_and_starts_again_from_zero() {
         let story = Story::new();
         story.write(0, "a");
         story.expire_producers();
-        story.strike(refuse(Api::Produce, code));
+        story.inject_once(refuse(Api::Produce, code));
         assert_eq!(story.write(0, "b").offset, Some(1));
-        assert_eq!(story.stamps(0), [(0, 0), (1, 0)]);
+        assert_eq!(story.batch_sequences(0), [(0, 0), (1, 0)]);
         assert_eq!(story.traffic().request_errors[&ErrorKind::OutOfSequence], 1);
     }
 }
@@ -197,6 +197,6 @@ fn a_producer_that_the_broker_forgot_reports_it_and_starts_again_from_zero() {
 fn without_idempotence_a_retry_keeps_its_place() {
     let story = Story::with(|config| unbatched(config).idempotence(false));
     story.write(0, "0");
-    story.strike(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS));
+    story.inject_once(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS));
     assert_eq!(story.offsets_of(story.send_all(0, &numbered(1..4))), [1, 2, 3]);
 }

@@ -1,4 +1,4 @@
-//! The stage that the stories share, and the checks that end each one.
+//! The set-up that the stories share, and the checks that end each one.
 
 use std::cell::Cell;
 use std::ops::{Deref, Range};
@@ -55,13 +55,13 @@ pub fn group() -> GroupMetadata {
 
 /// One producer that is connected to the leaders of [`ORDERS`].
 ///
-/// When it is dropped, every fault given to `strike` must have struck, and closing must give back
-/// all memory and connections.
+/// When it is dropped, every fault given to an `inject_` method must have fired, and closing must
+/// give back all memory and connections.
 pub struct Story<P = Producer> {
     sim: Sim,
     pub producer: P,
     pub orders: Topic,
-    strikes: Cell<u64>,
+    expected_faults: Cell<u64>,
 }
 
 pub type TransactionalStory = Story<TransactionalProducer>;
@@ -69,25 +69,25 @@ pub type TransactionalStory = Story<TransactionalProducer>;
 impl<P> Story<P> {
     fn open(sim: Sim, producer: P, orders: Topic) -> Self {
         sim.wait(orders.ready()).unwrap();
-        Self { sim, producer, orders, strikes: Cell::new(0) }
+        Self { sim, producer, orders, expected_faults: Cell::new(0) }
     }
 
-    pub fn strike(&self, fault: Fault) {
-        self.strike_times(1, fault);
+    pub fn inject_once(&self, fault: Fault) {
+        self.inject_times(1, fault);
     }
 
-    pub fn strike_times(&self, times: u64, fault: Fault) {
-        self.strikes.set(self.strikes.get() + times);
+    pub fn inject_times(&self, times: u64, fault: Fault) {
+        self.expected_faults.set(self.expected_faults.get() + times);
         self.inject(fault.times(times));
     }
 
-    pub fn strike_always(&self, fault: Fault) {
-        self.strikes.set(self.strikes.get() + 1);
+    pub fn inject_always(&self, fault: Fault) {
+        self.expected_faults.set(self.expected_faults.get() + 1);
         self.inject(fault.always());
     }
 
-    pub fn run_until_struck(&self) {
-        self.run_until(|| self.counters().faults_fired >= self.strikes.get());
+    pub fn run_until_faults_fire(&self) {
+        self.run_until(|| self.counters().faults_fired >= self.expected_faults.get());
     }
 
     pub fn record<'a>(&'a self, partition: u32, value: &'a str) -> Record<'a> {
@@ -105,7 +105,7 @@ impl<P> Story<P> {
     }
 
     /// The epoch and first sequence number of each batch in the log.
-    pub fn stamps(&self, partition: u32) -> Vec<(i16, i32)> {
+    pub fn batch_sequences(&self, partition: u32) -> Vec<(i16, i32)> {
         let batches = self.batches(ORDERS, partition).unwrap();
         batches.iter().map(|batch| (batch.producer_epoch, batch.base_sequence)).collect()
     }
@@ -115,12 +115,12 @@ impl<P> Story<P> {
         self.batches(ORDERS, partition).unwrap().iter().map(|batch| batch.producer_id).collect()
     }
 
-    pub fn asked(&self, api: Api) -> Vec<Request> {
+    pub fn requests_of(&self, api: Api) -> Vec<Request> {
         self.requests().into_iter().filter(|request| request.api == api).collect()
     }
 
     pub fn last_version(&self, api: Api) -> i16 {
-        self.asked(api).last().expect("the request was made").version
+        self.requests_of(api).last().expect("the request was made").version
     }
 
     pub fn traffic(&self) -> Traffic {
@@ -294,7 +294,7 @@ impl<P> Drop for Story<P> {
         if std::thread::panicking() {
             return;
         }
-        assert!(self.counters().faults_fired >= self.strikes.get(), "a fault never struck");
+        assert!(self.counters().faults_fired >= self.expected_faults.get(), "a fault never fired");
         self.clear_faults();
         let hub = self.hub(0);
         hub.close(secs(60));

@@ -104,8 +104,8 @@ fn an_idle_producer_sleeps() {
 #[test]
 fn with_the_cluster_gone_the_deadline_covers_a_record_at_every_stage() {
     let story = Story::with(|config| config.delivery_timeout(secs(10)).retry_backoff(secs(1)));
-    story.strike(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS).partition(0));
-    story.strike(Fault::new(Api::Produce, Effect::HoldRequest).partition(1));
+    story.inject_once(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS).partition(0));
+    story.inject_once(Fault::new(Api::Produce, Effect::HoldRequest).partition(1));
     let (backing_off, in_flight) = (story.send(0, "a"), story.send(1, "b"));
     story.run_for(millis(5));
     story.crash_every_broker();
@@ -127,8 +127,8 @@ fn with_the_cluster_gone_the_deadline_covers_a_record_at_every_stage() {
 fn the_deadline_covers_a_record_that_waits_for_a_producer_id() {
     let sim = Sim::new(cluster().first_epoch(32_766));
     let story = Story::on(sim, |config| config.delivery_timeout(secs(10)));
-    story.strike(refuse(Api::Produce, Code::INVALID_RECORD));
-    story.strike_always(refuse(Api::InitProducerId, Code::COORDINATOR_LOAD_IN_PROGRESS));
+    story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
+    story.inject_always(refuse(Api::InitProducerId, Code::COORDINATOR_LOAD_IN_PROGRESS));
     story.failure(story.send(0, "bad"));
     let error = story.after(secs(10), story.send(0, "a")).unwrap_err();
     assert_eq!((error.cause.kind(), error.fate), (ErrorKind::TimedOut, Fate::NotWritten));

@@ -38,13 +38,13 @@ fn a_topic_that_brokers_will_not_create_holds_up_no_other_look_up() {
 #[test]
 fn a_look_up_names_only_the_topics_that_are_needed() {
     let story = Story::new();
-    let before = story.asked(Api::Metadata).len();
+    let before = story.requests_of(Api::Metadata).len();
     for name in numbered(100..600) {
         story.create_topic(&name, 1).unwrap();
         let topic = story.producer.topic(&name).unwrap();
         story.promptly(story.producer.try_send(Record::to(&topic).value("a")).unwrap()).unwrap();
     }
-    let look_ups = story.asked(Api::Metadata).split_off(before);
+    let look_ups = story.requests_of(Api::Metadata).split_off(before);
     assert_eq!(look_ups.len(), 500);
     assert!(look_ups.iter().all(|request| request.size == look_ups[0].size));
 }
@@ -88,7 +88,7 @@ fn a_topic_that_is_made_again_takes_what_the_old_one_refused_under_a_new_produce
     story.delete_topic(ORDERS).unwrap();
     story.create_topic(ORDERS, 2).unwrap();
     assert_eq!(story.offsets_of(story.send_all(0, &numbered(0..2))), [0, 1]);
-    assert_eq!((story.producer_ids(0), story.stamps(0)), (vec![1001], vec![(0, 0)]));
+    assert_eq!((story.producer_ids(0), story.batch_sequences(0)), (vec![1001], vec![(0, 0)]));
     let gone = story.failure(story.send(2, "gone"));
     assert_eq!(gone, (ErrorKind::UnknownPartition, Fate::NotWritten));
 }
@@ -96,9 +96,9 @@ fn a_topic_that_is_made_again_takes_what_the_old_one_refused_under_a_new_produce
 #[test]
 fn a_batch_in_doubt_is_not_repeated_into_a_topic_that_was_made_again() {
     let story = Story::new();
-    story.strike(Fault::new(Api::Produce, Effect::DropReply));
+    story.inject_once(Fault::new(Api::Produce, Effect::DropReply));
     let doubtful = story.send(0, "doubtful");
-    story.run_until_struck();
+    story.run_until_faults_fire();
     story.delete_topic(ORDERS).unwrap();
     story.create_topic(ORDERS, 3).unwrap();
     assert_eq!(story.failure(doubtful), (ErrorKind::UnknownTopic, Fate::MaybeWritten));

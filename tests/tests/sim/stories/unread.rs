@@ -11,7 +11,7 @@ fn denied() -> Fault {
 #[test]
 fn failed_records_are_logged_if_their_receipts_are_dropped_unread_before_or_after() {
     let story = Story::new();
-    story.strike_always(denied());
+    story.inject_always(denied());
     let lines = warnings(|| {
         let [read, kept, dropped] = ["a", "b", "c"].map(|value| story.send(0, value));
         drop(dropped);
@@ -29,7 +29,7 @@ fn failed_records_are_logged_if_their_receipts_are_dropped_unread_before_or_afte
 #[test]
 fn a_flood_of_unread_failures_makes_a_line_a_second_and_every_record_is_counted() {
     let story = Story::new();
-    story.strike_always(denied());
+    story.inject_always(denied());
     let lines = warnings(|| {
         for _ in 0..350 {
             story.send(0, "a");
@@ -45,7 +45,7 @@ fn a_flood_of_unread_failures_makes_a_line_a_second_and_every_record_is_counted(
 fn a_dropped_commit_that_aborts_is_logged_and_reported_by_close() {
     for is_dropped_late in [false, true] {
         for story in both_protocols() {
-            story.strike(denied());
+            story.inject_once(denied());
             let lines = warnings(|| {
                 let transaction = story.begin();
                 let _receipt = story.add(&transaction, 0, "a");
@@ -65,7 +65,7 @@ fn a_dropped_commit_that_aborts_is_logged_and_reported_by_close() {
 #[test]
 fn an_unknown_commit_whose_outcome_is_dropped_is_reported_by_close_if_it_aborts() {
     let story = Story::protocol(2, cluster(), |config| config.delivery_timeout(secs(10)));
-    story.strike_always(Fault::new(Api::EndTxn, Effect::Close));
+    story.inject_always(Fault::new(Api::EndTxn, Effect::Close));
     drop(unknown(story.wait(story.begin_with("a").commit())));
     story.run_until(|| story.counters().aborts == 1);
     story.clear_faults();
@@ -75,7 +75,7 @@ fn an_unknown_commit_whose_outcome_is_dropped_is_reported_by_close_if_it_aborts(
 #[test]
 fn a_failure_that_was_read_and_an_abort_that_was_asked_for_are_not_reported_again() {
     for story in both_protocols() {
-        story.strike(denied());
+        story.inject_once(denied());
         let lines = warnings(|| {
             let transaction = story.begin();
             let (outcome, receipt) = (transaction.outcome(), story.add(&transaction, 0, "a"));

@@ -37,8 +37,8 @@ fn api_versions_steps_down_for_a_broker_that_hangs_up_on_it() {
     let sim = Sim::new(cluster());
     sim.inject(Fault::new(Api::ApiVersions, Effect::Close));
     let story = Story::on(sim, |config| config);
-    let asked = story.asked(Api::ApiVersions);
-    assert_eq!((asked[0].version, asked[1].version), (4, 3));
+    let requests_of = story.requests_of(Api::ApiVersions);
+    assert_eq!((requests_of[0].version, requests_of[1].version), (4, 3));
 }
 
 #[test]
@@ -56,14 +56,17 @@ fn topics_go_by_name_when_the_metadata_has_no_ids() {
 #[test]
 fn a_broker_that_restarts_with_other_versions_gets_the_same_batch_in_those() {
     let story = Story::with(|config| config.compression(Compression::Zstd));
-    story.strike(Fault::new(Api::Produce, Effect::DropReply));
+    story.inject_once(Fault::new(Api::Produce, Effect::DropReply));
     let receipt = story.send(0, "a");
-    story.run_until_struck();
+    story.run_until_faults_fire();
     story.limit_versions(Api::Produce, 0..=9).unwrap();
     assert_eq!(story.wait(receipt).unwrap().offset, Some(0));
     story.write(0, "b");
-    assert_eq!(Vec::from_iter(story.asked(Api::Produce).iter().map(|it| it.version)), [13, 9, 9]);
-    assert_eq!(story.stamps(0), [(0, 0), (0, 1)]);
+    assert_eq!(
+        Vec::from_iter(story.requests_of(Api::Produce).iter().map(|it| it.version)),
+        [13, 9, 9]
+    );
+    assert_eq!(story.batch_sequences(0), [(0, 0), (0, 1)]);
     assert!(story.batches(ORDERS, 0).unwrap().iter().all(|batch| batch.codec == 4));
 }
 

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use kring::{DeliveryError, ErrorKind, Fate};
 
 use super::plan::Mode;
-use super::run::{Admitted, Rare, Run};
+use super::run::{Admitted, RareCase, Run};
 
 /// A batch's header, and a record's framing and key, at most.
 const FRAMING: usize = 100;
 
 /// What the faults have done that may fail a good record.
 #[derive(Default)]
-pub struct Excuses {
+pub struct InjectedCauses {
     /// The codes with which Produce was made to fail, whatever it held.
     pub codes: BTreeSet<i16>,
     pub denied: BTreeSet<&'static str>,
@@ -23,20 +23,20 @@ pub struct Excuses {
 }
 
 impl Run {
-    pub fn check_blame(&self, record: &Admitted, error: &DeliveryError) {
-        let is_alone = record.content.is_bad && error.fate == Fate::NotWritten;
-        self.reach(Rare::BadRecordFailedAlone, is_alone);
-        self.reach(Rare::TooOldToRepeat, error.to_string().contains("dated too far back"));
-        let is_excused = record.content.is_bad || self.is_own_cause(record, error);
+    pub fn check_cause(&self, record: &Admitted, error: &DeliveryError) {
+        let is_alone = record.spec.is_bad && error.fate == Fate::NotWritten;
+        self.reach(RareCase::BadRecordFailedAlone, is_alone);
+        self.reach(RareCase::TooOldToRepeat, error.to_string().contains("dated too far back"));
+        let is_justified = record.spec.is_bad || self.is_own_cause(record, error);
         assert!(
-            is_excused,
+            is_justified,
             "{:?} failed needlessly after {:?}: {error:?}",
-            record.content, record.took
+            record.spec, record.took
         );
     }
 
     fn is_own_cause(&self, record: &Admitted, error: &DeliveryError) -> bool {
-        let (plan, excuses, topic) = (&self.plan, self.excuses.borrow(), record.content.topic);
+        let (plan, causes, topic) = (&self.plan, self.causes.borrow(), record.spec.topic);
         let (kind, code) = (error.cause.kind(), error.cause.broker_code());
         let is_in_doubt = error.fate == Fate::MaybeWritten;
         let is_transactional = plan.mode == Mode::Transactional;
@@ -46,10 +46,10 @@ impl Run {
                     [2, 3, 5, 6, 7, 8, 19, 20, 51, 56, 89, 100].contains(&code)
                 }));
         let may_be_fenced = is_transactional
-            && (self.may_die.get()
-                || excuses.timed_out
+            && (self.may_be_fatal.get()
+                || causes.timed_out
                 || plan.transaction_timeout == plan.delivery_timeout);
-        if is_out_of_retries || code.is_some_and(|code| excuses.codes.contains(&code)) {
+        if is_out_of_retries || code.is_some_and(|code| causes.codes.contains(&code)) {
             return true;
         }
         match kind {
@@ -58,25 +58,26 @@ impl Run {
             ErrorKind::Stopped => plan.stop_on_failure,
             ErrorKind::Fenced => may_be_fenced,
             // The coordinator's own failure ends the producer.
-            ErrorKind::Broker => self.may_die.get(),
+            ErrorKind::Broker => self.may_be_fatal.get(),
             ErrorKind::TimedOut => {
-                !plan.is_calm() && record.took + self.stalled.get() >= plan.delivery_timeout * 2 / 3
+                !plan.is_fault_free()
+                    && record.took + self.stalled.get() >= plan.delivery_timeout * 2 / 3
             }
-            ErrorKind::Authorization => excuses.denied.contains(topic),
-            ErrorKind::UnknownPartition => excuses.deleted.contains(topic),
+            ErrorKind::Authorization => causes.denied.contains(topic),
+            ErrorKind::UnknownPartition => causes.deleted.contains(topic),
             ErrorKind::UnknownTopic => {
-                let has_waited = !plan.is_calm() && record.took >= plan.delivery_timeout;
+                let has_waited = !plan.is_fault_free() && record.took >= plan.delivery_timeout;
                 has_waited
-                    || excuses.deleted.contains(topic)
+                    || causes.deleted.contains(topic)
                         && (is_in_doubt || is_transactional || self.may_be_overtaken(record))
             }
             ErrorKind::TooLarge => {
-                let limit = excuses.smallest_limit.get(topic);
-                is_in_doubt || limit.is_some_and(|limit| record.content.len + FRAMING > *limit)
+                let limit = causes.smallest_limit.get(topic);
+                is_in_doubt || limit.is_some_and(|limit| record.spec.len + FRAMING > *limit)
             }
             ErrorKind::InvalidRecord => is_in_doubt || plan.stop_on_failure,
             // Under V1 a marker can have a new topic expect the running epoch from sequence 0.
-            ErrorKind::OutOfSequence if is_transactional && excuses.deleted.contains(topic) => true,
+            ErrorKind::OutOfSequence if is_transactional && causes.deleted.contains(topic) => true,
             ErrorKind::OutOfSequence => is_in_doubt || self.may_be_overtaken(record),
             _ => false,
         }
@@ -85,7 +86,7 @@ impl Run {
     /// It cannot be sent again, in order, behind a later record that may be in the log.
     fn may_be_overtaken(&self, record: &Admitted) -> bool {
         self.admitted.borrow().iter().any(|other| {
-            other.content.topic == record.content.topic
+            other.spec.topic == record.spec.topic
                 && other.result().is_err_and(|error| error.fate == Fate::MaybeWritten)
         })
     }

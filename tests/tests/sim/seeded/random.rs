@@ -4,23 +4,23 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::time::Duration;
 
-pub struct Dice(RefCell<fastrand::Rng>);
+pub struct Random(RefCell<fastrand::Rng>);
 
-impl Dice {
+impl Random {
     pub fn new(seed: u64) -> Self {
         Self(fastrand::Rng::with_seed(seed).fork().into())
     }
 
-    pub fn roll(&self, range: Range<u32>) -> u32 {
+    pub fn in_range(&self, range: Range<u32>) -> u32 {
         self.0.borrow_mut().u32(range)
     }
 
-    pub fn one_in(&self, sides: u32) -> bool {
-        self.roll(0..sides) == 0
+    pub fn one_in(&self, count: u32) -> bool {
+        self.in_range(0..count) == 0
     }
 
     pub fn pick<T: Clone>(&self, choices: &[T]) -> T {
-        choices[self.roll(0..choices.len() as u32) as usize].clone()
+        choices[self.in_range(0..choices.len() as u32) as usize].clone()
     }
 
     pub fn millis(&self, choices: &[u64]) -> Duration {
@@ -29,6 +29,6 @@ impl Dice {
 
     /// Half of the spans are of the bound's order, and the rest up to 1,000 times shorter.
     pub fn span(&self, bound: Duration) -> Duration {
-        bound / 1000 * self.roll(0..1000) / self.pick(&[1, 1, 1, 10, 100, 1000])
+        bound / 1000 * self.in_range(0..1000) / self.pick(&[1, 1, 1, 10, 100, 1000])
     }
 }

@@ -13,7 +13,7 @@ use kring_engine::{Address, Error, Io, Settings, io};
 
 use crate::support::{PATIENCE, accept};
 
-pub enum Order {
+pub enum Instruction {
     Act(Action),
     /// Report an `Alarm` once this time has come.
     Alarm(Time),
@@ -38,12 +38,12 @@ pub enum Report {
 
 #[derive(Default)]
 struct Mailbox {
-    orders: Vec<Order>,
+    instructions: Vec<Instruction>,
     /// Kept even after a wake, as a careless machine might.
     waker: Option<Waker>,
 }
 
-struct Puppet {
+struct ScriptedMachine {
     mailbox: Arc<Mutex<Mailbox>>,
     reports: Sender<Report>,
     actions: VecDeque<Action>,
@@ -52,7 +52,7 @@ struct Puppet {
     finished: bool,
 }
 
-impl Puppet {
+impl ScriptedMachine {
     fn new(mailbox: Arc<Mutex<Mailbox>>, reports: Sender<Report>) -> Self {
         let actions = VecDeque::new();
         Self { mailbox, reports, actions, alarm: Time::NEVER, busy: false, finished: false }
@@ -61,10 +61,10 @@ impl Puppet {
 
 /// A machine that ends at once.
 pub fn finished() -> impl Machine {
-    Puppet { finished: true, ..Puppet::new(Arc::default(), channel().0) }
+    ScriptedMachine { finished: true, ..ScriptedMachine::new(Arc::default(), channel().0) }
 }
 
-impl Machine for Puppet {
+impl Machine for ScriptedMachine {
     fn on_event(&mut self, _: Time, ConnectionId(id): ConnectionId, event: Event<'_>) {
         let _ = self.reports.send(match event {
             Event::Connected => Report::Connected(id),
@@ -76,15 +76,15 @@ impl Machine for Puppet {
     }
 
     fn turn(&mut self, now: Time) {
-        let orders = std::mem::take(&mut self.mailbox.lock().unwrap().orders);
-        for order in orders {
-            match order {
-                Order::Act(action) => self.actions.push_back(action),
-                Order::Alarm(time) => self.alarm = time,
-                Order::Call(function) => function(),
-                Order::StayBusy => self.busy = true,
-                Order::Panic => panic!("as ordered"),
-                Order::Finish => self.finished = true,
+        let instructions = std::mem::take(&mut self.mailbox.lock().unwrap().instructions);
+        for instruction in instructions {
+            match instruction {
+                Instruction::Act(action) => self.actions.push_back(action),
+                Instruction::Alarm(time) => self.alarm = time,
+                Instruction::Call(function) => function(),
+                Instruction::StayBusy => self.busy = true,
+                Instruction::Panic => panic!("as instructed"),
+                Instruction::Finish => self.finished = true,
             }
         }
         if now >= self.alarm {
@@ -100,11 +100,11 @@ impl Machine for Puppet {
     fn park(&mut self, waker: &Waker) -> Option<Time> {
         let mut mailbox = self.mailbox.lock().unwrap();
         mailbox.waker = Some(waker.clone());
-        (mailbox.orders.is_empty() && !self.busy).then_some(self.alarm)
+        (mailbox.instructions.is_empty() && !self.busy).then_some(self.alarm)
     }
 
     fn has_mail(&self) -> bool {
-        !self.mailbox.lock().unwrap().orders.is_empty()
+        !self.mailbox.lock().unwrap().instructions.is_empty()
     }
 
     fn is_finished(&self) -> bool {
@@ -112,13 +112,13 @@ impl Machine for Puppet {
     }
 }
 
-/// The test's end of a puppet on a shard of its own.
-pub struct Strings {
+/// The test's end of a scripted machine on a shard of its own.
+pub struct ScriptedShard {
     mailbox: Arc<Mutex<Mailbox>>,
     reports: Receiver<Report>,
 }
 
-impl Strings {
+impl ScriptedShard {
     pub fn on(io: Io) -> Self {
         Self::with(Settings { io, ..Settings::default() })
     }
@@ -131,17 +131,17 @@ impl Strings {
         let mailbox = Arc::<Mutex<Mailbox>>::default();
         let (sender, reports) = channel();
         let (shared, last_report) = (mailbox.clone(), sender.clone());
-        let make = move |_| Puppet::new(shared.clone(), sender.clone());
+        let make = move |_| ScriptedMachine::new(shared.clone(), sender.clone());
         let on_exit = move |_, panic| drop(last_report.send(Report::Exited(panic)));
         let wanted = settings.io;
         assert_eq!(io::start(&Arc::new(settings), make, on_exit)?, wanted);
         Ok(Self { mailbox, reports })
     }
 
-    /// The puppet gets all of the orders in one turn.
-    pub fn order(&self, orders: impl IntoIterator<Item = Order>) {
+    /// The machine gets all of the instructions in one turn.
+    pub fn instruct(&self, instructions: impl IntoIterator<Item = Instruction>) {
         let mut mailbox = self.mailbox.lock().unwrap();
-        mailbox.orders.extend(orders);
+        mailbox.instructions.extend(instructions);
         mailbox.waker.iter().for_each(Waker::wake_by_ref);
     }
 
@@ -152,22 +152,22 @@ impl Strings {
 
     /// Opens a plain connection, and gives its far end.
     pub fn connect(&self, id: u64, listener: &TcpListener) -> TcpStream {
-        self.order([connect(id, listener.local_addr().unwrap())]);
+        self.instruct([connect(id, listener.local_addr().unwrap())]);
         let peer = accept(listener);
         next_is!(self, Report::Connected(connected) if connected == id => peer)
     }
 }
 
-impl Drop for Strings {
+impl Drop for ScriptedShard {
     fn drop(&mut self) {
-        self.order([Order::Finish]);
+        self.instruct([Instruction::Finish]);
     }
 }
 
 /// Takes the next report, which must match.
 macro_rules! next_is {
-    ($strings:expr, $pattern:pat $(if $guard:expr)? => $value:expr) => {
-        match $strings.next() {
+    ($shard:expr, $pattern:pat $(if $guard:expr)? => $value:expr) => {
+        match $shard.next() {
             $pattern $(if $guard)? => $value,
             other => panic!("expected {}, got {other:?}", stringify!($pattern)),
         }
@@ -175,20 +175,20 @@ macro_rules! next_is {
 }
 pub(crate) use next_is;
 
-pub fn connect(id: u64, address: SocketAddr) -> Order {
+pub fn connect(id: u64, address: SocketAddr) -> Instruction {
     connect_to_name(id, &address.ip().to_string(), address.port())
 }
 
-pub fn connect_to_name(id: u64, host: &str, port: u16) -> Order {
+pub fn connect_to_name(id: u64, host: &str, port: u16) -> Instruction {
     let address = Address { host: host.into(), port };
-    Order::Act(Action::Connect { id: ConnectionId(id), address })
+    Instruction::Act(Action::Connect { id: ConnectionId(id), address })
 }
 
-pub fn write(id: u64, parts: impl IntoIterator<Item = impl Into<Bytes>>) -> Order {
+pub fn write(id: u64, parts: impl IntoIterator<Item = impl Into<Bytes>>) -> Instruction {
     let parts = parts.into_iter().map(Into::into).collect();
-    Order::Act(Action::Write { id: ConnectionId(id), parts, confirm: true })
+    Instruction::Act(Action::Write { id: ConnectionId(id), parts, confirm: true })
 }
 
-pub fn close(id: u64) -> Order {
-    Order::Act(Action::Close { id: ConnectionId(id) })
+pub fn close(id: u64) -> Instruction {
+    Instruction::Act(Action::Close { id: ConnectionId(id) })
 }
