@@ -7,7 +7,8 @@ use kring_mock::Cluster;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::Consumer;
 
-use super::{Error, INPUT, OUTPUT, capitalise_batch, connect};
+use super::capitals::{INPUT, OUTPUT, capitalise_batch, connect};
+use super::pipeline::Error;
 
 const PARTITIONS: u32 = 3;
 const RECORDS: usize = 3_000;

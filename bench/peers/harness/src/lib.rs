@@ -1,16 +1,16 @@
 //! What the Rust drivers share: the command line, the records, the schedule and the JSON report.
 //! `../README.md` describes the contract, which the Java and Go drivers keep too.
 
+mod error;
 mod load;
 mod window;
 
 use std::time::{Duration, Instant};
 
+pub use error::Result;
 pub use load::{Load, Mode, TXN_PARTITIONS, TXN_RECORDS};
 pub use pico_args::Arguments;
 pub use window::{Latencies, Window, sleep_until};
-
-pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// What one window achieved. Every record counted here was acknowledged.
 #[derive(Default)]

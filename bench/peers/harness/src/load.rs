@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Arguments, Result};
+use pico_args::Arguments;
+
+use crate::error::Result;
 
 pub const TXN_RECORDS: usize = 10;
 pub const TXN_PARTITIONS: usize = 6;

@@ -1,7 +1,5 @@
 //! A good record fails only for a cause of its own.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use kring::{DeliveryError, ErrorKind, Fate};
 
 use super::plan::Mode;
@@ -9,18 +7,6 @@ use super::run::{Admitted, RareCase, Run};
 
 /// A batch's header, and a record's framing and key, at most.
 const FRAMING: usize = 100;
-
-/// What the faults have done that may fail a good record.
-#[derive(Default)]
-pub struct InjectedCauses {
-    /// The codes with which Produce was made to fail, whatever it held.
-    pub codes: BTreeSet<i16>,
-    pub denied: BTreeSet<&'static str>,
-    pub deleted: BTreeSet<&'static str>,
-    pub smallest_limit: BTreeMap<&'static str, usize>,
-    /// The coordinator has ended a transaction on its own.
-    pub timed_out: bool,
-}
 
 impl Run {
     pub fn check_cause(&self, record: &Admitted, error: &DeliveryError) {

@@ -2,6 +2,7 @@
 
 mod causes;
 mod check;
+mod fault_kinds;
 mod faults;
 mod flushes;
 mod plain;
@@ -11,6 +12,7 @@ mod run;
 mod sender;
 mod topics;
 mod transactional;
+mod workload;
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
@@ -18,9 +20,11 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 use std::thread;
+use std::time::Duration;
 
 use kring_tests::sim::log;
 
+use self::plan::Mode;
 use self::run::{RareCase, Run};
 
 /// In how many seeds each rare thing happened.
@@ -60,6 +64,22 @@ mod long {
                 log::listen(print, || run.play());
             }
         }
+    }
+}
+
+impl Run {
+    fn play(&self) {
+        // As a task, so that it is scheduled as randomly as every other caller.
+        let run = self.clone();
+        self.sim.wait(self.sim.spawn(async move {
+            match run.plan.mode {
+                Mode::Transactional => run.play_transactional().await,
+                Mode::Plain(_) | Mode::Idempotent => run.play_plain().await,
+            }
+        }));
+        // Whatever is still under way arrives, and markers are written.
+        self.sim.run_for(Duration::from_secs(30));
+        self.check();
     }
 }
 

@@ -67,13 +67,6 @@ impl Run {
         }
     }
 
-    /// Lets some of the time pass that a timeout needs.
-    pub async fn pause(&self) {
-        self.sim
-            .sleep(self.random.span(self.plan.delivery_timeout.min(Duration::from_secs(10))))
-            .await;
-    }
-
     /// Its flushes are awaited at once, kept for later and awaited in any order, or dropped.
     async fn keep_sending(self, sender: LaneSender) {
         let mut kept = Vec::new();
@@ -101,16 +94,5 @@ impl Run {
         let closed = self.timed("close", timeout, producer.close(timeout)).await;
         self.reach(RareCase::CloseCutShort, closed.is_err());
         flush_checker.check_close(closed);
-    }
-
-    /// Another application's producer, which gets the first id that a rebuilt cluster gives out.
-    pub async fn play_other_producer(&self) {
-        let number = self.sim.producers();
-        let Ok(producer) = self.sim.connect(self.plan.config(&self.sim)).await else { return };
-        let topics = TOPICS.map(|name| producer.topic(name).unwrap());
-        LaneSender::new(self, Handle::Lane(producer.lane()), &topics, (number, None))
-            .burst(14)
-            .await;
-        drop(producer.close(self.plan.delivery_timeout).await);
     }
 }

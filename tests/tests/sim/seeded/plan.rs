@@ -6,11 +6,12 @@ use kring::{Acks, Compression, Config, Partitioner};
 use kring_mock::{Api, Builder, Cluster, Sasl};
 use kring_tests::sim::{Delays, Sim};
 
-use super::faults::FaultKind;
+use super::fault_kinds::FaultKind;
 use super::random::Random;
 
 pub const TOPICS: [&str; 2] = ["orders", "audit"];
 pub const INPUT: &str = "input";
+pub const ID: &str = "payments";
 pub const LAST_EPOCH: i16 = i16::MAX - 1;
 pub const MAX_RECORD_SIZE: usize = 30_000;
 /// Every value fits in a request of this size, and a batch of a few large ones does not.

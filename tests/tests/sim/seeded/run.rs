@@ -9,8 +9,7 @@ use std::time::Duration;
 use kring::{Delivery, DeliveryError, Error, Receipt};
 use kring_tests::sim::{Sim, Task};
 
-use super::causes::InjectedCauses;
-use super::plan::{Mode, Plan};
+use super::plan::Plan;
 use super::random::Random;
 
 #[derive(Clone)]
@@ -86,6 +85,18 @@ pub struct TransactionEntry {
     pub position: Option<i64>,
 }
 
+/// What the faults have done that may fail a good record.
+#[derive(Default)]
+pub struct InjectedCauses {
+    /// The codes with which Produce was made to fail, whatever it held.
+    pub codes: BTreeSet<i16>,
+    pub denied: BTreeSet<&'static str>,
+    pub deleted: BTreeSet<&'static str>,
+    pub smallest_limit: BTreeMap<&'static str, usize>,
+    /// The coordinator has ended a transaction on its own.
+    pub timed_out: bool,
+}
+
 pub struct PartitionLog {
     pub topic: &'static str,
     pub partition: u32,
@@ -140,20 +151,6 @@ impl Run {
         }))
     }
 
-    pub fn play(&self) {
-        // As a task, so that it is scheduled as randomly as every other caller.
-        let run = self.clone();
-        self.sim.wait(self.sim.spawn(async move {
-            match run.plan.mode {
-                Mode::Transactional => run.play_transactional().await,
-                Mode::Plain(_) | Mode::Idempotent => run.play_plain().await,
-            }
-        }));
-        // Whatever is still under way arrives, and markers are written.
-        self.sim.run_for(Duration::from_secs(30));
-        self.check();
-    }
-
     pub fn fingerprint(&self) -> (u32, u64, BTreeMap<u32, Result<Delivery, DeliveryError>>) {
         let result = |record: &Admitted| (record.spec.number, record.result());
         let results = self.admitted.borrow().iter().map(result).collect();
@@ -178,42 +175,6 @@ impl Run {
         let result = call.await;
         self.on_time(what, since, timeout);
         result
-    }
-
-    /// A connect may fail only for a fault.
-    pub async fn connect<T, F>(&self, connect: impl Fn(kring::Config) -> F) -> (T, usize)
-    where
-        F: Future<Output = Result<T, Error>>,
-    {
-        loop {
-            if self.random.one_in(4) {
-                self.start_faults();
-            }
-            while self.successors.get() > 0 {
-                self.sim.sleep(Duration::from_millis(50)).await;
-            }
-            let producer = self.sim.producers();
-            match connect(self.plan.config(&self.sim)).await {
-                Ok(connected) => return (connected, producer),
-                Err(error) => {
-                    tracing::info!(%error, "connect failed");
-                    assert!(!self.plan.is_fault_free(), "connect failed with no fault: {error}");
-                    self.sim.sleep(self.plan.delivery_timeout).await;
-                }
-            }
-        }
-    }
-
-    /// Demands that the attempt succeeds once connections and backoffs have had time to recover.
-    pub async fn make_progress(&self, attempt: impl AsyncFn() -> Result<(), String>) {
-        let recovery = self.plan.request_timeout * 4 + Duration::from_secs(5);
-        let deadline = self.sim.now() + recovery;
-        loop {
-            let started = self.sim.now();
-            let Err(cause) = attempt().await else { return };
-            assert!(started < deadline, "no progress after healing: {cause}");
-            self.sim.sleep(Duration::from_millis(500)).await;
-        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::plan::TOPICS;
 use super::run::{PartitionLog, RareCase, Run};
+use super::sender::{Handle, LaneSender};
 
 impl Run {
     /// The topic comes back at once or after a while, perhaps smaller, and later grows back.
@@ -43,6 +44,17 @@ impl Run {
         self.plan.configure_topic(&self.sim);
         self.reach(RareCase::Rebuilt, true);
         self.play_other_producer().await;
+    }
+
+    /// Another application's producer, which gets the first id that a rebuilt cluster gives out.
+    async fn play_other_producer(&self) {
+        let number = self.sim.producers();
+        let Ok(producer) = self.sim.connect(self.plan.config(&self.sim)).await else { return };
+        let topics = TOPICS.map(|name| producer.topic(name).unwrap());
+        LaneSender::new(self, Handle::Lane(producer.lane()), &topics, (number, None))
+            .burst(14)
+            .await;
+        drop(producer.close(self.plan.delivery_timeout).await);
     }
 
     fn note_deletion(&self, topic: &'static str) {

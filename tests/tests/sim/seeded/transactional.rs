@@ -8,13 +8,11 @@ use std::time::Duration;
 use kring::{CommitError, CommitOutcome, Error, ErrorKind, GroupMetadata, SeekTo, Topic};
 use kring::{Seek, Transaction, TransactionalProducer};
 
-use super::faults::FaultKind;
+use super::fault_kinds::FaultKind;
 use super::flushes::{FlushChecker, FlushScope};
-use super::plan::{INPUT, TOPICS};
+use super::plan::{ID, INPUT, TOPICS};
 use super::run::{RareCase, Run, TransactionEntry};
 use super::sender::{Handle, LaneSender};
-
-pub const ID: &str = "payments";
 
 /// Each transaction commits its input for a group of its own, so that each can be judged alone.
 pub fn group_of(transaction: usize) -> String {
