@@ -14,10 +14,10 @@ pub const READ_SIZE: usize = 16 << 10;
 pub trait Backend: Sized + 'static {
     type Socket: Socket;
 
-    /// Other threads wake the task through the doorbell.
+    /// Other threads wake the task through `driver_waker`.
     fn block_on<T: 'static>(
         &self,
-        doorbell: &DriverWaker,
+        driver_waker: &DriverWaker,
         task: impl Future<Output = T> + 'static,
     ) -> T;
 
@@ -31,12 +31,12 @@ pub trait Socket: Sized {
 
     fn stream(&self) -> &TcpStream;
 
-    /// Shows `sink` the next bytes that have arrived, or none at the end of the stream. The task
+    /// Shows `on_bytes` the next bytes that have arrived, or none at the end of the stream. The task
     /// is woken for further bytes even after `Ready`.
     fn poll_receive<T>(
         &mut self,
         cx: &mut Context<'_>,
-        sink: impl FnOnce(&[u8]) -> T,
+        on_bytes: impl FnOnce(&[u8]) -> T,
     ) -> Poll<io::Result<T>>;
 
     /// Ready once the kernel has taken all of the outbox, which must be the same in every call.
@@ -48,6 +48,6 @@ pub trait Socket: Sized {
         batch_submit: bool,
     ) -> Poll<io::Result<()>>;
 
-    /// After a shutdown, ready once the kernel has let go of every buffer.
+    /// After a shutdown, ready once the kernel has released every buffer.
     fn poll_released(&mut self, cx: &mut Context<'_>) -> Poll<()>;
 }

@@ -34,14 +34,14 @@ impl BlockingConnection {
         let now = Clock::System.now();
         let request = SingleRequest {
             cx: Context::new(settings, now, fastrand::u64(..)),
-            link: BrokerConnection::new(now),
+            connection: BrokerConnection::new(now),
             address: address.clone(),
             versions: Versions::default(),
-            stage: Stage::Sent,
+            state: RequestState::Sent,
         };
-        let mut borrowed = Self { driver, backend, request };
-        borrowed.run(None)?;
-        Ok(borrowed)
+        let mut connection = Self { driver, backend, request };
+        connection.run(None)?;
+        Ok(connection)
     }
 
     pub fn versions(&self) -> &Versions {
@@ -56,95 +56,97 @@ impl BlockingConnection {
         flexible: bool,
         body: &[u8],
     ) -> Result<Bytes, Error> {
-        let frame = self.run(Some(Request { api_key, version, flexible, body: body.to_vec() }))?;
+        let frame =
+            self.run(Some(RawRequest { api_key, version, flexible, body: body.to_vec() }))?;
         let tagged_header = flexible && api_key != ApiKey::ApiVersions as i16;
         let length = Reader::reply(&frame, tagged_header)?.remaining();
         Ok(frame.slice(frame.len() - length..))
     }
 
-    fn run(&mut self, request: Option<Request>) -> Result<Bytes, Error> {
-        self.request.stage = Stage::Unsent { request, is_connecting: false };
+    fn run(&mut self, request: Option<RawRequest>) -> Result<Bytes, Error> {
+        self.request.state = RequestState::Unsent { request, is_connecting: false };
         self.backend.0.block_on(async {
-            // Learn first whether the broker has hung up since the last call.
+            // Learn first whether the broker has closed the connection since the last call.
             Epoll::yield_to_reactor().await;
             self.driver.run(&mut self.request).await;
         });
-        match std::mem::replace(&mut self.request.stage, Stage::Sent) {
-            Stage::Done(outcome) => outcome,
+        match std::mem::replace(&mut self.request.state, RequestState::Sent) {
+            RequestState::Done(outcome) => outcome,
             _ => unreachable!("the driver runs until the request is done"),
         }
     }
 }
 
-struct Request {
+struct RawRequest {
     api_key: i16,
     version: i16,
     flexible: bool,
     body: Vec<u8>,
 }
 
-/// Brings the link up and, given a request, gets its reply.
+/// Connects and, given a request, gets its reply.
 struct SingleRequest {
     cx: Context,
-    link: BrokerConnection<()>,
+    connection: BrokerConnection<()>,
     address: Address,
     versions: Versions,
-    stage: Stage,
+    state: RequestState,
 }
 
-enum Stage {
-    Unsent { request: Option<Request>, is_connecting: bool },
+enum RequestState {
+    Unsent { request: Option<RawRequest>, is_connecting: bool },
     Sent,
     Done(Result<Bytes, Error>),
 }
 
 impl SingleRequest {
-    fn read_news(&mut self) {
-        while let Some(news) = self.link.next_news() {
-            let outcome = match (news, &self.stage) {
+    fn handle_events(&mut self) {
+        while let Some(event) = self.connection.next_news() {
+            let outcome = match (event, &self.state) {
                 (ConnectionEvent::Reply((), _, frame), _) => Ok(frame),
                 (ConnectionEvent::Lost((), _, cause), _)
-                | (ConnectionEvent::Down(cause), Stage::Unsent { is_connecting: true, .. }) => {
-                    Err(cause)
-                }
+                | (
+                    ConnectionEvent::Down(cause),
+                    RequestState::Unsent { is_connecting: true, .. },
+                ) => Err(cause),
                 _ => continue,
             };
-            self.stage = Stage::Done(outcome);
+            self.state = RequestState::Done(outcome);
         }
     }
 
     fn send(&mut self) {
-        let Stage::Unsent { request, is_connecting } = &mut self.stage else { return };
-        let Some(versions) = self.link.ready(&mut self.cx, || self.address.clone()) else {
+        let RequestState::Unsent { request, is_connecting } = &mut self.state else { return };
+        let Some(versions) = self.connection.ready(&mut self.cx, || self.address.clone()) else {
             *is_connecting = true;
             return;
         };
         self.versions = versions.clone();
-        let Some(Request { api_key, version, flexible, body }) = request.take() else {
-            self.stage = Stage::Done(Ok(Bytes::new()));
+        let Some(RawRequest { api_key, version, flexible, body }) = request.take() else {
+            self.state = RequestState::Done(Ok(Bytes::new()));
             return;
         };
         let timeout = self.cx.settings.request_timeout;
         let sent = Sent { version, at: self.cx.now, timeout, is_answered: true };
-        self.link.send(&mut self.cx, sent, |header| {
+        self.connection.send(&mut self.cx, sent, |header| {
             (vec![protocol::raw_frame(api_key, flexible, header, &body)], ())
         });
-        self.stage = Stage::Sent;
+        self.state = RequestState::Sent;
     }
 }
 
 impl Machine for SingleRequest {
     fn on_event(&mut self, now: Time, id: ConnectionId, event: Event<'_>) {
         self.cx.now = now;
-        if self.link.owns(id) {
-            self.link.on_event(&mut self.cx, event);
+        if self.connection.owns(id) {
+            self.connection.on_event(&mut self.cx, event);
         }
     }
 
     fn turn(&mut self, now: Time) {
         (self.cx.now, self.cx.deadline) = (now, Time::NEVER);
-        self.link.tick(&mut self.cx);
-        self.read_news();
+        self.connection.tick(&mut self.cx);
+        self.handle_events();
         self.send();
     }
 
@@ -161,6 +163,6 @@ impl Machine for SingleRequest {
     }
 
     fn is_finished(&self) -> bool {
-        matches!(self.stage, Stage::Done(_))
+        matches!(self.state, RequestState::Done(_))
     }
 }

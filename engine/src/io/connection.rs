@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::backend::Socket;
 use super::outbox::Outbox;
-use super::tls::Session;
+use super::tls::TlsSession;
 use crate::io_event::{ConnectionId, Event};
 use crate::{Address, Error, ErrorKind};
 
@@ -17,31 +17,39 @@ pub struct Connection<S> {
     pub id: ConnectionId,
     pub address: Address,
     socket: S,
-    tls: Option<Session>,
+    tls: Option<TlsSession>,
     outbox: Outbox,
     /// Where each write ends that asked for confirmation.
     unconfirmed: VecDeque<u64>,
-    output: Output,
+    write_state: WriteState,
 }
 
-enum Output {
+enum WriteState {
     /// Empty, or waiting for the kernel.
     Flushed,
     /// There is something that `flush` has not seen.
-    Fresh,
-    /// The peer's last words may say why, so the failure waits until they have been read.
-    Broken(io::Error),
+    Unflushed,
+    /// The peer may have sent the reason, so the failure is held until all input is read.
+    Failed(io::Error),
 }
 
 impl<S: Socket> Connection<S> {
     pub fn open(
         id: ConnectionId,
         address: Address,
-        (stream, tls): (TcpStream, Option<Session>),
+        (stream, tls): (TcpStream, Option<TlsSession>),
     ) -> Result<Self, Error> {
         let socket = S::new(stream).map_err(|cause| lost(&address, &cause))?;
         let (outbox, unconfirmed) = Default::default();
-        Ok(Self { id, address, socket, tls, outbox, unconfirmed, output: Output::Fresh })
+        Ok(Self {
+            id,
+            address,
+            socket,
+            tls,
+            outbox,
+            unconfirmed,
+            write_state: WriteState::Unflushed,
+        })
     }
 
     /// A plain connection is ready at once. Any other emits `Connected` after its handshake.
@@ -50,18 +58,18 @@ impl<S: Socket> Connection<S> {
     }
 
     pub fn write(&mut self, parts: Vec<Bytes>, confirm: bool) {
-        if matches!(self.output, Output::Broken(_)) {
+        if matches!(self.write_state, WriteState::Failed(_)) {
             return;
         }
         parts.into_iter().for_each(|part| self.outbox.push(part));
         if confirm {
             self.unconfirmed.push_back(self.outbox.pushed());
         }
-        self.output = Output::Fresh;
+        self.write_state = WriteState::Unflushed;
     }
 
-    pub fn has_fresh_output(&self) -> bool {
-        matches!(self.output, Output::Fresh)
+    pub fn needs_flush(&self) -> bool {
+        matches!(self.write_state, WriteState::Unflushed)
     }
 
     /// Sends as much as the kernel takes. `poll` goes on with the rest.
@@ -71,7 +79,7 @@ impl<S: Socket> Connection<S> {
         batch_submit: bool,
         emit: &mut impl FnMut(Event<'_>),
     ) {
-        if matches!(self.output, Output::Broken(_)) {
+        if matches!(self.write_state, WriteState::Failed(_)) {
             return;
         }
         let (progress, sent) = match &mut self.tls {
@@ -84,13 +92,13 @@ impl<S: Socket> Connection<S> {
             self.unconfirmed.pop_front();
             emit(Event::Written);
         }
-        self.output = match progress {
+        self.write_state = match progress {
             Poll::Ready(Err(cause)) => {
                 // This makes sure that reading comes to an end.
                 let _ = self.socket.stream().shutdown(Shutdown::Both);
-                Output::Broken(cause)
+                WriteState::Failed(cause)
             }
-            _ => Output::Flushed,
+            _ => WriteState::Flushed,
         };
     }
 
@@ -128,7 +136,7 @@ impl<S: Socket> Connection<S> {
     /// Gives up unsent output. The socket must be kept until it is released.
     pub fn close(mut self) -> S {
         if let Some(tls) = &mut self.tls {
-            tls.say_goodbye(self.socket.stream());
+            tls.send_close_notify(self.socket.stream());
         }
         // Only a shutdown ends the operations that are on the ring.
         let _ = self.socket.stream().shutdown(Shutdown::Both);
@@ -138,8 +146,8 @@ impl<S: Socket> Connection<S> {
     fn explain_end(&self, read_failure: Option<&io::Error>) -> Error {
         let address = &self.address;
         let in_handshake = self.tls.as_ref().and_then(|tls| tls.explain_end(address));
-        in_handshake.unwrap_or_else(|| match (&self.output, read_failure) {
-            (Output::Broken(cause), _) | (_, Some(cause)) => lost(address, cause),
+        in_handshake.unwrap_or_else(|| match (&self.write_state, read_failure) {
+            (WriteState::Failed(cause), _) | (_, Some(cause)) => lost(address, cause),
             _ => Error::new(ErrorKind::Connection, format!("{address} closed the connection")),
         })
     }

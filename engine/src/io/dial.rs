@@ -15,7 +15,7 @@ use super::clock::Clock;
 use super::descriptors;
 use super::offload::offload;
 use super::timer::Timer;
-use super::tls::Session;
+use super::tls::TlsSession;
 use crate::time::Time;
 use crate::{Address, Error, ErrorKind, Settings};
 
@@ -23,9 +23,9 @@ use crate::{Address, Error, ErrorKind, Settings};
 pub async fn dial(
     settings: Arc<Settings>,
     address: Address,
-) -> Result<(TcpStream, Option<Session>), Error> {
+) -> Result<(TcpStream, Option<TlsSession>), Error> {
     let deadline = Clock::System.now() + settings.connect_timeout;
-    let session = Session::prepare(&settings, &address).await?;
+    let session = TlsSession::prepare(&settings, &address).await?;
     let candidates = resolve(&settings, &address).await?;
     let mut failures = Vec::new();
     for (tried, &candidate) in candidates.iter().enumerate() {
@@ -111,10 +111,10 @@ fn configure(socket: &TcpSocket, settings: &Settings) -> io::Result<()> {
 
 async fn until<T>(deadline: Time, attempt: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     let mut timer = Timer::new()?;
-    timer.ring_by(deadline);
+    timer.arm_by(deadline);
     let mut attempt = pin!(attempt);
     poll_fn(|cx| match attempt.as_mut().poll(cx) {
-        Poll::Pending if timer.has_rung(cx) => Poll::Ready(Err(io::ErrorKind::TimedOut.into())),
+        Poll::Pending if timer.has_expired(cx) => Poll::Ready(Err(io::ErrorKind::TimedOut.into())),
         progress => progress,
     })
     .await

@@ -1,4 +1,4 @@
-//! The loop that connects a machine to the world.
+//! The loop that connects a machine to its sockets, timer and jobs.
 //!
 //! It is one task that polls every socket itself, so nothing is handed from task to task between
 //! a wake-up and the write, or between a reply and its receipts.
@@ -18,7 +18,7 @@ use super::descriptors;
 use super::dial::dial;
 use super::offload::offload;
 use super::timer::Timer;
-use super::tls::Session;
+use super::tls::TlsSession;
 use super::waker::DriverWaker;
 use crate::io_event::{Action, ConnectionId, Event, JobResult, Machine};
 use crate::time::Time;
@@ -32,14 +32,14 @@ type Task<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 struct Dial {
     id: ConnectionId,
     address: Address,
-    task: Task<Result<(TcpStream, Option<Session>), Error>>,
+    task: Task<Result<(TcpStream, Option<TlsSession>), Error>>,
 }
 
 /// Used only on the runtime that made it. On io_uring, it leaks its sockets unless it is closed.
 pub struct Driver<B: Backend> {
     settings: Arc<Settings>,
-    pub doorbell: Arc<DriverWaker>,
-    /// Rings the doorbell.
+    pub driver_waker: Arc<DriverWaker>,
+    /// `driver_waker`, as a `Waker`.
     waker: Waker,
     timer: Timer,
     dials: Vec<Dial>,
@@ -54,14 +54,13 @@ pub struct Driver<B: Backend> {
 struct Pass<'a, M> {
     machine: &'a mut M,
     now: Time,
-    /// Something has happened that calls for a turn.
-    has_news: bool,
+    needs_turn: bool,
 }
 
 impl<M: Machine> Pass<'_, M> {
     fn emitter(&mut self, id: ConnectionId) -> impl FnMut(Event<'_>) {
         move |event| {
-            self.has_news = true;
+            self.needs_turn = true;
             self.machine.on_event(self.now, id, event);
         }
     }
@@ -71,11 +70,11 @@ impl<B: Backend> Driver<B> {
     pub fn new(settings: Arc<Settings>) -> Result<Self, Error> {
         let timer =
             Timer::new().map_err(|cause| descriptors::failure("cannot make a timer", &cause))?;
-        let doorbell = Arc::<DriverWaker>::default();
+        let driver_waker = Arc::<DriverWaker>::default();
         Ok(Self {
             settings,
-            waker: doorbell.clone().into(),
-            doorbell,
+            waker: driver_waker.clone().into(),
+            driver_waker,
             timer,
             dials: Vec::new(),
             connections: Vec::new(),
@@ -87,7 +86,7 @@ impl<B: Backend> Driver<B> {
 
     /// Drives the machine until it is finished.
     pub async fn run(&mut self, machine: &mut impl Machine) {
-        self.doorbell.connect(Some(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await));
+        self.driver_waker.set_task(Some(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await));
         loop {
             // A pass is bounded already, and tokio's budget would hide the last sockets from it.
             unconstrained(poll_fn(|cx| self.pass(cx, machine))).await;
@@ -98,9 +97,9 @@ impl<B: Backend> Driver<B> {
         }
     }
 
-    /// Closes every connection, and waits for the kernel to let go of their buffers.
+    /// Closes every connection, and waits for the kernel to release their buffers.
     pub async fn close(mut self) {
-        self.doorbell.connect(None);
+        self.driver_waker.set_task(None);
         self.closing.extend(self.connections.drain(..).map(Connection::close));
         poll_fn(|cx| {
             self.release_closed(cx);
@@ -109,20 +108,20 @@ impl<B: Backend> Driver<B> {
         .await;
     }
 
-    /// Does one round of work. `Pending` is leave to sleep.
+    /// Does one round of work. `Pending` means that the thread may sleep.
     fn pass(&mut self, cx: &mut Context<'_>, machine: &mut impl Machine) -> Poll<()> {
-        self.doorbell.listen();
-        self.timer.has_rung(cx);
+        self.driver_waker.arm();
+        self.timer.has_expired(cx);
         let now = Clock::System.now();
         let may_spin = !self.settings.spin.is_zero();
-        let mut pass = Pass { has_news: may_spin && machine.has_mail(), machine, now };
+        let mut pass = Pass { needs_turn: may_spin && machine.has_mail(), machine, now };
         self.poll_tasks(&mut pass);
         self.poll_connections(cx, &mut pass);
-        let was_active = std::mem::take(&mut pass.has_news);
+        let was_active = std::mem::take(&mut pass.needs_turn);
 
         pass.machine.turn(now);
         while let Some(action) = pass.machine.next_action() {
-            pass.has_news |= matches!(action, Action::Connect { .. } | Action::Run { .. });
+            pass.needs_turn |= matches!(action, Action::Connect { .. } | Action::Run { .. });
             self.carry_out(action);
         }
         self.flush(cx, &mut pass);
@@ -131,12 +130,12 @@ impl<B: Backend> Driver<B> {
         if may_spin && was_active {
             self.spin_until = Clock::System.now() + self.settings.spin;
         }
-        if pass.has_news || now < self.spin_until || machine.is_finished() {
+        if pass.needs_turn || now < self.spin_until || machine.is_finished() {
             return Poll::Ready(());
         }
         match machine.park(&self.waker) {
             Some(deadline) if deadline > now => {
-                self.timer.ring_by(deadline);
+                self.timer.arm_by(deadline);
                 Poll::Pending
             }
             _ => Poll::Ready(()),
@@ -209,8 +208,8 @@ impl<B: Backend> Driver<B> {
     }
 
     fn flush(&mut self, cx: &mut Context<'_>, pass: &mut Pass<'_, impl Machine>) {
-        let writers = self.connections.iter().filter(|open| open.has_fresh_output()).count();
-        for connection in self.connections.iter_mut().filter(|open| open.has_fresh_output()) {
+        let writers = self.connections.iter().filter(|open| open.needs_flush()).count();
+        for connection in self.connections.iter_mut().filter(|open| open.needs_flush()) {
             connection.flush(cx, writers >= BATCH_SUBMIT_FROM, &mut pass.emitter(connection.id));
         }
     }

@@ -55,7 +55,7 @@ impl Socket for EpollSocket {
     fn poll_receive<T>(
         &mut self,
         cx: &mut Context<'_>,
-        sink: impl FnOnce(&[u8]) -> T,
+        on_bytes: impl FnOnce(&[u8]) -> T,
     ) -> Poll<io::Result<T>> {
         loop {
             let mut readiness = ready!(self.stream.poll_read_ready(cx))?;
@@ -70,7 +70,7 @@ impl Socket for EpollSocket {
             if self.stream.poll_read_ready(cx).is_ready() {
                 cx.waker().wake_by_ref();
             }
-            return Poll::Ready(Ok(sink(&self.buffer[..count])));
+            return Poll::Ready(Ok(on_bytes(&self.buffer[..count])));
         }
     }
 
@@ -78,7 +78,7 @@ impl Socket for EpollSocket {
         &mut self,
         cx: &mut Context<'_>,
         outbox: &mut Outbox,
-        _in_company: bool,
+        _batch_submit: bool,
     ) -> Poll<io::Result<()>> {
         while !outbox.is_empty() {
             let mut readiness = ready!(self.stream.poll_write_ready(cx))?;

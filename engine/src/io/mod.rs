@@ -12,11 +12,11 @@ mod descriptors;
 mod dial;
 mod driver;
 mod epoll;
+mod job_limit;
 mod offload;
 mod operation;
 mod outbox;
 mod probe;
-mod stuck;
 mod threads;
 mod timer;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]

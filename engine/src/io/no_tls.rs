@@ -9,9 +9,9 @@ use super::outbox::Outbox;
 use crate::io_event::Event;
 use crate::{Address, Error, Settings};
 
-pub enum Session {}
+pub enum TlsSession {}
 
-impl Session {
+impl TlsSession {
     pub async fn prepare(_: &Settings, _: &Address) -> Result<Option<Self>, Error> {
         Ok(None)
     }
@@ -42,7 +42,7 @@ impl Session {
         match *self {}
     }
 
-    pub fn say_goodbye(&mut self, _: &TcpStream) {
+    pub fn send_close_notify(&mut self, _: &TcpStream) {
         match *self {}
     }
 }

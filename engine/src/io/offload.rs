@@ -7,7 +7,7 @@ use std::thread;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tokio::sync::oneshot;
 
-use super::stuck::{self, Permit};
+use super::job_limit::{self, Permit};
 use crate::{Error, ErrorKind};
 
 thread_local! {
@@ -39,7 +39,7 @@ pub async fn offload<T: Send + 'static>(
     what: String,
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    let Permit { thread, waiter: _waiter } = stuck::admit(&what)?;
+    let Permit { thread, waiter: _waiter } = job_limit::admit(&what)?;
     let (sender, receiver) = oneshot::channel();
     let (cores, name) = (FORMER_CORES.get(), what.clone());
     spawn("kring-job".into(), move || {

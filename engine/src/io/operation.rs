@@ -16,16 +16,16 @@ pub struct Operation<T: 'static> {
     entry: squeue::Entry,
     /// The `poll(2)` event after which the entry can succeed.
     event: i16,
-    step: InFlightOneshot<Lent<T>, Reclaim<T>>,
+    step: InFlightOneshot<InKernel<T>, OnCompletion<T>>,
     /// Whether the step is a wait for the event, and not the entry itself.
     is_waiting: bool,
 }
 
 /// What the kernel uses until a step completes.
-type Loan<T> = (Rc<TcpStream>, T);
+type Resources<T> = (Rc<TcpStream>, T);
 /// If the operation is dropped sooner, this leaks: tokio-uring would free it before cancelling,
 /// and the kernel write to freed memory.
-type Lent<T> = ManuallyDrop<Loan<T>>;
+type InKernel<T> = ManuallyDrop<Resources<T>>;
 
 impl<T: Unpin> Operation<T> {
     /// `entry` must point only to `stream` and to heap memory that `memory` owns.
@@ -36,8 +36,8 @@ impl<T: Unpin> Operation<T> {
 
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<(T, io::Result<usize>)> {
         loop {
-            let (loan, result) = ready!(Pin::new(&mut self.step).poll(cx));
-            if let Some(outcome) = self.after_step(loan, result) {
+            let (resources, result) = ready!(Pin::new(&mut self.step).poll(cx));
+            if let Some(outcome) = self.after_step(resources, result) {
                 return Poll::Ready(outcome);
             }
         }
@@ -46,40 +46,47 @@ impl<T: Unpin> Operation<T> {
     /// Gives the outcome, or starts the next step.
     fn after_step(
         &mut self,
-        loan: Loan<T>,
+        resources: Resources<T>,
         result: io::Result<usize>,
     ) -> Option<(T, io::Result<usize>)> {
         let next = match result.as_ref().map_err(io::Error::kind) {
             // Some kernels do not wait on a non-blocking socket, so a plain repeat would spin.
             Err(io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
                 self.is_waiting = true;
-                opcode::PollAdd::new(Fd(loan.0.as_raw_fd()), self.event as u32).build()
+                opcode::PollAdd::new(Fd(resources.0.as_raw_fd()), self.event as u32).build()
             }
             Ok(_) if self.is_waiting => {
                 self.is_waiting = false;
                 self.entry.clone()
             }
-            _ => return Some((loan.1, result)),
+            _ => return Some((resources.1, result)),
         };
-        self.step = submit(loan, next);
+        self.step = submit(resources, next);
         None
     }
 }
 
-fn submit<T>(loan: Loan<T>, entry: squeue::Entry) -> InFlightOneshot<Lent<T>, Reclaim<T>> {
-    UnsubmittedOneshot::new(ManuallyDrop::new(loan), Reclaim(PhantomData), entry).submit()
+fn submit<T>(
+    resources: Resources<T>,
+    entry: squeue::Entry,
+) -> InFlightOneshot<InKernel<T>, OnCompletion<T>> {
+    UnsubmittedOneshot::new(ManuallyDrop::new(resources), OnCompletion(PhantomData), entry).submit()
 }
 
-struct Reclaim<T>(PhantomData<T>);
+struct OnCompletion<T>(PhantomData<T>);
 
-impl<T> OneshotOutputTransform for Reclaim<T> {
-    type Output = (Loan<T>, io::Result<usize>);
-    type StoredData = Lent<T>;
+impl<T> OneshotOutputTransform for OnCompletion<T> {
+    type Output = (Resources<T>, io::Result<usize>);
+    type StoredData = InKernel<T>;
 
-    fn transform_oneshot_output(self, lent: Lent<T>, completion: cqueue::Entry) -> Self::Output {
+    fn transform_oneshot_output(
+        self,
+        in_kernel: InKernel<T>,
+        completion: cqueue::Entry,
+    ) -> Self::Output {
         let code = completion.result();
         let count = usize::try_from(code).map_err(|_| io::Error::from_raw_os_error(-code));
-        (ManuallyDrop::into_inner(lent), count)
+        (ManuallyDrop::into_inner(in_kernel), count)
     }
 }
 
@@ -184,9 +191,9 @@ mod tests {
             let (ours, mut peer) = pair();
             let mut operation = receive(&ours);
             // No flag makes a kernel answer EINTR, so it takes the place of the first result.
-            let (loan, _) = (&mut operation.step).await;
+            let (resources, _) = (&mut operation.step).await;
             let interrupted = Err(io::Error::from_raw_os_error(libc::EINTR));
-            assert!(operation.after_step(loan, interrupted).is_none());
+            assert!(operation.after_step(resources, interrupted).is_none());
             let received = finish(operation, move || peer.write_all(b"late").unwrap()).await;
             assert_eq!(received, (b"late".to_vec(), 4));
         });

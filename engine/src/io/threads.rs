@@ -23,23 +23,23 @@ const SHARD: &str = "a shard";
 
 /// Starts a detached thread for every shard, or none, and tells which back end they use.
 ///
-/// Each thread drives the machine that `make` gives it. Its last act, with the machine dropped and
-/// its descriptors closed, is to call `on_exit`, with an error if it panicked.
+/// Each thread drives the machine that `make` gives it. Last of all, with the machine dropped and
+/// its descriptors closed, it calls `on_exit`, with an error if it panicked.
 pub fn start<M: Machine + 'static>(
     settings: &Arc<Settings>,
     make: impl Fn(usize) -> M + Send + Sync + 'static,
     on_exit: impl Fn(usize, Option<Error>) + Send + Sync + 'static,
 ) -> Result<Io, Error> {
-    let plan =
-        Plan { settings: settings.clone(), make: Arc::new(make), on_exit: Arc::new(on_exit) };
+    let launcher =
+        Launcher { settings: settings.clone(), make: Arc::new(make), on_exit: Arc::new(on_exit) };
     let on_uring = || {
-        let _turn = Turn::take();
+        let _lock = StartLock::take();
         let probe = Arc::new(Probe::new()?);
-        plan.launch(move || Uring::new(&probe)).map(|()| Io::Uring)
+        launcher.launch(move || Uring::new(&probe)).map(|()| Io::Uring)
     };
     let on_epoll = || {
-        let _turn = Turn::take();
-        plan.launch(Epoll::new).map(|()| Io::Epoll)
+        let _lock = StartLock::take();
+        launcher.launch(Epoll::new).map(|()| Io::Epoll)
     };
     match settings.io {
         Io::Uring => on_uring(),
@@ -52,13 +52,13 @@ pub fn start<M: Machine + 'static>(
 }
 
 /// Producers start one at a time, so that none takes the room that another has just checked.
-struct Turn;
+struct StartLock;
 
-/// The id of the process while one of its threads has the turn. A mutex that is locked at a fork
+/// The id of the process while one of its threads has the lock. A mutex that is locked at a fork
 /// would stay locked in the child.
 static STARTING: AtomicU32 = AtomicU32::new(0);
 
-impl Turn {
+impl StartLock {
     fn take() -> Self {
         let id = process::id();
         while STARTING.swap(id, Ordering::Acquire) == id {
@@ -68,19 +68,19 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for StartLock {
     fn drop(&mut self) {
         STARTING.store(0, Ordering::Release);
     }
 }
 
-struct Plan<M> {
+struct Launcher<M> {
     settings: Arc<Settings>,
     make: Arc<dyn Fn(usize) -> M + Send + Sync>,
     on_exit: Arc<dyn Fn(usize, Option<Error>) + Send + Sync>,
 }
 
-impl<M: Machine + 'static> Plan<M> {
+impl<M: Machine + 'static> Launcher<M> {
     fn launch<B: Backend>(
         &self,
         open: impl Fn() -> Result<B, Error> + Clone + Send + 'static,
@@ -118,9 +118,9 @@ impl<M: Machine + 'static> Plan<M> {
             let prepared = catch(SHARD, || prepare(open, settings, shard)).and_then(|ready| ready);
             let _ = report.send(prepared.as_ref().map(drop).map_err(Error::clone));
             if let (Ok((backend, driver)), Ok(())) = (prepared, permission.recv()) {
-                let doorbell = driver.doorbell.clone();
+                let driver_waker = driver.driver_waker.clone();
                 let task = serve(driver, move || make(shard));
-                let ended = catch(SHARD, || backend.block_on(&doorbell, task));
+                let ended = catch(SHARD, || backend.block_on(&driver_waker, task));
                 drop(backend);
                 on_exit(shard, ended.and_then(|served| served).err());
             }

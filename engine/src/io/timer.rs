@@ -27,11 +27,11 @@ impl Timer {
         Ok(Self { fd, armed: Time::NEVER })
     }
 
-    /// Has the timer ring by the deadline.
+    /// Makes the timer expire no later than the deadline.
     ///
     /// Deadlines move later with every reply, and following them would cost a system call each.
-    /// Staying put costs one early ring, after which an idle shard sleeps to its true deadline.
-    pub fn ring_by(&mut self, deadline: Time) {
+    /// Not following costs one early expiry, after which an idle shard sleeps to its true deadline.
+    pub fn arm_by(&mut self, deadline: Time) {
         if deadline < self.armed {
             const BILLION: u64 = 1_000_000_000;
             let at = deadline.0.max(1); // Zero would disarm it.
@@ -43,15 +43,15 @@ impl Timer {
         }
     }
 
-    /// Whether it has rung since the last call. Either way, its next ring wakes the task.
-    pub fn has_rung(&mut self, cx: &mut Context<'_>) -> bool {
-        let mut rung = false;
+    /// Whether it has expired since the last call. Either way, its next expiry wakes the task.
+    pub fn has_expired(&mut self, cx: &mut Context<'_>) -> bool {
+        let mut expired = false;
         // Every expiry is a new edge for epoll, so the descriptor need not be read.
         while let Poll::Ready(Ok(mut readiness)) = self.fd.poll_read_ready(cx) {
             readiness.clear_ready();
             self.armed = Time::NEVER;
-            rung = true;
+            expired = true;
         }
-        rung
+        expired
     }
 }

@@ -14,9 +14,9 @@ use crate::security::{tls_error, tls_session};
 use crate::{Address, Error, ErrorKind, Settings};
 
 /// Plain text per system call: sixteen full records, which are sent while still in cache.
-const STRIDE: usize = 256 << 10;
+const PLAINTEXT_PER_SEND: usize = 256 << 10;
 
-pub struct Session {
+pub struct TlsSession {
     tls: Box<ClientConnection>,
     /// Records that the socket had no room for.
     backlog: Outbox,
@@ -25,7 +25,7 @@ pub struct Session {
     established: bool,
 }
 
-impl Session {
+impl TlsSession {
     /// Gives a session if TLS is configured.
     pub async fn prepare(settings: &Settings, address: &Address) -> Result<Option<Self>, Error> {
         let Some(config) = settings.security.tls.clone() else { return Ok(None) };
@@ -52,14 +52,16 @@ impl Session {
             ready!(socket.poll_send(cx, &mut self.backlog, false))?;
             self.sent = plain.consumed();
             if self.established && !plain.is_empty() {
-                plain.write_with(STRIDE, |slices| self.tls.writer().write_vectored(slices))?;
+                plain.write_with(PLAINTEXT_PER_SEND, |slices| {
+                    self.tls.writer().write_vectored(slices)
+                })?;
             }
             if !self.tls.wants_write() {
                 return Poll::Ready(Ok(()));
             }
-            let mut sink = Sink { stream: socket.stream(), backlog: &mut self.backlog };
+            let mut writer = SocketWriter { stream: socket.stream(), backlog: &mut self.backlog };
             while self.tls.wants_write() {
-                self.tls.write_tls(&mut sink)?;
+                self.tls.write_tls(&mut writer)?;
             }
         }
     }
@@ -99,10 +101,10 @@ impl Session {
         (!self.established).then(|| not_tls(address, "closed the connection during"))
     }
 
-    /// Tells the peer why we are leaving, if that can be done without waiting.
-    pub fn say_goodbye(&mut self, stream: &TcpStream) {
+    /// Sends any alert and `close_notify`, if that can be done without waiting.
+    pub fn send_close_notify(&mut self, stream: &TcpStream) {
         self.tls.send_close_notify();
-        let _ = self.tls.write_tls(&mut Sink { stream, backlog: &mut self.backlog });
+        let _ = self.tls.write_tls(&mut SocketWriter { stream, backlog: &mut self.backlog });
     }
 
     fn explain(&self, address: &Address, cause: &rustls::Error) -> Error {
@@ -123,12 +125,12 @@ fn not_tls(address: &Address, did: &str) -> Error {
 }
 
 /// Sends records from rustls's own buffers, and copies only those that would have to wait.
-struct Sink<'a> {
+struct SocketWriter<'a> {
     stream: &'a TcpStream,
     backlog: &'a mut Outbox,
 }
 
-impl Write for Sink<'_> {
+impl Write for SocketWriter<'_> {
     fn write(&mut self, record: &[u8]) -> io::Result<usize> {
         self.write_vectored(&[IoSlice::new(record)])
     }

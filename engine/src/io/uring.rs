@@ -33,12 +33,12 @@ impl Backend for Uring {
 
     fn block_on<T: 'static>(
         &self,
-        doorbell: &DriverWaker,
+        driver_waker: &DriverWaker,
         task: impl Future<Output = T> + 'static,
     ) -> T {
         // A spawned task runs straight after the one that reaps completions. The main future
         // would run before it, and again after one more system call.
-        let outcome = self.0.block_on(async { doorbell.relay(tokio_uring::spawn(task)).await });
+        let outcome = self.0.block_on(async { driver_waker.relay(tokio_uring::spawn(task)).await });
         outcome.unwrap_or_else(|failure| resume_unwind(failure.into_panic()))
     }
 
@@ -52,8 +52,8 @@ pub struct UringSocket {
     stream: Rc<TcpStream>,
     /// Never dropped while it runs: that would not cancel it.
     read: Option<Operation<Box<[u8]>>>,
-    write: Option<Operation<Box<Message>>>,
-    spare_message: Option<Box<Message>>,
+    write: Option<Operation<Box<SendMsgArgs>>>,
+    spare_message: Option<Box<SendMsgArgs>>,
 }
 
 impl UringSocket {
@@ -64,8 +64,8 @@ impl UringSocket {
     }
 
     fn start_write(&mut self, outbox: &mut Outbox) {
-        let mut message = self.spare_message.take().unwrap_or_else(Message::empty);
-        message.borrow_from(outbox);
+        let mut message = self.spare_message.take().unwrap_or_else(SendMsgArgs::empty);
+        message.take_from(outbox);
         let entry = opcode::SendMsg::new(Fd(self.stream.as_raw_fd()), &message.header)
             .flags(libc::MSG_NOSIGNAL as u32)
             .build();
@@ -88,12 +88,12 @@ impl Socket for UringSocket {
     fn poll_receive<T>(
         &mut self,
         cx: &mut Context<'_>,
-        sink: impl FnOnce(&[u8]) -> T,
+        on_bytes: impl FnOnce(&[u8]) -> T,
     ) -> Poll<io::Result<T>> {
         let Some((buffer, count)) = ready!(poll_done(&mut self.read, cx)) else {
             return Poll::Ready(Err(io::ErrorKind::NotConnected.into()));
         };
-        let output = sink(&buffer[..count?]);
+        let output = on_bytes(&buffer[..count?]);
         self.start_read(buffer);
         // It cannot be done before it is submitted: this only leaves the waker.
         let _ = poll_done(&mut self.read, cx);
@@ -132,13 +132,13 @@ impl Socket for UringSocket {
 }
 
 /// The argument of a SENDMSG, with all that it points to.
-struct Message {
+struct SendMsgArgs {
     header: libc::msghdr,
     slices: Vec<libc::iovec>,
     parts: Vec<Bytes>,
 }
 
-impl Message {
+impl SendMsgArgs {
     fn empty() -> Box<Self> {
         // SAFETY: `msghdr` is integers and raw pointers, for which zero is valid. Some targets
         // give it private padding, so it cannot be written as a literal.
@@ -146,7 +146,7 @@ impl Message {
         Box::new(Self { header, slices: Vec::new(), parts: Vec::new() })
     }
 
-    fn borrow_from(&mut self, outbox: &mut Outbox) {
+    fn take_from(&mut self, outbox: &mut Outbox) {
         self.parts.extend(outbox.parts.drain(..outbox.parts.len().min(IOV_MAX)));
         self.slices.clear();
         self.slices.extend(self.parts.iter().map(|part| libc::iovec {

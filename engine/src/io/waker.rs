@@ -12,9 +12,9 @@ use std::task::{Poll, Wake, Waker};
 #[derive(Default)]
 pub struct DriverWaker {
     wakers: RwLock<Wakers>,
-    listening: AtomicBool,
-    /// A wake-up waits for the relay.
-    has_rung: AtomicBool,
+    is_armed: AtomicBool,
+    /// A wake-up has come that `relay` has yet to pass on.
+    is_pending: AtomicBool,
 }
 
 #[derive(Default)]
@@ -24,14 +24,14 @@ struct Wakers {
 }
 
 impl DriverWaker {
-    pub fn connect(&self, task: Option<Waker>) {
+    pub fn set_task(&self, task: Option<Waker>) {
         self.wakers_mut().task = task;
     }
 
     /// Lets one more wake-up through. Call it before looking for work.
-    pub fn listen(&self) {
+    pub fn arm(&self) {
         // A swap, to see the work of those whose wake-up was held back.
-        self.listening.swap(true, AcqRel);
+        self.is_armed.swap(true, AcqRel);
     }
 
     /// Awaits the task as a runtime's main future, and passes wake-ups on to it. The waker of a local
@@ -41,7 +41,7 @@ impl DriverWaker {
         self.wakers_mut().relay = Some(own);
         let mut task = pin!(task);
         let outcome = poll_fn(|cx| {
-            if self.has_rung.load(Acquire) && self.has_rung.swap(false, AcqRel) {
+            if self.is_pending.load(Acquire) && self.is_pending.swap(false, AcqRel) {
                 self.wakers().task.iter().for_each(Waker::wake_by_ref);
             }
             task.as_mut().poll(cx)
@@ -66,8 +66,8 @@ impl Wake for DriverWaker {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if self.listening.swap(false, AcqRel) {
-            self.has_rung.store(true, Release);
+        if self.is_armed.swap(false, AcqRel) {
+            self.is_pending.store(true, Release);
             let wakers = self.wakers();
             if let Some(waker) = wakers.relay.as_ref().or(wakers.task.as_ref()) {
                 waker.wake_by_ref();

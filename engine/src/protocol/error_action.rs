@@ -7,11 +7,13 @@ pub enum Mode {
     /// Idempotence is off.
     Plain,
     Idempotent,
+    /// KIP-98.
     TransactionV1,
+    /// KIP-890.
     TransactionV2,
 }
 
-/// Ordered by weight: of the codes in one coordinator reply, act on the greatest remedy.
+/// Ordered by weight: of the codes in one coordinator reply, act on the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ErrorAction {
     Done,
@@ -23,13 +25,13 @@ pub enum ErrorAction {
     FindLeader,
     /// Find the coordinator, then retry. The request may have taken effect.
     FindCoordinator,
-    /// Send the batch in smaller pieces, if it can be split.
+    /// Send the batch in smaller pieces, if it can be split (KIP-126).
     Split,
-    /// The sequence was refused: resend in order if an earlier batch explains it, or else bump.
+    /// Resend in order if an earlier batch explains the sequence, or else bump the epoch (KIP-360).
     Resequence,
     /// As `Retry` a few times, in case it passes. Then as `FailRecords`, or for EndTxn as `Stop`.
     RetryFewTimes,
-    /// Fail the records that the broker refuses, and send the others again.
+    /// Fail the records that the broker refuses, and send the others again (KIP-467).
     FailRecords,
     FailBatch,
     /// The transaction can only be aborted.
@@ -68,8 +70,8 @@ pub fn error_action(key: ApiKey, code: Code, mode: Mode) -> ErrorAction {
             _ => ErrorAction::Retry,
         },
         ApiKey::DescribeProducers | ApiKey::ListOffsets => match produce(code, mode) {
-            remedy @ (ErrorAction::Retry | ErrorAction::FindLeader) => remedy,
-            // A new leader has no high watermark until its followers have caught up.
+            action @ (ErrorAction::Retry | ErrorAction::FindLeader) => action,
+            // A new leader has no high watermark until its followers have caught up (KIP-207).
             _ if code == Code::OFFSET_NOT_AVAILABLE => ErrorAction::Retry,
             _ => ErrorAction::FailBatch,
         },
@@ -94,7 +96,7 @@ fn produce(code: Code, mode: Mode) -> ErrorAction {
         | Code::INCONSISTENT_TOPIC_ID
         | Code::UNKNOWN_TOPIC_OR_PARTITION
         | Code::UNKNOWN_TOPIC_ID => ErrorAction::FindLeader,
-        // In a transaction this also stands for a failed check with the coordinator.
+        // In a transaction this also stands for a failed check with the coordinator (KIP-890).
         Code::NOT_ENOUGH_REPLICAS if transactional => ErrorAction::RetrySoon,
         Code::CONCURRENT_TRANSACTIONS => ErrorAction::RetrySoon,
         Code::REQUEST_TIMED_OUT
@@ -135,10 +137,10 @@ fn coordinator(key: ApiKey, code: Code, mode: Mode) -> ErrorAction {
         (_, InitProducerId) => ErrorAction::Stop,
 
         (Code::UNKNOWN_PRODUCER_ID | Code::TRANSACTION_ABORTABLE, _) => ErrorAction::Abort,
-        // Under V2 a commit learns of a timeout so, and the abort then succeeds. Brokers changed
-        // from the first code to the second with KAFKA-20785.
+        // Under V2 (KIP-890) this tells a commit of a timeout, and the abort then succeeds. Brokers
+        // changed from the first code to the second (of KIP-588) with KAFKA-20785.
         (Code::INVALID_TXN_STATE | Code::PRODUCER_FENCED, EndTxn) if v2 => ErrorAction::Abort,
-        // Kafka answers so while it writes a successor's fence.
+        // Kafka gives this while it writes a successor's fence.
         (Code::UNKNOWN_SERVER_ERROR, EndTxn) => ErrorAction::RetryFewTimes,
         (_, EndTxn) => ErrorAction::Stop,
 
@@ -146,7 +148,7 @@ fn coordinator(key: ApiKey, code: Code, mode: Mode) -> ErrorAction {
             ErrorAction::Retry
         }
         (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, _) => ErrorAction::FindLeader,
-        // The lightest remedy short of success, so that the other partitions' codes decide.
+        // The lightest action short of success, so that the other partitions' codes decide.
         (Code::OPERATION_NOT_ATTEMPTED, AddPartitionsToTxn | AddOffsetsToTxn) => ErrorAction::Retry,
         // Under V2 the transaction's age tells a timeout from a successor.
         (Code::INVALID_PRODUCER_EPOCH | Code::PRODUCER_FENCED, _) if !v2 => ErrorAction::Stop,
@@ -212,7 +214,7 @@ mod tests {
 
     #[test]
     fn produce_follows_its_table() {
-        // Whether it may be written, and the remedy in each mode.
+        // Whether it may be written, and the action in each mode.
         type Row = (&'static [i16], (bool, [ErrorAction; 4]));
         const TABLE: &[Row] = &[
             (&[0, 46], (true, [Done; 4])),
@@ -232,8 +234,8 @@ mod tests {
             (&[], (true, [FailBatch, FailBatch, Abort, Abort])),
         ];
         for code in -2..200 {
-            let remedies = MODES.map(|mode| error_action(ApiKey::Produce, Code(code), mode));
-            assert_eq!(&(may_have_written(Code(code)), remedies), row(TABLE, code), "{code}");
+            let actions = MODES.map(|mode| error_action(ApiKey::Produce, Code(code), mode));
+            assert_eq!(&(may_have_written(Code(code)), actions), row(TABLE, code), "{code}");
         }
     }
 
@@ -258,9 +260,9 @@ mod tests {
         for add in [ApiKey::AddPartitionsToTxn, ApiKey::AddOffsetsToTxn] {
             let keys = [ApiKey::InitProducerId, add, ApiKey::TxnOffsetCommit, ApiKey::EndTxn];
             for code in -2..200 {
-                let remedies = [Mode::TransactionV1, Mode::TransactionV2]
+                let actions = [Mode::TransactionV1, Mode::TransactionV2]
                     .map(|mode| keys.map(|key| error_action(key, Code(code), mode)));
-                assert_eq!(&remedies, row(TABLE, code), "{code}");
+                assert_eq!(&actions, row(TABLE, code), "{code}");
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Questions to a leader about one partition's log.
+//! Requests to a leader about one partition's log.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{ApiKey, Code, ProducerIdAndEpoch, Reader, Reply, Request, Writer};
 use crate::{Error, ErrorKind};
 
-/// What the partition remembers of each producer (KIP-664). It needs Read on the topic.
+/// The partition's state for each producer (KIP-664). It needs Read on the topic.
 #[derive(Clone, Copy, Debug)]
 pub struct DescribeProducers<'a> {
     pub topic: &'a str,
@@ -68,7 +68,7 @@ fn producer(reader: &mut Reader<'_>) -> Result<ProducerState, Error> {
 pub struct ListOffsets<'a> {
     pub topic: &'a str,
     pub partition: i32,
-    /// The request is refused under any other.
+    /// The request is refused under any other (KIP-320).
     pub leader_epoch: i32,
     pub end: LogEnd,
 }

@@ -38,7 +38,7 @@ pub struct MetadataReply {
     /// Fit to print.
     pub cluster_id: Option<String>,
     pub topics: Vec<TopicMetadata>,
-    /// [`Code::NONE`] before version 13.
+    /// [`Code::NONE`] before version 13 (KIP-1102).
     pub code: Code,
 }
 

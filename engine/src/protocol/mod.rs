@@ -88,7 +88,7 @@ pub fn decode<R: Request>(version: i16, frame: &[u8]) -> Result<R::Reply, Error>
 }
 
 fn decode_reply<R: Reply>(key: ApiKey, version: i16, frame: &[u8]) -> Result<R, Error> {
-    // The header of ApiVersions never has tags, so that any client can read the refusal.
+    // The header of ApiVersions never has tags, so that any client can read it (KIP-511).
     let tagged_header = key.is_flexible(version) && key != ApiKey::ApiVersions;
     Reader::reply(frame, tagged_header)
         .and_then(|mut reader| {
@@ -135,7 +135,7 @@ impl ApiKey {
     }
 }
 
-/// Who a broker takes a producer to be.
+/// What identifies an idempotent producer to brokers (KIP-98).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ProducerIdAndEpoch {
     pub producer_id: i64,
@@ -155,7 +155,7 @@ impl ProducerIdAndEpoch {
     }
 }
 
-/// Changes when a topic is deleted and made again. Zero where the broker has none.
+/// Changes when a topic is deleted and made again. Zero where the broker has none (KIP-516).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicId(pub [u8; 16]);
 

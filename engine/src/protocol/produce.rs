@@ -25,8 +25,9 @@ pub struct ProduceWriter {
 }
 
 impl ProduceWriter {
-    /// From 12 on, a transactional request adds its partitions: protocol V1 must stop at 11.
+    /// From 12 on, a request adds its partitions to the transaction (KIP-890): V1 must stop at 11.
     pub const VERSIONS: RangeInclusive<i16> = 9..=13;
+    /// KIP-516.
     pub const TOPIC_IDS_FROM: i16 = 13;
 
     pub fn new(
@@ -135,7 +136,7 @@ pub struct ProducedPartition {
     /// The records for which the batch was refused (KIP-467).
     pub record_errors: Vec<RecordError>,
     pub message: Option<String>,
-    /// The current leader's node and epoch, if the broker knows better than we did.
+    /// The current leader's node and epoch, if ours was out of date (KIP-951).
     pub leader: Option<(i32, i32)>,
 }
 

@@ -1,4 +1,4 @@
-//! The two messages that carry a SASL login. Those that hold tokens are not `Debug`.
+//! The two messages that carry a SASL login (KIP-152). Those that hold tokens are not `Debug`.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;

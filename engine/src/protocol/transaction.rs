@@ -1,4 +1,4 @@
-//! The messages for coordinators: producer ids, transactions and their offsets.
+//! The messages for coordinators: producer ids, transactions and their offsets (KIP-98).
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -60,7 +60,7 @@ impl Reply for FindCoordinatorReply {
 pub struct InitProducerId<'a> {
     pub transactional_id: Option<&'a str>,
     pub timeout: Duration,
-    /// The identity to bump (KIP-360), or [`ProducerIdAndEpoch::NONE`] to fence whoever has one.
+    /// The epoch to bump (KIP-360), or [`ProducerIdAndEpoch::NONE`] to fence any earlier producer.
     pub identity: ProducerIdAndEpoch,
 }
 
@@ -106,7 +106,7 @@ pub struct AddPartitionsToTxn<'a> {
 
 impl Request for AddPartitionsToTxn<'_> {
     const KEY: ApiKey = ApiKey::AddPartitionsToTxn;
-    /// Later versions are for brokers only.
+    /// Later versions are for brokers only (KIP-890).
     const VERSIONS: RangeInclusive<i16> = 3..=3;
     type Reply = AddPartitionsToTxnReply;
 
@@ -181,7 +181,7 @@ pub struct CommittedOffset<'a> {
 
 impl Request for TxnOffsetCommit<'_> {
     const KEY: ApiKey = ApiKey::TxnOffsetCommit;
-    /// Version 5 adds the group to the transaction: protocol V1 must stop at 4.
+    /// Version 5 adds the group to the transaction (KIP-890): protocol V1 must stop at 4.
     const VERSIONS: RangeInclusive<i16> = 3..=5;
     type Reply = TxnOffsetCommitReply;
 
@@ -219,7 +219,7 @@ pub struct EndTxn<'a> {
 
 impl Request for EndTxn<'_> {
     const KEY: ApiKey = ApiKey::EndTxn;
-    /// Version 5 bumps the epoch: protocol V1 must stop at 4.
+    /// Version 5 bumps the epoch (KIP-890): protocol V1 must stop at 4.
     const VERSIONS: RangeInclusive<i16> = 3..=5;
     type Reply = EndTxnReply;
 

@@ -6,13 +6,13 @@ use std::time::Duration;
 use super::{ApiKey, Code, Reader, Reply, Request, Writer};
 use crate::{Error, ErrorKind};
 
-/// From this version on, EndTxn and TxnOffsetCommit mean transaction protocol V2.
+/// From this version on, EndTxn and TxnOffsetCommit mean transaction protocol V2 (KIP-890).
 pub const V2_FROM: i16 = 5;
 
 const FEATURES_EPOCH_TAG: u32 = 1;
 const FINALIZED_FEATURES_TAG: u32 = 2;
 
-/// Brokers take only ASCII letters and digits here, with `.` and `-` between them.
+/// Brokers take only ASCII letters and digits here, with `.` and `-` between them (KIP-511).
 #[derive(Clone, Copy, Debug)]
 pub struct ApiVersions<'a> {
     pub software_name: &'a str,
@@ -88,7 +88,7 @@ fn transaction_level(features: &mut Reader<'_>) -> Result<i16, Error> {
 pub struct Versions {
     /// The key of each API, with its lowest and highest version.
     ranges: Vec<(i16, i16, i16)>,
-    /// The reply with the highest epoch has the cluster's current features. -1 is unknown.
+    /// The reply with the highest epoch has the cluster's current features (KIP-584). -1 is unknown.
     pub features_epoch: i64,
     /// The finalized `transaction.version`, or 0. From 2 on, transactions use protocol V2.
     pub transaction_level: i16,

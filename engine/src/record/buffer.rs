@@ -88,9 +88,9 @@ impl Buffer {
     /// Appends any record. The fresh chunks must cover its shortfall, with none to spare.
     pub fn append(&mut self, entry: Entry<'_>, fresh: Chunks) {
         let prefix = self.span.next_prefix(entry.content_len, entry.timestamp);
-        let mut spill = Spill { buffer: self, fresh: fresh.into_iter() };
-        prefix.write(&mut spill);
-        entry.content.write(&mut spill);
+        let mut writer = ChunkWriter { buffer: self, fresh: fresh.into_iter() };
+        prefix.write(&mut writer);
+        entry.content.write(&mut writer);
         self.span.add(prefix.record_len(), entry.timestamp);
     }
 
@@ -131,12 +131,12 @@ fn prefetch_for_write(_byte: &u8) {
 }
 
 /// Writes across the ends of chunks.
-struct Spill<'a> {
+struct ChunkWriter<'a> {
     buffer: &'a mut Buffer,
     fresh: smallvec::IntoIter<[BytesMut; 1]>,
 }
 
-impl Sink for Spill<'_> {
+impl Sink for ChunkWriter<'_> {
     fn put(&mut self, mut bytes: &[u8]) {
         let buffer = &mut *self.buffer;
         loop {

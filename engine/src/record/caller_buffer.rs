@@ -6,18 +6,18 @@ use bytes::Bytes;
 
 /// Shares the buffer so that a panic in its owner's drop harms no other record.
 pub fn share(bytes: &Bytes) -> Bytes {
-    Bytes::from_owner(Foreign(bytes.clone()))
+    Bytes::from_owner(CallerBuffer(bytes.clone()))
 }
 
-struct Foreign(Bytes);
+struct CallerBuffer(Bytes);
 
-impl AsRef<[u8]> for Foreign {
+impl AsRef<[u8]> for CallerBuffer {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
 }
 
-impl Drop for Foreign {
+impl Drop for CallerBuffer {
     fn drop(&mut self) {
         if catch_unwind(AssertUnwindSafe(|| drop(std::mem::take(&mut self.0)))).is_err() {
             tracing::error!("the owner of a record's value panicked when it was dropped");

@@ -1,4 +1,4 @@
-//! The encoding of one record.
+//! The encoding of one record, in message format v2 (KIP-98), with its headers (KIP-82).
 
 use bytes::Bytes;
 
@@ -13,20 +13,20 @@ pub struct Content<'a> {
     pub headers: Headers<'a>,
 }
 
-pub type Header<'a> = (&'a str, Option<&'a [u8]>);
+pub type RecordHeader<'a> = (&'a str, Option<&'a [u8]>);
 
 /// Not a `SmallVec`, which would make the lifetime of a record invariant.
 #[derive(Clone, Default)]
 pub enum Headers<'a> {
     #[default]
     None,
-    Few([Header<'a>; 4], usize),
-    Many(Vec<Header<'a>>),
+    Few([RecordHeader<'a>; 4], usize),
+    Many(Vec<RecordHeader<'a>>),
 }
 
 impl<'a> Headers<'a> {
     #[inline]
-    pub fn push(&mut self, header: Header<'a>) {
+    pub fn push(&mut self, header: RecordHeader<'a>) {
         match self {
             Self::None => *self = Self::Few([header; 4], 1),
             Self::Few(few, len) if *len < few.len() => {
@@ -40,7 +40,7 @@ impl<'a> Headers<'a> {
 }
 
 impl<'a> std::ops::Deref for Headers<'a> {
-    type Target = [Header<'a>];
+    type Target = [RecordHeader<'a>];
 
     #[inline(always)]
     fn deref(&self) -> &Self::Target {

@@ -3,7 +3,7 @@
 use bytes::{Bytes, BytesMut};
 
 pub const SMALLEST_CHUNK: usize = 256;
-/// Also the size of an lz4 block, so that full chunks are compressed where they lie.
+/// Also the size of an lz4 block, so that full chunks are compressed in place.
 pub const LARGEST_CHUNK: usize = 64 << 10;
 const CLASSES: usize = (LARGEST_CHUNK / SMALLEST_CHUNK).ilog2() as usize + 1;
 

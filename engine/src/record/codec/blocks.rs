@@ -10,7 +10,7 @@ const BLOCK: usize = 64 << 10;
 const LARGE_PART: usize = BLOCK / 2;
 const PREFIX: usize = 4;
 
-pub trait Format: Send {
+pub trait BlockFormat: Send {
     const HEADER: &[u8];
     const TRAILER: &[u8];
 
@@ -21,15 +21,15 @@ pub trait Format: Send {
     fn compress(&mut self, input: &[u8], output: &mut [u8]) -> (usize, [u8; PREFIX]);
 }
 
-pub struct Blocks<F> {
+pub struct BlockCodec<F> {
     format: F,
     gathered: Vec<u8>,
-    output: Output,
+    output: OutputBuffer,
 }
 
-impl<F: Format> Blocks<F> {
+impl<F: BlockFormat> BlockCodec<F> {
     pub fn new(format: F) -> Self {
-        Self { format, gathered: Vec::new(), output: Output::default() }
+        Self { format, gathered: Vec::new(), output: OutputBuffer::default() }
     }
 
     fn flush_gathered(&mut self) {
@@ -40,7 +40,7 @@ impl<F: Format> Blocks<F> {
     }
 }
 
-impl<F: Format> Codec for Blocks<F> {
+impl<F: BlockFormat> Codec for BlockCodec<F> {
     fn compress(&mut self, parts: &[Bytes]) -> &[u8] {
         self.output.length = 0;
         self.output.push(F::HEADER);
@@ -65,12 +65,12 @@ impl<F: Format> Codec for Blocks<F> {
 
 /// The buffer is never truncated, so that it is zeroed only when it grows.
 #[derive(Default)]
-struct Output {
+struct OutputBuffer {
     buffer: Vec<u8>,
     length: usize,
 }
 
-impl Output {
+impl OutputBuffer {
     fn room(&mut self, size: usize) -> &mut [u8] {
         let end = self.length + size;
         if self.buffer.len() < end {
@@ -84,7 +84,7 @@ impl Output {
         self.length += bytes.len();
     }
 
-    fn block<F: Format>(&mut self, format: &mut F, input: &[u8]) {
+    fn block<F: BlockFormat>(&mut self, format: &mut F, input: &[u8]) {
         let (before, room) = self.room(PREFIX + F::bound(input.len())).split_at_mut(PREFIX);
         let (length, prefix) = format.compress(input, room);
         before.copy_from_slice(&prefix);

@@ -1,8 +1,8 @@
-//! One LZ4 frame.
+//! One LZ4 frame, with the standard header checksum (KIP-57).
 
 use lz4_flex::block::{CompressTable, compress_into_with_table, get_maximum_output_size};
 
-use super::blocks::Format;
+use super::blocks::BlockFormat;
 
 /// Marks a block that is not compressed.
 const STORED: u32 = 1 << 31;
@@ -15,7 +15,7 @@ impl Default for Lz4 {
     }
 }
 
-impl Format for Lz4 {
+impl BlockFormat for Lz4 {
     /// The magic number; independent blocks and no checksums; 64 KiB blocks; the header's hash.
     const HEADER: &[u8] = &[0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, 0x82];
     const TRAILER: &[u8] = &[0; 4];

@@ -15,7 +15,7 @@ use bytes::Bytes;
 
 use crate::{Compression, Error, ErrorKind};
 
-/// Buffers that grew for a larger batch are let go at the next smaller one.
+/// Buffers that grew for a larger batch are freed at the next smaller one.
 const KEPT_INPUT: usize = 4 << 20;
 
 trait Codec: Send {
@@ -78,13 +78,15 @@ impl Compressor {
 
 fn builder(compression: Compression) -> Option<Build> {
     match compression {
-        Compression::None => Some(|_| Box::new(Gather::default())),
+        Compression::None => Some(|_| Box::new(Concatenate::default())),
         #[cfg(feature = "gzip")]
         Compression::Gzip => Some(|level| Box::new(gzip::Gzip::new(level))),
         #[cfg(feature = "snappy")]
-        Compression::Snappy => Some(|_| Box::new(blocks::Blocks::new(snappy::Snappy::default()))),
+        Compression::Snappy => {
+            Some(|_| Box::new(blocks::BlockCodec::new(snappy::Snappy::default())))
+        }
         #[cfg(feature = "lz4")]
-        Compression::Lz4 => Some(|_| Box::new(blocks::Blocks::new(lz4::Lz4::default()))),
+        Compression::Lz4 => Some(|_| Box::new(blocks::BlockCodec::new(lz4::Lz4::default()))),
         #[cfg(feature = "zstd")]
         Compression::Zstd => Some(|level| Box::new(zstd::Zstd::new(level))),
         #[allow(unreachable_patterns, reason = "reached when a feature is off")]
@@ -98,9 +100,9 @@ fn total_length(parts: &[Bytes]) -> usize {
 
 /// Joins the parts, and compresses nothing.
 #[derive(Default)]
-struct Gather(Vec<u8>);
+struct Concatenate(Vec<u8>);
 
-impl Codec for Gather {
+impl Codec for Concatenate {
     fn compress(&mut self, parts: &[Bytes]) -> &[u8] {
         self.0.clear();
         parts.iter().for_each(|part| self.0.extend_from_slice(part));

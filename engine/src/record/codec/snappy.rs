@@ -2,7 +2,7 @@
 
 use snap::raw::{Encoder, max_compress_len};
 
-use super::blocks::Format;
+use super::blocks::BlockFormat;
 
 pub struct Snappy(Encoder);
 
@@ -12,7 +12,7 @@ impl Default for Snappy {
     }
 }
 
-impl Format for Snappy {
+impl BlockFormat for Snappy {
     /// The magic number, the version and the oldest version that can read it.
     const HEADER: &[u8] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
     const TRAILER: &[u8] = &[];

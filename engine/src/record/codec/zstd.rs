@@ -1,21 +1,21 @@
-//! One zstd frame.
+//! One zstd frame (KIP-110).
 
 use bytes::Bytes;
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::compress_bound;
 
-use super::{Codec, Gather};
+use super::{Codec, Concatenate};
 
 pub struct Zstd {
     context: Compressor<'static>,
-    gather: Gather,
+    concatenate: Concatenate,
     output: Vec<u8>,
 }
 
 impl Zstd {
     pub fn new(level: i32) -> Self {
         let context = Compressor::new(level).expect("the level was checked");
-        Self { context, gather: Gather::default(), output: Vec::new() }
+        Self { context, concatenate: Concatenate::default(), output: Vec::new() }
     }
 }
 
@@ -23,7 +23,7 @@ impl Codec for Zstd {
     fn compress(&mut self, parts: &[Bytes]) -> &[u8] {
         // Streaming would copy too, into zstd's own window. With the whole input in view, the
         // frame states its size and the window is no larger than the batch.
-        let input = if let [whole] = parts { whole } else { self.gather.compress(parts) };
+        let input = if let [whole] = parts { whole } else { self.concatenate.compress(parts) };
         self.output.clear();
         self.output.reserve(compress_bound(input.len()));
         (self.context.compress_to_buffer(input, &mut self.output))
