@@ -2,11 +2,8 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Once, mpsc};
 use std::task::Poll;
-use std::time::Duration;
-use std::{process, thread};
 
 use super::backend::Backend;
 use super::descriptors;
@@ -17,9 +14,13 @@ use super::probe::Probe;
 use super::uring::Uring;
 use super::waker::DriverWaker;
 use crate::io_event::Machine;
+use crate::security::fork::PerProcess;
 use crate::{Error, Io, Settings};
 
 const SHARD: &str = "a shard";
+
+/// Producers start one at a time, so that none takes the room that another has just checked.
+static STARTING: PerProcess<Vec<()>> = PerProcess::empty();
 
 /// Starts a detached thread for every shard, or none, and tells which back end they use.
 ///
@@ -33,12 +34,12 @@ pub fn start<M: Machine + 'static>(
     let launcher =
         Launcher { settings: settings.clone(), make: Arc::new(make), on_exit: Arc::new(on_exit) };
     let on_uring = || {
-        let _lock = StartLock::take();
+        let _lock = STARTING.lock();
         let probe = Arc::new(Probe::new()?);
         launcher.launch(move || Uring::new(&probe)).map(|()| Io::Uring)
     };
     let on_epoll = || {
-        let _lock = StartLock::take();
+        let _lock = STARTING.lock();
         launcher.launch(Epoll::new).map(|()| Io::Epoll)
     };
     match settings.io {
@@ -48,29 +49,6 @@ pub fn start<M: Machine + 'static>(
             static NOTICE: Once = Once::new();
             on_epoll().inspect(|_| NOTICE.call_once(|| tracing::warn!("using epoll: {cause}")))
         }),
-    }
-}
-
-/// Producers start one at a time, so that none takes the room that another has just checked.
-struct StartLock;
-
-/// The id of the process while one of its threads has the lock. A mutex that is locked at a fork
-/// would stay locked in the child.
-static STARTING: AtomicU32 = AtomicU32::new(0);
-
-impl StartLock {
-    fn take() -> Self {
-        let id = process::id();
-        while STARTING.swap(id, Ordering::Acquire) == id {
-            thread::sleep(Duration::from_micros(200));
-        }
-        Self
-    }
-}
-
-impl Drop for StartLock {
-    fn drop(&mut self) {
-        STARTING.store(0, Ordering::Release);
     }
 }
 
