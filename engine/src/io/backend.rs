@@ -14,10 +14,10 @@ pub const READ_SIZE: usize = 16 << 10;
 pub trait Backend: Sized + 'static {
     type Socket: Socket;
 
-    /// Other threads wake the task through `driver_waker`.
+    /// Other threads wake the task through `waker`.
     fn block_on<T: 'static>(
         &self,
-        driver_waker: &DriverWaker,
+        waker: &DriverWaker,
         task: impl Future<Output = T> + 'static,
     ) -> T;
 
@@ -31,8 +31,8 @@ pub trait Socket: Sized {
 
     fn stream(&self) -> &TcpStream;
 
-    /// Shows `on_bytes` the next bytes that have arrived, or none at the end of the stream. The task
-    /// is woken for further bytes even after `Ready`.
+    /// Gives `on_bytes` the next bytes that have arrived, or none at the end of the stream. The
+    /// task is woken for further bytes even after `Ready`.
     fn poll_receive<T>(
         &mut self,
         cx: &mut Context<'_>,

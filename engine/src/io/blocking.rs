@@ -37,7 +37,7 @@ impl BlockingConnection {
             connection: BrokerConnection::new(now),
             address: address.clone(),
             versions: Versions::default(),
-            state: RequestState::Sent,
+            state: State::Sent,
         };
         let mut connection = Self { driver, backend, request };
         connection.run(None)?;
@@ -56,22 +56,22 @@ impl BlockingConnection {
         flexible: bool,
         body: &[u8],
     ) -> Result<Bytes, Error> {
-        let frame =
-            self.run(Some(RawRequest { api_key, version, flexible, body: body.to_vec() }))?;
+        let request = RawRequest { api_key, version, flexible, body: body.to_vec() };
+        let frame = self.run(Some(request))?;
         let tagged_header = flexible && api_key != ApiKey::ApiVersions as i16;
         let length = Reader::reply(&frame, tagged_header)?.remaining();
         Ok(frame.slice(frame.len() - length..))
     }
 
     fn run(&mut self, request: Option<RawRequest>) -> Result<Bytes, Error> {
-        self.request.state = RequestState::Unsent { request, is_connecting: false };
+        self.request.state = State::Unsent { request, is_connecting: false };
         self.backend.0.block_on(async {
             // Learn first whether the broker has closed the connection since the last call.
             Epoll::yield_to_reactor().await;
             self.driver.run(&mut self.request).await;
         });
-        match std::mem::replace(&mut self.request.state, RequestState::Sent) {
-            RequestState::Done(outcome) => outcome,
+        match std::mem::replace(&mut self.request.state, State::Sent) {
+            State::Done(outcome) => outcome,
             _ => unreachable!("the driver runs until the request is done"),
         }
     }
@@ -90,10 +90,10 @@ struct SingleRequest {
     connection: BrokerConnection<()>,
     address: Address,
     versions: Versions,
-    state: RequestState,
+    state: State,
 }
 
-enum RequestState {
+enum State {
     Unsent { request: Option<RawRequest>, is_connecting: bool },
     Sent,
     Done(Result<Bytes, Error>),
@@ -105,25 +105,24 @@ impl SingleRequest {
             let outcome = match (event, &self.state) {
                 (ConnectionEvent::Reply((), _, frame), _) => Ok(frame),
                 (ConnectionEvent::Lost((), _, cause), _)
-                | (
-                    ConnectionEvent::Down(cause),
-                    RequestState::Unsent { is_connecting: true, .. },
-                ) => Err(cause),
+                | (ConnectionEvent::Down(cause), State::Unsent { is_connecting: true, .. }) => {
+                    Err(cause)
+                }
                 _ => continue,
             };
-            self.state = RequestState::Done(outcome);
+            self.state = State::Done(outcome);
         }
     }
 
     fn send(&mut self) {
-        let RequestState::Unsent { request, is_connecting } = &mut self.state else { return };
+        let State::Unsent { request, is_connecting } = &mut self.state else { return };
         let Some(versions) = self.connection.ready(&mut self.cx, || self.address.clone()) else {
             *is_connecting = true;
             return;
         };
         self.versions = versions.clone();
         let Some(RawRequest { api_key, version, flexible, body }) = request.take() else {
-            self.state = RequestState::Done(Ok(Bytes::new()));
+            self.state = State::Done(Ok(Bytes::new()));
             return;
         };
         let timeout = self.cx.settings.request_timeout;
@@ -131,7 +130,7 @@ impl SingleRequest {
         self.connection.send(&mut self.cx, sent, |header| {
             (vec![protocol::raw_frame(api_key, flexible, header, &body)], ())
         });
-        self.state = RequestState::Sent;
+        self.state = State::Sent;
     }
 }
 
@@ -163,6 +162,6 @@ impl Machine for SingleRequest {
     }
 
     fn is_finished(&self) -> bool {
-        matches!(self.state, RequestState::Done(_))
+        matches!(self.state, State::Done(_))
     }
 }

@@ -41,15 +41,8 @@ impl<S: Socket> Connection<S> {
     ) -> Result<Self, Error> {
         let socket = S::new(stream).map_err(|cause| lost(&address, &cause))?;
         let (outbox, unconfirmed) = Default::default();
-        Ok(Self {
-            id,
-            address,
-            socket,
-            tls,
-            outbox,
-            unconfirmed,
-            write_state: WriteState::Unflushed,
-        })
+        let write_state = WriteState::Unflushed;
+        Ok(Self { id, address, socket, tls, outbox, unconfirmed, write_state })
     }
 
     /// A plain connection is ready at once. Any other emits `Connected` after its handshake.

@@ -16,7 +16,7 @@ pub struct Operation<T: 'static> {
     entry: squeue::Entry,
     /// The `poll(2)` event after which the entry can succeed.
     event: i16,
-    step: InFlightOneshot<InKernel<T>, OnCompletion<T>>,
+    step: Step<T>,
     /// Whether the step is a wait for the event, and not the entry itself.
     is_waiting: bool,
 }
@@ -26,6 +26,7 @@ type Resources<T> = (Rc<TcpStream>, T);
 /// If the operation is dropped sooner, this leaks: tokio-uring would free it before cancelling,
 /// and the kernel write to freed memory.
 type InKernel<T> = ManuallyDrop<Resources<T>>;
+type Step<T> = InFlightOneshot<InKernel<T>, Complete<T>>;
 
 impl<T: Unpin> Operation<T> {
     /// `entry` must point only to `stream` and to heap memory that `memory` owns.
@@ -66,27 +67,24 @@ impl<T: Unpin> Operation<T> {
     }
 }
 
-fn submit<T>(
-    resources: Resources<T>,
-    entry: squeue::Entry,
-) -> InFlightOneshot<InKernel<T>, OnCompletion<T>> {
-    UnsubmittedOneshot::new(ManuallyDrop::new(resources), OnCompletion(PhantomData), entry).submit()
+fn submit<T>(resources: Resources<T>, entry: squeue::Entry) -> Step<T> {
+    UnsubmittedOneshot::new(ManuallyDrop::new(resources), Complete(PhantomData), entry).submit()
 }
 
-struct OnCompletion<T>(PhantomData<T>);
+struct Complete<T>(PhantomData<T>);
 
-impl<T> OneshotOutputTransform for OnCompletion<T> {
+impl<T> OneshotOutputTransform for Complete<T> {
     type Output = (Resources<T>, io::Result<usize>);
     type StoredData = InKernel<T>;
 
     fn transform_oneshot_output(
         self,
-        in_kernel: InKernel<T>,
+        data: InKernel<T>,
         completion: cqueue::Entry,
     ) -> Self::Output {
         let code = completion.result();
         let count = usize::try_from(code).map_err(|_| io::Error::from_raw_os_error(-code));
-        (ManuallyDrop::into_inner(in_kernel), count)
+        (ManuallyDrop::into_inner(data), count)
     }
 }
 

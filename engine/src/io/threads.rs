@@ -96,9 +96,9 @@ impl<M: Machine + 'static> Launcher<M> {
             let prepared = catch(SHARD, || prepare(open, settings, shard)).and_then(|ready| ready);
             let _ = report.send(prepared.as_ref().map(drop).map_err(Error::clone));
             if let (Ok((backend, driver)), Ok(())) = (prepared, permission.recv()) {
-                let driver_waker = driver.driver_waker.clone();
+                let waker = driver.driver_waker.clone();
                 let task = serve(driver, move || make(shard));
-                let ended = catch(SHARD, || backend.block_on(&driver_waker, task));
+                let ended = catch(SHARD, || backend.block_on(&waker, task));
                 drop(backend);
                 on_exit(shard, ended.and_then(|served| served).err());
             }

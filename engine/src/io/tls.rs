@@ -14,7 +14,7 @@ use crate::security::{tls_error, tls_session};
 use crate::{Address, Error, ErrorKind, Settings};
 
 /// Plain text per system call: sixteen full records, which are sent while still in cache.
-const PLAINTEXT_PER_SEND: usize = 256 << 10;
+const SEND_SIZE: usize = 256 << 10;
 
 pub struct TlsSession {
     tls: Box<ClientConnection>,
@@ -52,9 +52,7 @@ impl TlsSession {
             ready!(socket.poll_send(cx, &mut self.backlog, false))?;
             self.sent = plain.consumed();
             if self.established && !plain.is_empty() {
-                plain.write_with(PLAINTEXT_PER_SEND, |slices| {
-                    self.tls.writer().write_vectored(slices)
-                })?;
+                plain.write_with(SEND_SIZE, |slices| self.tls.writer().write_vectored(slices))?;
             }
             if !self.tls.wants_write() {
                 return Poll::Ready(Ok(()));

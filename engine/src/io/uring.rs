@@ -33,12 +33,12 @@ impl Backend for Uring {
 
     fn block_on<T: 'static>(
         &self,
-        driver_waker: &DriverWaker,
+        waker: &DriverWaker,
         task: impl Future<Output = T> + 'static,
     ) -> T {
         // A spawned task runs straight after the one that reaps completions. The main future
         // would run before it, and again after one more system call.
-        let outcome = self.0.block_on(async { driver_waker.relay(tokio_uring::spawn(task)).await });
+        let outcome = self.0.block_on(async { waker.relay(tokio_uring::spawn(task)).await });
         outcome.unwrap_or_else(|failure| resume_unwind(failure.into_panic()))
     }
 

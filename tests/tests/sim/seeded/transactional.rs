@@ -285,7 +285,7 @@ impl Application {
         !has_records && self.run.transactions.borrow()[index].position.is_none()
     }
 
-    /// With no fault but a successor, a transaction aborts only for a cause of its own. A fence is fatal.
+    /// With no fault but a successor, an abort needs a cause of its own. A fence is fatal.
     fn check_abort(&self, index: usize, cause: &Error) {
         let (run, admitted) = (&self.run, self.run.admitted.borrow());
         let has_own_cause = run.transactions.borrow()[index].must_abort
