@@ -1,6 +1,7 @@
 //! What to do about each error code of each request.
 
-use crate::protocol::{ApiKey, Code};
+use self::ErrorAction::*;
+use super::{ApiKey, Code};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -46,7 +47,7 @@ pub const FEW_TIMES: u8 = 3;
 /// For EndTxn this is the answer to a commit. An abort that gets `Abort` must stop.
 pub fn error_action(key: ApiKey, code: Code, mode: Mode) -> ErrorAction {
     if code == Code::NONE {
-        return ErrorAction::Done;
+        return Done;
     }
     match key {
         ApiKey::Produce => produce(code, mode),
@@ -59,30 +60,28 @@ pub fn error_action(key: ApiKey, code: Code, mode: Mode) -> ErrorAction {
             Code::COORDINATOR_LOAD_IN_PROGRESS
             | Code::COORDINATOR_NOT_AVAILABLE
             | Code::REQUEST_TIMED_OUT
-            | Code::NETWORK_EXCEPTION => ErrorAction::Retry,
-            Code::GROUP_AUTHORIZATION_FAILED => ErrorAction::Abort,
-            _ => ErrorAction::Stop,
+            | Code::NETWORK_EXCEPTION => Retry,
+            Code::GROUP_AUTHORIZATION_FAILED => Abort,
+            _ => Stop,
         },
         ApiKey::Metadata => match code {
-            Code::INVALID_TOPIC_EXCEPTION | Code::TOPIC_AUTHORIZATION_FAILED => {
-                ErrorAction::FailBatch
-            }
-            _ => ErrorAction::Retry,
+            Code::INVALID_TOPIC_EXCEPTION | Code::TOPIC_AUTHORIZATION_FAILED => FailBatch,
+            _ => Retry,
         },
         ApiKey::DescribeProducers | ApiKey::ListOffsets => match produce(code, mode) {
-            action @ (ErrorAction::Retry | ErrorAction::FindLeader) => action,
+            action @ (Retry | FindLeader) => action,
             // A new leader has no high watermark until its followers have caught up (KIP-207).
-            _ if code == Code::OFFSET_NOT_AVAILABLE => ErrorAction::Retry,
-            _ => ErrorAction::FailBatch,
+            _ if code == Code::OFFSET_NOT_AVAILABLE => Retry,
+            _ => FailBatch,
         },
-        ApiKey::ApiVersions | ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => ErrorAction::Stop,
+        ApiKey::ApiVersions | ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => Stop,
     }
 }
 
 fn produce(code: Code, mode: Mode) -> ErrorAction {
     let transactional = matches!(mode, Mode::TransactionV1 | Mode::TransactionV2);
     match code {
-        Code::DUPLICATE_SEQUENCE_NUMBER => ErrorAction::Done,
+        Code::DUPLICATE_SEQUENCE_NUMBER => Done,
         Code::NETWORK_EXCEPTION
         | Code::NOT_LEADER_OR_FOLLOWER
         | Code::KAFKA_STORAGE_ERROR
@@ -95,29 +94,29 @@ fn produce(code: Code, mode: Mode) -> ErrorAction {
         | Code::THROTTLING_QUOTA_EXCEEDED
         | Code::INCONSISTENT_TOPIC_ID
         | Code::UNKNOWN_TOPIC_OR_PARTITION
-        | Code::UNKNOWN_TOPIC_ID => ErrorAction::FindLeader,
+        | Code::UNKNOWN_TOPIC_ID => FindLeader,
         // In a transaction this also stands for a failed check with the coordinator (KIP-890).
-        Code::NOT_ENOUGH_REPLICAS if transactional => ErrorAction::RetrySoon,
-        Code::CONCURRENT_TRANSACTIONS => ErrorAction::RetrySoon,
+        Code::NOT_ENOUGH_REPLICAS if transactional => RetrySoon,
+        Code::CONCURRENT_TRANSACTIONS => RetrySoon,
         Code::REQUEST_TIMED_OUT
         | Code::NOT_ENOUGH_REPLICAS
-        | Code::NOT_ENOUGH_REPLICAS_AFTER_APPEND => ErrorAction::Retry,
-        Code::MESSAGE_TOO_LARGE | Code::RECORD_LIST_TOO_LARGE => ErrorAction::Split,
-        Code::CORRUPT_MESSAGE => ErrorAction::RetryFewTimes,
-        Code::INVALID_RECORD | Code::INVALID_TIMESTAMP => ErrorAction::FailRecords,
+        | Code::NOT_ENOUGH_REPLICAS_AFTER_APPEND => Retry,
+        Code::MESSAGE_TOO_LARGE | Code::RECORD_LIST_TOO_LARGE => Split,
+        Code::CORRUPT_MESSAGE => RetryFewTimes,
+        Code::INVALID_RECORD | Code::INVALID_TIMESTAMP => FailRecords,
         Code::OUT_OF_ORDER_SEQUENCE_NUMBER | Code::UNKNOWN_PRODUCER_ID if mode != Mode::Plain => {
-            ErrorAction::Resequence
+            Resequence
         }
         Code::INVALID_PRODUCER_ID_MAPPING
         | Code::PRODUCER_FENCED
         | Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
             if transactional =>
         {
-            ErrorAction::Stop
+            Stop
         }
-        Code::CLUSTER_AUTHORIZATION_FAILED | Code::UNSUPPORTED_VERSION => ErrorAction::Stop,
-        _ if transactional => ErrorAction::Abort,
-        _ => ErrorAction::FailBatch,
+        Code::CLUSTER_AUTHORIZATION_FAILED | Code::UNSUPPORTED_VERSION => Stop,
+        _ if transactional => Abort,
+        _ => FailBatch,
     }
 }
 
@@ -131,28 +130,26 @@ fn coordinator(key: ApiKey, code: Code, mode: Mode) -> ErrorAction {
             | Code::COORDINATOR_NOT_AVAILABLE
             | Code::NOT_COORDINATOR,
             _,
-        ) => ErrorAction::FindCoordinator,
-        (Code::COORDINATOR_LOAD_IN_PROGRESS, _) => ErrorAction::Retry,
-        (Code::CONCURRENT_TRANSACTIONS, _) => ErrorAction::RetrySoon,
-        (_, InitProducerId) => ErrorAction::Stop,
+        ) => FindCoordinator,
+        (Code::COORDINATOR_LOAD_IN_PROGRESS, _) => Retry,
+        (Code::CONCURRENT_TRANSACTIONS, _) => RetrySoon,
+        (_, InitProducerId) => Stop,
 
-        (Code::UNKNOWN_PRODUCER_ID | Code::TRANSACTION_ABORTABLE, _) => ErrorAction::Abort,
+        (Code::UNKNOWN_PRODUCER_ID | Code::TRANSACTION_ABORTABLE, _) => Abort,
         // Under V2 (KIP-890) this tells a commit of a timeout, and the abort then succeeds. Brokers
         // changed from the first code to the second (of KIP-588) with KAFKA-20785.
-        (Code::INVALID_TXN_STATE | Code::PRODUCER_FENCED, EndTxn) if v2 => ErrorAction::Abort,
+        (Code::INVALID_TXN_STATE | Code::PRODUCER_FENCED, EndTxn) if v2 => Abort,
         // Kafka gives this while it writes a successor's fence.
-        (Code::UNKNOWN_SERVER_ERROR, EndTxn) => ErrorAction::RetryFewTimes,
-        (_, EndTxn) => ErrorAction::Stop,
+        (Code::UNKNOWN_SERVER_ERROR, EndTxn) => RetryFewTimes,
+        (_, EndTxn) => Stop,
 
-        (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, TxnOffsetCommit) => {
-            ErrorAction::Retry
-        }
-        (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, _) => ErrorAction::FindLeader,
+        (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, TxnOffsetCommit) => Retry,
+        (Code::UNKNOWN_TOPIC_OR_PARTITION | Code::UNKNOWN_TOPIC_ID, _) => FindLeader,
         // The lightest action short of success, so that the other partitions' codes decide.
-        (Code::OPERATION_NOT_ATTEMPTED, AddPartitionsToTxn | AddOffsetsToTxn) => ErrorAction::Retry,
+        (Code::OPERATION_NOT_ATTEMPTED, AddPartitionsToTxn | AddOffsetsToTxn) => Retry,
         // Under V2 the transaction's age tells a timeout from a successor.
-        (Code::INVALID_PRODUCER_EPOCH | Code::PRODUCER_FENCED, _) if !v2 => ErrorAction::Stop,
-        (Code::INVALID_TXN_STATE, AddPartitionsToTxn | AddOffsetsToTxn) => ErrorAction::Stop,
+        (Code::INVALID_PRODUCER_EPOCH | Code::PRODUCER_FENCED, _) if !v2 => Stop,
+        (Code::INVALID_TXN_STATE, AddPartitionsToTxn | AddOffsetsToTxn) => Stop,
         (
             Code::INVALID_PRODUCER_ID_MAPPING
             | Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
@@ -160,8 +157,8 @@ fn coordinator(key: ApiKey, code: Code, mode: Mode) -> ErrorAction {
             | Code::INVALID_REQUEST
             | Code::INVALID_TRANSACTION_TIMEOUT,
             _,
-        ) => ErrorAction::Stop,
-        _ => ErrorAction::Abort,
+        ) => Stop,
+        _ => Abort,
     }
 }
 
@@ -201,7 +198,6 @@ pub fn may_have_written(code: Code) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::ErrorAction::*;
     use super::*;
 
     const MODES: [Mode; 4] =

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{ApiKey, Code, Header, Reader, Reply, TopicId, Writer, decode_reply};
+use super::message::decode_reply;
+use super::{ApiKey, Code, Header, Reader, Reply, TopicId, Writer};
 use crate::{Address, Error};
 
 /// A smaller part costs less to copy than to give an I/O vector of its own.

@@ -88,7 +88,7 @@ fn transaction_level(features: &mut Reader<'_>) -> Result<i16, Error> {
 pub struct Versions {
     /// The key of each API, with its lowest and highest version.
     ranges: Vec<(i16, i16, i16)>,
-    /// The reply with the highest epoch has the cluster's current features (KIP-584). -1 is unknown.
+    /// The reply with the highest epoch has the current features (KIP-584). -1 is unknown.
     pub features_epoch: i64,
     /// The finalized `transaction.version`, or 0. From 2 on, transactions use protocol V2.
     pub transaction_level: i16,

@@ -4,7 +4,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Header, ProducerIdAndEpoch, TopicId};
+use super::{ProducerIdAndEpoch, TopicId};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Header<'a> {
+    pub version: i16,
+    pub correlation: i32,
+    pub client_id: &'a str,
+}
 
 /// Strings, bytes, arrays and tags follow the encoding that it was made with, flexible or classic.
 pub struct Writer {

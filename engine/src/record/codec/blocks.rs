@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Codec;
+use super::interface::Codec;
 
 /// The most input in one block, as lz4's frame header declares.
 const BLOCK: usize = 64 << 10;

@@ -4,6 +4,7 @@
 mod blocks;
 #[cfg(feature = "gzip")]
 mod gzip;
+mod interface;
 #[cfg(feature = "lz4")]
 mod lz4;
 #[cfg(feature = "snappy")]
@@ -13,14 +14,11 @@ mod zstd;
 
 use bytes::Bytes;
 
+use self::interface::{Codec, Concatenate};
 use crate::{Compression, Error, ErrorKind};
 
 /// Buffers that grew for a larger batch are freed at the next smaller one.
 const KEPT_INPUT: usize = 4 << 20;
-
-trait Codec: Send {
-    fn compress(&mut self, parts: &[Bytes]) -> &[u8];
-}
 
 type Build = fn(level: i32) -> Box<dyn Codec>;
 
@@ -67,7 +65,7 @@ impl Compressor {
 
     /// The concatenation of `parts`, compressed and framed as brokers expect.
     pub fn compress(&mut self, parts: &[Bytes]) -> &[u8] {
-        let oversized = total_length(parts) > KEPT_INPUT;
+        let oversized = parts.iter().map(Bytes::len).sum::<usize>() > KEPT_INPUT;
         if self.oversized && !oversized {
             self.codec = None;
         }
@@ -91,21 +89,5 @@ fn builder(compression: Compression) -> Option<Build> {
         Compression::Zstd => Some(|level| Box::new(zstd::Zstd::new(level))),
         #[allow(unreachable_patterns, reason = "reached when a feature is off")]
         _ => None,
-    }
-}
-
-fn total_length(parts: &[Bytes]) -> usize {
-    parts.iter().map(Bytes::len).sum()
-}
-
-/// Joins the parts, and compresses nothing.
-#[derive(Default)]
-struct Concatenate(Vec<u8>);
-
-impl Codec for Concatenate {
-    fn compress(&mut self, parts: &[Bytes]) -> &[u8] {
-        self.0.clear();
-        parts.iter().for_each(|part| self.0.extend_from_slice(part));
-        &self.0
     }
 }

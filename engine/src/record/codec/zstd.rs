@@ -4,7 +4,7 @@ use bytes::Bytes;
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::compress_bound;
 
-use super::{Codec, Concatenate};
+use super::interface::{Codec, Concatenate};
 
 pub struct Zstd {
     context: Compressor<'static>,

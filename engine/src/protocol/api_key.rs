@@ -1,0 +1,38 @@
+//! The requests that a producer sends.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(i16)]
+pub enum ApiKey {
+    Produce = 0,
+    ListOffsets = 2,
+    Metadata = 3,
+    FindCoordinator = 10,
+    SaslHandshake = 17,
+    ApiVersions = 18,
+    InitProducerId = 22,
+    AddPartitionsToTxn = 24,
+    AddOffsetsToTxn = 25,
+    EndTxn = 26,
+    TxnOffsetCommit = 28,
+    SaslAuthenticate = 36,
+    DescribeProducers = 61,
+}
+
+impl ApiKey {
+    /// Whether this version has compact lengths and tagged fields (KIP-482).
+    pub fn is_flexible(self, version: i16) -> bool {
+        match self {
+            Self::SaslHandshake => false,
+            Self::DescribeProducers => true,
+            Self::ListOffsets => version >= 6,
+            Self::Produce | Self::Metadata => version >= 9,
+            Self::InitProducerId | Self::SaslAuthenticate => version >= 2,
+            Self::FindCoordinator
+            | Self::ApiVersions
+            | Self::AddPartitionsToTxn
+            | Self::AddOffsetsToTxn
+            | Self::EndTxn
+            | Self::TxnOffsetCommit => version >= 3,
+        }
+    }
+}
