@@ -1,4 +1,4 @@
-//! `completions`: a script that teaches a shell the subcommands and their flags.
+//! `completions`: a shell's completion script for the subcommands and their flags.
 
 use clap_complete::Shell;
 

@@ -19,7 +19,7 @@ pub fn print(text: impl Display) -> Result<(), Failure> {
     }
 }
 
-/// Writes a line of progress or advice to stderr, if anyone is there to read it.
+/// Writes a line of progress or advice to stderr, ignoring a failure.
 pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
@@ -89,7 +89,7 @@ impl Output {
             let path = path.display();
             return Err(Failure::usage(format!("{flag}: {path} is also read, as {name}")));
         }
-        output.probe().map_err(|error| Failure::usage(output.complaint(&error)))?;
+        output.check_writable().map_err(|error| Failure::usage(output.write_error(&error)))?;
         Ok(output)
     }
 
@@ -107,10 +107,10 @@ impl Output {
         }
         let written =
             if self.is_stream() { fs::write(&self.path, text) } else { self.replace(text) };
-        written.map_err(|error| Failure::failed(self.complaint(&error)))
+        written.map_err(|error| Failure::failed(self.write_error(&error)))
     }
 
-    fn probe(&self) -> io::Result<()> {
+    fn check_writable(&self) -> io::Result<()> {
         if self.path.is_dir() || self.path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(io::ErrorKind::IsADirectory.into());
         }
@@ -120,9 +120,9 @@ impl Output {
         if self.target.exists() {
             File::options().append(true).open(&self.target)?;
         }
-        let draft = self.draft();
-        File::create_new(&draft)?;
-        fs::remove_file(draft)
+        let temporary = self.temporary();
+        File::create_new(&temporary)?;
+        fs::remove_file(temporary)
     }
 
     /// Devices and pipes must be written to, not replaced.
@@ -131,24 +131,24 @@ impl Output {
     }
 
     fn replace(&self, text: &str) -> io::Result<()> {
-        let draft = self.draft();
+        let temporary = self.temporary();
         let old = fs::metadata(&self.target).ok();
         // Until it has the old file's owner and mode, nobody else may open it.
         let mode = if old.is_some() { 0o600 } else { 0o666 };
-        let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(&temporary)?;
         old.map_or(Ok(()), |old| keep_access(&file, &old))
             .and_then(|()| file.write_all(text.as_bytes()))
             .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&draft, &self.target))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
+            .and_then(|()| fs::rename(&temporary, &self.target))
+            .inspect_err(|_| drop(fs::remove_file(&temporary)))
     }
 
     /// An unused name beside the target.
-    fn draft(&self) -> PathBuf {
+    fn temporary(&self) -> PathBuf {
         self.target.with_file_name(format!(".kring-bench-{:016x}", fastrand::u64(..)))
     }
 
-    fn complaint(&self, error: &io::Error) -> String {
+    fn write_error(&self, error: &io::Error) -> String {
         format!("{}: cannot write {}: {error}", self.flag, self.path.display())
     }
 }

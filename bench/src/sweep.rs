@@ -6,18 +6,18 @@ use crate::exit::{Exit, Failure};
 use crate::load::{Load, LoadArgs, codec};
 use crate::output::{Output, note, publish};
 use crate::result::RunResult;
-use crate::run::{Goals, Rig, announce, exit_for};
+use crate::run::{Goals, Harness, exit_for, print_notices};
 use crate::summary::table;
 use crate::units::{self, show_bytes, show_count, show_micros, show_rate};
 
-const MAX_CELLS: usize = 1000;
+const MAX_COMBINATIONS: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct SweepArgs {
     /// A flag and its values, such as linger=0,1ms. Repeatable. The flags are compression,
     /// linger, batch-size, record-size, shards, txn-records and rate
-    #[arg(long, value_name = "FLAG=VALUES", value_parser = axis, required = true)]
-    vary: Vec<Axis>,
+    #[arg(long, value_name = "FLAG=VALUES", value_parser = varied_flag, required = true)]
+    vary: Vec<VariedFlag>,
     /// Runs of each combination. They take turns, so that drift touches all alike
     #[arg(long, value_name = "N", default_value_t = 3)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100))]
@@ -32,15 +32,15 @@ pub struct SweepArgs {
 }
 
 #[derive(Clone)]
-struct Axis {
+struct VariedFlag {
     flag: String,
     values: Vec<String>,
 }
 
-fn axis(text: &str) -> Result<Axis, String> {
+fn varied_flag(text: &str) -> Result<VariedFlag, String> {
     let (flag, values) = text.split_once('=').ok_or("expected FLAG=VALUES, as in linger=0,1ms")?;
     let values = values.split(',').map(|value| value.trim().into()).collect();
-    Ok(Axis { flag: flag.trim_start_matches('-').into(), values })
+    Ok(VariedFlag { flag: flag.trim_start_matches('-').into(), values })
 }
 
 /// Tells whether the flag, or one that excludes it, was set already.
@@ -68,18 +68,18 @@ fn set(args: &mut LoadArgs, flag: &str, value: &str) -> Result<bool, String> {
 }
 
 /// One combination, and what its runs measured.
-struct Cell {
+struct Combination {
     values: Vec<String>,
     load: Load,
-    /// Each run's value for each of [`FIGURES`].
-    runs: Vec<[f64; FIGURES.len()]>,
+    /// Each run's value for each of [`COLUMNS`].
+    runs: Vec<[f64; COLUMNS.len()]>,
     failed: u64,
 }
 
 /// A column's name in the CSV, and how it is read from a result.
-type Figure = (&'static str, fn(&RunResult) -> f64);
+type Column = (&'static str, fn(&RunResult) -> f64);
 
-const FIGURES: [Figure; 9] = [
+const COLUMNS: [Column; 9] = [
     ("records_per_sec", |result| result.measured.records_per_sec),
     ("payload_bytes_per_sec", |result| result.measured.payload_bytes_per_sec),
     ("p50_us", |result| result.measured.latency_us.quantile(0.5) as f64),
@@ -92,28 +92,28 @@ const FIGURES: [Figure; 9] = [
 ];
 
 pub fn execute(args: &SweepArgs) -> Result<Exit, Failure> {
-    let mut cells = grid(args)?;
-    let prepare = |path| Output::prepare("--csv", path, &cells[0].load.inputs);
+    let mut combinations = grid(args)?;
+    let prepare = |path| Output::prepare("--csv", path, &combinations[0].load.inputs);
     let csv = args.csv.as_deref().map(prepare).transpose()?;
-    announce(&cells[0].load);
-    let ran = run_all(args, &mut cells);
-    cells.retain(|cell| !cell.runs.is_empty());
-    if !cells.is_empty() {
-        let csv = csv.as_ref().map(|csv| (csv, to_csv(&args.vary, &cells)));
-        publish(csv.as_slice(), &[], &to_table(&args.vary, &cells))?;
+    print_notices(&combinations[0].load);
+    let ran = run_all(args, &mut combinations);
+    combinations.retain(|combination| !combination.runs.is_empty());
+    if !combinations.is_empty() {
+        let csv = csv.as_ref().map(|csv| (csv, to_csv(&args.vary, &combinations)));
+        publish(csv.as_slice(), &[], &to_table(&args.vary, &combinations))?;
     }
     ran
 }
 
 /// Every combination, each checked before any runs.
-fn grid(args: &SweepArgs) -> Result<Vec<Cell>, Failure> {
+fn grid(args: &SweepArgs) -> Result<Vec<Combination>, Failure> {
     if args.load.pace.worker.is_some() || args.load.pace.start_at.is_some() {
         return Err(Failure::usage("sweep does not take --worker or --start-at"));
     }
     let mut grid = vec![(Vec::new(), args.load.clone())];
-    for Axis { flag, values } in &args.vary {
-        if grid.len() * values.len() > MAX_CELLS {
-            return Err(Failure::usage(format!("--vary: at most {MAX_CELLS} combinations")));
+    for VariedFlag { flag, values } in &args.vary {
+        if grid.len() * values.len() > MAX_COMBINATIONS {
+            return Err(Failure::usage(format!("--vary: at most {MAX_COMBINATIONS} combinations")));
         }
         let mut wider = Vec::new();
         for (chosen, flags) in &grid {
@@ -128,26 +128,26 @@ fn grid(args: &SweepArgs) -> Result<Vec<Cell>, Failure> {
         }
         grid = wider;
     }
-    let cell = |(values, flags)| {
-        Ok(Cell { values, load: Load::new(&flags)?, runs: Vec::new(), failed: 0 })
+    let combination = |(values, flags)| {
+        Ok(Combination { values, load: Load::new(&flags)?, runs: Vec::new(), failed: 0 })
     };
-    grid.into_iter().map(cell).collect()
+    grid.into_iter().map(combination).collect()
 }
 
-fn run_all(args: &SweepArgs, cells: &mut [Cell]) -> Result<Exit, Failure> {
-    let (mut exit, total) = (Exit::Success, cells.len() * args.repeats as usize);
+fn run_all(args: &SweepArgs, combinations: &mut [Combination]) -> Result<Exit, Failure> {
+    let (mut exit, total) = (Exit::Success, combinations.len() * args.repeats as usize);
     // Such a sweep asks which rates are too high, so one that is gives an answer and not a failure.
-    let varies_rate = args.vary.iter().any(|axis| axis.flag == "rate");
+    let varies_rate = args.vary.iter().any(|it| it.flag == "rate");
     for number in 0..total {
-        let cell = &mut cells[number % cells.len()];
-        let outcome = Rig::new(&cell.load)?.drive(&cell.load, false)?;
+        let combination = &mut combinations[number % combinations.len()];
+        let outcome = Harness::new(&combination.load)?.drive(&combination.load, false)?;
         let mut result = outcome.result;
         result.missed_goals.extend(args.goals.missed(&result).into_iter().chain(outcome.cut_short));
         let rate = show_rate(result.measured.records_per_sec);
         let ending = if result.interrupted { ", interrupted and left out" } else { "" };
-        let values = cell.values.join(" ");
+        let values = combination.values.join(" ");
         note(format_args!("[{}/{total}] {values}: {rate} records/s{ending}", number + 1));
-        outcome.examples.values().for_each(|error| note(format_args!("  error: {error}")));
+        outcome.first_errors.values().for_each(|error| note(format_args!("  error: {error}")));
         result.missed_goals.iter().for_each(|goal| note(format_args!("  missed: {goal}")));
         if let Some(found) = result.verification.filter(|found| !found.passed()) {
             note(format_args!("  failed: {found:?}"));
@@ -163,8 +163,8 @@ fn run_all(args: &SweepArgs, cells: &mut [Cell]) -> Result<Exit, Failure> {
         if result.interrupted {
             break;
         }
-        cell.failed += result.measured.records.failed() + result.measured.records.never_sent;
-        cell.runs.push(FIGURES.map(|(_, read)| read(&result)));
+        combination.failed += result.measured.records.failed() + result.measured.records.never_sent;
+        combination.runs.push(COLUMNS.map(|(_, read)| read(&result)));
     }
     Ok(exit)
 }
@@ -177,22 +177,22 @@ fn spread(values: impl Iterator<Item = f64>) -> [f64; 3] {
     [(values[last / 2] + values[values.len() / 2]) / 2.0, values[0], values[last]]
 }
 
-impl Cell {
-    fn spreads(&self) -> [[f64; 3]; FIGURES.len()] {
-        std::array::from_fn(|figure| spread(self.runs.iter().map(|run| run[figure])))
+impl Combination {
+    fn spreads(&self) -> [[f64; 3]; COLUMNS.len()] {
+        std::array::from_fn(|column| spread(self.runs.iter().map(|run| run[column])))
     }
 }
 
-fn flags(axes: &[Axis]) -> impl Iterator<Item = String> {
-    axes.iter().map(|axis| axis.flag.clone())
+fn flags(varied: &[VariedFlag]) -> impl Iterator<Item = String> {
+    varied.iter().map(|it| it.flag.clone())
 }
 
-fn to_table(axes: &[Axis], cells: &[Cell]) -> String {
+fn to_table(varied: &[VariedFlag], combinations: &[Combination]) -> String {
     let heading =
         ["records/s", "spread", "payload/s", "p50", "p99", "spread", "CPU ns", "ratio", "failed"];
-    let mut rows = vec![flags(axes).chain(heading.map(String::from)).collect()];
-    for cell in cells {
-        let [rate, bytes, p50, p99, cpu, ratio, ..] = cell.spreads();
+    let mut rows = vec![flags(varied).chain(heading.map(String::from)).collect()];
+    for combination in combinations {
+        let [rate, bytes, p50, p99, cpu, ratio, ..] = combination.spreads();
         let range = |[median, least, most]: [f64; 3]| {
             format!("{:.0}%", crate::result::per(most - least, median) * 100.0)
         };
@@ -205,23 +205,24 @@ fn to_table(axes: &[Axis], cells: &[Cell]) -> String {
             range(p99),
             show_rate(cpu[0]),
             format!("{:.2}", ratio[0]),
-            show_count(cell.failed),
+            show_count(combination.failed),
         ];
-        rows.push([cell.values.clone(), figures].concat());
+        rows.push([combination.values.clone(), figures].concat());
     }
     table(&rows)
 }
 
 /// Nothing needs quoting: every value has been parsed as a number or a codec.
-fn to_csv(axes: &[Axis], cells: &[Cell]) -> String {
+fn to_csv(varied: &[VariedFlag], combinations: &[Combination]) -> String {
     let names =
-        FIGURES.iter().flat_map(|(name, _)| ["", "_min", "_max"].map(|s| format!("{name}{s}")));
+        COLUMNS.iter().flat_map(|(name, _)| ["", "_min", "_max"].map(|s| format!("{name}{s}")));
     let counts = ["runs", "failed_or_unsent"].map(String::from);
-    let mut rows = vec![Vec::from_iter(flags(axes).chain(counts).chain(names))];
-    for cell in cells {
-        let counts = [cell.runs.len().to_string(), cell.failed.to_string()];
-        let figures = cell.spreads().into_iter().flatten().map(|figure| format!("{figure:.2}"));
-        rows.push(cell.values.iter().cloned().chain(counts).chain(figures).collect());
+    let mut rows = vec![Vec::from_iter(flags(varied).chain(counts).chain(names))];
+    for combination in combinations {
+        let counts = [combination.runs.len().to_string(), combination.failed.to_string()];
+        let figures =
+            combination.spreads().into_iter().flatten().map(|column| format!("{column:.2}"));
+        rows.push(combination.values.iter().cloned().chain(counts).chain(figures).collect());
     }
     rows.iter().map(|row| row.join(",") + "\n").collect()
 }

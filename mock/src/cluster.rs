@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::error::require;
 use crate::model::Model;
-use crate::model::brokers::{Coordinator, Status};
+use crate::model::brokers::{BrokerStatus, CoordinatorType};
 use crate::server::{Server, lock};
 use crate::{Builder, Error, Sasl};
 
@@ -37,7 +37,7 @@ impl Cluster {
 
     /// Every broker's `host:port`, joined by commas.
     pub fn bootstrap_servers(&self) -> String {
-        self.look(|model| {
+        self.inspect(|model| {
             let addresses = model.brokers.ring_from(0).map(|id| model.brokers.address(id));
             addresses.collect::<Vec<_>>().join(",")
         })
@@ -45,8 +45,8 @@ impl Cluster {
 
     /// One broker's `host:port`.
     pub fn address(&self, broker: i32) -> Result<String, Error> {
-        self.look(|model| {
-            model.brokers.named(broker)?;
+        self.inspect(|model| {
+            model.brokers.find_mut(broker)?;
             Ok(model.brokers.address(broker))
         })
     }
@@ -70,7 +70,7 @@ impl Cluster {
     /// `message.timestamp.type` and `cleanup.policy` have an effect; others are only reported back.
     pub fn set_topic_config(&self, topic: &str, key: &str, value: &str) -> Result<(), Error> {
         self.change(|model| {
-            model.topics.named(topic)?.config.set(key, value).map_err(Error::Invalid)
+            model.topics.find_mut(topic)?.config.set(key, value).map_err(Error::Invalid)
         })
     }
 
@@ -83,32 +83,32 @@ impl Cluster {
     ) -> Result<(), Error> {
         let to = to.into();
         self.change(|model| {
-            to.map(|broker| model.brokers.named(broker)).transpose()?;
-            model.topics.named_partition(topic, partition)?.set_leader(to);
+            to.map(|broker| model.brokers.find_mut(broker)).transpose()?;
+            model.topics.find_partition_mut(topic, partition)?.set_leader(to);
             Ok(())
         })
     }
 
     /// Moves the coordinator of every transactional id. It starts on broker 1, if there is one.
     pub fn move_transaction_coordinator(&self, to: i32) -> Result<(), Error> {
-        self.change(|model| model.brokers.move_coordinator(Coordinator::Transaction, to))
+        self.change(|model| model.brokers.move_coordinator(CoordinatorType::Transaction, to))
     }
 
     /// Moves the coordinator of every group. It starts on broker 2, if there is one.
     pub fn move_group_coordinator(&self, to: i32) -> Result<(), Error> {
-        self.change(|model| model.brokers.move_coordinator(Coordinator::Group, to))
+        self.change(|model| model.brokers.move_coordinator(CoordinatorType::Group, to))
     }
 
     /// Stops a broker. Its connections close, its port refuses new ones, Metadata leaves it out, and
     /// what it led or coordinated moves to the next broker. No data is lost.
     pub fn stop_broker(&self, broker: i32) -> Result<(), Error> {
-        self.halt(broker, Status::Stopped)
+        self.halt(broker, BrokerStatus::Stopped)
     }
 
     /// Stops a broker without the cluster noticing: it stays listed, leader and coordinator,
     /// until [`stop_broker`](Self::stop_broker) or [`start_broker`](Self::start_broker).
     pub fn crash_broker(&self, broker: i32) -> Result<(), Error> {
-        self.halt(broker, Status::Crashed)
+        self.halt(broker, BrokerStatus::Crashed)
     }
 
     /// Starts a stopped or crashed broker on its old port. Leaders that moved do not move back.
@@ -116,7 +116,7 @@ impl Cluster {
     /// As in Kafka, the partitions that it leads forget producers whose last batch is dated over a day back.
     pub fn start_broker(&self, broker: i32) -> Result<(), Error> {
         self.change(|model| {
-            let port = model.brokers.named(broker)?.port;
+            let port = model.brokers.find_mut(broker)?.port;
             self.listen(model, broker, port)
         })
     }
@@ -124,7 +124,7 @@ impl Cluster {
     /// Starts or restarts a broker on another free port. The old one refuses connections.
     pub fn start_broker_on_new_port(&self, broker: i32) -> Result<(), Error> {
         self.change(|model| {
-            model.brokers.named(broker)?;
+            model.brokers.find_mut(broker)?;
             model.disconnect(broker);
             self.listen(model, broker, 0)
         })
@@ -182,9 +182,9 @@ impl Cluster {
         Cluster { model, server: None }.listen_from(port)
     }
 
-    /// Runs `look` on the model as it is now.
-    pub(crate) fn look<T>(&self, look: impl FnOnce(&mut Model) -> T) -> T {
-        look(&mut lock(&self.model))
+    /// Runs `inspect` on the model as it is now.
+    pub(crate) fn inspect<T>(&self, inspect: impl FnOnce(&mut Model) -> T) -> T {
+        inspect(&mut lock(&self.model))
     }
 
     /// Runs `change` on the model, then all that it makes due.
@@ -223,13 +223,13 @@ impl Cluster {
                 highest.saturating_add(1).max(FIRST_SIMULATED_PORT)
             }
         };
-        if model.brokers[broker].status != Status::Running {
+        if model.brokers[broker].status != BrokerStatus::Running {
             model.load_producers(broker);
         }
-        model.set_status(broker, Status::Running)
+        model.set_status(broker, BrokerStatus::Running)
     }
 
-    fn halt(&self, broker: i32, status: Status) -> Result<(), Error> {
+    fn halt(&self, broker: i32, status: BrokerStatus) -> Result<(), Error> {
         self.change(|model| {
             model.set_status(broker, status)?;
             if let Some(server) = &self.server {

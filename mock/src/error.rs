@@ -28,7 +28,7 @@ impl From<std::io::Error> for Error {
     }
 }
 
-/// Fails with `complaint` unless `condition` holds.
-pub(crate) fn require(condition: bool, complaint: &str) -> Result<(), Error> {
-    if condition { Ok(()) } else { Err(Error::Invalid(complaint.to_owned())) }
+/// Fails with `message` unless `condition` holds.
+pub(crate) fn require(condition: bool, message: &str) -> Result<(), Error> {
+    if condition { Ok(()) } else { Err(Error::Invalid(message.to_owned())) }
 }

@@ -32,12 +32,12 @@ mod builder;
 mod cluster;
 mod error;
 mod fault;
+mod inspection;
 mod model;
 mod sasl;
 mod server;
 #[doc(hidden)]
 pub mod sim;
-mod view;
 mod wire;
 
 pub use api::Api;
@@ -46,7 +46,7 @@ pub use bytes::Bytes;
 pub use cluster::Cluster;
 pub use error::Error;
 pub use fault::{Effect, Fault, Resource};
+pub use inspection::{Batch, Counters, Login, Offsets, Record, Request};
 pub use sasl::{Mechanism, Sasl, ScramLie};
 #[cfg(feature = "tls")]
 pub use server::tls::Tls;
-pub use view::{Batch, Counters, Login, Offsets, Record, Request};

@@ -46,7 +46,7 @@ impl Simulation {
 
     /// When something next falls due.
     pub fn next_deadline(&self) -> Option<Duration> {
-        self.0.look(|model| model.next_deadline())
+        self.0.inspect(|model| model.next_deadline())
     }
 
     /// Makes every partition forget the producers whose last batch is dated no later than this.
@@ -56,7 +56,8 @@ impl Simulation {
 
     /// The broker that listens on this port now.
     pub fn broker_at(&self, port: u16) -> Option<i32> {
-        self.0.look(|model| model.brokers.ring_from(0).find(|id| model.brokers[*id].port == port))
+        self.0
+            .inspect(|model| model.brokers.ring_from(0).find(|id| model.brokers[*id].port == port))
     }
 
     /// Opens a connection. `None` is a refusal: the broker is not running.

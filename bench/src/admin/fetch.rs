@@ -4,10 +4,10 @@ use bytes::Bytes;
 use kring_engine::protocol::{Code, Reader};
 use kring_engine::{Address, Error, ErrorKind};
 
-use super::{Admin, Api, check, only};
+use super::{Admin, RequestType, check_code, expect_one};
 
-const FETCH: Api = Api { name: "Fetch", key: 1, version: 12 };
-const LIST_OFFSETS: Api = Api { name: "ListOffsets", key: 2, version: 6 };
+const FETCH: RequestType = RequestType { name: "Fetch", key: 1, version: 12 };
+const LIST_OFFSETS: RequestType = RequestType { name: "ListOffsets", key: 2, version: 6 };
 
 const OFFSET_OUT_OF_RANGE: Code = Code(1);
 const FETCH_BYTES: i32 = 1 << 20;
@@ -23,7 +23,7 @@ pub struct Fetched {
 impl Admin {
     /// The high watermark.
     pub fn end_offset(&mut self, topic: &str, partition: u32) -> Result<i64, Error> {
-        self.patiently(|admin| {
+        self.with_retries(|admin| {
             let leader = admin.leader(topic, partition)?;
             let reply = admin.call(&leader, LIST_OFFSETS, |w| {
                 w.i32(-1); // not a replica
@@ -39,7 +39,10 @@ impl Admin {
             })?;
             let r = &mut Reader::new(&reply, true);
             let _throttle = r.i32()?;
-            check(enter_partition(r)?, format_args!("cannot find the end of {topic}-{partition}"))?;
+            check_code(
+                enter_partition(r)?,
+                format_args!("cannot find the end of {topic}-{partition}"),
+            )?;
             let _timestamp = r.i64()?;
             r.i64()
         })
@@ -47,7 +50,7 @@ impl Admin {
 
     /// Gives no batches while an open transaction blocks the offset.
     pub fn fetch(&mut self, topic: &str, partition: u32, offset: i64) -> Result<Fetched, Error> {
-        self.patiently(|admin| {
+        self.with_retries(|admin| {
             let leader = admin.leader(topic, partition)?;
             let reply = admin.call(&leader, FETCH, |w| {
                 w.i32(-1); // not a replica
@@ -76,12 +79,13 @@ impl Admin {
     }
 
     fn leader(&mut self, topic: &str, partition: u32) -> Result<Address, Error> {
-        let layout = match self.layout.take().filter(|layout| layout.topics[0].name == topic) {
-            Some(layout) => layout,
-            None => self.describe_once(&[topic.to_owned()])?,
-        };
-        let leader = layout.topics[0].leaders.get(partition as usize).copied().flatten();
-        let address = self.layout.insert(layout).address(leader);
+        let metadata =
+            match self.metadata.take().filter(|metadata| metadata.topics[0].name == topic) {
+                Some(metadata) => metadata,
+                None => self.describe_once(&[topic.to_owned()])?,
+            };
+        let leader = metadata.topics[0].leaders.get(partition as usize).copied().flatten();
+        let address = self.metadata.insert(metadata).address(leader);
         address.ok_or_else(|| Code::LEADER_NOT_AVAILABLE.error(format_args!("{topic}-{partition}")))
     }
 }
@@ -89,14 +93,14 @@ impl Admin {
 fn decode_fetch(reply: &Bytes, context: &str) -> Result<Fetched, Error> {
     let r = &mut Reader::new(reply, true);
     let _throttle = r.i32()?;
-    check(r.code()?, context)?;
+    check_code(r.code()?, context)?;
     let _session = r.i32()?;
     match enter_partition(r)? {
         OFFSET_OUT_OF_RANGE => {
             let message = format!("{context}: it is gone, by retention or by truncation");
             return Err(Error::new(ErrorKind::Protocol, message));
         }
-        code => check(code, context)?,
+        code => check_code(code, context)?,
     }
     let (_high_watermark, _last_stable, _log_start) = (r.i64()?, r.i64()?, r.i64()?);
     let aborted = r.array(|r| {
@@ -109,9 +113,9 @@ fn decode_fetch(reply: &Bytes, context: &str) -> Result<Fetched, Error> {
 
 /// Reads up to the error code of the one partition of the one topic.
 fn enter_partition(r: &mut Reader<'_>) -> Result<Code, Error> {
-    only(r)?;
+    expect_one(r)?;
     let _topic = r.string()?;
-    only(r)?;
+    expect_one(r)?;
     let _partition = r.i32()?;
     r.code()
 }

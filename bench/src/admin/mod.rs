@@ -14,14 +14,14 @@ use kring_engine::protocol::{Code, Writer};
 use kring_engine::{Address, Error, ErrorKind, Settings};
 
 pub use fetch::Fetched;
-pub use topics::{Layout, NewTopics};
+pub use topics::{ClusterMetadata, NewTopics};
 
 /// How long a cluster may take to elect a leader, or to tell every broker of a new topic.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// One version of a request: flexible, and spoken by Kafka from 2.8 on.
-struct Api {
+struct RequestType {
     name: &'static str,
     key: i16,
     version: i16,
@@ -31,17 +31,22 @@ struct Api {
 pub struct Admin {
     settings: Settings,
     connections: HashMap<Address, BlockingConnection>,
-    /// The last description of the cluster, until an error casts doubt on it.
-    layout: Option<Layout>,
+    /// The last description of the cluster, until a request fails.
+    metadata: Option<ClusterMetadata>,
 }
 
 impl Admin {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, connections: HashMap::new(), layout: None }
+        Self { settings, connections: HashMap::new(), metadata: None }
     }
 
     /// `body` writes all but the closing tags.
-    fn call(&mut self, to: &Address, api: Api, body: impl Fn(&mut Writer)) -> Result<Bytes, Error> {
+    fn call(
+        &mut self,
+        to: &Address,
+        api: RequestType,
+        body: impl Fn(&mut Writer),
+    ) -> Result<Bytes, Error> {
         let connection = match self.connections.entry(to.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(free) => free.insert(BlockingConnection::connect(&self.settings, to)?),
@@ -59,30 +64,30 @@ impl Admin {
     }
 
     /// Asks whichever broker answers.
-    fn call_any(&mut self, api: Api, body: impl Fn(&mut Writer)) -> Result<Bytes, Error> {
+    fn call_any(&mut self, api: RequestType, body: impl Fn(&mut Writer)) -> Result<Bytes, Error> {
         let open = self.connections.keys().take(1);
         let candidates: Vec<_> = open.chain(&self.settings.bootstrap).cloned().collect();
         let mut outcome = Err(Error::new(ErrorKind::Config, "there is no broker to ask"));
         for address in candidates {
-            outcome = outcome.or_else(|_| self.call(&address, Api { ..api }, &body));
+            outcome = outcome.or_else(|_| self.call(&address, RequestType { ..api }, &body));
         }
         outcome
     }
 
-    /// Repeats an attempt through the errors of a cluster that is changing.
-    fn patiently<T>(
+    /// Retries the passing errors of a leader election or a new topic.
+    fn with_retries<T>(
         &mut self,
         mut attempt: impl FnMut(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
         use ErrorKind::*;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + RETRY_TIMEOUT;
         loop {
             match attempt(self) {
                 Err(error)
                     if matches!(error.kind(), Broker | Connection | TimedOut | UnknownTopic)
                         && Instant::now() < deadline =>
                 {
-                    self.layout = None;
+                    self.metadata = None;
                     sleep(RETRY_PAUSE);
                 }
                 outcome => return outcome,
@@ -91,7 +96,7 @@ impl Admin {
     }
 }
 
-fn check(code: Code, context: impl std::fmt::Display) -> Result<(), Error> {
+fn check_code(code: Code, context: impl std::fmt::Display) -> Result<(), Error> {
     if code == Code::NONE { Ok(()) } else { Err(code.error(context)) }
 }
 
@@ -100,7 +105,7 @@ pub fn malformed(what: impl std::fmt::Display) -> Error {
 }
 
 /// Steps into an array of one element, as replies about one topic or partition have.
-fn only(reader: &mut kring_engine::protocol::Reader<'_>) -> Result<(), Error> {
+fn expect_one(reader: &mut kring_engine::protocol::Reader<'_>) -> Result<(), Error> {
     match reader.count()? {
         1 => Ok(()),
         count => Err(malformed(format_args!("it has {count} answers to one question"))),

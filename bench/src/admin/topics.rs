@@ -3,11 +3,11 @@
 use kring_engine::protocol::{Code, Reader, TopicId, printable};
 use kring_engine::{Address, Error, ErrorKind};
 
-use super::{Admin, Api, check, malformed, only};
+use super::{Admin, RequestType, check_code, expect_one, malformed};
 
-const METADATA: Api = Api { name: "Metadata", key: 3, version: 11 };
-const CREATE_TOPICS: Api = Api { name: "CreateTopics", key: 19, version: 5 };
-const DESCRIBE_CONFIGS: Api = Api { name: "DescribeConfigs", key: 32, version: 4 };
+const METADATA: RequestType = RequestType { name: "Metadata", key: 3, version: 11 };
+const CREATE_TOPICS: RequestType = RequestType { name: "CreateTopics", key: 19, version: 5 };
+const DESCRIBE_CONFIGS: RequestType = RequestType { name: "DescribeConfigs", key: 32, version: 4 };
 
 const TOPIC_ALREADY_EXISTS: Code = Code(36);
 const NOT_CONTROLLER: Code = Code(41);
@@ -23,15 +23,15 @@ pub struct NewTopics {
 }
 
 #[derive(Clone, Debug)]
-pub struct Layout {
+pub struct ClusterMetadata {
     pub brokers: Vec<(i32, Address)>,
     controller: i32,
     /// In the order in which they were asked for.
-    pub topics: Vec<TopicLayout>,
+    pub topics: Vec<TopicMetadata>,
 }
 
 #[derive(Clone, Debug)]
-pub struct TopicLayout {
+pub struct TopicMetadata {
     pub name: String,
     code: Code,
     /// Of each partition.
@@ -39,7 +39,7 @@ pub struct TopicLayout {
     pub replication_factor: u32,
 }
 
-impl Layout {
+impl ClusterMetadata {
     pub(super) fn address(&self, broker: Option<i32>) -> Option<Address> {
         self.brokers.iter().find(|(id, _)| Some(*id) == broker).map(|(_, address)| address.clone())
     }
@@ -47,30 +47,32 @@ impl Layout {
 
 impl Admin {
     /// Waits for topics that are still being created.
-    pub fn describe(&mut self, topics: &[String]) -> Result<Layout, Error> {
-        self.patiently(|admin| admin.describe_once(topics))
+    pub fn describe(&mut self, topics: &[String]) -> Result<ClusterMetadata, Error> {
+        self.with_retries(|admin| admin.describe_once(topics))
     }
 
-    pub fn describe_once(&mut self, topics: &[String]) -> Result<Layout, Error> {
-        let layout = self.metadata(topics)?;
-        for topic in &layout.topics {
-            check(topic.code, format_args!("cannot describe {}", topic.name))?;
+    pub fn describe_once(&mut self, topics: &[String]) -> Result<ClusterMetadata, Error> {
+        let metadata = self.request_metadata(topics)?;
+        for topic in &metadata.topics {
+            check_code(topic.code, format_args!("cannot describe {}", topic.name))?;
         }
-        Ok(layout)
+        Ok(metadata)
     }
 
     /// Tells whether the topic was made. One that exists is left as it is.
     pub fn create(&mut self, topic: &str, new: &NewTopics) -> Result<bool, Error> {
-        self.patiently(|admin| {
-            let layout = admin.metadata(&[topic.to_owned()])?;
-            match layout.topics[0].code {
+        self.with_retries(|admin| {
+            let metadata = admin.request_metadata(&[topic.to_owned()])?;
+            match metadata.topics[0].code {
                 Code::UNKNOWN_TOPIC_OR_PARTITION => {}
                 code => {
-                    return check(code, format_args!("cannot describe {topic}")).map(|()| false);
+                    return check_code(code, format_args!("cannot describe {topic}"))
+                        .map(|()| false);
                 }
             }
             let no_controller = || Error::new(ErrorKind::Broker, "the cluster has no controller");
-            let controller = layout.address(Some(layout.controller)).ok_or_else(no_controller)?;
+            let controller =
+                metadata.address(Some(metadata.controller)).ok_or_else(no_controller)?;
             admin.create_at(&controller, topic, new)
         })
     }
@@ -94,7 +96,7 @@ impl Admin {
         })?;
         let r = &mut Reader::new(&reply, true);
         let _throttle = r.i32()?;
-        only(r)?;
+        expect_one(r)?;
         let (_name, code, message) = (r.string()?, r.code()?, r.text()?);
         let context = format!("cannot create {topic}");
         match (code, message) {
@@ -111,7 +113,7 @@ impl Admin {
     /// `None` if the cluster will not tell, as it need not to a principal that only writes.
     pub fn min_insync_replicas(&mut self, topic: &str) -> Option<u32> {
         const NAME: &str = "min.insync.replicas";
-        let value = self.patiently(|admin| {
+        let value = self.with_retries(|admin| {
             let reply = admin.call_any(DESCRIBE_CONFIGS, |w| {
                 w.count(1);
                 w.i8(TOPIC_RESOURCE);
@@ -123,21 +125,21 @@ impl Admin {
             })?;
             let r = &mut Reader::new(&reply, true);
             let _throttle = r.i32()?;
-            only(r)?;
+            expect_one(r)?;
             match r.code()? {
                 code @ Code::UNKNOWN_TOPIC_OR_PARTITION => return Err(code.error(topic)),
                 Code::NONE => {}
                 _ => return Ok(None),
             }
             let (_message, _kind, _topic) = (r.text()?, r.i8()?, r.string()?);
-            only(r)?;
+            expect_one(r)?;
             let (_name, value) = (r.string()?, r.nullable_string()?);
             Ok(value.and_then(|value| value.parse().ok()))
         });
         value.ok().flatten()
     }
 
-    fn metadata(&mut self, names: &[String]) -> Result<Layout, Error> {
+    fn request_metadata(&mut self, names: &[String]) -> Result<ClusterMetadata, Error> {
         let reply = self.call_any(METADATA, |w| {
             w.array(names, |w, name| {
                 w.topic_id(TopicId::default());
@@ -157,7 +159,7 @@ impl Admin {
             let found = listed.iter().find(|topic| topic.name == *name).cloned();
             found.ok_or_else(|| malformed(format_args!("it leaves out {name}")))
         };
-        Ok(Layout {
+        Ok(ClusterMetadata {
             brokers,
             controller,
             topics: names.iter().map(find).collect::<Result<_, _>>()?,
@@ -172,7 +174,7 @@ fn broker(r: &mut Reader<'_>) -> Result<(i32, Address), Error> {
     Ok((id, Address { host: printable(host), port }))
 }
 
-fn topic(r: &mut Reader<'_>) -> Result<TopicLayout, Error> {
+fn topic(r: &mut Reader<'_>) -> Result<TopicMetadata, Error> {
     let (code, name, _id, _internal) = (r.code()?, r.string()?, r.topic_id()?, r.bool()?);
     let mut partitions = r.array(|r| {
         let (_code, index, leader, _epoch) = (r.code()?, r.i32()?, r.i32()?, r.i32()?);
@@ -185,7 +187,7 @@ fn topic(r: &mut Reader<'_>) -> Result<TopicLayout, Error> {
     let _operations = r.i32()?;
     r.skip_tags()?;
     partitions.sort_unstable();
-    Ok(TopicLayout {
+    Ok(TopicMetadata {
         name: name.to_owned(),
         code,
         leaders: partitions.iter().map(|partition| partition.1).collect(),

@@ -1,26 +1,26 @@
 //! `capacity`: the highest rate that meets a latency goal, what limits it, and what a target needs.
 
+mod bottleneck;
 mod search;
 mod sizing;
-mod verdict;
 
 use std::time::Duration;
 
-use search::{Finding, Probe, Search};
+use search::{Probe, RateSearch, TrialGrade};
 
 use crate::exit::{Exit, Failure};
-use crate::load::{Extent, Keys, Load, LoadArgs, Pace};
+use crate::load::{Keys, Load, LoadArgs, LoadLength, Pace};
 use crate::output::note;
 use crate::result::{Capacity, Limit, Measurement, RunResult};
-use crate::run::{Outcome, OutputArgs, Rig, announce, rest};
+use crate::run::{Harness, OutputArgs, RunOutcome, print_notices, sleep_unless_interrupted};
 use crate::units::{self, MAX_RATE, show_micros, show_rate};
 
 const FIRST_RATE: f64 = 1000.0;
 const TRIAL: Duration = Duration::from_secs(3);
 const WARMUP: Duration = Duration::from_millis(500);
-/// Kafka averages a quota over eleven seconds, so it forgives less and remembers no more.
+/// Kafka averages a quota over eleven seconds, so a shorter trial can exceed it unthrottled.
 const QUOTA_WINDOW: Duration = Duration::from_secs(12);
-/// The verdict is read from a trial this far past the limit, where the signs are plain.
+/// The bottleneck is diagnosed from a trial this far past the limit, where it shows clearly.
 const OVERLOAD: f64 = 1.25;
 /// A backlog that grows by this share of a trial's time means that the rate cannot last.
 const BACKLOG_GROWTH: f64 = 0.03;
@@ -88,9 +88,9 @@ pub fn execute(args: &CapacityArgs) -> Result<Exit, Failure> {
     pace.warmup.get_or_insert(WARMUP);
     let load = Load::new(&flags)?;
     let outputs = args.output.prepare(&load.inputs)?;
-    announce(&load);
-    let trials = Trials {
-        rig: Rig::new(&load)?,
+    print_notices(&load);
+    let trials = TrialRunner {
+        harness: Harness::new(&load)?,
         load,
         goal_us: args.p99.as_micros() as u64,
         trial,
@@ -106,7 +106,7 @@ pub fn execute(args: &CapacityArgs) -> Result<Exit, Failure> {
 
 fn add_sizing(args: &CapacityArgs, result: &mut RunResult) {
     let (Some(rate), Some(max_rate)) = (args.target_rate, result.max_rate) else { return };
-    let target = sizing::Target { rate, headroom: args.headroom, retention: args.retention };
+    let target = sizing::SizingTarget { rate, headroom: args.headroom, retention: args.retention };
     let sizing = (max_rate > 0.0).then(|| sizing::size(&target, max_rate, result));
     let Some(capacity) = &mut result.capacity else { return };
     capacity.sizing = sizing;
@@ -117,8 +117,8 @@ fn add_sizing(args: &CapacityArgs, result: &mut RunResult) {
     }
 }
 
-struct Trials {
-    rig: Rig,
+struct TrialRunner {
+    harness: Harness,
     load: Load,
     goal_us: u64,
     trial: Duration,
@@ -129,32 +129,33 @@ struct Trials {
     throttled: bool,
 }
 
-impl Trials {
-    fn search(mut self, first_rate: f64) -> Result<Outcome, Failure> {
-        let mut search = Search::new(first_rate, self.ceiling);
-        let (mut best, mut failure, mut last) = (None, None, Outcome::default());
+impl TrialRunner {
+    fn search(mut self, first_rate: f64) -> Result<RunOutcome, Failure> {
+        let mut search = RateSearch::new(first_rate, self.ceiling);
+        let (mut best, mut failure, mut last) = (None, None, RunOutcome::default());
         while let Some(probe) = search.next() {
-            let finding;
-            (last, finding) = self.run(probe)?;
+            let grade;
+            (last, grade) = self.run(probe)?;
             let result = &last.result;
-            let unsound = result.verification.is_some_and(|found| !found.passed());
-            if result.interrupted || unsound || !result.missed_goals.is_empty() {
+            let failed_verification = result.verification.is_some_and(|found| !found.passed());
+            if result.interrupted || failed_verification || !result.missed_goals.is_empty() {
                 break;
             }
-            search.learn(probe, finding);
-            match finding {
-                Finding::Met => best = Some(last.clone()),
+            search.record(probe, grade);
+            match grade {
+                TrialGrade::Met => best = Some(last.clone()),
                 _ if search.lowest_failure() == Some(probe.rate) => {
-                    failure = Some((last.clone(), finding))
+                    failure = Some((last.clone(), grade))
                 }
                 _ => {}
             }
         }
         let finished = search.next().is_none();
         let (limited_by, evidence) = match failure {
-            Some((failure, finding)) => {
-                let press = finished && search.best().is_some() && finding != Finding::Throttled;
-                self.judge(failure, press).map(|(limit, evidence)| (Some(limit), evidence))?
+            Some((failure, grade)) => {
+                let overload =
+                    finished && search.best().is_some() && grade != TrialGrade::Throttled;
+                self.diagnose(failure, overload).map(|(limit, evidence)| (Some(limit), evidence))?
             }
             None if finished => {
                 (Some(Limit::Generator), vec!["Even --max-rate met the goal.".into()])
@@ -184,60 +185,60 @@ impl Trials {
         Ok(outcome)
     }
 
-    /// Reads the lowest failure, or with `press`, a trial somewhat past it.
-    fn judge(
+    /// Reads the lowest failure, or with `overload`, a trial somewhat past it.
+    fn diagnose(
         &mut self,
-        mut failure: Outcome,
-        press: bool,
+        mut failure: RunOutcome,
+        overload: bool,
     ) -> Result<(Limit, Vec<String>), Failure> {
-        if press {
+        if overload {
             let rate = failure.result.measured.planned_rate.unwrap_or(0.0) * OVERLOAD;
-            let (pressed, finding) =
+            let (overloaded, grade) =
                 self.run(Probe { rate: rate.min(self.ceiling), held: false })?;
-            if finding != Finding::Met && !pressed.result.interrupted {
-                failure = pressed;
+            if grade != TrialGrade::Met && !overloaded.result.interrupted {
+                failure = overloaded;
             }
         }
-        Ok(verdict::judge(&failure, self.goal_us, self.load.keys != Keys::None))
+        Ok(bottleneck::diagnose(&failure, self.goal_us, self.load.keys != Keys::None))
     }
 
-    fn run(&mut self, probe: Probe) -> Result<(Outcome, Finding), Failure> {
+    fn run(&mut self, probe: Probe) -> Result<(RunOutcome, TrialGrade), Failure> {
         if self.throttled {
             self.hold = self.hold.max(QUOTA_WINDOW);
             note("Resting until the quota has forgotten the last trial.");
-            rest(QUOTA_WINDOW);
+            sleep_unless_interrupted(QUOTA_WINDOW);
         }
         let time = if probe.held { self.hold } else { self.trial };
-        (self.load.pace, self.load.extent) = (Pace::Steady(probe.rate), Extent::Time(time));
-        let outcome = self.rig.drive(&self.load, false)?;
-        let finding = finding(&outcome.result, time, self.goal_us);
+        (self.load.pace, self.load.length) = (Pace::Steady(probe.rate), LoadLength::Time(time));
+        let outcome = self.harness.drive(&self.load, false)?;
+        let grade = classify(&outcome.result, time, self.goal_us);
         let measured = &outcome.result.measured;
         if !outcome.result.interrupted {
             note(format_args!(
                 "{:>11} records/s for {time:?}: p99 {}, {}",
                 show_rate(probe.rate),
                 show_micros(measured.latency_us.quantile(0.99) as f64),
-                finding.describe()
+                grade.describe()
             ));
             self.curve.push(measured.clone());
         }
-        self.throttled = finding == Finding::Throttled;
-        Ok((outcome, finding))
+        self.throttled = grade == TrialGrade::Throttled;
+        Ok((outcome, grade))
     }
 }
 
-fn finding(result: &RunResult, time: Duration, goal_us: u64) -> Finding {
+fn classify(result: &RunResult, time: Duration, goal_us: u64) -> TrialGrade {
     let (measured, time) = (&result.measured, time.as_secs_f64());
-    // A backlog makes the last record wait longer than most, and unlike a hiccup, many others too.
+    // A backlog delays the last record more than most. Unlike a brief stall, it delays many.
     let latency = |share| measured.latency_us.quantile(share) as f64 / 1e6;
     let growth = (measured.seconds - time).min(latency(0.95)) - latency(0.25);
     let sustained = growth <= JITTER.max(time * BACKLOG_GROWTH);
     match measured.goal_latency_us(0.99).map(|p99| p99 <= goal_us) {
-        _ if result.brokers.iter().any(|broker| broker.throttled_ms > 0) => Finding::Throttled,
-        _ if !result.errors.is_empty() || result.transactions.failed > 0 => Finding::Overloaded,
-        Some(true) if sustained => Finding::Met,
-        Some(quick) if quick || sustained => Finding::Slow,
-        _ => Finding::Overloaded,
+        _ if result.brokers.iter().any(|broker| broker.throttled_ms > 0) => TrialGrade::Throttled,
+        _ if !result.errors.is_empty() || result.transactions.failed > 0 => TrialGrade::Overloaded,
+        Some(true) if sustained => TrialGrade::Met,
+        Some(quick) if quick || sustained => TrialGrade::Slow,
+        _ => TrialGrade::Overloaded,
     }
 }
 
@@ -247,17 +248,17 @@ mod tests {
 
     #[test]
     fn a_trial_must_be_quick_and_leave_no_backlog() {
-        let judge = |latencies_ms: [u64; 2], seconds| {
+        let grade = |latencies_ms: [u64; 2], seconds| {
             let mut result = RunResult::new();
             result.measured.latency_us =
                 latencies_ms.map(|ms| (ms * 1000, 50)).into_iter().collect();
             result.measured.seconds = seconds;
-            finding(&result, Duration::from_secs(3), 500_000)
+            classify(&result, Duration::from_secs(3), 500_000)
         };
-        assert_eq!(judge([400, 400], 3.4), Finding::Met);
-        assert_eq!(judge([10, 10], 3.4), Finding::Met);
-        assert_eq!(judge([600, 600], 3.6), Finding::Slow);
-        assert_eq!(judge([100, 400], 3.4), Finding::Slow);
-        assert_eq!(judge([600, 2000], 5.0), Finding::Overloaded);
+        assert_eq!(grade([400, 400], 3.4), TrialGrade::Met);
+        assert_eq!(grade([10, 10], 3.4), TrialGrade::Met);
+        assert_eq!(grade([600, 600], 3.6), TrialGrade::Slow);
+        assert_eq!(grade([100, 400], 3.4), TrialGrade::Slow);
+        assert_eq!(grade([600, 2000], 5.0), TrialGrade::Overloaded);
     }
 }

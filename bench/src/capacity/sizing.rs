@@ -5,14 +5,14 @@ use std::time::Duration;
 use crate::result::{Need, Resource, RunResult, Sizing, per};
 use crate::units::{show_bytes, show_rate};
 
-pub struct Target {
+pub struct SizingTarget {
     pub rate: f64,
     pub headroom: f64,
     pub retention: Option<Duration>,
 }
 
 /// Scales `result`, the run at `max_rate`, in proportion.
-pub fn size(target: &Target, max_rate: f64, result: &RunResult) -> Sizing {
+pub fn size(target: &SizingTarget, max_rate: f64, result: &RunResult) -> Sizing {
     let usable = 1.0 - target.headroom;
     let provisioned = target.rate / usable;
     let beyond_measured = provisioned > max_rate;
@@ -66,7 +66,7 @@ fn whole(amount: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::result::TopicFacts;
+    use crate::result::TopicDescription;
 
     /// 3 brokers and 12 partitions carried 100,000 records/s of 200 B, at 5 us of CPU each.
     fn needs(rate: f64, retention: Option<Duration>) -> Vec<(f64, bool)> {
@@ -74,10 +74,11 @@ mod tests {
         result.measured.records.acked = 1000;
         result.measured.wire_bytes = 200_000;
         result.measured.cpu_ns_per_record = 5000.0;
-        result.topics = vec![TopicFacts { replication_factor: 3, ..TopicFacts::default() }];
+        result.topics =
+            vec![TopicDescription { replication_factor: 3, ..TopicDescription::default() }];
         result.brokers = vec![Default::default(); 3];
         result.partitions = vec![Default::default(); 12];
-        let sizing = size(&Target { rate, headroom: 0.5, retention }, 100_000.0, &result);
+        let sizing = size(&SizingTarget { rate, headroom: 0.5, retention }, 100_000.0, &result);
         sizing.needs.iter().map(|need| (need.amount, need.extrapolated)).collect()
     }
 

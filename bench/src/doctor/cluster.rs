@@ -14,32 +14,33 @@ use crate::exit::{Exit, Failure};
 use crate::units::show_micros;
 
 /// How many brokers are tried at once.
-const BATCH: usize = 32;
+const MAX_CONCURRENT: usize = 32;
 
-/// Tells whether the cluster is well enough to try a producer on.
-pub fn examine(findings: &mut Findings, settings: &Settings) -> Result<bool, Failure> {
-    let Some(entrance) = bootstrap(findings, settings)? else { return Ok(false) };
+/// Tells whether the cluster is healthy enough to try a producer on.
+pub fn check(findings: &mut Findings, settings: &Settings) -> Result<bool, Failure> {
+    let Some(reachable) = bootstrap(findings, settings)? else { return Ok(false) };
     security(findings, settings)?;
-    let mut admin = Admin::new(Settings { bootstrap: vec![entrance], ..settings.clone() });
+    let mut admin = Admin::new(Settings { bootstrap: vec![reachable], ..settings.clone() });
     match admin.describe_once(&[]) {
-        Ok(layout) => brokers(findings, settings, &layout.brokers)?,
+        Ok(metadata) => brokers(findings, settings, &metadata.brokers)?,
         Err(error) => findings.fail("metadata", error)?,
     }
     Ok(findings.exit == Exit::Success)
 }
 
-/// Gives an address that works. One is enough for a producer, so the others only earn warnings.
+/// Gives an address that works. One is enough for a producer, so the others only get warnings.
 fn bootstrap(findings: &mut Findings, settings: &Settings) -> Result<Option<Address>, Failure> {
-    let visits = visit_all(settings, &settings.bootstrap);
-    let entrance = visits.iter().position(Result::is_ok).map(|it| settings.bootstrap[it].clone());
-    for visit in visits {
-        match visit {
-            Ok(visit) => findings.ok("bootstrap", visit.text)?,
-            Err(error) if entrance.is_some() => findings.warn("bootstrap", error)?,
+    let attempts = connect_all(settings, &settings.bootstrap);
+    let reachable =
+        attempts.iter().position(Result::is_ok).map(|it| settings.bootstrap[it].clone());
+    for attempt in attempts {
+        match attempt {
+            Ok(attempt) => findings.ok("bootstrap", attempt.text)?,
+            Err(error) if reachable.is_some() => findings.warn("bootstrap", error)?,
             Err(error) => findings.fail("bootstrap", error)?,
         }
     }
-    Ok(entrance)
+    Ok(reachable)
 }
 
 fn security(findings: &Findings, settings: &Settings) -> Result<(), Failure> {
@@ -60,10 +61,10 @@ fn brokers(
 ) -> Result<(), Failure> {
     let addresses = Vec::from_iter(brokers.iter().map(|broker| broker.1.clone()));
     let mut answers = Vec::new();
-    for ((id, address), visit) in brokers.iter().zip(visit_all(settings, &addresses)) {
+    for ((id, address), attempt) in brokers.iter().zip(connect_all(settings, &addresses)) {
         let subject = format!("broker {id}");
-        let Visit { text, versions } = match visit {
-            Ok(visit) => visit,
+        let Connected { text, versions } = match attempt {
+            Ok(attempt) => attempt,
             Err(error) => {
                 findings.fail(&subject, error)?;
                 findings.advise(&format!("{address} comes from its advertised.listeners."))?;
@@ -89,24 +90,26 @@ fn transactions(findings: &Findings, versions: &Versions) -> Result<(), Failure>
     }
 }
 
-struct Visit {
+struct Connected {
     text: String,
     versions: Versions,
 }
 
-fn visit_all(settings: &Settings, addresses: &[Address]) -> Vec<Result<Visit, Error>> {
-    let visit = |address: &Address| {
+fn connect_all(settings: &Settings, addresses: &[Address]) -> Vec<Result<Connected, Error>> {
+    let attempt = |address: &Address| {
         let start = Instant::now();
         let connection = BlockingConnection::connect(settings, address)?;
         let time = show_micros(start.elapsed().as_micros() as f64);
         let text = format!("{address}, ready in {time}");
-        Ok(Visit { text, versions: connection.versions().clone() })
+        Ok(Connected { text, versions: connection.versions().clone() })
     };
     let together = |batch: &[Address]| {
         thread::scope(|scope| {
-            let visits = Vec::from_iter(batch.iter().map(|it| scope.spawn(move || visit(it))));
-            Vec::from_iter(visits.into_iter().map(|it| it.join().expect("a visit does not panic")))
+            let attempts = Vec::from_iter(batch.iter().map(|it| scope.spawn(move || attempt(it))));
+            Vec::from_iter(
+                attempts.into_iter().map(|it| it.join().expect("connecting does not panic")),
+            )
         })
     };
-    addresses.chunks(BATCH).flat_map(together).collect()
+    addresses.chunks(MAX_CONCURRENT).flat_map(together).collect()
 }

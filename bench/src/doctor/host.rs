@@ -6,7 +6,7 @@ use kring_engine::io::probe_uring;
 use super::Findings;
 use crate::exit::Failure;
 
-pub fn examine(findings: &mut Findings, config: &Config) -> Result<(), Failure> {
+pub fn check(findings: &mut Findings, config: &Config) -> Result<(), Failure> {
     let needs_ring = config.effective().iter().any(|(key, io)| key == "kring.io" && io == "uring");
     match probe_uring() {
         Ok(()) => findings.ok("io_uring", "available")?,

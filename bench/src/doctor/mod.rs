@@ -28,15 +28,15 @@ pub fn execute(args: &DoctorArgs) -> Result<Exit, Failure> {
         if args.topic.is_some() {
             return Err(Failure::usage("--topic needs --bootstrap-server"));
         }
-        host::examine(&mut findings, &config)?;
+        host::check(&mut findings, &config)?;
         findings.skip("cluster", "name one with --bootstrap-server or --command-config")?;
         return Ok(findings.exit);
     }
     let settings = kring::internal::settings(&config)?;
-    host::examine(&mut findings, &config)?;
+    host::check(&mut findings, &config)?;
     config.notices().iter().try_for_each(|notice| findings.line("note", "settings", notice))?;
-    if cluster::examine(&mut findings, &settings)? {
-        write::examine(&mut findings, config, args.topic.as_deref())?;
+    if cluster::check(&mut findings, &settings)? {
+        write::check(&mut findings, config, args.topic.as_deref())?;
     }
     Ok(findings.exit)
 }

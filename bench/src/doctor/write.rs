@@ -7,14 +7,10 @@ use kring::{Config, Error, Producer, Record};
 use super::Findings;
 use crate::exit::Failure;
 
-const MARK: &str = "kring-bench doctor";
+const KEY_AND_VALUE: &str = "kring-bench doctor";
 const MISSING_TOPIC_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub fn examine(
-    findings: &mut Findings,
-    config: Config,
-    topic: Option<&str>,
-) -> Result<(), Failure> {
+pub fn check(findings: &mut Findings, config: Config, topic: Option<&str>) -> Result<(), Failure> {
     if config.transactional_id().is_some() {
         findings.skip("transactional", "its id is not tried: that would fence whoever holds it")?;
     }
@@ -37,7 +33,8 @@ pub fn examine(
 /// Tells where the record went. It has a key, since a compacted topic needs one.
 fn write(producer: &Producer, name: &str) -> Result<String, Error> {
     let topic = producer.topic(name)?;
-    let receipt = producer.send(Record::to(&topic).key(MARK).value(MARK)).wait()?;
+    let receipt =
+        producer.send(Record::to(&topic).key(KEY_AND_VALUE).value(KEY_AND_VALUE)).wait()?;
     let delivery = receipt.wait().map_err(|failure| failure.cause)?;
     let offset = delivery.offset.map_or("unknown".into(), |offset| offset.to_string());
     Ok(format!("one record to {name}, partition {}, offset {offset}", delivery.partition))

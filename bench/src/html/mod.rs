@@ -130,7 +130,7 @@ mod tests {
             measured: step(2000.0),
             steps: vec![step(2000.0), step(1000.0)],
             series: Series { interval_seconds: 1, points: vec![point; 3] },
-            topics: vec![TopicFacts { name: text.into(), ..TopicFacts::default() }],
+            topics: vec![TopicDescription { name: text.into(), ..TopicDescription::default() }],
             brokers: vec![BrokerLoad { acked: 7, ..BrokerLoad::default() }],
             partitions: vec![PartitionLoad { topic: text.into(), ..PartitionLoad::default() }],
             missed_goals: vec![text.into()],

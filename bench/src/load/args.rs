@@ -8,9 +8,9 @@ use kring::{Compression, Io};
 
 use super::client::ClientArgs;
 use super::keys::Keys;
-use super::payload::Content;
-use super::plan::{Arrivals, Share};
-use super::sizes::Sizes;
+use super::payload::PayloadKind;
+use super::plan::{Arrivals, LoadPart};
+use super::sizes::ValueSizes;
 use crate::units;
 
 pub const MAX_STEPS: usize = 100;
@@ -80,9 +80,9 @@ pub struct PaceArgs {
     pub warmup: Option<Duration>,
     /// Send part I, from 0, of a load that N processes share. Rates and counts are the totals
     #[arg(long, value_name = "I/N", value_parser = worker)]
-    pub worker: Option<Share>,
+    pub worker: Option<LoadPart>,
     /// Start at this time, as Unix seconds or as 2030-01-31T12:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = timestamp)]
     pub start_at: Option<SystemTime>,
 }
 
@@ -91,10 +91,10 @@ pub struct PaceArgs {
 pub struct RecordArgs {
     /// The size of values: 1KiB, a range 100..500, or weights 100:9,10KiB:1 [default: 100]
     #[arg(long, value_name = "SIZE")]
-    pub record_size: Option<Sizes>,
+    pub record_size: Option<ValueSizes>,
     /// What values hold [default: letters]
     #[arg(long, value_name = "KIND")]
-    pub payload: Option<Content>,
+    pub payload: Option<PayloadKind>,
     /// Make values that --compression shrinks by this factor
     #[arg(long, value_name = "X", value_parser = factor, conflicts_with = "payload")]
     pub compression_ratio: Option<f64>,
@@ -193,15 +193,15 @@ fn factor(text: &str) -> Result<f64, String> {
     factor.filter(|factor| (1.0..=1000.0).contains(factor)).ok_or("must be from 1 to 1000".into())
 }
 
-fn worker(text: &str) -> Result<Share, String> {
+fn worker(text: &str) -> Result<LoadPart, String> {
     let numbers = text.split_once('/').and_then(|(i, n)| i.parse().ok().zip(n.parse().ok()));
     match numbers {
-        Some((index, of)) if index < of && of <= MAX_WORKERS => Ok(Share { index, of }),
+        Some((index, of)) if index < of && of <= MAX_WORKERS => Ok(LoadPart { index, of }),
         _ => Err(format!("expected I/N, with I from 0 to N - 1 and N at most {MAX_WORKERS}")),
     }
 }
 
-fn moment(text: &str) -> Result<SystemTime, String> {
+fn timestamp(text: &str) -> Result<SystemTime, String> {
     let unix = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     (unix.and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since)))
         .or_else(|| humantime::parse_rfc3339(text).ok())

@@ -53,8 +53,8 @@ impl Key {
 fn zipf_rank(count: u64, random: &mut fastrand::Rng) -> u64 {
     loop {
         let rank = (count as f64 + 1.0).powf(random.f64()).floor();
-        let luck = random.f64();
-        if luck < LN_2 || luck * rank * rank.recip().ln_1p() < LN_2 {
+        let acceptance = random.f64();
+        if acceptance < LN_2 || acceptance * rank * rank.recip().ln_1p() < LN_2 {
             return (rank as u64).min(count);
         }
     }

@@ -2,12 +2,12 @@
 
 mod args;
 mod client;
+mod compressible;
 mod keys;
 pub mod lines;
 mod payload;
 mod plan;
 mod sizes;
-mod squeeze;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -20,15 +20,15 @@ use kring_engine::security::shown_id;
 use crate::admin::NewTopics;
 use crate::exit::Failure;
 use crate::output::Input;
-use crate::verify::{HEADER, Mark};
+use crate::verify::{HEADER, RecordId};
 pub use args::{LoadArgs, codec};
 use args::{MAX_STEPS, PaceArgs, ProducerArgs, RecordArgs, TransactionArgs};
 pub use client::{ClientArgs, names_brokers};
 pub use keys::{Key, Keys};
-use payload::{Content, Source};
+use payload::{PayloadKind, PayloadSource};
 pub use payload::{Payloads, letters};
 use plan::Arrivals;
-pub use plan::{Extent, Pace, Plan, Schedule, Share, Slot};
+pub use plan::{LoadLength, LoadPart, Pace, Plan, PlannedRecord, Schedule};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 const DEFAULT_TRANSACTION: Duration = Duration::from_millis(100);
@@ -48,12 +48,12 @@ pub struct Load {
     pub topics: Vec<String>,
     pub new_topics: Option<NewTopics>,
     pub pace: Pace,
-    pub extent: Extent,
+    pub length: LoadLength,
     pub warmup: Duration,
     arrivals: Arrivals,
-    pub worker: Share,
+    pub worker: LoadPart,
     pub start_at: Option<SystemTime>,
-    source: Source,
+    source: PayloadSource,
     pub keys: Keys,
     pub seed: u64,
     pub verify: bool,
@@ -109,11 +109,11 @@ impl Load {
                 configs: topics.topic_config.clone(),
             }),
             pace: pace_of(pace)?,
-            extent: (pace.records.map(Extent::Records))
-                .unwrap_or(Extent::Time(pace.duration.unwrap_or(DEFAULT_DURATION))),
+            length: (pace.records.map(LoadLength::Records))
+                .unwrap_or(LoadLength::Time(pace.duration.unwrap_or(DEFAULT_DURATION))),
             warmup: pace.warmup.unwrap_or_default(),
             arrivals: pace.arrivals.unwrap_or(Arrivals::Even),
-            worker: pace.worker.unwrap_or(Share::WHOLE),
+            worker: pace.worker.unwrap_or(LoadPart::WHOLE),
             start_at: pace.start_at,
             source,
             keys: records.keys,
@@ -155,17 +155,17 @@ impl Load {
 
     fn largest_value(&self) -> usize {
         let key = if self.keys == Keys::None { 0 } else { Key::MAX_LEN };
-        let header = if self.verify { HEADER.len() + Mark::LEN } else { 0 };
+        let header = if self.verify { HEADER.len() + RecordId::LEN } else { 0 };
         self.settings.max_record_size.saturating_sub(key + header)
     }
 
     pub fn plan(&self) -> Plan {
-        Plan::new(&self.pace, self.extent, self.warmup, self.arrivals)
+        Plan::new(&self.pace, self.length, self.warmup, self.arrivals)
     }
 
     pub fn payloads(&self) -> Result<Payloads, Failure> {
-        let needed = match self.extent {
-            Extent::Records(records) if self.warmup.is_zero() => records,
+        let needed = match self.length {
+            LoadLength::Records(records) if self.warmup.is_zero() => records,
             _ => u64::MAX,
         };
         let random = fastrand::Rng::with_seed(self.seed);
@@ -202,17 +202,17 @@ impl Load {
             }
             Pace::Ramp(from, to) => put("ramp", format!("{from}..{to}")),
         };
-        match self.extent {
-            Extent::Records(records) => put("records", records.to_string()),
-            Extent::Time(duration) => put("duration", time(duration)),
+        match self.length {
+            LoadLength::Records(records) => put("records", records.to_string()),
+            LoadLength::Time(duration) => put("duration", time(duration)),
         };
         match &self.source {
-            Source::File(path) => put("payload-file", path.display().to_string()),
-            Source::Generated(sizes, content) => {
+            PayloadSource::File(path) => put("payload-file", path.display().to_string()),
+            PayloadSource::Generated(sizes, content) => {
                 put("record-size", sizes.to_string());
                 put("payload", name_of(content))
             }
-            Source::Compressible { sizes, ratio, .. } => {
+            PayloadSource::Compressible { sizes, ratio, .. } => {
                 put("record-size", sizes.to_string());
                 put("compression-ratio", ratio.to_string())
             }
@@ -270,16 +270,16 @@ fn pace_of(args: &PaceArgs) -> Result<Pace, Failure> {
     })
 }
 
-fn source_of(args: &RecordArgs, settings: &Settings) -> Result<Source, Failure> {
+fn source_of(args: &RecordArgs, settings: &Settings) -> Result<PayloadSource, Failure> {
     let sizes = args.record_size.clone().unwrap_or_default();
     Ok(match (&args.payload_file, args.compression_ratio) {
-        (Some(path), _) => Source::File(path.clone()),
-        (_, Some(ratio)) => Source::Compressible {
-            noise: squeeze::calibrate(&sizes, ratio, settings)?,
+        (Some(path), _) => PayloadSource::File(path.clone()),
+        (_, Some(ratio)) => PayloadSource::Compressible {
+            random_share: compressible::calibrate(&sizes, ratio, settings)?,
             sizes,
             ratio,
         },
-        _ => Source::Generated(sizes, args.payload.unwrap_or(Content::Letters)),
+        _ => PayloadSource::Generated(sizes, args.payload.unwrap_or(PayloadKind::Letters)),
     })
 }
 

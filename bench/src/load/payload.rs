@@ -9,9 +9,9 @@ use kring::Record;
 use kring_engine::Settings;
 use kring_engine::record::encoding::SHARE_FROM;
 
+use super::compressible;
 use super::lines;
-use super::sizes::Sizes;
-use super::squeeze;
+use super::sizes::ValueSizes;
 use crate::exit::Failure;
 use crate::output::note;
 
@@ -20,7 +20,7 @@ const POOL_BYTES: usize = 8 << 20;
 const POOL_VALUES: u64 = 1 << 18;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Content {
+pub enum PayloadKind {
     /// Random capital letters, as kafka-producer-perf-test sends
     Letters,
     /// Random bytes, which do not compress
@@ -30,18 +30,18 @@ pub enum Content {
 }
 
 #[derive(Clone, Debug)]
-pub enum Source {
-    Generated(Sizes, Content),
+pub enum PayloadSource {
+    Generated(ValueSizes, PayloadKind),
     /// Values that the configured codec shrinks by `ratio`, with this share of random bytes.
     Compressible {
-        sizes: Sizes,
+        sizes: ValueSizes,
         ratio: f64,
-        noise: f64,
+        random_share: f64,
     },
     File(PathBuf),
 }
 
-impl Source {
+impl PayloadSource {
     /// The size of the largest value, as far as is known without reading a file.
     pub fn largest(&self) -> usize {
         match self {
@@ -63,22 +63,24 @@ pub struct Payloads {
 impl Payloads {
     /// Builds no more than `needed` values, of at most `largest` bytes.
     pub fn new(
-        source: &Source,
+        source: &PayloadSource,
         needed: u64,
         largest: usize,
         settings: &Settings,
         mut random: Rng,
     ) -> Result<Self, Failure> {
         let (sizes, fill): (_, Fill<'_>) = match source {
-            Source::File(path) => {
+            PayloadSource::File(path) => {
                 let subject = format!("--payload-file {}", path.display());
                 return Self::read(path, largest).map_err(|why| Failure::usage(why).about(subject));
             }
-            Source::Generated(sizes, Content::Letters) => (sizes, &letters),
-            Source::Generated(sizes, Content::Random) => (sizes, &|value, rng| rng.fill(value)),
-            Source::Generated(sizes, Content::Json) => (sizes, &json),
-            Source::Compressible { sizes, noise, .. } => {
-                (sizes, &|value, random| squeeze::fill(value, *noise, random))
+            PayloadSource::Generated(sizes, PayloadKind::Letters) => (sizes, &letters),
+            PayloadSource::Generated(sizes, PayloadKind::Random) => {
+                (sizes, &|value, rng| rng.fill(value))
+            }
+            PayloadSource::Generated(sizes, PayloadKind::Json) => (sizes, &json),
+            PayloadSource::Compressible { sizes, random_share, .. } => {
+                (sizes, &|value, random| compressible::fill(value, *random_share, random))
             }
         };
         let (mut bytes, mut bounds) = (Vec::new(), vec![0]);

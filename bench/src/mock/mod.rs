@@ -12,7 +12,7 @@ use kring_mock::{Api, Cluster, Error, Fault};
 
 use crate::exit::{Exit, Failure};
 use crate::output::{note, print};
-use crate::run::{interrupted, rest};
+use crate::run::{interrupted, sleep_unless_interrupted};
 use crate::units::{self, show_bytes, show_count};
 use event::Event;
 
@@ -68,26 +68,26 @@ pub struct MockArgs {
 }
 
 pub fn execute(args: &MockArgs) -> Result<Exit, Failure> {
-    let events = args.rehearsed_events()?;
+    let events = args.checked_events()?;
     let cluster = args.start(args.port.unwrap_or(0))?;
     let started = Instant::now();
-    let reach = |at: Duration| {
-        rest(at.saturating_sub(started.elapsed()));
+    let sleep_until = |at: Duration| {
+        sleep_unless_interrupted(at.saturating_sub(started.elapsed()));
         !interrupted()
     };
     // This also starts to catch signals, which may come as soon as the address is known.
-    if reach(Duration::ZERO) {
+    if sleep_until(Duration::ZERO) {
         print(format_args!("{}\n", cluster.bootstrap_servers()))?;
     }
-    for event in events.into_iter().take_while(|event| reach(event.at)) {
+    for event in events.into_iter().take_while(|event| sleep_until(event.at)) {
         event
             .apply(&cluster)
             .map_err(|error| Failure::failed(error.to_string()).about(&event.text))?;
         note(&event.text);
     }
     match args.duration {
-        Some(duration) => _ = reach(duration),
-        None => while reach(started.elapsed() + Duration::from_secs(3600)) {},
+        Some(duration) => _ = sleep_until(duration),
+        None => while sleep_until(started.elapsed() + Duration::from_secs(3600)) {},
     }
     let seen = cluster.counters();
     note(format_args!(
@@ -104,16 +104,16 @@ pub fn execute(args: &MockArgs) -> Result<Exit, Failure> {
 
 impl MockArgs {
     /// The events in order, tried on a cluster of their own so that a bad one shows at once.
-    fn rehearsed_events(&self) -> Result<Vec<&Event>, Failure> {
+    fn checked_events(&self) -> Result<Vec<&Event>, Failure> {
         let mut events = Vec::from_iter(&self.at);
         events.sort_by_key(|event| event.at);
         let Some(last) = events.last() else { return Ok(events) };
         if self.duration.is_some_and(|duration| duration < last.at) {
             return Err(Failure::usage(format!("--at {} is later than --duration", last.text)));
         }
-        let stage = self.start(0)?;
+        let scratch = self.start(0)?;
         for event in &events {
-            event.apply(&stage).map_err(blame(format_args!("--at {}", event.text)))?;
+            event.apply(&scratch).map_err(flag_error(format_args!("--at {}", event.text)))?;
         }
         Ok(events)
     }
@@ -125,36 +125,38 @@ impl MockArgs {
             .transaction_version(self.transaction_version)
             .retention_bytes(if self.discard { 0 } else { self.retention_bytes as u64 })
             .start()
-            .map_err(blame("--port"))?;
+            .map_err(flag_error("--port"))?;
         for (name, partitions) in &self.topic {
-            cluster.create_topic(name, *partitions).map_err(blame("--topic"))?;
+            cluster.create_topic(name, *partitions).map_err(flag_error("--topic"))?;
         }
         for &(broker, rate) in &self.capacity {
             let set = match broker {
                 Some(broker) => cluster.set_broker_capacity(broker, rate),
                 None => cluster.set_capacity(rate),
             };
-            set.map_err(blame("--capacity"))?;
+            set.map_err(flag_error("--capacity"))?;
         }
-        cluster.set_quota(self.quota).map_err(blame("--quota"))?;
+        cluster.set_quota(self.quota).map_err(flag_error("--quota"))?;
         for &(broker, delay) in &self.delay {
             let mut brokers = broker.map_or(0..=i32::from(self.brokers) - 1, |id| id..=id);
             brokers
                 .try_for_each(|id| cluster.set_broker_delay(id, delay))
-                .map_err(blame("--delay"))?;
+                .map_err(flag_error("--delay"))?;
         }
         for (api, versions) in &self.limit_versions {
-            cluster.limit_versions(*api, versions.clone()).map_err(blame("--limit-versions"))?;
+            cluster
+                .limit_versions(*api, versions.clone())
+                .map_err(flag_error("--limit-versions"))?;
         }
         for (fault, broker) in &self.fault {
-            broker.map(|id| cluster.address(id)).transpose().map_err(blame("--fault"))?;
+            broker.map(|id| cluster.address(id)).transpose().map_err(flag_error("--fault"))?;
             cluster.inject(fault.clone());
         }
         Ok(cluster)
     }
 }
 
-fn blame(flag: impl Display) -> impl FnOnce(Error) -> Failure {
+fn flag_error(flag: impl Display) -> impl FnOnce(Error) -> Failure {
     move |error| Failure::usage(error.to_string()).about(flag)
 }
 

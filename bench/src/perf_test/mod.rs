@@ -2,7 +2,7 @@
 
 mod args;
 mod collector;
-mod lines;
+mod printout;
 mod records;
 
 use std::time::{Duration, Instant};
@@ -14,10 +14,10 @@ use kring_engine::security::shown_id;
 
 use crate::exit::{Exit, Failure};
 use crate::output::{note, print};
-use crate::run::flight::{Facts, Flying, Line};
-use crate::run::{interrupted, rest};
+use crate::run::pending_receipts::{PendingRecord, QueueKey, RecordInfo};
+use crate::run::{interrupted, sleep_unless_interrupted};
 pub use args::PerfTestArgs;
-use collector::{Collector, nanos_since};
+use collector::{ReceiptCollector, nanos_since};
 use records::Records;
 
 const DEFAULT_TRANSACTION_MS: u32 = 3000;
@@ -28,8 +28,8 @@ pub fn execute(args: &PerfTestArgs) -> Result<Exit, Failure> {
     let settings = kring::internal::settings(&config)?;
     let records = Records::new(args, settings.max_record_size)?;
     config.notices().iter().for_each(note);
-    let mut client = Client::connect(args, config)?;
-    let topic = client.topic(&args.topic)?;
+    let mut producer = PerfTestProducer::connect(args, config)?;
+    let topic = producer.topic(&args.topic)?;
     topic.ready().wait()?;
     if args.warmup_records > 0 {
         print(format_args!(
@@ -38,12 +38,12 @@ pub fn execute(args: &PerfTestArgs) -> Result<Exit, Failure> {
             args.warmup_records
         ))?;
     }
-    let collector = Collector::start(args);
-    let sent = send_all(args, &settings, records, &mut client, &topic, &collector);
-    let finished = client.finish();
+    let collector = ReceiptCollector::start(args);
+    let sent = send_all(args, &settings, records, &mut producer, &topic, &collector);
+    let finished = producer.finish();
     let delivered = collector.finish();
     if args.print_metrics {
-        print(lines::metrics(&client.stats(), shown_id(&settings.client_id)))?;
+        print(printout::metrics(&producer.stats(), shown_id(&settings.client_id)))?;
     }
     sent.and(delivered).and(finished).map(|()| Exit::Success)
 }
@@ -52,9 +52,9 @@ fn send_all(
     args: &PerfTestArgs,
     settings: &Settings,
     mut records: Records,
-    client: &mut Client,
+    producer: &mut PerfTestProducer,
     topic: &Topic,
-    collector: &Collector,
+    collector: &ReceiptCollector,
 ) -> Result<(), Failure> {
     let partitions = topic.partitions().unwrap_or(1) as usize;
     for index in (0..args.num_records).take_while(|_| !interrupted()) {
@@ -64,21 +64,21 @@ fn send_all(
         if let Some(key) = &key {
             record = record.key(key);
         }
-        let line =
-            Line::of(key.as_ref().map(String::as_bytes), &settings.partitioner, 0..partitions);
+        let queue_key =
+            QueueKey::of(key.as_ref().map(String::as_bytes), &settings.partitioner, 0..partitions);
         let (sent, bytes) = (nanos_since(collector.start), value.len() as u32);
-        let facts = Facts { sent, bytes, serial: index, ..Facts::default() };
-        collector.watch(line, Flying { receipt: client.send(record)?, facts });
-        client.commit_if_due()?;
+        let info = RecordInfo { sent, bytes, serial: index, ..RecordInfo::default() };
+        collector.watch(queue_key, PendingRecord { receipt: producer.send(record)?, info });
+        producer.commit_if_due()?;
         if args.throughput.is_finite() {
             let next = Duration::from_secs_f64((index + 1) as f64 / args.throughput);
-            rest(next.saturating_sub(collector.start.elapsed()));
+            sleep_unless_interrupted(next.saturating_sub(collector.start.elapsed()));
         }
     }
     Ok(())
 }
 
-enum Client {
+enum PerfTestProducer {
     Plain(Producer),
     Transactional {
         producer: TransactionalProducer,
@@ -87,7 +87,7 @@ enum Client {
     },
 }
 
-impl Client {
+impl PerfTestProducer {
     fn connect(args: &PerfTestArgs, config: Config) -> Result<Self, Error> {
         let Some(id) = args.transactional_id(&config) else {
             return Producer::connect(config).wait().map(Self::Plain);

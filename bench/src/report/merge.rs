@@ -84,10 +84,10 @@ pub fn differences<'a>(a: &'a RunResult, b: &'a RunResult) -> impl Iterator<Item
 fn begin_at(result: &mut RunResult, start_ms: u64) {
     let late_ms = result.started_at_ms - start_ms;
     result.started_at_ms = start_ms;
-    let stretches = result.steps.iter_mut().chain(&mut result.warmup).chain([&mut result.measured]);
-    for stretch in stretches {
-        stretch.seconds += late_ms as f64 / 1000.0;
-        stretch.derive();
+    let phases = result.steps.iter_mut().chain(&mut result.warmup).chain([&mut result.measured]);
+    for phase in phases {
+        phase.seconds += late_ms as f64 / 1000.0;
+        phase.derive();
     }
     let series = std::mem::take(&mut result.series);
     merge_series(&mut result.series, &series, late_ms.saturating_add(500) / 1000);
@@ -175,7 +175,7 @@ mod tests {
     use hdrhistogram::Histogram;
 
     use super::*;
-    use crate::result::{Latency, Point, Records, Workers};
+    use crate::result::{Latency, Point, RecordCounts, Workers};
 
     /// One of two workers, as read from its file, with a step of 10 s for each list of samples.
     fn worker(index: u32, steps: &[&[u64]]) -> RunResult {
@@ -185,7 +185,7 @@ mod tests {
             Measurement {
                 seconds: 10.0,
                 planned_rate: Some(samples.len() as f64 / 10.0),
-                records: Records { acked: samples.len() as u64, ..Records::default() },
+                records: RecordCounts { acked: samples.len() as u64, ..RecordCounts::default() },
                 latency_us: Latency::from(&histogram),
                 ..Measurement::default()
             }
@@ -211,18 +211,17 @@ mod tests {
         let whole = merged(worker(0, &[&a1, &a2]), worker(1, &[&b1, &b2])).unwrap();
 
         let steps = [[a1, b1].concat(), [a2, b2].concat()];
-        let stretches = [&whole.measured, &whole.steps[0], &whole.steps[1]];
-        for (stretch, samples) in stretches.into_iter().zip([&steps.concat(), &steps[0], &steps[1]])
-        {
+        let phases = [&whole.measured, &whole.steps[0], &whole.steps[1]];
+        for (phase, samples) in phases.into_iter().zip([&steps.concat(), &steps[0], &steps[1]]) {
             let mut samples = samples.clone();
             samples.sort_unstable();
             for per_mille in [500, 950, 990, 999, 1000] {
                 let exact = samples[samples.len() * per_mille / 1000 - 1];
-                let found = stretch.latency_us.quantile(per_mille as f64 / 1000.0);
+                let found = phase.latency_us.quantile(per_mille as f64 / 1000.0);
                 assert!((exact..=exact + exact / 1000).contains(&found), "{found} for {exact}");
             }
-            assert_eq!(stretch.records_per_sec, samples.len() as f64 / 10.0);
-            assert_eq!(stretch.planned_rate, Some(stretch.records_per_sec));
+            assert_eq!(phase.records_per_sec, samples.len() as f64 / 10.0);
+            assert_eq!(phase.planned_rate, Some(phase.records_per_sec));
         }
     }
 

@@ -13,7 +13,7 @@ use crate::units::{self, show_rate};
 use compare::Comparison;
 use merge::{MAX_WORKERS, merge};
 
-/// Workers that start further apart than this earn a warning.
+/// Workers that start further apart than this get a warning.
 const SKEW_MS: u64 = 1000;
 
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What gave way first.
+/// The bottleneck.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {

@@ -9,7 +9,7 @@ use super::MAX_COUNT;
 
 /// A distribution of microseconds. Its JSON has the usual percentiles, and the histogram.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(into = "Stored", try_from = "Stored")]
+#[serde(into = "LatencyJson", try_from = "LatencyJson")]
 pub struct Latency {
     /// The highest value of each bucket that has samples, and their number.
     buckets: BTreeMap<u64, u64>,
@@ -87,7 +87,7 @@ impl From<&Histogram<u64>> for Latency {
 
 /// All but the histogram is derived from it, and is there for other readers.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct LatencyJson {
     count: u64,
     mean: f64,
     p50: u64,
@@ -99,7 +99,7 @@ struct Stored {
     histogram: String,
 }
 
-impl From<Latency> for Stored {
+impl From<Latency> for LatencyJson {
     fn from(latency: Latency) -> Self {
         let pairs: Vec<_> = latency.buckets().map(|(value, n)| format!("{value}:{n}")).collect();
         Self {
@@ -115,10 +115,10 @@ impl From<Latency> for Stored {
     }
 }
 
-impl TryFrom<Stored> for Latency {
+impl TryFrom<LatencyJson> for Latency {
     type Error = &'static str;
 
-    fn try_from(stored: Stored) -> Result<Self, Self::Error> {
+    fn try_from(stored: LatencyJson) -> Result<Self, Self::Error> {
         let pair = |text: &str| {
             let (value, count) = text.split_once(':')?;
             Some((value.parse().ok()?, count.parse().ok()?))

@@ -1,4 +1,4 @@
-//! What was measured over one stretch of a load.
+//! What was measured over one phase of a load.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,14 +6,14 @@ use super::{Latency, MAX_COUNT, bounded};
 
 /// The figures of the measured load, of its warm-up, or of one step.
 ///
-/// A record belongs to the stretch in which it was planned, whenever it was acknowledged.
+/// A record belongs to the phase in which it was planned, whenever it was acknowledged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
-    /// From the start of the stretch to its end, or to its last acknowledgement if that is later.
+    /// From the start of the phase to its end, or to its last acknowledgement if that is later.
     pub seconds: f64,
     /// The mean planned rate, or `None` for flat out.
     pub planned_rate: Option<f64>,
-    pub records: Records,
+    pub records: RecordCounts,
     /// Keys and values of the acknowledged records.
     #[serde(deserialize_with = "bounded")]
     pub payload_bytes: u64,
@@ -82,7 +82,7 @@ pub fn per(amount: f64, divisor: f64) -> f64 {
 
 /// `sent` is the sum of `acked`, `not_written` and `maybe_written`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Records {
+pub struct RecordCounts {
     #[serde(deserialize_with = "bounded")]
     pub sent: u64,
     #[serde(deserialize_with = "bounded")]
@@ -96,7 +96,7 @@ pub struct Records {
     pub never_sent: u64,
 }
 
-impl Records {
+impl RecordCounts {
     pub fn failed(&self) -> u64 {
         self.not_written + self.maybe_written
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 pub use capacity::{Capacity, Limit, Need, Resource, Sizing};
 pub use latency::Latency;
-pub use measurement::{Measurement, Point, Records, Series, per};
+pub use measurement::{Measurement, Point, RecordCounts, Series, per};
 
 use crate::units::show_count;
 
@@ -19,7 +19,7 @@ pub const FORMAT: u64 = 1;
 
 /// A load has failed if more than one record in this many was never sent.
 const UNSENT_ONE_IN: u64 = 100;
-/// A signal leaves no time to catch up, so a short load may end this far behind and be well.
+/// A signal leaves no time to catch up, so a short load may end this far behind and still pass.
 const UNSENT_AT_A_SIGNAL: u64 = 100;
 
 /// No real count is larger, and 1,000 of this size add up without overflow.
@@ -57,7 +57,7 @@ pub struct RunResult {
     /// in the order in which they ran. Empty for a steady load.
     pub steps: Vec<Measurement>,
     pub series: Series,
-    pub topics: Vec<TopicFacts>,
+    pub topics: Vec<TopicDescription>,
     pub brokers: Vec<BrokerLoad>,
     pub partitions: Vec<PartitionLoad>,
     pub verification: Option<Verification>,
@@ -81,7 +81,7 @@ impl RunResult {
 
     /// Says so if too much of the load was never sent for it to be the load that was asked for.
     pub fn shortfall(&self) -> Option<String> {
-        let Records { sent, never_sent, .. } = self.measured.records;
+        let RecordCounts { sent, never_sent, .. } = self.measured.records;
         let due = sent + never_sent;
         let excused = if self.interrupted { UNSENT_AT_A_SIGNAL } else { 0 };
         (never_sent > excused.max(due / UNSENT_ONE_IN)).then(|| {
@@ -149,7 +149,7 @@ pub struct Transactions {
 
 /// A topic as the cluster describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TopicFacts {
+pub struct TopicDescription {
     pub name: String,
     pub partitions: u32,
     /// The fewest replicas that any partition has.
@@ -237,7 +237,7 @@ mod tests {
             (99_000, 1000, true, false),
         ] {
             let mut result = RunResult { interrupted, ..RunResult::new() };
-            result.measured.records = Records { sent, never_sent, ..Records::default() };
+            result.measured.records = RecordCounts { sent, never_sent, ..RecordCounts::default() };
             assert_eq!(result.shortfall().is_some(), short, "{sent} sent, {never_sent} not");
         }
     }

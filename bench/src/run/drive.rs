@@ -1,16 +1,16 @@
-//! Drives one load: starts the senders, watches over them, and verifies what they sent.
+//! Drives one load: starts the senders, shows their progress, and verifies what they sent.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::assemble::{Outcome, Readings, assemble};
-use super::interrupt::{NAP, interrupted, rest};
-use super::progress::{Live, Progress};
-use super::rig::{MOCK_MEMORY, Rig};
-use super::sender::Sender;
-use super::usage::Usage;
+use super::assemble::{RawMeasurements, RunOutcome, assemble};
+use super::harness::{Harness, MOCK_MEMORY};
+use super::interrupt::{MAX_SLEEP, interrupted, sleep_unless_interrupted};
+use super::progress::{LiveResults, Progress};
+use super::resource_usage::ResourceUsage;
+use super::sender::SenderThread;
 use crate::exit::Failure;
 use crate::load::{Load, Payloads, Plan};
 use crate::output::note;
@@ -18,23 +18,23 @@ use crate::verify::Verifier;
 
 pub const SECOND: u64 = 1_000_000_000;
 /// Time for the senders to start before their first record is due.
-const LEAD: Duration = Duration::from_millis(20);
+const START_DELAY: Duration = Duration::from_millis(20);
 
 /// What the senders of one load share.
-pub struct Job<'a> {
+pub struct RunContext<'a> {
     pub load: &'a Load,
     pub plan: Plan,
     pub payloads: &'a Payloads,
     /// Tells this load's records from all others.
     pub id: u64,
     /// Where each topic's partitions start if all are numbered in a row, and then their count.
-    pub lines: Vec<usize>,
-    pub live: Live,
+    pub partition_starts: Vec<usize>,
+    pub live: LiveResults,
     origin: Instant,
     stopped: AtomicBool,
 }
 
-impl Job<'_> {
+impl RunContext<'_> {
     /// Nanoseconds since the start.
     #[inline]
     pub fn now(&self) -> u64 {
@@ -42,7 +42,7 @@ impl Job<'_> {
     }
 
     pub fn wait_for_start(&self) {
-        rest(self.origin.saturating_duration_since(Instant::now()));
+        sleep_unless_interrupted(self.origin.saturating_duration_since(Instant::now()));
     }
 
     pub fn stop(&self) {
@@ -54,38 +54,41 @@ impl Job<'_> {
     }
 }
 
-impl Rig {
+impl Harness {
     /// With `verbose`, progress is shown in a pipe as well as on a terminal.
-    pub fn drive(&mut self, load: &Load, verbose: bool) -> Result<Outcome, Failure> {
-        let layout = self.admin.describe(&load.topics)?;
-        let verifier = load.verify.then(|| Verifier::new(&mut self.admin, &layout)).transpose()?;
-        let mut lines = vec![0];
-        for topic in &layout.topics {
-            lines.push(lines[lines.len() - 1] + topic.leaders.len().max(1));
+    pub fn drive(&mut self, load: &Load, verbose: bool) -> Result<RunOutcome, Failure> {
+        let metadata = self.admin.describe(&load.topics)?;
+        let verifier =
+            load.verify.then(|| Verifier::new(&mut self.admin, &metadata)).transpose()?;
+        let mut partition_starts = vec![0];
+        for topic in &metadata.topics {
+            partition_starts
+                .push(partition_starts[partition_starts.len() - 1] + topic.leaders.len().max(1));
         }
         let (origin, started_at) = start_time(load.start_at);
-        let job = Job {
+        let context = RunContext {
             load,
             plan: load.plan(),
             payloads: &self.payloads,
             id: fastrand::u64(..),
-            lines,
-            live: Live::default(),
+            partition_starts,
+            live: LiveResults::default(),
             origin,
             stopped: AtomicBool::new(false),
         };
-        let mut readings = self.send(&job, verbose)?;
-        let ledgers = readings.senders.iter_mut().flat_map(|(tally, _)| tally.ledgers.drain(..));
-        let (id, ledgers) = (job.id, ledgers.collect());
+        let mut raw = self.send(&context, verbose)?;
+        let sent_logs = raw.senders.iter_mut().flat_map(|(stats, _)| stats.sent_logs.drain(..));
+        let (id, sent_logs) = (context.id, sent_logs.collect());
 
-        let mut outcome = assemble(&job, &readings, &layout);
+        let mut outcome = assemble(&context, &raw, &metadata);
         let result = &mut outcome.result;
         let since_1970 = started_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         result.started_at_ms = since_1970.as_millis() as u64;
-        result.io = format!("{:?}", self.clients[0].0.io()).to_lowercase();
+        result.io = format!("{:?}", self.producers[0].0.io()).to_lowercase();
         result.topics = self.topics.clone();
         if let Some(verifier) = verifier {
-            match verifier.verify(&mut self.admin, id, ledgers, load.settings.transaction_timeout) {
+            match verifier.verify(&mut self.admin, id, sent_logs, load.settings.transaction_timeout)
+            {
                 Ok(found) => result.verification = Some(found),
                 Err(error) => result.missed_goals.push(format!("--verify did not finish: {error}")),
             }
@@ -93,69 +96,70 @@ impl Rig {
         Ok(outcome)
     }
 
-    fn send(&self, job: &Job<'_>, verbose: bool) -> Result<Readings, Failure> {
-        let threads = job.load.threads;
+    fn send(&self, context: &RunContext<'_>, verbose: bool) -> Result<RawMeasurements, Failure> {
+        let threads = context.load.threads;
         let before = self.usage();
         thread::scope(|scope| {
             let (running, finished) = mpsc::channel::<()>();
             let (mut senders, mut streams) = (Vec::new(), 0);
             for index in 0..threads {
-                let outlets = self.outlets(index, threads);
+                let targets = self.targets(index, threads);
                 let (running, first_stream) = (running.clone(), streams);
-                streams += outlets.len() as u32;
+                streams += targets.len() as u32;
                 let spawned = thread::Builder::new().name(format!("sender-{index}")).spawn_scoped(
                     scope,
                     move || {
                         let _running = running;
-                        let share = job.load.worker.split(index, threads);
-                        Sender::new(job, share, outlets, first_stream).run()
+                        let part = context.load.worker.split(index, threads);
+                        SenderThread::new(context, part, targets, first_stream).run()
                     },
                 );
                 senders.push(spawned.map_err(|error| {
-                    job.stop();
+                    context.stop();
                     Failure::usage(format!("--threads: cannot start a thread: {error}"))
                 })?);
             }
             drop(running);
-            let mut usage = self.watch(job, &finished, before, verbose);
-            usage.resize(job.plan.stretches.len() + 1, self.usage());
+            let mut usage = self.watch(context, &finished, before, verbose);
+            usage.resize(context.plan.phases.len() + 1, self.usage());
             let senders = senders.into_iter().map(|sender| sender.join().expect("a sender failed"));
-            Ok(Readings { senders: senders.collect(), usage })
+            Ok(RawMeasurements { senders: senders.collect(), usage })
         })
     }
 
-    /// Waits for the senders. Gives the usage at the start of each stretch that was reached.
+    /// Waits for the senders. Gives the usage at the start of each phase that was reached.
     fn watch(
         &self,
-        job: &Job<'_>,
+        context: &RunContext<'_>,
         finished: &mpsc::Receiver<()>,
-        before: Usage,
+        before: ResourceUsage,
         verbose: bool,
-    ) -> Vec<Usage> {
+    ) -> Vec<ResourceUsage> {
         let (mut usage, mut progress) = (vec![before], Progress::new(verbose));
-        let mock = self.mock.as_ref().filter(|_| job.load.verify);
+        let mock = self.mock.as_ref().filter(|_| context.load.verify);
         let stored = || mock.map_or(0, |mock| mock.counters().bytes);
         let mock_full = stored() + MOCK_MEMORY;
         loop {
-            let now = job.now();
-            let next_stretch = job.plan.stretches.get(usage.len()).map(|stretch| stretch.start);
+            let now = context.now();
+            let next_stretch = context.plan.phases.get(usage.len()).map(|phase| phase.start);
             if next_stretch.is_some_and(|start| start <= now) {
                 usage.push(self.usage());
                 continue;
             }
-            if stored() > mock_full && !job.is_stopped() {
+            if stored() > mock_full && !context.is_stopped() {
                 note("The load ends here: the embedded mock keeps at most 1 GiB for --verify.");
-                job.stop();
+                context.stop();
             }
-            let phase = match job.plan.stretches[job.plan.first_measured].start {
-                _ if job.is_stopped() => "  (flushing)",
-                start if now < start + NAP * 2 => "  (warm-up)",
+            let label = match context.plan.phases[context.plan.first_measured].start {
+                _ if context.is_stopped() => "  (flushing)",
+                start if now < start + MAX_SLEEP * 2 => "  (warm-up)",
                 _ => "",
             };
             // Senders report each second just after it ends.
-            progress.show(now.saturating_sub(NAP / 2) / SECOND, &job.live, phase);
-            let sleep =
-                Duration::from_nanos(next_stretch.map_or(NAP, |start| NAP.min(start - now)));
+            progress.show(now.saturating_sub(MAX_SLEEP / 2) / SECOND, &context.live, label);
+            let sleep = Duration::from_nanos(
+                next_stretch.map_or(MAX_SLEEP, |start| MAX_SLEEP.min(start - now)),
+            );
             if finished.recv_timeout(sleep) == Err(RecvTimeoutError::Disconnected) {
                 return usage;
             }
@@ -166,14 +170,14 @@ impl Rig {
 fn start_time(wanted: Option<SystemTime>) -> (Instant, SystemTime) {
     let (now, wall) = (Instant::now(), SystemTime::now());
     let wait = match wanted.map(|wanted| wanted.duration_since(wall)) {
-        None => LEAD,
+        None => START_DELAY,
         Some(Ok(wait)) => {
             note(format_args!("Waiting {:.1} s for --start-at.", wait.as_secs_f64()));
             wait
         }
         Some(Err(late)) => {
             note(format_args!("Starting {:.1} s after --start-at.", late.duration().as_secs_f64()));
-            LEAD
+            START_DELAY
         }
     };
     (now + wait, wall + wait)

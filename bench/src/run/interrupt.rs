@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM end a load in good order. A later one ends the process at once.
+//! Ctrl-C and SIGTERM end a load cleanly. A later one ends the process at once.
 
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,25 +11,25 @@ use signal_hook::flag;
 use signal_hook::low_level::pipe;
 
 /// The longest sleep in nanoseconds, and so the longest that a signal goes unnoticed.
-pub const NAP: u64 = 100_000_000;
+pub const MAX_SLEEP: u64 = 100_000_000;
 
 /// Signals this close to the first count as the same one: `timeout` sends its own twice.
-const ECHO: Duration = Duration::from_millis(250);
+const REPEAT_WINDOW: Duration = Duration::from_millis(250);
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> =
     LazyLock::new(|| catch_signals().expect("these signals can be caught"));
 
 fn catch_signals() -> io::Result<Arc<AtomicBool>> {
     let [interrupted, next_is_fatal]: [Arc<AtomicBool>; 2] = Default::default();
-    let (mut heard, bell) = io::pipe()?;
+    let (mut reader, writer) = io::pipe()?;
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, next_is_fatal.clone())?;
         flag::register(signal, interrupted.clone())?;
-        pipe::register(signal, bell.try_clone()?)?;
+        pipe::register(signal, writer.try_clone()?)?;
     }
     thread::Builder::new().name("signals".into()).spawn(move || {
-        let _ = heard.read_exact(&mut [0]);
-        thread::sleep(ECHO);
+        let _ = reader.read_exact(&mut [0]);
+        thread::sleep(REPEAT_WINDOW);
         next_is_fatal.store(true, Relaxed);
     })?;
     Ok(interrupted)
@@ -41,11 +41,11 @@ pub fn interrupted() -> bool {
 }
 
 /// Sleeps, unless interrupted.
-pub fn rest(time: Duration) {
+pub fn sleep_unless_interrupted(time: Duration) {
     let end = Instant::now() + time;
     while let Some(left) = end.checked_duration_since(Instant::now())
         && !interrupted()
     {
-        thread::sleep(left.min(Duration::from_nanos(NAP)));
+        thread::sleep(left.min(Duration::from_nanos(MAX_SLEEP)));
     }
 }

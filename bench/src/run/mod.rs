@@ -2,22 +2,22 @@
 
 mod assemble;
 mod drive;
-pub mod flight;
 mod goals;
+mod harness;
 mod interrupt;
-mod outlet;
+pub mod pending_receipts;
 mod progress;
 mod publish;
-mod rig;
+mod resource_usage;
+mod send_target;
 mod sender;
-mod tally;
-mod usage;
+mod sender_stats;
 
-pub use assemble::Outcome;
+pub use assemble::RunOutcome;
 pub use goals::{Goals, exit_for};
-pub use interrupt::{interrupted, rest};
+pub use harness::{Harness, print_notices};
+pub use interrupt::{interrupted, sleep_unless_interrupted};
 pub use publish::OutputArgs;
-pub use rig::{Rig, announce};
 
 use crate::exit::{Exit, Failure};
 use crate::load::{Load, LoadArgs};
@@ -35,8 +35,8 @@ pub struct RunArgs {
 pub fn execute(args: &RunArgs) -> Result<Exit, Failure> {
     let load = Load::new(&args.load)?;
     let outputs = args.output.prepare(&load.inputs)?;
-    announce(&load);
-    let mut outcome = Rig::new(&load)?.drive(&load, true)?;
+    print_notices(&load);
+    let mut outcome = Harness::new(&load)?.drive(&load, true)?;
     let missed = args.goals.missed(&outcome.result);
     outcome.result.missed_goals.extend(missed.into_iter().chain(outcome.cut_short.take()));
     outputs.publish(&outcome)

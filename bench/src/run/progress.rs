@@ -7,17 +7,17 @@ use crate::output::note;
 use crate::result::{Point, Series};
 use crate::units::{show_bytes, show_count, show_micros};
 
-/// Where senders leave their results, once a second.
+/// The results so far. Each sender adds its own once a second.
 #[derive(Default)]
-pub struct Live(Mutex<Results>);
+pub struct LiveResults(Mutex<Accumulated>);
 
 #[derive(Default)]
-struct Results {
+struct Accumulated {
     series: Series,
     unshown: Point,
 }
 
-impl Live {
+impl LiveResults {
     pub fn add(&self, second: u64, point: &Point) {
         let mut results = self.lock();
         results.series.add(second, point);
@@ -28,7 +28,7 @@ impl Live {
         std::mem::take(&mut self.lock().series)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Results> {
+    fn lock(&self) -> MutexGuard<'_, Accumulated> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -47,7 +47,7 @@ impl Progress {
     }
 
     /// Shows what has happened up to this second, unless it is shown already.
-    pub fn show(&mut self, second: u64, live: &Live, phase: &str) {
+    pub fn show(&mut self, second: u64, live: &LiveResults, label: &str) {
         if second <= self.shown_at {
             return;
         }
@@ -55,7 +55,7 @@ impl Progress {
         let point = std::mem::take(&mut live.lock().unshown);
         self.failed += point.failed;
         let line = format!(
-            "{second:>4}s {:>10} records/s {:>9}/s  p99 {:>7}  {} failed{phase}",
+            "{second:>4}s {:>10} records/s {:>9}/s  p99 {:>7}  {} failed{label}",
             show_count(point.acked / seconds),
             show_bytes((point.payload_bytes / seconds) as f64),
             show_micros(point.latency_us.quantile(0.99) as f64),

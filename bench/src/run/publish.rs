@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::assemble::Outcome;
+use super::assemble::RunOutcome;
 use super::goals::exit_for;
 use crate::exit::{Exit, Failure};
 use crate::output::{Input, Output, publish};
@@ -39,8 +39,8 @@ impl OutputArgs {
 }
 
 impl Outputs {
-    pub fn publish(&self, outcome: &Outcome) -> Result<Exit, Failure> {
-        let errors = outcome.examples.values().map(ToString::to_string);
+    pub fn publish(&self, outcome: &RunOutcome) -> Result<Exit, Failure> {
+        let errors = outcome.first_errors.values().map(ToString::to_string);
         self.write(&outcome.result, errors, "")
     }
 

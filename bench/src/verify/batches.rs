@@ -1,4 +1,4 @@
-//! Finds the marks in fetched record batches.
+//! Finds the record ids in fetched record batches.
 
 use std::borrow::Cow;
 use std::io::{self, Read};
@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use kring_engine::Error;
 use kring_engine::protocol::Reader;
 
-use super::ledger::{HEADER, Mark};
+use super::checker::{HEADER, RecordId};
 use crate::admin::{Fetched, malformed};
 
 const MAX_INFLATED: usize = 1 << 30;
@@ -15,9 +15,9 @@ const TRANSACTIONAL: i16 = 0x10;
 const CONTROL: i16 = 0x20;
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 
-/// Visits the mark of each visible record in batches that reach `from` or beyond. Gives the
+/// Visits the id of each visible record in batches that reach `from` or beyond. Gives the
 /// offset to fetch next.
-pub fn scan(fetched: Fetched, from: i64, mut visit: impl FnMut(Mark)) -> Result<i64, Error> {
+pub fn scan(fetched: Fetched, from: i64, mut visit: impl FnMut(RecordId)) -> Result<i64, Error> {
     let Fetched { batches, mut aborted } = fetched;
     let mut log = Reader::new(&batches, false);
     let mut next = from;
@@ -44,7 +44,7 @@ pub fn scan(fetched: Fetched, from: i64, mut visit: impl FnMut(Mark)) -> Result<
                 .map_err(|why| malformed(format_args!("the batch at {base_offset}: {why}")))?;
             let records = &mut Reader::new(&records, false);
             for _ in 0..count {
-                mark(records)?.map(&mut visit);
+                read_record_id(records)?.map(&mut visit);
             }
         }
         next = next.max(last_offset.saturating_add(1));
@@ -53,14 +53,14 @@ pub fn scan(fetched: Fetched, from: i64, mut visit: impl FnMut(Mark)) -> Result<
 }
 
 /// Reads one record.
-fn mark(r: &mut Reader<'_>) -> Result<Option<Mark>, Error> {
+fn read_record_id(r: &mut Reader<'_>) -> Result<Option<RecordId>, Error> {
     let r = &mut Reader::new(field(r)?, false);
     let (_attributes, _time, _offset) = (r.i8()?, r.varlong()?, r.varint()?);
     let (_key, _value) = (field(r)?, field(r)?);
     for _ in 0..r.varint()? {
         let (name, value) = (field(r)?, field(r)?);
         if name == HEADER.as_bytes() {
-            return Ok(Mark::decode(value));
+            return Ok(RecordId::decode(value));
         }
     }
     Ok(None)

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::error::require;
-use crate::model::{MAX_FRAME, pacing::Meter};
+use crate::model::{MAX_FRAME, rate_limiter::RateLimiter};
 use crate::{Api, Cluster, Effect, Error, Fault, Resource};
 
 impl Cluster {
@@ -35,7 +35,7 @@ impl Cluster {
     pub fn clear_faults(&self) {
         self.change(|model| {
             model.faults.clear();
-            model.capacity = Meter::default();
+            model.capacity = RateLimiter::default();
             for broker in model.brokers.iter_mut() {
                 (broker.delay, broker.paused_until) = Default::default();
                 (broker.capacity, broker.quota) = Default::default();
@@ -48,7 +48,7 @@ impl Cluster {
     /// Closes every connection to a broker, which keeps running.
     pub fn disconnect_broker(&self, broker: i32) -> Result<(), Error> {
         self.change(|model| {
-            model.brokers.named(broker)?;
+            model.brokers.find_mut(broker)?;
             model.disconnect(broker);
             Ok(())
         })
@@ -56,7 +56,7 @@ impl Cluster {
 
     /// Makes a broker take this long over each request.
     pub fn set_broker_delay(&self, broker: i32, delay: Duration) -> Result<(), Error> {
-        self.change(|model| model.brokers.named(broker).map(|broker| broker.delay = delay))
+        self.change(|model| model.brokers.find_mut(broker).map(|broker| broker.delay = delay))
     }
 
     /// Freezes every broker for a while: connections are accepted, but nothing runs or is answered.
@@ -71,7 +71,7 @@ impl Cluster {
     /// Freezes one broker for a while, as [`pause`](Self::pause) does.
     pub fn pause_broker(&self, broker: i32, time: Duration) -> Result<(), Error> {
         self.change(|model| {
-            model.brokers.named(broker)?.paused_until = model.now.saturating_add(time);
+            model.brokers.find_mut(broker)?.paused_until = model.now.saturating_add(time);
             model.reschedule();
             Ok(())
         })
@@ -80,7 +80,7 @@ impl Cluster {
     /// Caps the records per second that the whole cluster acknowledges; the excess queues. `None` lifts the cap.
     pub fn set_capacity(&self, records_per_second: impl Into<Option<u64>>) -> Result<(), Error> {
         let rate = positive(records_per_second.into())?;
-        self.change(|model| model.capacity = Meter::new(rate));
+        self.change(|model| model.capacity = RateLimiter::new(rate));
         Ok(())
     }
 
@@ -91,14 +91,18 @@ impl Cluster {
         records_per_second: impl Into<Option<u64>>,
     ) -> Result<(), Error> {
         let rate = positive(records_per_second.into())?;
-        self.change(|model| model.brokers.named(broker).map(|it| it.capacity = Meter::new(rate)))
+        self.change(|model| {
+            model.brokers.find_mut(broker).map(|it| it.capacity = RateLimiter::new(rate))
+        })
     }
 
     /// Gives each broker a quota of batch bytes per second, shared by all its clients. Above it, replies
     /// carry a throttle time for which the connection is not read (KIP-219). `None` lifts the quota.
     pub fn set_quota(&self, bytes_per_second: impl Into<Option<u64>>) -> Result<(), Error> {
         let rate = positive(bytes_per_second.into())?;
-        self.change(|model| model.brokers.iter_mut().for_each(|it| it.quota = Meter::new(rate)));
+        self.change(|model| {
+            model.brokers.iter_mut().for_each(|it| it.quota = RateLimiter::new(rate))
+        });
         Ok(())
     }
 
@@ -121,12 +125,12 @@ impl Cluster {
 
     /// Denies every client the use of a resource.
     pub fn deny(&self, resource: Resource<'_>) {
-        self.change(|model| model.access.set(resource, false));
+        self.change(|model| model.acls.set(resource, false));
     }
 
     /// Undoes [`deny`](Self::deny).
     pub fn allow(&self, resource: Resource<'_>) {
-        self.change(|model| model.access.set(resource, true));
+        self.change(|model| model.acls.set(resource, true));
     }
 
     /// Makes every partition forget the epochs and sequences of producers that have no transaction open there.

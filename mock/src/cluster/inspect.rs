@@ -1,6 +1,6 @@
 //! Looking inside the cluster.
 
-use crate::model::brokers::Coordinator;
+use crate::model::brokers::CoordinatorType;
 use crate::wire::batch::RawBatch;
 use crate::{Api, Batch, Cluster, Counters, Error, Login, Offsets, Record, Request};
 
@@ -22,64 +22,64 @@ impl Cluster {
 
     /// A partition's start, last stable offset and end. Each transaction marker takes an offset.
     pub fn offsets(&self, topic: &str, partition: u32) -> Result<Offsets, Error> {
-        self.look(|model| Ok(model.topics.named_partition(topic, partition)?.log.offsets()))
+        self.inspect(|model| Ok(model.topics.find_partition_mut(topic, partition)?.log.offsets()))
     }
 
     /// The offset that a group has committed for a partition, if any.
     pub fn committed_offset(&self, group: &str, topic: &str, partition: u32) -> Option<i64> {
         let key = (topic.to_owned(), i32::try_from(partition).ok()?);
-        self.look(|model| Some(model.groups.get(group)?.committed.get(&key)?.offset))
+        self.inspect(|model| Some(model.groups.get(group)?.committed.get(&key)?.offset))
     }
 
     /// How many partitions a topic has.
     pub fn partitions(&self, topic: &str) -> Result<u32, Error> {
-        self.look(|model| Ok(model.topics.named(topic)?.partitions.len() as u32))
+        self.inspect(|model| Ok(model.topics.find_mut(topic)?.partitions.len() as u32))
     }
 
     /// A partition's leader, if it has one.
     pub fn leader(&self, topic: &str, partition: u32) -> Result<Option<i32>, Error> {
-        self.look(|model| Ok(model.topics.named_partition(topic, partition)?.leader))
+        self.inspect(|model| Ok(model.topics.find_partition_mut(topic, partition)?.leader))
     }
 
     /// The broker that coordinates every transactional id.
     pub fn transaction_coordinator(&self) -> i32 {
-        self.look(|model| model.brokers.coordinator(Coordinator::Transaction))
+        self.inspect(|model| model.brokers.coordinator(CoordinatorType::Transaction))
     }
 
     /// The broker that coordinates every group.
     pub fn group_coordinator(&self) -> i32 {
-        self.look(|model| model.brokers.coordinator(Coordinator::Group))
+        self.inspect(|model| model.brokers.coordinator(CoordinatorType::Group))
     }
 
     /// How many requests of a kind the brokers have taken up.
     pub fn request_count(&self, api: Api) -> u64 {
-        self.look(|model| model.observed.request_counts.get(&api).copied().unwrap_or(0))
+        self.inspect(|model| model.history.request_counts.get(&api).copied().unwrap_or(0))
     }
 
     /// The last 10,000 requests, oldest first.
     pub fn requests(&self) -> Vec<Request> {
-        self.look(|model| model.observed.requests.iter().cloned().collect())
+        self.inspect(|model| model.history.requests.iter().cloned().collect())
     }
 
     /// The last 10,000 successful SASL logins, oldest first.
     pub fn logins(&self) -> Vec<Login> {
-        self.look(|model| model.observed.logins.iter().cloned().collect())
+        self.inspect(|model| model.history.logins.iter().cloned().collect())
     }
 
     /// Totals of connections, records, faults and transactions.
     pub fn counters(&self) -> Counters {
-        self.look(|model| model.counters())
+        self.inspect(|model| model.counters())
     }
 
-    /// Shares the batches out, so that they are decoded without holding up the brokers.
+    /// Clones the batches' handles, so that they are decoded outside the lock.
     fn visible(
         &self,
         topic: &str,
         partition: u32,
         committed_only: bool,
     ) -> Result<Vec<RawBatch>, Error> {
-        self.look(|model| {
-            let log = &model.topics.named_partition(topic, partition)?.log;
+        self.inspect(|model| {
+            let log = &model.topics.find_partition_mut(topic, partition)?.log;
             Ok(log.visible(committed_only).cloned().collect())
         })
     }

@@ -3,21 +3,21 @@
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use super::pacing::Meter;
+use super::rate_limiter::RateLimiter;
 use crate::Error;
 use crate::wire::Code;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Status {
+pub(crate) enum BrokerStatus {
     #[default]
     Running,
-    /// Dead, but the cluster has not noticed.
+    /// Down, but still listed, leader and coordinator.
     Crashed,
     Stopped,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Coordinator {
+pub(crate) enum CoordinatorType {
     Group,
     Transaction,
 }
@@ -25,11 +25,11 @@ pub(crate) enum Coordinator {
 #[derive(Default)]
 pub(crate) struct Broker {
     pub port: u16,
-    pub status: Status,
+    pub status: BrokerStatus,
     pub delay: Duration,
     pub paused_until: Duration,
-    pub capacity: Meter,
-    pub quota: Meter,
+    pub capacity: RateLimiter,
+    pub quota: RateLimiter,
 }
 
 pub(crate) struct Brokers {
@@ -45,7 +45,7 @@ impl Brokers {
         Brokers { host, all, coordinators: [2, 1].map(|id| id % count as i32) }
     }
 
-    pub fn named(&mut self, id: i32) -> Result<&mut Broker, Error> {
+    pub fn find_mut(&mut self, id: i32) -> Result<&mut Broker, Error> {
         self.all.get_mut(id as usize).ok_or(Error::UnknownBroker(id))
     }
 
@@ -63,7 +63,7 @@ impl Brokers {
 
     /// Whether Metadata lists this broker.
     pub fn is_listed(&self, id: i32) -> bool {
-        self[id].status != Status::Stopped
+        self[id].status != BrokerStatus::Stopped
     }
 
     /// Every broker's id, starting at `first` and wrapping round.
@@ -75,17 +75,17 @@ impl Brokers {
         self.ring_from(first).filter(|id| self.is_listed(*id))
     }
 
-    pub fn coordinator(&self, kind: Coordinator) -> i32 {
+    pub fn coordinator(&self, kind: CoordinatorType) -> i32 {
         self.coordinators[kind as usize]
     }
 
-    pub fn move_coordinator(&mut self, kind: Coordinator, to: i32) -> Result<(), Error> {
-        self.named(to)?;
+    pub fn move_coordinator(&mut self, kind: CoordinatorType, to: i32) -> Result<(), Error> {
+        self.find_mut(to)?;
         self.coordinators[kind as usize] = to;
         Ok(())
     }
 
-    pub fn check_coordinator(&self, kind: Coordinator, broker: i32) -> Result<(), Code> {
+    pub fn check_coordinator(&self, kind: CoordinatorType, broker: i32) -> Result<(), Code> {
         if self.coordinator(kind) == broker { Ok(()) } else { Err(Code::NotCoordinator) }
     }
 

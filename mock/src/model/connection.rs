@@ -7,18 +7,18 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::Model;
-use super::brokers::Status;
-use super::call::{Call, Outcome};
-use super::login::Session;
+use super::brokers::BrokerStatus;
+use super::login::SaslSession;
+use super::request_context::{HandlerOutcome, RequestContext};
 use crate::sim::{ConnectionId, Output};
-use crate::wire::{Body, Frame};
+use crate::wire::{RequestBody, RequestFrame};
 use crate::{Api, Effect, Request};
 
 /// Kafka's `socket.request.max.bytes`, and its cap before login.
 pub(crate) const MAX_FRAME: usize = 100 << 20;
 const MAX_FRAME_BEFORE_LOGIN: usize = 512 << 10;
 /// How much a connection buffers each way while it cannot go on.
-const BACKLOG: usize = 1 << 20;
+const MAX_BUFFERED: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Connections {
@@ -31,24 +31,24 @@ struct Connection {
     id: ConnectionId,
     broker: i32,
     inbox: BytesMut,
-    session: Session,
-    step: Step,
-    /// The step is taken no earlier than this.
+    session: SaslSession,
+    state: ConnectionState,
+    /// The next step is taken no earlier than this.
     not_before: Duration,
     /// A fault set `not_before`, and a release ends the wait.
     held: bool,
     timer: Option<Duration>,
-    /// Reply bytes that the driver has not yet got rid of.
+    /// Reply bytes that the driver has not yet written.
     unsent: usize,
     /// Either side has closed it. Requests that arrived whole may still run.
     closed: bool,
 }
 
 #[derive(Default)]
-enum Step {
+enum ConnectionState {
     #[default]
     Read,
-    Run(Call, Box<Body>),
+    Run(RequestContext, Box<RequestBody>),
     Answer {
         reply: Option<Bytes>,
         close: bool,
@@ -91,18 +91,18 @@ impl Connection {
         self.next_frame_size().is_some_and(|size| self.inbox.len() - 4 >= size)
     }
 
-    fn hold(&mut self, now: Duration, call: &Call) {
+    fn hold(&mut self, now: Duration, context: &RequestContext) {
         self.held = true;
         self.not_before =
-            now.saturating_add(call.fault.as_ref().map_or(Duration::ZERO, |it| it.hold));
+            now.saturating_add(context.fault.as_ref().map_or(Duration::ZERO, |it| it.hold));
     }
 
     fn is_finished(&self) -> bool {
         self.closed
-            && match self.step {
-                Step::Read => !self.has_frame() || self.unsent >= BACKLOG,
-                Step::Run(..) => false,
-                Step::Answer { .. } => self.held,
+            && match self.state {
+                ConnectionState::Read => !self.has_frame() || self.unsent >= MAX_BUFFERED,
+                ConnectionState::Run(..) => false,
+                ConnectionState::Answer { .. } => self.held,
             }
     }
 }
@@ -110,16 +110,22 @@ impl Connection {
 impl Model {
     /// `None` if the broker does not exist or is not running.
     pub fn connect(&mut self, broker: i32) -> Option<ConnectionId> {
-        self.brokers.named(broker).ok().filter(|broker| broker.status == Status::Running)?;
-        let id = ConnectionId(self.observed.counters.accepted_connections);
-        self.observed.counters.accepted_connections += 1;
+        self.brokers
+            .find_mut(broker)
+            .ok()
+            .filter(|broker| broker.status == BrokerStatus::Running)?;
+        let id = ConnectionId(self.history.counters.accepted_connections);
+        self.history.counters.accepted_connections += 1;
         self.connections.all.insert(id, Box::new(Connection { id, broker, ..Default::default() }));
         Some(id)
     }
 
     /// Whether a driver should read more from this connection.
     pub fn wants_bytes(&self, id: ConnectionId) -> bool {
-        self.connections.all.get(&id).is_some_and(|it| it.inbox.len() < BACKLOG || !it.has_frame())
+        self.connections
+            .all
+            .get(&id)
+            .is_some_and(|it| it.inbox.len() < MAX_BUFFERED || !it.has_frame())
     }
 
     pub fn receive(&mut self, id: ConnectionId, bytes: &[u8]) {
@@ -193,24 +199,24 @@ impl Model {
     /// False if the connection must wait for its driver.
     fn step(&mut self, connection: &mut Connection) -> bool {
         connection.held = false;
-        match mem::take(&mut connection.step) {
-            Step::Read => {
+        match mem::take(&mut connection.state) {
+            ConnectionState::Read => {
                 let Some(size) = connection.next_frame_size() else { return false };
                 let anonymous = self.settings.sasl.is_some() && !connection.session.has_logged_in();
                 if anonymous && size > MAX_FRAME_BEFORE_LOGIN || size > self.max_request_size {
                     self.close(connection);
-                } else if !connection.has_frame() || connection.unsent >= BACKLOG {
+                } else if !connection.has_frame() || connection.unsent >= MAX_BUFFERED {
                     return false;
                 } else {
                     connection.inbox.advance(4);
                     let frame = connection.inbox.split_to(size).freeze();
-                    if self.admit(connection, frame).is_none() {
+                    if self.accept_request(connection, frame).is_none() {
                         self.close(connection);
                     }
                 }
             }
-            Step::Run(call, body) => self.run(connection, call, body),
-            Step::Answer { reply, close, throttle } => {
+            ConnectionState::Run(context, body) => self.run(connection, context, body),
+            ConnectionState::Answer { reply, close, throttle } => {
                 if let Some(bytes) = reply.filter(|_| !connection.closed) {
                     connection.unsent += bytes.len();
                     self.outputs.push_back(Output::Bytes(connection.id, bytes));
@@ -224,13 +230,13 @@ impl Model {
         true
     }
 
-    /// Takes up a request. `None` if it costs the client its connection.
-    fn admit(&mut self, connection: &mut Connection, bytes: Bytes) -> Option<()> {
+    /// Decodes a request and picks its fault. `None` if the connection must close.
+    fn accept_request(&mut self, connection: &mut Connection, bytes: Bytes) -> Option<()> {
         let (size, broker, now) = (bytes.len(), connection.broker, self.now);
-        let frame = Frame::parse(bytes)?;
+        let frame = RequestFrame::parse(bytes)?;
         let (api, version) = (frame.api, frame.header.request_api_version);
         let client_id = frame.header.client_id.as_deref().unwrap_or("").chars().take(256).collect();
-        self.observed.request(Request {
+        self.history.request(Request {
             api,
             version,
             broker,
@@ -239,7 +245,7 @@ impl Model {
             size,
             at: now,
         });
-        let mut call = Call {
+        let mut context = RequestContext {
             broker,
             version,
             correlation_id: frame.header.correlation_id,
@@ -250,60 +256,70 @@ impl Model {
         };
         if !self.versions(api).contains(&version) {
             let outcome = if api == Api::ApiVersions {
-                self.refuse_api_versions(&mut call)
+                self.refuse_api_versions(&mut context)
             } else {
-                Outcome::Close
+                HandlerOutcome::Close
             };
-            self.conclude(connection, &call, outcome);
+            self.schedule_reply(connection, &context, outcome);
             return Some(());
         }
         if self.settings.sasl.is_some() && !connection.session.permits(api, now) {
             return None;
         }
         let body = Box::new(frame.into_body()?);
-        call.fault = self.take_fault(broker, api, version, &body);
-        match call.effect() {
+        context.fault = self.take_fault(broker, api, version, &body);
+        match context.effect() {
             Some(Effect::Close) => return None,
-            Some(Effect::HoldRequest) => connection.hold(now, &call),
+            Some(Effect::HoldRequest) => connection.hold(now, &context),
             Some(Effect::RunAfterClose) => {
                 self.close(connection);
-                connection.hold(now, &call);
+                connection.hold(now, &context);
             }
-            Some(Effect::Throttle(time)) => call.throttle = time,
+            Some(Effect::Throttle(time)) => context.throttle = time,
             _ => {}
         }
-        connection.step = Step::Run(call, body);
+        connection.state = ConnectionState::Run(context, body);
         Some(())
     }
 
-    fn run(&mut self, connection: &mut Connection, mut call: Call, body: Box<Body>) {
+    fn run(
+        &mut self,
+        connection: &mut Connection,
+        mut context: RequestContext,
+        body: Box<RequestBody>,
+    ) {
         self.write_due_markers();
-        let outcome = self.handle(connection.id, &mut connection.session, &mut call, &body);
+        let outcome = self.handle(connection.id, &mut connection.session, &mut context, &body);
         self.write_due_markers();
-        if let Outcome::RetryAt(time) = outcome {
+        if let HandlerOutcome::RetryAt(time) = outcome {
             // Nobody is left to wait for a long poll.
-            if !(connection.closed && matches!(*body, Body::Fetch(_))) {
+            if !(connection.closed && matches!(*body, RequestBody::Fetch(_))) {
                 connection.not_before = time;
-                connection.step = Step::Run(call, body);
+                connection.state = ConnectionState::Run(context, body);
             }
         } else {
-            self.conclude(connection, &call, outcome);
+            self.schedule_reply(connection, &context, outcome);
         }
     }
 
-    fn conclude(&mut self, connection: &mut Connection, call: &Call, outcome: Outcome) {
+    fn schedule_reply(
+        &mut self,
+        connection: &mut Connection,
+        context: &RequestContext,
+        outcome: HandlerOutcome,
+    ) {
         let (reply, close) = match outcome {
-            _ if call.effect() == Some(Effect::DropReply) => (None, true),
-            Outcome::Reply(bytes) => (Some(bytes), false),
-            Outcome::ReplyAndClose(bytes) => (Some(bytes), true),
-            Outcome::Silence | Outcome::RetryAt(_) => (None, false),
-            Outcome::Close => (None, true),
+            _ if context.effect() == Some(Effect::DropReply) => (None, true),
+            HandlerOutcome::Reply(bytes) => (Some(bytes), false),
+            HandlerOutcome::ReplyAndClose(bytes) => (Some(bytes), true),
+            HandlerOutcome::NoReply | HandlerOutcome::RetryAt(_) => (None, false),
+            HandlerOutcome::Close => (None, true),
         };
-        connection.step = Step::Answer { reply, close, throttle: call.throttle };
+        connection.state = ConnectionState::Answer { reply, close, throttle: context.throttle };
         connection.not_before =
-            call.done.max(self.now).saturating_add(self.brokers[call.broker].delay);
-        if call.effect() == Some(Effect::HoldReply) {
-            connection.hold(self.now, call);
+            context.done.max(self.now).saturating_add(self.brokers[context.broker].delay);
+        if context.effect() == Some(Effect::HoldReply) {
+            connection.hold(self.now, context);
         }
     }
 

@@ -2,36 +2,36 @@
 
 use std::collections::BTreeMap;
 
-use super::Identity;
+use super::ProducerIdAndEpoch;
 use crate::wire::Code;
 
 const MAX_GROUPS: usize = 100_000;
 
-pub(crate) type Positions = BTreeMap<(String, i32), Position>;
+pub(crate) type GroupOffsets = BTreeMap<(String, i32), OffsetAndMetadata>;
 
 #[derive(Clone)]
-pub(crate) struct Position {
+pub(crate) struct OffsetAndMetadata {
     pub offset: i64,
     pub leader_epoch: i32,
     pub metadata: String,
 }
 
 #[derive(Default)]
-pub(crate) struct Groups(BTreeMap<String, Group>);
+pub(crate) struct GroupCoordinator(BTreeMap<String, Group>);
 
 #[derive(Default)]
 pub(crate) struct Group {
     pub generation: i32,
     /// Each member's id, and its instance id if it is static.
     pub members: BTreeMap<String, Option<String>>,
-    pub committed: Positions,
+    pub committed: GroupOffsets,
     /// By producer id, until its transaction ends.
-    pending: BTreeMap<i64, Positions>,
+    pending: BTreeMap<i64, GroupOffsets>,
     /// The epoch of each producer's last marker.
     epochs: BTreeMap<i64, i16>,
 }
 
-impl Groups {
+impl GroupCoordinator {
     pub fn get(&self, name: &str) -> Option<&Group> {
         self.0.get(name)
     }
@@ -40,11 +40,11 @@ impl Groups {
         self.0.entry(name.to_owned()).or_default()
     }
 
-    pub fn end_transaction(&mut self, name: &str, identity: Identity, commit: bool) {
+    pub fn end_transaction(&mut self, name: &str, producer: ProducerIdAndEpoch, commit: bool) {
         let Some(group) = self.0.get_mut(name) else { return };
-        group.epochs.insert(identity.id, identity.epoch);
-        if let Some(positions) = group.pending.remove(&identity.id).filter(|_| commit) {
-            group.committed.extend(positions);
+        group.epochs.insert(producer.id, producer.epoch);
+        if let Some(offsets) = group.pending.remove(&producer.id).filter(|_| commit) {
+            group.committed.extend(offsets);
         }
     }
 
@@ -80,15 +80,19 @@ impl Groups {
 }
 
 impl Group {
-    pub fn stage(&mut self, identity: Identity, positions: Positions) -> Result<(), Code> {
-        if self.epochs.get(&identity.id).is_some_and(|epoch| identity.epoch < *epoch) {
+    pub fn add_pending(
+        &mut self,
+        producer: ProducerIdAndEpoch,
+        offsets: GroupOffsets,
+    ) -> Result<(), Code> {
+        if self.epochs.get(&producer.id).is_some_and(|epoch| producer.epoch < *epoch) {
             return Err(Code::InvalidProducerEpoch);
         }
-        self.pending.entry(identity.id).or_default().extend(positions);
+        self.pending.entry(producer.id).or_default().extend(offsets);
         Ok(())
     }
 
     pub fn is_pending(&self, partition: &(String, i32)) -> bool {
-        self.pending.values().any(|positions| positions.contains_key(partition))
+        self.pending.values().any(|offsets| offsets.contains_key(partition))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::Identity;
-use super::producers::Producers;
+use super::ProducerIdAndEpoch;
+use super::producers::ProducerStateManager;
 use crate::wire::batch::RawBatch;
 use crate::{Batch, Effect, Offsets, Record};
 
@@ -12,24 +12,24 @@ const BATCH_OVERHEAD: u64 = 128;
 
 #[derive(Default)]
 pub(crate) struct Log {
-    pub producers: Producers,
+    pub producers: ProducerStateManager,
     pub leader_epoch: i32,
     keeps_batches: bool,
     end: i64,
-    entries: VecDeque<Entry>,
-    aborted: VecDeque<Aborted>,
-    /// A batch that a lie keeps back until the next one is stored.
-    overtaken: Option<RawBatch>,
+    entries: VecDeque<LogEntry>,
+    aborted: VecDeque<AbortedTxn>,
+    /// A batch that `ReorderBatch` keeps back until the next one is stored.
+    reordered: Option<RawBatch>,
     /// What the stored batches are charged to retention.
     size: u64,
 }
 
-struct Entry {
+struct LogEntry {
     batch: RawBatch,
     aborted: bool,
 }
 
-pub(crate) struct Aborted {
+pub(crate) struct AbortedTxn {
     pub producer_id: i64,
     pub first_offset: i64,
     marker_offset: i64,
@@ -46,36 +46,36 @@ impl Log {
         self.producers.remember(Batch { base_offset, ..batch.header() }, batch.max_timestamp());
         match lie {
             Some(Effect::LoseBatch) => {}
-            Some(Effect::ReorderBatch) if self.overtaken.is_none() => {
-                self.overtaken = Some(batch.placed(0, 0));
+            Some(Effect::ReorderBatch) if self.reordered.is_none() => {
+                self.reordered = Some(batch.with_base_offset(0, 0));
             }
             _ => {
                 self.store(batch);
                 if lie == Some(Effect::RepeatBatch) {
                     self.store(batch);
                 }
-                self.store_overtaken();
+                self.store_reordered();
             }
         }
         base_offset
     }
 
-    pub fn append_marker(&mut self, identity: Identity, commit: bool, timestamp: i64) {
-        self.store_overtaken();
-        let first_offset = self.producers.end_transaction(identity, timestamp);
+    pub fn append_marker(&mut self, producer: ProducerIdAndEpoch, commit: bool, timestamp: i64) {
+        self.store_reordered();
+        let first_offset = self.producers.end_transaction(producer, timestamp);
         if let Some(first_offset) = first_offset.filter(|_| !commit && self.keeps_batches) {
             let first = self.index_of(first_offset);
             for entry in self.entries.range_mut(first..) {
-                entry.aborted |= entry.batch.header().producer_id == identity.id;
+                entry.aborted |= entry.batch.header().producer_id == producer.id;
             }
             let marker_offset = self.end;
-            self.aborted.push_back(Aborted {
-                producer_id: identity.id,
+            self.aborted.push_back(AbortedTxn {
+                producer_id: producer.id,
                 first_offset,
                 marker_offset,
             });
         }
-        self.store(&RawBatch::marker(identity.id, identity.epoch, commit, timestamp));
+        self.store(&RawBatch::marker(producer.id, producer.epoch, commit, timestamp));
     }
 
     pub fn size(&self) -> u64 {
@@ -85,7 +85,7 @@ impl Log {
     /// Drops the batches that start before `offset`.
     pub fn trim(&mut self, offset: i64) {
         for entry in self.entries.drain(..self.index_of(offset)) {
-            self.size -= charge(&entry.batch);
+            self.size -= retained_size(&entry.batch);
         }
         self.aborted.drain(..self.aborted.partition_point(|txn| txn.marker_offset < offset));
     }
@@ -103,7 +103,7 @@ impl Log {
     }
 
     /// The aborted transactions that overlap a range of offsets.
-    pub fn aborted(&self, from: i64, until: i64) -> impl Iterator<Item = &Aborted> {
+    pub fn aborted(&self, from: i64, until: i64) -> impl Iterator<Item = &AbortedTxn> {
         let first = self.aborted.partition_point(|txn| txn.marker_offset < from);
         self.aborted.range(first..).filter(move |txn| txn.first_offset < until)
     }
@@ -111,7 +111,8 @@ impl Log {
     /// The batches that a consumer would show.
     pub fn visible(&self, committed_only: bool) -> impl Iterator<Item = &RawBatch> {
         let stable = self.offsets().stable;
-        let committed = move |entry: &Entry| !entry.aborted && entry.batch.end_offset() <= stable;
+        let committed =
+            move |entry: &LogEntry| !entry.aborted && entry.batch.end_offset() <= stable;
         let entries = self.entries.iter().filter(move |entry| !committed_only || committed(entry));
         entries.map(|entry| &entry.batch).filter(|batch| !batch.is_marker())
     }
@@ -127,22 +128,22 @@ impl Log {
         self.entries.partition_point(|entry| entry.batch.end_offset() <= offset)
     }
 
-    fn store_overtaken(&mut self) {
-        if let Some(batch) = self.overtaken.take() {
+    fn store_reordered(&mut self) {
+        if let Some(batch) = self.reordered.take() {
             self.store(&batch);
         }
     }
 
     fn store(&mut self, batch: &RawBatch) {
         if self.keeps_batches {
-            self.size += charge(batch);
-            let batch = batch.placed(self.end, self.leader_epoch);
-            self.entries.push_back(Entry { batch, aborted: false });
+            self.size += retained_size(batch);
+            let batch = batch.with_base_offset(self.end, self.leader_epoch);
+            self.entries.push_back(LogEntry { batch, aborted: false });
         }
         self.end += i64::from(batch.header().records);
     }
 }
 
-fn charge(batch: &RawBatch) -> u64 {
+fn retained_size(batch: &RawBatch) -> u64 {
     batch.bytes().len() as u64 + BATCH_OVERHEAD
 }

@@ -3,17 +3,17 @@
 //! A driver calls [`Model::advance`], then feeds connections, bytes and closes, then drains
 //! [`Model::outputs`] and sleeps until [`Model::next_deadline`].
 
-mod access;
+mod acls;
 pub(crate) mod brokers;
-mod call;
 mod connection;
 mod groups;
 mod handlers;
+mod history;
 mod log;
 mod login;
-mod observed;
-pub(crate) mod pacing;
 mod producers;
+pub(crate) mod rate_limiter;
+mod request_context;
 mod topic_config;
 mod topics;
 mod transactions;
@@ -25,25 +25,25 @@ use std::time::Duration;
 use crate::error::require;
 use crate::sim::Output;
 use crate::{Api, Batch, Builder, Counters, Error, Fault};
-use brokers::{Brokers, Status};
+use brokers::{BrokerStatus, Brokers};
 pub(crate) use connection::MAX_FRAME;
-use transactions::{LAST_EPOCH, Participant, Transactions};
+use transactions::{LAST_EPOCH, TransactionCoordinator, TxnParticipant};
 
 /// Kafka's default `producer.id.expiration.ms`.
 const PRODUCER_LIFETIME_MS: i64 = 24 * 60 * 60 * 1000;
 
 /// A producer's id and epoch.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Identity {
+pub(crate) struct ProducerIdAndEpoch {
     id: i64,
     epoch: i16,
 }
 
-impl Identity {
-    const NONE: Identity = Identity { id: -1, epoch: -1 };
+impl ProducerIdAndEpoch {
+    const NONE: ProducerIdAndEpoch = ProducerIdAndEpoch { id: -1, epoch: -1 };
 
-    fn of(batch: &Batch) -> Identity {
-        Identity { id: batch.producer_id, epoch: batch.producer_epoch }
+    fn of(batch: &Batch) -> ProducerIdAndEpoch {
+        ProducerIdAndEpoch { id: batch.producer_id, epoch: batch.producer_epoch }
     }
 }
 
@@ -55,17 +55,17 @@ pub(crate) struct Model {
     unix_start: Option<i64>,
     pub brokers: Brokers,
     pub topics: topics::Topics,
-    pub transactions: Transactions,
-    pub groups: groups::Groups,
-    pub access: access::Access,
+    pub transactions: TransactionCoordinator,
+    pub groups: groups::GroupCoordinator,
+    pub acls: acls::Acls,
     pub faults: Vec<Fault>,
-    pub capacity: pacing::Meter,
+    pub capacity: rate_limiter::RateLimiter,
     pub version_limits: BTreeMap<Api, RangeInclusive<i16>>,
     pub max_request_size: usize,
     features_epoch: i64,
     connections: connection::Connections,
     pub outputs: VecDeque<Output>,
-    pub observed: observed::Observed,
+    pub history: history::History,
 }
 
 impl Model {
@@ -82,9 +82,13 @@ impl Model {
             unix_start: start.map(|start| start.as_millis() as i64),
             brokers: Brokers::new(host, settings.brokers),
             topics: topics::Topics::new(settings.retention_bytes, start.unwrap_or_default()),
-            transactions: Transactions::new(0, settings.marker_delay, settings.first_epoch),
+            transactions: TransactionCoordinator::new(
+                0,
+                settings.marker_delay,
+                settings.first_epoch,
+            ),
             groups: Default::default(),
-            access: Default::default(),
+            acls: Default::default(),
             faults: Vec::new(),
             capacity: Default::default(),
             version_limits: BTreeMap::new(),
@@ -92,7 +96,7 @@ impl Model {
             features_epoch: 0,
             connections: Default::default(),
             outputs: VecDeque::new(),
-            observed: Default::default(),
+            history: Default::default(),
             settings,
         };
         model.set_transaction_version(model.settings.transaction_version)?;
@@ -137,8 +141,9 @@ impl Model {
     pub fn rebuild(&mut self) -> Result<(), Error> {
         (0..self.brokers.count()).for_each(|broker| self.disconnect(broker));
         self.topics.clear();
-        let Transactions { level, marker_delay, .. } = self.transactions;
-        self.transactions = Transactions::new(level, marker_delay, self.settings.first_epoch);
+        let TransactionCoordinator { level, marker_delay, .. } = self.transactions;
+        self.transactions =
+            TransactionCoordinator::new(level, marker_delay, self.settings.first_epoch);
         self.groups = Default::default();
         self.create_first_topics()
     }
@@ -151,17 +156,19 @@ impl Model {
     }
 
     /// Changes a broker's status, and moves what a stopped broker led.
-    pub fn set_status(&mut self, id: i32, status: Status) -> Result<(), Error> {
-        self.brokers.named(id)?.status = status;
-        if status != Status::Running {
+    pub fn set_status(&mut self, id: i32, status: BrokerStatus) -> Result<(), Error> {
+        self.brokers.find_mut(id)?.status = status;
+        if status != BrokerStatus::Running {
             self.disconnect(id);
         }
         self.brokers.elect_coordinators();
-        let heir = self.brokers.listed_from(id).next();
+        let new_leader = self.brokers.listed_from(id).next();
         for partition in self.topics.partitions_mut() {
-            if partition.orphaned || (status == Status::Stopped && partition.leader == Some(id)) {
-                partition.set_leader(heir);
-                partition.orphaned = heir.is_none();
+            if partition.orphaned
+                || (status == BrokerStatus::Stopped && partition.leader == Some(id))
+            {
+                partition.set_leader(new_leader);
+                partition.orphaned = new_leader.is_none();
             }
         }
         Ok(())
@@ -172,7 +179,7 @@ impl Model {
             open_connections: self.connections.open() as u64,
             held: self.connections.held() as u64,
             open_transactions: self.transactions.unfinished() as u64,
-            ..self.observed.counters
+            ..self.history.counters
         }
     }
 
@@ -187,20 +194,20 @@ impl Model {
 
     fn write_due_markers(&mut self) {
         while let Some(markers) = self.transactions.poll(self.now) {
-            let (identity, commit, timestamp) =
-                (markers.identity, markers.commit, self.timestamp());
-            let counters = &mut self.observed.counters;
+            let (producer, commit, timestamp) =
+                (markers.producer, markers.commit, self.timestamp());
+            let counters = &mut self.history.counters;
             *(if commit { &mut counters.commits } else { &mut counters.aborts }) += 1;
             for participant in markers.participants {
                 match participant {
-                    Participant::Group(name) => {
-                        self.groups.end_transaction(&name, identity, commit)
+                    TxnParticipant::Group(name) => {
+                        self.groups.end_transaction(&name, producer, commit)
                     }
-                    Participant::Partition(name, index) => {
+                    TxnParticipant::Partition(name, index) => {
                         // A partition that has been deleted needs no marker.
                         let _ = self.topics.get(&name).map(|topic| topic.id).and_then(|id| {
                             self.topics.write(id, index, |log| {
-                                log.append_marker(identity, commit, timestamp)
+                                log.append_marker(producer, commit, timestamp)
                             })
                         });
                     }

@@ -1,11 +1,11 @@
-//! What a partition remembers of each producer.
+//! A partition's state for each producer: its epoch, last batches and open transaction.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, VecDeque};
 
 use kafka_protocol::messages::describe_producers_response::ProducerState;
 
-use super::Identity;
+use super::ProducerIdAndEpoch;
 use crate::Batch;
 use crate::wire::Code;
 
@@ -14,38 +14,39 @@ const REMEMBERED_BATCHES: usize = 5;
 const MAX_PRODUCERS: usize = 10_000;
 
 #[derive(Default)]
-pub(crate) struct Producers {
-    states: BTreeMap<i64, State>,
+pub(crate) struct ProducerStateManager {
+    states: BTreeMap<i64, ProducerEntry>,
     /// Where each producer's open transaction starts.
     open: BTreeMap<i64, i64>,
 }
 
 #[derive(Default)]
-struct State {
+struct ProducerEntry {
     epoch: i16,
     batches: VecDeque<Batch>,
     /// That of its last batch or marker, from which its age is counted.
     timestamp: i64,
 }
 
-pub(crate) enum Admission {
+pub(crate) enum SequenceCheck {
     New,
     Duplicate { base_offset: i64 },
 }
 
-impl Producers {
-    /// Judges a batch's epoch and sequence. Under transaction protocol V2 even a stranger starts at 0.
-    pub fn admit(&self, batch: &Batch, v2: bool) -> Result<Admission, Code> {
+impl ProducerStateManager {
+    /// Checks a batch's epoch and sequence (KIP-98).
+    /// Under transaction protocol V2 (KIP-890) an unknown producer must start at 0.
+    pub fn check_sequence(&self, batch: &Batch, v2: bool) -> Result<SequenceCheck, Code> {
         let expected = match self.states.get(&batch.producer_id) {
             None if v2 && batch.transactional => 0,
-            None => return Ok(Admission::New),
+            None => return Ok(SequenceCheck::New),
             Some(state) => match batch.producer_epoch.cmp(&state.epoch) {
                 Ordering::Less => return Err(Code::InvalidProducerEpoch),
                 Ordering::Greater => 0,
                 Ordering::Equal => {
                     let range = |batch: &Batch| (batch.base_sequence, batch.records);
                     if let Some(old) = state.batches.iter().find(|old| range(old) == range(batch)) {
-                        return Ok(Admission::Duplicate { base_offset: old.base_offset });
+                        return Ok(SequenceCheck::Duplicate { base_offset: old.base_offset });
                     }
                     state.batches.back().map_or(0, next_sequence)
                 }
@@ -57,7 +58,7 @@ impl Producers {
         if !batch.transactional && self.open.contains_key(&batch.producer_id) {
             return Err(Code::InvalidTxnState);
         }
-        Ok(Admission::New)
+        Ok(SequenceCheck::New)
     }
 
     /// Notes an admitted batch, whose base offset is filled in.
@@ -68,7 +69,7 @@ impl Producers {
         if batch.transactional {
             self.open.entry(batch.producer_id).or_insert(batch.base_offset);
         }
-        let batches = &mut self.note_write(Identity::of(&batch), timestamp).batches;
+        let batches = &mut self.note_write(ProducerIdAndEpoch::of(&batch), timestamp).batches;
         if batches.len() == REMEMBERED_BATCHES {
             batches.pop_front();
         }
@@ -76,14 +77,14 @@ impl Producers {
     }
 
     /// Notes a marker, and returns where its transaction started if it wrote here.
-    pub fn end_transaction(&mut self, identity: Identity, timestamp: i64) -> Option<i64> {
-        self.note_write(identity, timestamp);
-        self.open.remove(&identity.id)
+    pub fn end_transaction(&mut self, producer: ProducerIdAndEpoch, timestamp: i64) -> Option<i64> {
+        self.note_write(producer, timestamp);
+        self.open.remove(&producer.id)
     }
 
-    pub fn in_transaction(&self, identity: Identity) -> bool {
-        self.open.contains_key(&identity.id)
-            && self.states.get(&identity.id).is_some_and(|state| state.epoch == identity.epoch)
+    pub fn in_transaction(&self, producer: ProducerIdAndEpoch) -> bool {
+        self.open.contains_key(&producer.id)
+            && self.states.get(&producer.id).is_some_and(|state| state.epoch == producer.epoch)
     }
 
     pub fn first_unstable_offset(&self) -> Option<i64> {
@@ -108,15 +109,15 @@ impl Producers {
         self.states.retain(|id, state| state.timestamp > until || self.open.contains_key(id));
     }
 
-    fn note_write(&mut self, identity: Identity, timestamp: i64) -> &mut State {
-        if self.states.len() >= MAX_PRODUCERS && !self.states.contains_key(&identity.id) {
+    fn note_write(&mut self, producer: ProducerIdAndEpoch, timestamp: i64) -> &mut ProducerEntry {
+        if self.states.len() >= MAX_PRODUCERS && !self.states.contains_key(&producer.id) {
             let oldest = self.states.keys().copied().find(|id| !self.open.contains_key(id));
             oldest.and_then(|id| self.states.remove(&id));
         }
-        let state = self.states.entry(identity.id).or_default();
+        let state = self.states.entry(producer.id).or_default();
         state.timestamp = timestamp;
-        if identity.epoch > state.epoch {
-            state.epoch = identity.epoch;
+        if producer.epoch > state.epoch {
+            state.epoch = producer.epoch;
             state.batches.clear();
         }
         state

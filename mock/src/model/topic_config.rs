@@ -14,7 +14,7 @@ const DEFAULTS: [(&str, &str); 4] = [
 const MAX_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Rules {
+pub(crate) struct TopicRules {
     pub compacted: bool,
     pub max_message_bytes: usize,
     pub log_append_time: bool,
@@ -22,13 +22,13 @@ pub(crate) struct Rules {
 }
 
 pub(crate) struct TopicConfig {
-    pub rules: Rules,
+    pub rules: TopicRules,
     overrides: BTreeMap<String, String>,
 }
 
 impl Default for TopicConfig {
     fn default() -> TopicConfig {
-        let mut rules = Rules::default();
+        let mut rules = TopicRules::default();
         for (key, value) in DEFAULTS {
             rules.set(key, value);
         }
@@ -60,7 +60,7 @@ impl TopicConfig {
     }
 }
 
-impl Rules {
+impl TopicRules {
     fn set(&mut self, key: &str, value: &str) -> Option<()> {
         match key {
             "cleanup.policy" => self.compacted = value.contains("compact"),

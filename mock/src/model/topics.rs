@@ -44,10 +44,10 @@ pub(crate) struct Partition {
 }
 
 /// Why a topic cannot be created or grown.
-pub(crate) struct Refusal(pub Code, pub String);
+pub(crate) struct TopicError(pub Code, pub String);
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Error {
+impl From<TopicError> for Error {
+    fn from(refusal: TopicError) -> Error {
         Error::Invalid(refusal.1)
     }
 }
@@ -97,13 +97,13 @@ impl Topics {
         if version >= 13 { self.get_by_id(id) } else { self.get(name) }
     }
 
-    pub fn named(&mut self, name: &str) -> Result<&mut Topic, Error> {
+    pub fn find_mut(&mut self, name: &str) -> Result<&mut Topic, Error> {
         let topic = self.ids.get(name).and_then(|id| self.by_id.get_mut(id));
         topic.ok_or_else(|| Error::UnknownTopic(name.to_owned()))
     }
 
-    pub fn named_partition(&mut self, name: &str, index: u32) -> Result<&mut Partition, Error> {
-        let partition = self.named(name)?.partitions.get_mut(index as usize);
+    pub fn find_partition_mut(&mut self, name: &str, index: u32) -> Result<&mut Partition, Error> {
+        let partition = self.find_mut(name)?.partitions.get_mut(index as usize);
         partition.ok_or_else(|| Error::UnknownPartition(name.to_owned(), index))
     }
 
@@ -115,13 +115,13 @@ impl Topics {
         self.by_id.values_mut().flat_map(|topic| &mut topic.partitions)
     }
 
-    pub fn check_new(&self, name: &str, partitions: u32) -> Result<(), Refusal> {
+    pub fn check_new(&self, name: &str, partitions: u32) -> Result<(), TopicError> {
         if !is_valid_name(name) {
             let rule = "a topic name is 1 to 249 ASCII letters, digits, '.', '_' and '-'";
-            return Err(Refusal(Code::InvalidTopicException, rule.to_owned()));
+            return Err(TopicError(Code::InvalidTopicException, rule.to_owned()));
         }
         if self.ids.contains_key(name) {
-            return Err(Refusal(
+            return Err(TopicError(
                 Code::TopicAlreadyExists,
                 format!("topic {name:?} already exists"),
             ));
@@ -135,7 +135,7 @@ impl Topics {
         name: &str,
         partitions: u32,
         brokers: &Brokers,
-    ) -> Result<&mut Topic, Refusal> {
+    ) -> Result<&mut Topic, TopicError> {
         self.check_new(name, partitions)?;
         self.created += 1;
         let id = Uuid::from_u64_pair(ID_PREFIX, self.created);
@@ -147,10 +147,10 @@ impl Topics {
     }
 
     pub fn grow(&mut self, name: &str, more: u32, brokers: &Brokers) -> Result<(), Error> {
-        let first = self.named(name)?.partitions.len();
+        let first = self.find_mut(name)?.partitions.len();
         self.check_room(more)?;
         let partitions = self.new_partitions(first, more, brokers);
-        self.named(name)?.partitions.extend(partitions);
+        self.find_mut(name)?.partitions.extend(partitions);
         Ok(())
     }
 
@@ -193,13 +193,13 @@ impl Topics {
         Some(&mut self.by_id.get_mut(&id)?.partitions.get_mut(index as usize)?.log)
     }
 
-    fn check_room(&self, more: u32) -> Result<(), Refusal> {
+    fn check_room(&self, more: u32) -> Result<(), TopicError> {
         if (1..=MAX_PARTITIONS - self.partitions).contains(&(more as usize)) {
             return Ok(());
         }
         let rule =
             format!("ask for at least 1 partition, and at most {MAX_PARTITIONS} in the cluster");
-        Err(Refusal(Code::InvalidPartitions, rule))
+        Err(TopicError(Code::InvalidPartitions, rule))
     }
 
     /// Partition `p` is led by broker `p` modulo the broker count, or the next one that runs.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::Duration;
 
-use super::Identity;
+use super::ProducerIdAndEpoch;
 use crate::wire::Code;
 
 /// The highest epoch handed out. One more is kept for the marker that fences it.
@@ -13,19 +13,19 @@ const MAX_TIMEOUT_MS: i32 = 15 * 60 * 1000;
 const MAX_TRANSACTIONAL_IDS: usize = 100_000;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Participant {
+pub(crate) enum TxnParticipant {
     Partition(String, i32),
     Group(String),
 }
 
 /// The end of a transaction, to be written to each participant.
 pub(crate) struct Markers {
-    pub identity: Identity,
+    pub producer: ProducerIdAndEpoch,
     pub commit: bool,
-    pub participants: BTreeSet<Participant>,
+    pub participants: BTreeSet<TxnParticipant>,
 }
 
-pub(crate) struct Transactions {
+pub(crate) struct TransactionCoordinator {
     /// The level of the `transaction.version` feature.
     pub level: i16,
     pub marker_delay: Duration,
@@ -37,96 +37,103 @@ pub(crate) struct Transactions {
 }
 
 struct Transaction {
-    identity: Identity,
-    /// The identity whose request caused the last bump, so that its retry is recognised.
-    previous: Option<Identity>,
+    producer: ProducerIdAndEpoch,
+    /// The id and epoch whose request caused the last bump, so that its retry is recognised.
+    previous: Option<ProducerIdAndEpoch>,
     timeout: Duration,
-    state: State,
+    state: TxnState,
 }
 
-enum State {
+enum TxnState {
     Empty,
-    Open { participants: BTreeSet<Participant>, deadline: Duration },
-    Ending { markers: Markers, next: Identity },
+    Open { participants: BTreeSet<TxnParticipant>, deadline: Duration },
+    Ending { markers: Markers, next: ProducerIdAndEpoch },
     Ended { commit: bool },
 }
 
 /// What ending a transaction does to the epoch.
 #[derive(Clone, Copy, PartialEq)]
-enum Bump {
+enum EpochBump {
     /// V1, ended by its producer.
     None,
-    /// V1, aborted by the coordinator: the old epoch is dead.
+    /// V1, aborted by the coordinator: the old epoch is fenced.
     Fence,
     /// V2: the old epoch may still ask for the new one.
     Renew,
 }
 
-impl Transactions {
-    pub fn new(level: i16, marker_delay: Duration, first_epoch: i16) -> Transactions {
+impl TransactionCoordinator {
+    pub fn new(level: i16, marker_delay: Duration, first_epoch: i16) -> TransactionCoordinator {
         let (by_id, timers) = Default::default();
-        Transactions { level, marker_delay, first_epoch, last_producer_id: 999, by_id, timers }
+        TransactionCoordinator {
+            level,
+            marker_delay,
+            first_epoch,
+            last_producer_id: 999,
+            by_id,
+            timers,
+        }
     }
 
-    pub fn new_producer(&mut self) -> Identity {
-        Identity { epoch: self.first_epoch, ..self.new_producer_id() }
+    pub fn new_producer(&mut self) -> ProducerIdAndEpoch {
+        ProducerIdAndEpoch { epoch: self.first_epoch, ..self.new_producer_id() }
     }
 
-    /// InitProducerId with a transactional id, and perhaps the caller's current identity (KIP-360).
+    /// InitProducerId with a transactional id, and perhaps the current id and epoch (KIP-360).
     pub fn init(
         &mut self,
         now: Duration,
         id: &str,
         timeout_ms: i32,
-        current: Option<Identity>,
-    ) -> Result<Identity, Code> {
+        current: Option<ProducerIdAndEpoch>,
+    ) -> Result<ProducerIdAndEpoch, Code> {
         if !(1..=MAX_TIMEOUT_MS).contains(&timeout_ms) {
             return Err(Code::InvalidTransactionTimeout);
         }
         let timeout = Duration::from_millis(timeout_ms as u64);
-        let (identity, previous) = match self.by_id.get(id) {
+        let (producer, previous) = match self.by_id.get(id) {
             None if self.by_id.len() >= MAX_TRANSACTIONAL_IDS => return Err(Code::PolicyViolation),
             None => (self.new_producer(), None),
             Some(txn) => {
                 let retry = current.is_some() && current == txn.previous;
                 match txn.state {
-                    State::Ending { .. } => return Err(Code::ConcurrentTransactions),
-                    _ if !retry && current.is_some_and(|it| it.id != txn.identity.id) => {
+                    TxnState::Ending { .. } => return Err(Code::ConcurrentTransactions),
+                    _ if !retry && current.is_some_and(|it| it.id != txn.producer.id) => {
                         return Err(Code::ProducerFenced);
                     }
                     // Kafka checks only the id here, so even a stale epoch aborts the owner's work.
-                    State::Open { .. } => {
+                    TxnState::Open { .. } => {
                         self.abort_open(now, id);
                         return Err(Code::ConcurrentTransactions);
                     }
-                    _ if retry => (txn.identity, current),
-                    _ if current.is_some_and(|it| it != txn.identity) => {
+                    _ if retry => (txn.producer, current),
+                    _ if current.is_some_and(|it| it != txn.producer) => {
                         return Err(Code::ProducerFenced);
                     }
-                    _ => (self.successor(txn.identity), current),
+                    _ => (self.successor(txn.producer), current),
                 }
             }
         };
-        let txn = Transaction { identity, previous, timeout, state: State::Empty };
+        let txn = Transaction { producer, previous, timeout, state: TxnState::Empty };
         self.by_id.insert(id.to_owned(), txn);
-        Ok(identity)
+        Ok(producer)
     }
 
     pub fn add(
         &mut self,
         now: Duration,
         id: &str,
-        identity: Identity,
-        added: impl IntoIterator<Item = Participant>,
+        producer: ProducerIdAndEpoch,
+        added: impl IntoIterator<Item = TxnParticipant>,
     ) -> Result<(), Code> {
         let txn = self.by_id.get_mut(id).ok_or(Code::InvalidProducerIdMapping)?;
-        txn.check_settled()?;
-        txn.check_owner(identity)?;
-        if let State::Open { participants, .. } = &mut txn.state {
+        txn.check_not_ending()?;
+        txn.check_producer(producer)?;
+        if let TxnState::Open { participants, .. } = &mut txn.state {
             participants.extend(added);
         } else {
             let deadline = now.saturating_add(txn.timeout);
-            txn.state = State::Open { participants: added.into_iter().collect(), deadline };
+            txn.state = TxnState::Open { participants: added.into_iter().collect(), deadline };
             self.timers.insert((deadline, id.to_owned()));
         }
         Ok(())
@@ -136,63 +143,64 @@ impl Transactions {
     pub fn verify(
         &self,
         id: &str,
-        identity: Identity,
-        participant: &Participant,
+        producer: ProducerIdAndEpoch,
+        participant: &TxnParticipant,
     ) -> Result<(), Code> {
         let txn = self.by_id.get(id).ok_or(Code::InvalidProducerIdMapping)?;
-        txn.check_owner(identity)?;
-        txn.check_settled()?;
+        txn.check_producer(producer)?;
+        txn.check_not_ending()?;
         match &txn.state {
-            State::Open { participants, .. } if participants.contains(participant) => Ok(()),
+            TxnState::Open { participants, .. } if participants.contains(participant) => Ok(()),
             _ => Err(Code::TransactionAbortable),
         }
     }
 
-    /// EndTxn. Returns the identity for the next transaction.
+    /// EndTxn. Returns the id and epoch for the next transaction.
     pub fn end(
         &mut self,
         now: Duration,
         id: &str,
-        identity: Identity,
+        producer: ProducerIdAndEpoch,
         commit: bool,
         v2: bool,
-    ) -> Result<Identity, Code> {
+    ) -> Result<ProducerIdAndEpoch, Code> {
         let txn = self.by_id.get(id).ok_or(Code::InvalidProducerIdMapping)?;
-        let retry = v2 && txn.follows(identity);
+        let retry = v2 && txn.follows(producer);
         // After an overflow, the caller's new id is not the coordinator's until the markers are in.
         if v2 {
-            txn.check_settled()?;
+            txn.check_not_ending()?;
         }
         if !retry {
-            txn.check_owner(identity)?;
+            txn.check_producer(producer)?;
         }
-        txn.check_settled()?;
-        let bump = if v2 { Bump::Renew } else { Bump::None };
+        txn.check_not_ending()?;
+        let bump = if v2 { EpochBump::Renew } else { EpochBump::None };
         match txn.state {
-            State::Ended { commit: verdict } if retry || !v2 => {
-                if verdict == commit {
-                    Ok(txn.identity)
+            TxnState::Ended { commit: committed } if retry || !v2 => {
+                if committed == commit {
+                    Ok(txn.producer)
                 } else {
                     Err(Code::InvalidTxnState)
                 }
             }
             _ if retry => Err(Code::ProducerFenced),
-            State::Open { .. } => self.decide(now, id, commit, bump),
-            _ if v2 && !commit => self.decide(now, id, commit, bump),
+            TxnState::Open { .. } => self.prepare_end(now, id, commit, bump),
+            _ if v2 && !commit => self.prepare_end(now, id, commit, bump),
             _ => Err(Code::InvalidTxnState),
         }
     }
 
-    /// Aborts on the coordinator's own authority. False if no transaction is open.
+    /// Aborts without an EndTxn, as on a timeout. False if no transaction is open.
     pub fn abort_open(&mut self, now: Duration, id: &str) -> bool {
-        let bump = if self.level >= 2 { Bump::Renew } else { Bump::Fence };
-        self.by_id.get(id).is_some_and(|txn| matches!(txn.state, State::Open { .. }))
-            && self.decide(now, id, false, bump).is_ok()
+        let bump = if self.level >= 2 { EpochBump::Renew } else { EpochBump::Fence };
+        self.by_id.get(id).is_some_and(|txn| matches!(txn.state, TxnState::Open { .. }))
+            && self.prepare_end(now, id, false, bump).is_ok()
     }
 
     /// Forgets an id. False if it is unknown or in a transaction.
     pub fn expire(&mut self, id: &str) -> bool {
-        let idle = |txn: &Transaction| matches!(txn.state, State::Empty | State::Ended { .. });
+        let idle =
+            |txn: &Transaction| matches!(txn.state, TxnState::Empty | TxnState::Ended { .. });
         self.by_id.get(id).is_some_and(idle) && self.by_id.remove(id).is_some()
     }
 
@@ -212,79 +220,81 @@ impl Transactions {
                 continue;
             }
             let txn = self.by_id.get_mut(&id)?;
-            if let State::Ending { markers, next } = mem::replace(&mut txn.state, State::Empty) {
-                txn.identity = next;
-                txn.state = State::Ended { commit: markers.commit };
+            if let TxnState::Ending { markers, next } =
+                mem::replace(&mut txn.state, TxnState::Empty)
+            {
+                txn.producer = next;
+                txn.state = TxnState::Ended { commit: markers.commit };
                 return Some(markers);
             }
         }
         None
     }
 
-    fn decide(
+    fn prepare_end(
         &mut self,
         now: Duration,
         id: &str,
         commit: bool,
-        bump: Bump,
-    ) -> Result<Identity, Code> {
+        bump: EpochBump,
+    ) -> Result<ProducerIdAndEpoch, Code> {
         let (id, mut txn) = self.by_id.remove_entry(id).ok_or(Code::InvalidProducerIdMapping)?;
-        let old = txn.identity;
-        if bump != Bump::None {
-            txn.identity.epoch = old.epoch.saturating_add(1);
-            txn.previous = (bump == Bump::Renew).then_some(old);
+        let old = txn.producer;
+        if bump != EpochBump::None {
+            txn.producer.epoch = old.epoch.saturating_add(1);
+            txn.previous = (bump == EpochBump::Renew).then_some(old);
         }
-        let next = if bump == Bump::Renew { self.successor(old) } else { txn.identity };
-        let mut markers = Markers { identity: txn.identity, commit, participants: BTreeSet::new() };
-        if let State::Open { participants, deadline } = txn.state {
+        let next = if bump == EpochBump::Renew { self.successor(old) } else { txn.producer };
+        let mut markers = Markers { producer: txn.producer, commit, participants: BTreeSet::new() };
+        if let TxnState::Open { participants, deadline } = txn.state {
             self.timers.remove(&(deadline, id.clone()));
             markers.participants = participants;
         }
         let due = now.saturating_add(self.marker_delay);
-        txn.state = State::Ending { markers, next };
+        txn.state = TxnState::Ending { markers, next };
         self.timers.insert((due, id.clone()));
         self.by_id.insert(id, txn);
         Ok(next)
     }
 
-    fn successor(&mut self, identity: Identity) -> Identity {
-        if identity.epoch >= LAST_EPOCH {
+    fn successor(&mut self, producer: ProducerIdAndEpoch) -> ProducerIdAndEpoch {
+        if producer.epoch >= LAST_EPOCH {
             self.new_producer_id()
         } else {
-            Identity { epoch: identity.epoch + 1, ..identity }
+            ProducerIdAndEpoch { epoch: producer.epoch + 1, ..producer }
         }
     }
 
-    fn new_producer_id(&mut self) -> Identity {
+    fn new_producer_id(&mut self) -> ProducerIdAndEpoch {
         self.last_producer_id += 1;
-        Identity { id: self.last_producer_id, epoch: 0 }
+        ProducerIdAndEpoch { id: self.last_producer_id, epoch: 0 }
     }
 }
 
 impl Transaction {
-    fn check_owner(&self, identity: Identity) -> Result<(), Code> {
-        if identity.id != self.identity.id {
+    fn check_producer(&self, producer: ProducerIdAndEpoch) -> Result<(), Code> {
+        if producer.id != self.producer.id {
             Err(Code::InvalidProducerIdMapping)
-        } else if identity.epoch != self.identity.epoch {
+        } else if producer.epoch != self.producer.epoch {
             Err(Code::ProducerFenced)
         } else {
             Ok(())
         }
     }
 
-    fn check_settled(&self) -> Result<(), Code> {
+    fn check_not_ending(&self) -> Result<(), Code> {
         match self.state {
-            State::Ending { .. } => Err(Code::ConcurrentTransactions),
+            TxnState::Ending { .. } => Err(Code::ConcurrentTransactions),
             _ => Ok(()),
         }
     }
 
-    /// Whether the current identity is the very next after `identity`, across an overflow too.
-    fn follows(&self, identity: Identity) -> bool {
-        if identity.id == self.identity.id {
-            identity.epoch.checked_add(1) == Some(self.identity.epoch)
+    /// Whether the current id and epoch are the very next after `producer`, across an overflow too.
+    fn follows(&self, producer: ProducerIdAndEpoch) -> bool {
+        if producer.id == self.producer.id {
+            producer.epoch.checked_add(1) == Some(self.producer.epoch)
         } else {
-            self.previous == Some(identity) && self.identity.epoch == 0
+            self.previous == Some(producer) && self.producer.epoch == 0
         }
     }
 }

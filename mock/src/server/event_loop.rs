@@ -11,7 +11,7 @@ use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
 use super::socket::{Acceptor, Socket};
-use super::{Shared, WAKER, lock};
+use super::{ServerState, WAKER, lock};
 use crate::model::Model;
 use crate::sim::{ConnectionId, Output};
 
@@ -22,7 +22,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(10);
 pub(super) struct EventLoop {
     poll: Poll,
     model: Arc<Mutex<Model>>,
-    shared: Arc<Shared>,
+    shared: Arc<ServerState>,
     acceptor: Acceptor,
     sockets: BTreeMap<ConnectionId, Socket>,
     /// Events are edges, so readiness is remembered until it runs out.
@@ -35,7 +35,7 @@ impl EventLoop {
     pub fn new(
         poll: Poll,
         model: Arc<Mutex<Model>>,
-        shared: Arc<Shared>,
+        shared: Arc<ServerState>,
         acceptor: Acceptor,
     ) -> EventLoop {
         let (sockets, acceptable, readable) = Default::default();
@@ -74,10 +74,10 @@ impl EventLoop {
             }
             for id in mem::take(&mut self.readable) {
                 self.read(id);
-                self.deliver();
+                self.apply_outputs();
             }
             self.with_model(|_| {});
-            self.deliver();
+            self.apply_outputs();
         }
     }
 
@@ -98,8 +98,8 @@ impl EventLoop {
             match accepted {
                 Ok(stream) => {
                     let Some(id) = self.with_model(|model| model.connect(broker)) else { continue };
-                    if self.adopt(id, stream).is_err() {
-                        self.lose(id);
+                    if self.register(id, stream).is_err() {
+                        self.drop_connection(id);
                     }
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
@@ -111,7 +111,7 @@ impl EventLoop {
         }
     }
 
-    fn adopt(&mut self, id: ConnectionId, mut stream: TcpStream) -> io::Result<()> {
+    fn register(&mut self, id: ConnectionId, mut stream: TcpStream) -> io::Result<()> {
         let token = Token(WAKER.0 + 1 + id.0 as usize);
         self.poll.registry().register(
             &mut stream,
@@ -129,14 +129,14 @@ impl EventLoop {
             match socket.read(&mut self.buffer) {
                 Ok(size @ 1..) => self.with_model(|model| model.receive(id, &self.buffer[..size])),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                Ok(0) | Err(_) => return self.lose(id),
+                Ok(0) | Err(_) => return self.drop_connection(id),
             }
         }
         self.readable.insert(id);
     }
 
     /// Carries out what the model has decided.
-    fn deliver(&mut self) {
+    fn apply_outputs(&mut self) {
         loop {
             let output = lock(&self.model).outputs.pop_front();
             match output {
@@ -155,12 +155,12 @@ impl EventLoop {
     fn flush(&mut self, id: ConnectionId) {
         match self.sockets.get_mut(&id).map(Socket::flush) {
             Some(Ok(())) => self.with_model(|model| model.replies_sent(id)),
-            Some(Err(error)) if error.kind() != ErrorKind::WouldBlock => self.lose(id),
+            Some(Err(error)) if error.kind() != ErrorKind::WouldBlock => self.drop_connection(id),
             _ => {}
         }
     }
 
-    fn lose(&mut self, id: ConnectionId) {
+    fn drop_connection(&mut self, id: ConnectionId) {
         self.sockets.remove(&id);
         self.with_model(|model| model.client_closed(id));
     }

@@ -23,12 +23,12 @@ use ports::Ports;
 const WAKER: Token = Token(1 << 10);
 
 pub(crate) struct Server {
-    shared: Arc<Shared>,
+    shared: Arc<ServerState>,
     waker: Waker,
     thread: Option<JoinHandle<()>>,
 }
 
-struct Shared {
+struct ServerState {
     start: Instant,
     /// Never locked before the model.
     ports: Mutex<Ports>,
@@ -41,7 +41,7 @@ impl Server {
         let poll = Poll::new()?;
         let waker = Waker::new(poll.registry(), WAKER)?;
         let ports = Mutex::new(Ports::new(settings.ip, poll.registry().try_clone()?));
-        let shared = Arc::new(Shared { start: Instant::now(), ports, stopping: false.into() });
+        let shared = Arc::new(ServerState { start: Instant::now(), ports, stopping: false.into() });
         let event_loop = EventLoop::new(poll, model, shared.clone(), acceptor);
         let thread = thread::Builder::new().name("kring-mock".into()).spawn(|| event_loop.run())?;
         Ok(Server { shared, waker, thread: Some(thread) })

@@ -8,7 +8,7 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Registry, Token};
 use socket2::{Domain, SockRef, Socket, Type};
 
-const BACKLOG: i32 = 4096;
+const LISTEN_BACKLOG: i32 = 4096;
 const MAX_RESERVED: usize = 1024;
 
 pub(super) struct Ports {
@@ -33,7 +33,7 @@ impl Ports {
             Some((_, socket)) => socket,
             None => self.bind(port)?,
         };
-        socket.listen(BACKLOG)?;
+        socket.listen(LISTEN_BACKLOG)?;
         socket.set_nonblocking(true)?;
         let mut listener = TcpListener::from_std(socket.into());
         let port = listener.local_addr()?.port();
@@ -64,8 +64,9 @@ impl Ports {
         let address = SocketAddr::new(self.ip, port);
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
-        let named = |error: io::Error| io::Error::new(error.kind(), format!("{address}: {error}"));
-        socket.bind(&address.into()).map_err(named)?;
+        let with_address =
+            |error: io::Error| io::Error::new(error.kind(), format!("{address}: {error}"));
+        socket.bind(&address.into()).map_err(with_address)?;
         Ok(socket)
     }
 }

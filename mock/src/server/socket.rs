@@ -16,7 +16,7 @@ impl<T: Read + Write + Send> Transport for T {}
 /// Wraps accepted streams as the cluster's settings demand.
 pub(super) struct Acceptor {
     #[cfg(feature = "tls")]
-    tls: Option<super::tls::Acceptor>,
+    tls: Option<super::tls::TlsAcceptor>,
 }
 
 pub(super) struct Socket {
@@ -29,7 +29,7 @@ impl Acceptor {
     pub fn new(settings: &Builder) -> Result<Acceptor, Error> {
         Ok(Acceptor {
             #[cfg(feature = "tls")]
-            tls: settings.tls.as_ref().map(super::tls::Acceptor::new).transpose()?,
+            tls: settings.tls.as_ref().map(super::tls::TlsAcceptor::new).transpose()?,
         })
     }
 

@@ -45,19 +45,19 @@ impl fmt::Debug for Tls {
     }
 }
 
-pub(super) struct Acceptor {
+pub(super) struct TlsAcceptor {
     config: Arc<ServerConfig>,
     close_notify: bool,
 }
 
-pub(super) struct Stream {
+pub(super) struct TlsStream {
     tcp: TcpStream,
     tls: ServerConnection,
     close_notify: bool,
 }
 
-impl Acceptor {
-    pub fn new(tls: &Tls) -> Result<Acceptor, Error> {
+impl TlsAcceptor {
+    pub fn new(tls: &Tls) -> Result<TlsAcceptor, Error> {
         #[allow(deprecated, reason = "a mock needs no post-quantum key exchange")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = ServerConfig::builder_with_provider(provider.clone());
@@ -79,19 +79,19 @@ impl Acceptor {
         let key =
             PrivateKeyDer::from_pem_slice(&tls.key).map_err(|_| "it is not an unencrypted PEM key");
         let config = builder.with_single_cert(chain, key.map_err(unusable("key"))?);
-        Ok(Acceptor {
+        Ok(TlsAcceptor {
             config: config.map_err(unusable("key"))?.into(),
             close_notify: tls.close_notify,
         })
     }
 
-    pub fn accept(&self, tcp: TcpStream) -> io::Result<Stream> {
+    pub fn accept(&self, tcp: TcpStream) -> io::Result<TlsStream> {
         let tls = ServerConnection::new(self.config.clone()).map_err(io::Error::other)?;
-        Ok(Stream { tcp, tls, close_notify: self.close_notify })
+        Ok(TlsStream { tcp, tls, close_notify: self.close_notify })
     }
 }
 
-impl Read for Stream {
+impl Read for TlsStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             match self.tls.reader().read(buffer) {
@@ -107,7 +107,7 @@ impl Read for Stream {
     }
 }
 
-impl Write for Stream {
+impl Write for TlsStream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.flush()?;
         self.tls.writer().write(bytes)
@@ -121,7 +121,7 @@ impl Write for Stream {
     }
 }
 
-impl Drop for Stream {
+impl Drop for TlsStream {
     fn drop(&mut self) {
         if self.close_notify {
             self.tls.send_close_notify();

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{Code, codec, varint};
+use super::{Code, codec, read_varint};
 use crate::{Batch, Record};
 
 const LENGTH: usize = 8;
@@ -89,7 +89,7 @@ impl RawBatch {
         bytes.put_i32(-1);
         bytes.put_i32(1);
         bytes.put_slice(&record);
-        RawBatch::sealed(bytes)
+        RawBatch::with_crc(bytes)
     }
 
     /// A copy that carries the broker's time in place of the producer's.
@@ -97,11 +97,11 @@ impl RawBatch {
         let mut bytes = self.0.to_vec();
         (&mut bytes[ATTRIBUTES..]).put_i16(self.attributes() | LOG_APPEND_TIME);
         (&mut bytes[MAX_TIMESTAMP..]).put_i64(timestamp);
-        RawBatch::sealed(bytes)
+        RawBatch::with_crc(bytes)
     }
 
     /// A copy as the log stores it. Being a copy, it does not keep its whole request alive.
-    pub fn placed(&self, base_offset: i64, leader_epoch: i32) -> RawBatch {
+    pub fn with_base_offset(&self, base_offset: i64, leader_epoch: i32) -> RawBatch {
         let mut bytes = self.0.to_vec();
         (&mut bytes[..]).put_i64(base_offset);
         (&mut bytes[LEADER_EPOCH..]).put_i32(leader_epoch);
@@ -175,7 +175,7 @@ impl RawBatch {
         records
     }
 
-    fn sealed(mut bytes: Vec<u8>) -> RawBatch {
+    fn with_crc(mut bytes: Vec<u8>) -> RawBatch {
         let crc = crc32c::crc32c(&bytes[ATTRIBUTES..]);
         (&mut bytes[CRC..]).put_u32(crc);
         RawBatch(bytes.into())
@@ -213,7 +213,7 @@ fn declared_size(bytes: &[u8]) -> Option<i64> {
 }
 
 fn zigzag(input: &mut &[u8], max_bytes: u32) -> Option<i64> {
-    let raw = varint(input, max_bytes)?;
+    let raw = read_varint(input, max_bytes)?;
     Some((raw >> 1) as i64 ^ -((raw & 1) as i64))
 }
 

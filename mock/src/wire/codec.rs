@@ -4,7 +4,7 @@ use std::io::Read;
 
 use bytes::Bytes;
 
-use super::array;
+use super::read_array;
 
 /// The most that one batch may expand to.
 const MAX_SIZE: usize = 128 << 20;
@@ -39,9 +39,9 @@ fn snappy(data: &[u8]) -> Option<Vec<u8>> {
     let Some(mut blocks) = data.strip_prefix(XERIAL_MAGIC) else {
         return snappy_block(data, &mut plain).map(|()| plain);
     };
-    let _versions: [u8; 8] = array(&mut blocks)?;
+    let _versions: [u8; 8] = read_array(&mut blocks)?;
     while !blocks.is_empty() {
-        let size = u32::from_be_bytes(array(&mut blocks)?) as usize;
+        let size = u32::from_be_bytes(read_array(&mut blocks)?) as usize;
         snappy_block(blocks.split_off(..size)?, &mut plain)?;
     }
     Some(plain)

@@ -1,8 +1,8 @@
 //! Requests as they arrive.
 
+mod array_check;
 pub(crate) mod batch;
 mod codec;
-mod shape;
 
 use bytes::Bytes;
 use kafka_protocol::messages::*;
@@ -21,11 +21,13 @@ pub(crate) fn code_of<T>(result: &Result<T, Code>) -> i16 {
 macro_rules! bodies {
     ($($api:ident($message:ty),)*) => {
         /// A decoded request.
-        pub(crate) enum Body { $($api($message),)* }
+        pub(crate) enum RequestBody { $($api($message),)* }
 
-        impl Body {
-            fn decode(api: Api, version: i16, bytes: &mut Bytes) -> Option<Body> {
-                match api { $(Api::$api => Decodable::decode(bytes, version).ok().map(Body::$api),)* }
+        impl RequestBody {
+            fn decode(api: Api, version: i16, bytes: &mut Bytes) -> Option<RequestBody> {
+                match api {
+                    $(Api::$api => Decodable::decode(bytes, version).ok().map(Self::$api),)*
+                }
             }
         }
     };
@@ -52,34 +54,34 @@ bodies! {
 }
 
 /// A request whose header has been read.
-pub(crate) struct Frame {
+pub(crate) struct RequestFrame {
     pub api: Api,
     pub header: RequestHeader,
     flexible: bool,
     body: Bytes,
 }
 
-impl Frame {
+impl RequestFrame {
     /// Reads the header. `None` if it is malformed or names a request that the mock does not serve.
-    pub fn parse(mut bytes: Bytes) -> Option<Frame> {
+    pub fn parse(mut bytes: Bytes) -> Option<RequestFrame> {
         let &[k0, k1, v0, v1] = bytes.first_chunk()?;
         let (key, version) = (i16::from_be_bytes([k0, k1]), i16::from_be_bytes([v0, v1]));
         let api = Api::from_key(key)?;
         let header_version = ApiKey::try_from(key).ok()?.request_header_version(version);
         let header = RequestHeader::decode(&mut bytes, header_version).ok()?;
-        Some(Frame { api, header, flexible: header_version >= 2, body: bytes })
+        Some(RequestFrame { api, header, flexible: header_version >= 2, body: bytes })
     }
 
     /// Reads the body, whose version must be one that the mock serves. `None` if it is malformed.
-    pub fn into_body(mut self) -> Option<Body> {
+    pub fn into_body(mut self) -> Option<RequestBody> {
         let version = self.header.request_api_version;
-        shape::check(self.api, version, self.flexible, &self.body)?;
-        Body::decode(self.api, version, &mut self.body)
+        array_check::check(self.api, version, self.flexible, &self.body)?;
+        RequestBody::decode(self.api, version, &mut self.body)
     }
 }
 
 /// Reads an unsigned varint of at most `max_bytes`.
-fn varint(input: &mut &[u8], max_bytes: u32) -> Option<u64> {
+fn read_varint(input: &mut &[u8], max_bytes: u32) -> Option<u64> {
     let mut value = 0;
     for index in 0..max_bytes {
         let byte = *input.split_off_first()?;
@@ -92,6 +94,6 @@ fn varint(input: &mut &[u8], max_bytes: u32) -> Option<u64> {
 }
 
 /// Reads the next `N` bytes.
-fn array<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
+fn read_array<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
     input.split_off(..N)?.try_into().ok()
 }

@@ -13,9 +13,9 @@ use kafka_protocol::messages::{
 use super::text;
 use crate::Resource;
 use crate::model::Model;
-use crate::model::call::{Call, Outcome, under};
+use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::model::topic_config::TopicConfig;
-use crate::model::topics::Refusal;
+use crate::model::topics::TopicError;
 use crate::wire::{Code, code_of};
 
 const TOPIC_RESOURCE: i8 = 2;
@@ -23,12 +23,16 @@ const SOURCE_TOPIC: i8 = 1;
 const SOURCE_DEFAULT: i8 = 5;
 
 impl Model {
-    pub(super) fn create_topics(&mut self, call: &Call, request: &CreateTopicsRequest) -> Outcome {
+    pub(super) fn create_topics(
+        &mut self,
+        context: &RequestContext,
+        request: &CreateTopicsRequest,
+    ) -> HandlerOutcome {
         let answer = |asked: &CreatableTopic| {
             let mut message = None;
-            let result = under(call.effect_on(&asked.name, None), || {
-                self.access.check(Resource::Topic(&asked.name))?;
-                self.create_topic(asked, request.validate_only).map_err(|Refusal(code, why)| {
+            let result = with_fault(context.effect_on(&asked.name, None), || {
+                self.acls.check(Resource::Topic(&asked.name))?;
+                self.create_topic(asked, request.validate_only).map_err(|TopicError(code, why)| {
                     message = Some(why.into());
                     code
                 })
@@ -40,17 +44,17 @@ impl Model {
                 .with_error_code(code)
                 .with_error_message(message)
         };
-        let response = CreateTopicsResponse::default().with_throttle_time_ms(call.throttle_ms());
-        call.reply(response.with_topics(request.topics.iter().map(answer).collect()))
+        let response = CreateTopicsResponse::default().with_throttle_time_ms(context.throttle_ms());
+        context.reply(response.with_topics(request.topics.iter().map(answer).collect()))
     }
 
     fn create_topic(
         &mut self,
         asked: &CreatableTopic,
         validate_only: bool,
-    ) -> Result<CreatableTopicResult, Refusal> {
+    ) -> Result<CreatableTopicResult, TopicError> {
         if !asked.assignments.is_empty() {
-            return Err(Refusal(
+            return Err(TopicError(
                 Code::InvalidReplicaAssignment,
                 "the mock places replicas itself".into(),
             ));
@@ -67,13 +71,13 @@ impl Model {
             _ => {
                 let rule =
                     format!("the replication factor must be 1 to {brokers}, the number of brokers");
-                return Err(Refusal(Code::InvalidReplicationFactor, rule));
+                return Err(TopicError(Code::InvalidReplicationFactor, rule));
             }
         };
         let mut config = TopicConfig::default();
         for entry in &asked.configs {
             let value = entry.value.as_deref().unwrap_or("");
-            config.set(&entry.name, value).map_err(|why| Refusal(Code::InvalidConfig, why))?;
+            config.set(&entry.name, value).map_err(|why| TopicError(Code::InvalidConfig, why))?;
         }
         let mut result = CreatableTopicResult::default();
         if !validate_only {
@@ -88,11 +92,11 @@ impl Model {
 
     pub(super) fn describe_configs(
         &self,
-        call: &Call,
+        context: &RequestContext,
         request: &DescribeConfigsRequest,
-    ) -> Outcome {
+    ) -> HandlerOutcome {
         let answer = |asked: &DescribeConfigsResource| {
-            let configs = under(call.effect(), || self.configs(asked));
+            let configs = with_fault(context.effect(), || self.configs(asked));
             DescribeConfigsResult::default()
                 .with_error_code(code_of(&configs))
                 .with_error_message(None)
@@ -100,8 +104,9 @@ impl Model {
                 .with_resource_name(asked.resource_name.clone())
                 .with_configs(configs.unwrap_or_default())
         };
-        let response = DescribeConfigsResponse::default().with_throttle_time_ms(call.throttle_ms());
-        call.reply(response.with_results(request.resources.iter().map(answer).collect()))
+        let response =
+            DescribeConfigsResponse::default().with_throttle_time_ms(context.throttle_ms());
+        context.reply(response.with_results(request.resources.iter().map(answer).collect()))
     }
 
     fn configs(
@@ -111,7 +116,7 @@ impl Model {
         if asked.resource_type != TOPIC_RESOURCE {
             return Err(Code::InvalidRequest);
         }
-        self.access.check(Resource::Topic(&asked.resource_name))?;
+        self.acls.check(Resource::Topic(&asked.resource_name))?;
         let keys = asked.configuration_keys.as_deref().unwrap_or_default();
         let entries = self.topics.get(&asked.resource_name)?.config.entries();
         let wanted =

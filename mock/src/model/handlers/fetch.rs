@@ -16,8 +16,8 @@ use kafka_protocol::messages::{
 };
 
 use crate::model::Model;
-use crate::model::call::{Call, Outcome, under};
 use crate::model::log::Log;
+use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::model::topics::Topic;
 use crate::wire::{Code, code_of};
 
@@ -30,24 +30,30 @@ const MAX_FETCH_BYTES: usize = 55 << 20;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// What a Fetch may still return, and has so far.
-struct Budget {
+struct FetchBudget {
     limit: usize,
     used: usize,
 }
 
 impl Model {
-    pub(super) fn fetch(&self, call: &Call, request: &FetchRequest) -> Outcome {
-        let mut budget =
-            Budget { limit: (request.max_bytes.max(0) as usize).min(MAX_FETCH_BYTES), used: 0 };
+    pub(super) fn fetch(&self, context: &RequestContext, request: &FetchRequest) -> HandlerOutcome {
+        let mut budget = FetchBudget {
+            limit: (request.max_bytes.max(0) as usize).min(MAX_FETCH_BYTES),
+            used: 0,
+        };
         let mut failed = false;
-        let mut response = FetchResponse::default().with_throttle_time_ms(call.throttle_ms());
+        let mut response = FetchResponse::default().with_throttle_time_ms(context.throttle_ms());
         for asked in &request.topics {
-            let topic = self.topics.resolve(call.version, &asked.topic, asked.topic_id);
+            let topic = self.topics.resolve(context.version, &asked.topic, asked.topic_id);
             let name = topic.map_or(asked.topic.as_str(), |topic| &topic.name);
             let answer = |asked: &FetchPartition| {
-                let result = under(call.effect_on(name, Some(asked.partition)), || {
-                    let log =
-                        self.readable(call, topic?, asked.partition, asked.current_leader_epoch)?;
+                let result = with_fault(context.effect_on(name, Some(asked.partition)), || {
+                    let log = self.readable(
+                        context,
+                        topic?,
+                        asked.partition,
+                        asked.current_leader_epoch,
+                    )?;
                     read(log, asked, request.isolation_level == READ_COMMITTED, &mut budget)
                 });
                 failed |= result.is_err();
@@ -63,21 +69,26 @@ impl Model {
                     .with_partitions(asked.partitions.iter().map(answer).collect()),
             );
         }
-        let deadline = call.received + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+        let deadline = context.received + Duration::from_millis(request.max_wait_ms.max(0) as u64);
         if !failed && budget.used == 0 && request.min_bytes > 0 && self.now < deadline {
-            return Outcome::RetryAt(deadline.min(self.now + POLL_INTERVAL));
+            return HandlerOutcome::RetryAt(deadline.min(self.now + POLL_INTERVAL));
         }
-        call.reply(response)
+        context.reply(response)
     }
 
-    pub(super) fn list_offsets(&self, call: &Call, request: &ListOffsetsRequest) -> Outcome {
-        let mut response = ListOffsetsResponse::default().with_throttle_time_ms(call.throttle_ms());
+    pub(super) fn list_offsets(
+        &self,
+        context: &RequestContext,
+        request: &ListOffsetsRequest,
+    ) -> HandlerOutcome {
+        let mut response =
+            ListOffsetsResponse::default().with_throttle_time_ms(context.throttle_ms());
         for topic in &request.topics {
             let answer = |asked: &ListOffsetsPartition| {
                 let index = asked.partition_index;
-                let log = under(call.effect_on(&topic.name, Some(index)), || {
+                let log = with_fault(context.effect_on(&topic.name, Some(index)), || {
                     self.readable(
-                        call,
+                        context,
                         self.topics.get(&topic.name)?,
                         index,
                         asked.current_leader_epoch,
@@ -94,7 +105,7 @@ impl Model {
                             .find_timestamp(time, end)
                             .map_or((-1, -1), |it| (it.offset, it.timestamp)),
                     };
-                    answer.leader_epoch = if call.version >= 4 { log.leader_epoch } else { -1 };
+                    answer.leader_epoch = if context.version >= 4 { log.leader_epoch } else { -1 };
                 }
                 answer.with_partition_index(index)
             };
@@ -104,17 +115,17 @@ impl Model {
                     .with_partitions(topic.partitions.iter().map(answer).collect()),
             );
         }
-        call.reply(response)
+        context.reply(response)
     }
 
     fn readable<'a>(
         &self,
-        call: &Call,
+        context: &RequestContext,
         topic: &'a Topic,
         index: i32,
         leader_epoch: i32,
     ) -> Result<&'a Log, Code> {
-        let log = &self.led_partition(call, topic, index)?.log;
+        let log = &self.led_partition(context, topic, index)?.log;
         match leader_epoch.cmp(&log.leader_epoch) {
             Ordering::Less if leader_epoch != -1 => Err(Code::FencedLeaderEpoch),
             Ordering::Greater => Err(Code::UnknownLeaderEpoch),
@@ -131,7 +142,7 @@ fn read(
     log: &Log,
     asked: &FetchPartition,
     committed_only: bool,
-    budget: &mut Budget,
+    budget: &mut FetchBudget,
 ) -> Result<PartitionData, Code> {
     let (offsets, from) = (log.offsets(), asked.fetch_offset);
     if !(offsets.start..=offsets.end).contains(&from) {

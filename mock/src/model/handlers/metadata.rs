@@ -14,8 +14,8 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::text;
 use crate::model::Model;
-use crate::model::brokers::Coordinator;
-use crate::model::call::{Call, Outcome, under};
+use crate::model::brokers::CoordinatorType;
+use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::model::topics::{Partition, Topic, is_valid_name};
 use crate::wire::{Code, code_of};
 use crate::{Effect, Resource};
@@ -24,10 +24,14 @@ use crate::{Effect, Resource};
 const REBOOTSTRAP_REQUIRED: i16 = 129;
 
 impl Model {
-    pub(super) fn metadata(&mut self, call: &Call, request: &MetadataRequest) -> Outcome {
-        let response = MetadataResponse::default().with_throttle_time_ms(call.throttle_ms());
-        if call.effect() == Some(Effect::Error(REBOOTSTRAP_REQUIRED)) {
-            return call.reply(response.with_error_code(REBOOTSTRAP_REQUIRED));
+    pub(super) fn metadata(
+        &mut self,
+        context: &RequestContext,
+        request: &MetadataRequest,
+    ) -> HandlerOutcome {
+        let response = MetadataResponse::default().with_throttle_time_ms(context.throttle_ms());
+        if context.effect() == Some(Effect::Error(REBOOTSTRAP_REQUIRED)) {
+            return context.reply(response.with_error_code(REBOOTSTRAP_REQUIRED));
         }
         let topics = match &request.topics {
             Some(asked) => {
@@ -35,56 +39,61 @@ impl Model {
                 let mut seen = BTreeSet::new();
                 let distinct =
                     asked.iter().filter(|topic| seen.insert((&topic.name, topic.topic_id)));
-                distinct.map(|topic| self.look_up(call, topic, create)).collect()
+                distinct.map(|topic| self.look_up(context, topic, create)).collect()
             }
             None => {
                 let allowed =
-                    |topic: &&Topic| self.access.check(Resource::Topic(&topic.name)).is_ok();
-                self.topics.iter().filter(allowed).map(|topic| self.describe(call, topic)).collect()
+                    |topic: &&Topic| self.acls.check(Resource::Topic(&topic.name)).is_ok();
+                self.topics
+                    .iter()
+                    .filter(allowed)
+                    .map(|topic| self.describe(context, topic))
+                    .collect()
             }
         };
         let broker = |id: i32| {
             let broker = MetadataResponseBroker::default().with_node_id(id.into());
             broker.with_host(self.host()).with_port(self.brokers[id].port.into())
         };
-        call.reply(
+        context.reply(
             response
                 .with_brokers(self.brokers.listed_from(0).map(broker).collect())
                 .with_cluster_id(Some(text(&self.settings.cluster_id)))
-                .with_controller_id(call.broker.into())
+                .with_controller_id(context.broker.into())
                 .with_topics(topics),
         )
     }
 
     fn look_up(
         &mut self,
-        call: &Call,
+        context: &RequestContext,
         asked: &MetadataRequestTopic,
         create: bool,
     ) -> MetadataResponseTopic {
         let found = match &asked.name {
-            Some(name) if asked.topic_id.is_nil() => under(call.effect_on(name, None), || {
-                self.access.check(Resource::Topic(name))?;
-                if !is_valid_name(name) {
-                    return Err(Code::InvalidTopicException);
-                }
-                let found = self.topics.get(name).map(|topic| topic.id);
-                // Like Kafka, answer "unknown" while the topic is being created.
-                if found.is_err() && create {
-                    let partitions = self.settings.default_partitions;
-                    self.topics
-                        .create(name, partitions, &self.brokers)
-                        .map_err(|refusal| refusal.0)?;
-                }
-                found
-            }),
+            Some(name) if asked.topic_id.is_nil() => {
+                with_fault(context.effect_on(name, None), || {
+                    self.acls.check(Resource::Topic(name))?;
+                    if !is_valid_name(name) {
+                        return Err(Code::InvalidTopicException);
+                    }
+                    let found = self.topics.get(name).map(|topic| topic.id);
+                    // Like Kafka, answer "unknown" while the topic is being created.
+                    if found.is_err() && create {
+                        let partitions = self.settings.default_partitions;
+                        self.topics
+                            .create(name, partitions, &self.brokers)
+                            .map_err(|refusal| refusal.0)?;
+                    }
+                    found
+                })
+            }
             _ => Ok(asked.topic_id),
         };
         let topic = found.and_then(|id| self.topics.get_by_id(id));
-        match topic
-            .and_then(|topic| self.access.check(Resource::Topic(&topic.name)).map(|()| topic))
+        match topic.and_then(|topic| self.acls.check(Resource::Topic(&topic.name)).map(|()| topic))
         {
-            Ok(topic) => self.describe(call, topic),
+            Ok(topic) => self.describe(context, topic),
             Err(code) => MetadataResponseTopic::default()
                 .with_error_code(code.code())
                 .with_name(asked.name.clone())
@@ -92,9 +101,9 @@ impl Model {
         }
     }
 
-    fn describe(&self, call: &Call, topic: &Topic) -> MetadataResponseTopic {
+    fn describe(&self, context: &RequestContext, topic: &Topic) -> MetadataResponseTopic {
         let describe = |(partition, index): (&Partition, i32)| {
-            let leader = under(call.effect_on(&topic.name, Some(index)), || {
+            let leader = with_fault(context.effect_on(&topic.name, Some(index)), || {
                 partition
                     .leader
                     .filter(|id| self.brokers.is_listed(*id))
@@ -119,11 +128,11 @@ impl Model {
 
     pub(super) fn find_coordinator(
         &self,
-        call: &Call,
+        context: &RequestContext,
         request: &FindCoordinatorRequest,
-    ) -> Outcome {
+    ) -> HandlerOutcome {
         let find = |key: &StrBytes| {
-            let found = under(call.effect(), || self.coordinator_of(request.key_type, key));
+            let found = with_fault(context.effect(), || self.coordinator_of(request.key_type, key));
             let answer = find_coordinator_response::Coordinator::default()
                 .with_key(key.clone())
                 .with_error_code(code_of(&found))
@@ -134,24 +143,26 @@ impl Model {
                 Err(_) => answer.with_port(-1),
             }
         };
-        let response = FindCoordinatorResponse::default().with_throttle_time_ms(call.throttle_ms());
-        if call.version >= 4 {
-            return call.reply(
+        let response =
+            FindCoordinatorResponse::default().with_throttle_time_ms(context.throttle_ms());
+        if context.version >= 4 {
+            return context.reply(
                 response.with_coordinators(request.coordinator_keys.iter().map(find).collect()),
             );
         }
         let found = find(&request.key);
         let response = response.with_error_code(found.error_code).with_error_message(None);
-        call.reply(response.with_node_id(found.node_id).with_host(found.host).with_port(found.port))
+        context
+            .reply(response.with_node_id(found.node_id).with_host(found.host).with_port(found.port))
     }
 
     fn coordinator_of(&self, key_type: i8, key: &str) -> Result<i32, Code> {
         let (kind, resource) = match key_type {
-            0 => (Coordinator::Group, Resource::Group(key)),
-            1 => (Coordinator::Transaction, Resource::TransactionalId(key)),
+            0 => (CoordinatorType::Group, Resource::Group(key)),
+            1 => (CoordinatorType::Transaction, Resource::TransactionalId(key)),
             _ => return Err(Code::InvalidRequest),
         };
-        self.access.check(resource)?;
+        self.acls.check(resource)?;
         let id = self.brokers.coordinator(kind);
         if self.brokers.is_listed(id) { Ok(id) } else { Err(Code::CoordinatorNotAvailable) }
     }

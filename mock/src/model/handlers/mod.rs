@@ -12,40 +12,42 @@ mod versions;
 use kafka_protocol::protocol::StrBytes;
 
 use super::Model;
-use super::call::{Call, Outcome};
-use super::login::Session;
+use super::login::SaslSession;
+use super::request_context::{HandlerOutcome, RequestContext};
 use super::topics::{Partition, Topic};
 use crate::Resource;
 use crate::sim::ConnectionId;
-use crate::wire::{Body, Code};
+use crate::wire::{Code, RequestBody};
 
 impl Model {
     pub(super) fn handle(
         &mut self,
         connection: ConnectionId,
-        session: &mut Session,
-        call: &mut Call,
-        body: &Body,
-    ) -> Outcome {
+        session: &mut SaslSession,
+        context: &mut RequestContext,
+        body: &RequestBody,
+    ) -> HandlerOutcome {
         match body {
-            Body::Produce(request) => self.produce(call, request),
-            Body::Fetch(request) => self.fetch(call, request),
-            Body::ListOffsets(request) => self.list_offsets(call, request),
-            Body::Metadata(request) => self.metadata(call, request),
-            Body::OffsetFetch(request) => self.offset_fetch(call, request),
-            Body::FindCoordinator(request) => self.find_coordinator(call, request),
-            Body::ApiVersions(request) => self.api_versions(call, request),
-            Body::CreateTopics(request) => self.create_topics(call, request),
-            Body::InitProducerId(request) => self.init_producer_id(call, request),
-            Body::AddPartitionsToTxn(request) => self.add_partitions_to_txn(call, request),
-            Body::AddOffsetsToTxn(request) => self.add_offsets_to_txn(call, request),
-            Body::EndTxn(request) => self.end_txn(call, request),
-            Body::TxnOffsetCommit(request) => self.txn_offset_commit(call, request),
-            Body::DescribeConfigs(request) => self.describe_configs(call, request),
-            Body::DescribeProducers(request) => self.describe_producers(call, request),
-            Body::SaslHandshake(request) => self.sasl_handshake(session, call, request),
-            Body::SaslAuthenticate(request) => {
-                self.sasl_authenticate(connection, session, call, request)
+            RequestBody::Produce(request) => self.produce(context, request),
+            RequestBody::Fetch(request) => self.fetch(context, request),
+            RequestBody::ListOffsets(request) => self.list_offsets(context, request),
+            RequestBody::Metadata(request) => self.metadata(context, request),
+            RequestBody::OffsetFetch(request) => self.offset_fetch(context, request),
+            RequestBody::FindCoordinator(request) => self.find_coordinator(context, request),
+            RequestBody::ApiVersions(request) => self.api_versions(context, request),
+            RequestBody::CreateTopics(request) => self.create_topics(context, request),
+            RequestBody::InitProducerId(request) => self.init_producer_id(context, request),
+            RequestBody::AddPartitionsToTxn(request) => {
+                self.add_partitions_to_txn(context, request)
+            }
+            RequestBody::AddOffsetsToTxn(request) => self.add_offsets_to_txn(context, request),
+            RequestBody::EndTxn(request) => self.end_txn(context, request),
+            RequestBody::TxnOffsetCommit(request) => self.txn_offset_commit(context, request),
+            RequestBody::DescribeConfigs(request) => self.describe_configs(context, request),
+            RequestBody::DescribeProducers(request) => self.describe_producers(context, request),
+            RequestBody::SaslHandshake(request) => self.sasl_handshake(session, context, request),
+            RequestBody::SaslAuthenticate(request) => {
+                self.sasl_authenticate(connection, session, context, request)
             }
         }
     }
@@ -53,13 +55,13 @@ impl Model {
     /// The partition, if the client may use it and has come to its leader.
     fn led_partition<'a>(
         &self,
-        call: &Call,
+        context: &RequestContext,
         topic: &'a Topic,
         index: i32,
     ) -> Result<&'a Partition, Code> {
-        self.access.check(Resource::Topic(&topic.name))?;
+        self.acls.check(Resource::Topic(&topic.name))?;
         let partition = topic.partition(index)?;
-        if partition.leader == Some(call.broker) {
+        if partition.leader == Some(context.broker) {
             Ok(partition)
         } else {
             Err(Code::NotLeaderOrFollower)
@@ -68,7 +70,7 @@ impl Model {
 
     /// Whether the client may name this partition in a request to a coordinator.
     fn check_partition(&self, topic: &str, index: i32) -> Result<(), Code> {
-        self.access.check(Resource::Topic(topic))?;
+        self.acls.check(Resource::Topic(topic))?;
         self.topics.get(topic)?.partition(index).map(drop)
     }
 

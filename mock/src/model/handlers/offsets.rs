@@ -15,11 +15,13 @@ use kafka_protocol::messages::{
 
 use super::text;
 use crate::Resource;
-use crate::model::brokers::Coordinator;
-use crate::model::call::{Call, Outcome, after, before, under};
-use crate::model::groups::{Position, Positions};
-use crate::model::transactions::Participant;
-use crate::model::{Identity, Model};
+use crate::model::brokers::CoordinatorType;
+use crate::model::groups::{GroupOffsets, OffsetAndMetadata};
+use crate::model::request_context::{
+    HandlerOutcome, RequestContext, injected_error, override_result, with_fault,
+};
+use crate::model::transactions::TxnParticipant;
+use crate::model::{Model, ProducerIdAndEpoch};
 use crate::wire::{Code, code_of};
 
 const MAX_METADATA_BYTES: usize = 4096;
@@ -27,26 +29,34 @@ const MAX_METADATA_BYTES: usize = 4096;
 impl Model {
     pub(super) fn txn_offset_commit(
         &mut self,
-        call: &Call,
+        context: &RequestContext,
         request: &TxnOffsetCommitRequest,
-    ) -> Outcome {
-        let mut positions = Positions::new();
+    ) -> HandlerOutcome {
+        let mut offsets = GroupOffsets::new();
         for topic in &request.topics {
             for asked in &topic.partitions {
-                if let Ok(position) = self.position(call, request, &topic.name, asked) {
-                    positions.insert((topic.name.to_string(), asked.partition_index), position);
+                if let Ok(offset_and_metadata) =
+                    self.offset_and_metadata(context, request, &topic.name, asked)
+                {
+                    offsets.insert(
+                        (topic.name.to_string(), asked.partition_index),
+                        offset_and_metadata,
+                    );
                 }
             }
         }
-        let staged =
-            if positions.is_empty() { Ok(()) } else { self.stage(call, request, positions) };
+        let pending =
+            if offsets.is_empty() { Ok(()) } else { self.add_pending(context, request, offsets) };
         let mut response =
-            TxnOffsetCommitResponse::default().with_throttle_time_ms(call.throttle_ms());
+            TxnOffsetCommitResponse::default().with_throttle_time_ms(context.throttle_ms());
         for topic in &request.topics {
             let answer = |asked: &TxnOffsetCommitRequestPartition| {
-                let result = self.position(call, request, &topic.name, asked).and(staged);
                 let result =
-                    after(call.effect_on(&topic.name, Some(asked.partition_index)), result);
+                    self.offset_and_metadata(context, request, &topic.name, asked).and(pending);
+                let result = override_result(
+                    context.effect_on(&topic.name, Some(asked.partition_index)),
+                    result,
+                );
                 TxnOffsetCommitResponsePartition::default()
                     .with_partition_index(asked.partition_index)
                     .with_error_code(code_of(&result))
@@ -57,57 +67,67 @@ impl Model {
                     .with_partitions(topic.partitions.iter().map(answer).collect()),
             );
         }
-        call.reply(response)
+        context.reply(response)
     }
 
-    fn position(
+    fn offset_and_metadata(
         &self,
-        call: &Call,
+        context: &RequestContext,
         request: &TxnOffsetCommitRequest,
         topic: &str,
         asked: &TxnOffsetCommitRequestPartition,
-    ) -> Result<Position, Code> {
-        before(call.effect_on(topic, Some(asked.partition_index)))?;
-        self.access.check(Resource::TransactionalId(&request.transactional_id))?;
-        self.access.check(Resource::Group(&request.group_id))?;
+    ) -> Result<OffsetAndMetadata, Code> {
+        injected_error(context.effect_on(topic, Some(asked.partition_index)))?;
+        self.acls.check(Resource::TransactionalId(&request.transactional_id))?;
+        self.acls.check(Resource::Group(&request.group_id))?;
         self.check_partition(topic, asked.partition_index)?;
         let metadata = asked.committed_metadata.as_deref().unwrap_or("").to_owned();
         if metadata.len() > MAX_METADATA_BYTES {
             return Err(Code::OffsetMetadataTooLarge);
         }
-        Ok(Position {
+        Ok(OffsetAndMetadata {
             offset: asked.committed_offset,
             leader_epoch: asked.committed_leader_epoch,
             metadata,
         })
     }
 
-    fn stage(
+    fn add_pending(
         &mut self,
-        call: &Call,
+        context: &RequestContext,
         request: &TxnOffsetCommitRequest,
-        positions: Positions,
+        offsets: GroupOffsets,
     ) -> Result<(), Code> {
         let group = request.group_id.as_str();
         if group.is_empty() {
             return Err(Code::InvalidGroupId);
         }
-        self.brokers.check_coordinator(Coordinator::Group, call.broker)?;
-        let identity = Identity { id: request.producer_id.0, epoch: request.producer_epoch };
-        let participant = Participant::Group(group.to_owned());
-        match self.enrol(&request.transactional_id, identity, participant, call.version >= 5) {
-            Err(Code::TransactionAbortable) if call.version < 4 => Err(Code::InvalidTxnState),
+        self.brokers.check_coordinator(CoordinatorType::Group, context.broker)?;
+        let producer =
+            ProducerIdAndEpoch { id: request.producer_id.0, epoch: request.producer_epoch };
+        let participant = TxnParticipant::Group(group.to_owned());
+        match self.add_or_verify(
+            &request.transactional_id,
+            producer,
+            participant,
+            context.version >= 5,
+        ) {
+            Err(Code::TransactionAbortable) if context.version < 4 => Err(Code::InvalidTxnState),
             other => other,
         }?;
         let instance = request.group_instance_id.as_deref();
         self.groups.check_member(group, request.generation_id, &request.member_id, instance)?;
-        self.groups.entry(group).stage(identity, positions)
+        self.groups.entry(group).add_pending(producer, offsets)
     }
 
-    pub(super) fn offset_fetch(&self, call: &Call, request: &OffsetFetchRequest) -> Outcome {
-        let allowed = under(call.effect(), || {
-            self.access.check(Resource::Group(&request.group_id))?;
-            self.brokers.check_coordinator(Coordinator::Group, call.broker)
+    pub(super) fn offset_fetch(
+        &self,
+        context: &RequestContext,
+        request: &OffsetFetchRequest,
+    ) -> HandlerOutcome {
+        let allowed = with_fault(context.effect(), || {
+            self.acls.check(Resource::Group(&request.group_id))?;
+            self.brokers.check_coordinator(CoordinatorType::Group, context.broker)
         });
         let group = self.groups.get(&request.group_id).filter(|_| allowed.is_ok());
         let mut asked = BTreeMap::<&str, Vec<i32>>::new();
@@ -126,10 +146,10 @@ impl Model {
                 allowed.and(if unstable { Err(Code::UnstableOffsetCommit) } else { Ok(()) });
             let answer = OffsetFetchResponsePartition::default().with_partition_index(index);
             match group.and_then(|it| it.committed.get(&key)).filter(|_| result.is_ok()) {
-                Some(position) => answer
-                    .with_committed_offset(position.offset)
-                    .with_committed_leader_epoch(position.leader_epoch)
-                    .with_metadata(Some(text(&position.metadata))),
+                Some(offset_and_metadata) => answer
+                    .with_committed_offset(offset_and_metadata.offset)
+                    .with_committed_leader_epoch(offset_and_metadata.leader_epoch)
+                    .with_metadata(Some(text(&offset_and_metadata.metadata))),
                 None => answer.with_committed_offset(-1).with_error_code(code_of(&result)),
             }
         };
@@ -138,7 +158,7 @@ impl Model {
                 .with_name(text(topic).into())
                 .with_partitions(indexes.into_iter().map(|index| answer(topic, index)).collect())
         });
-        let response = OffsetFetchResponse::default().with_throttle_time_ms(call.throttle_ms());
-        call.reply(response.with_error_code(code_of(&allowed)).with_topics(topics.collect()))
+        let response = OffsetFetchResponse::default().with_throttle_time_ms(context.throttle_ms());
+        context.reply(response.with_error_code(code_of(&allowed)).with_topics(topics.collect()))
     }
 }

@@ -8,20 +8,21 @@ use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersRespon
 
 use crate::Resource;
 use crate::model::Model;
-use crate::model::call::{Call, Outcome, under};
+use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::wire::{Code, code_of};
 
 impl Model {
     /// Kafka's followers answer too. Here only the leader does.
     pub(super) fn describe_producers(
         &self,
-        call: &Call,
+        context: &RequestContext,
         request: &DescribeProducersRequest,
-    ) -> Outcome {
+    ) -> HandlerOutcome {
         let topic = |asked: &TopicRequest| {
             let partition = |&index: &i32| {
-                let effect = call.effect_on(&asked.name, Some(index));
-                let producers = under(effect, || self.producers_of(call, &asked.name, index));
+                let effect = context.effect_on(&asked.name, Some(index));
+                let producers =
+                    with_fault(effect, || self.producers_of(context, &asked.name, index));
                 PartitionResponse::default()
                     .with_partition_index(index)
                     .with_error_code(code_of(&producers))
@@ -31,18 +32,18 @@ impl Model {
             TopicResponse::default().with_name(asked.name.clone()).with_partitions(partitions)
         };
         let response =
-            DescribeProducersResponse::default().with_throttle_time_ms(call.throttle_ms());
-        call.reply(response.with_topics(request.topics.iter().map(topic).collect()))
+            DescribeProducersResponse::default().with_throttle_time_ms(context.throttle_ms());
+        context.reply(response.with_topics(request.topics.iter().map(topic).collect()))
     }
 
     fn producers_of(
         &self,
-        call: &Call,
+        context: &RequestContext,
         topic: &str,
         index: i32,
     ) -> Result<Vec<ProducerState>, Code> {
-        self.access.check(Resource::Topic(topic))?;
-        let log = &self.led_partition(call, self.topics.get(topic)?, index)?.log;
+        self.acls.check(Resource::Topic(topic))?;
+        let log = &self.led_partition(context, self.topics.get(topic)?, index)?.log;
         Ok(log.producers.describe().collect())
     }
 }

@@ -6,49 +6,52 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
 use kafka_protocol::messages::*;
 
 use crate::Resource;
-use crate::model::brokers::{Coordinator, Status};
-use crate::model::call::{Call, Outcome, after, before, under};
-use crate::model::transactions::Participant;
-use crate::model::{Identity, Model};
+use crate::model::brokers::{BrokerStatus, CoordinatorType};
+use crate::model::request_context::{
+    HandlerOutcome, RequestContext, injected_error, override_result, with_fault,
+};
+use crate::model::transactions::TxnParticipant;
+use crate::model::{Model, ProducerIdAndEpoch};
 use crate::wire::{Code, code_of};
 
 impl Model {
     pub(super) fn init_producer_id(
         &mut self,
-        call: &Call,
+        context: &RequestContext,
         request: &InitProducerIdRequest,
-    ) -> Outcome {
-        let current = Identity { id: request.producer_id.0, epoch: request.producer_epoch };
-        let result = under(call.effect(), || {
+    ) -> HandlerOutcome {
+        let current =
+            ProducerIdAndEpoch { id: request.producer_id.0, epoch: request.producer_epoch };
+        let result = with_fault(context.effect(), || {
             let id = request.transactional_id.as_ref().map(|id| id.as_str());
             if (current.id == -1) != (current.epoch == -1) || id == Some("") {
                 return Err(Code::InvalidRequest);
             }
             let Some(id) = id else {
-                self.access.check(Resource::IdempotentWrite)?;
+                self.acls.check(Resource::IdempotentWrite)?;
                 return Ok(self.transactions.new_producer());
             };
-            self.check_transaction_coordinator(call, id)?;
-            let current = (current != Identity::NONE).then_some(current);
+            self.check_transaction_coordinator(context, id)?;
+            let current = (current != ProducerIdAndEpoch::NONE).then_some(current);
             self.transactions.init(self.now, id, request.transaction_timeout_ms, current)
         });
-        let identity = result.unwrap_or(Identity::NONE);
-        call.reply(
+        let producer = result.unwrap_or(ProducerIdAndEpoch::NONE);
+        context.reply(
             InitProducerIdResponse::default()
-                .with_throttle_time_ms(call.throttle_ms())
-                .with_error_code(code_for(call.version >= 4, result))
-                .with_producer_id(identity.id.into())
-                .with_producer_epoch(identity.epoch),
+                .with_throttle_time_ms(context.throttle_ms())
+                .with_error_code(code_for(context.version >= 4, result))
+                .with_producer_id(producer.id.into())
+                .with_producer_epoch(producer.epoch),
         )
     }
 
     pub(super) fn add_partitions_to_txn(
         &mut self,
-        call: &Call,
+        context: &RequestContext,
         request: &AddPartitionsToTxnRequest,
-    ) -> Outcome {
+    ) -> HandlerOutcome {
         let (id, topics) = (&request.v3_and_below_transactional_id, &request.v3_and_below_topics);
-        let identity = Identity {
+        let producer = ProducerIdAndEpoch {
             id: request.v3_and_below_producer_id.0,
             epoch: request.v3_and_below_producer_epoch,
         };
@@ -56,27 +59,27 @@ impl Model {
             topics.iter().flat_map(|t| t.partitions.iter().map(|index| (t.name.as_str(), *index)))
         };
         let check = |model: &Model, topic: &str, index: i32| {
-            before(call.effect_on(topic, Some(index)))?;
-            model.access.check(Resource::TransactionalId(id))?;
+            injected_error(context.effect_on(topic, Some(index)))?;
+            model.acls.check(Resource::TransactionalId(id))?;
             model.check_partition(topic, index)
         };
         let added = if asked().all(|(topic, index)| check(self, topic, index).is_ok()) {
             let participants =
-                asked().map(|(topic, index)| Participant::Partition(topic.into(), index));
-            self.check_transaction_coordinator(call, id)
-                .and_then(|()| self.transactions.add(self.now, id, identity, participants))
+                asked().map(|(topic, index)| TxnParticipant::Partition(topic.into(), index));
+            self.check_transaction_coordinator(context, id)
+                .and_then(|()| self.transactions.add(self.now, id, producer, participants))
         } else {
             Err(Code::OperationNotAttempted)
         };
         let mut response =
-            AddPartitionsToTxnResponse::default().with_throttle_time_ms(call.throttle_ms());
+            AddPartitionsToTxnResponse::default().with_throttle_time_ms(context.throttle_ms());
         for topic in topics {
             let answer = |&index: &i32| {
                 let result = check(self, &topic.name, index).and(added);
-                let result = after(call.effect_on(&topic.name, Some(index)), result);
+                let result = override_result(context.effect_on(&topic.name, Some(index)), result);
                 AddPartitionsToTxnPartitionResult::default()
                     .with_partition_index(index)
-                    .with_partition_error_code(code_for(call.version >= 2, result))
+                    .with_partition_error_code(code_for(context.version >= 2, result))
             };
             response.results_by_topic_v3_and_below.push(
                 AddPartitionsToTxnTopicResult::default()
@@ -84,69 +87,81 @@ impl Model {
                     .with_results_by_partition(topic.partitions.iter().map(answer).collect()),
             );
         }
-        call.reply(response)
+        context.reply(response)
     }
 
     pub(super) fn add_offsets_to_txn(
         &mut self,
-        call: &Call,
+        context: &RequestContext,
         request: &AddOffsetsToTxnRequest,
-    ) -> Outcome {
-        let identity = Identity { id: request.producer_id.0, epoch: request.producer_epoch };
-        let result = under(call.effect(), || {
-            self.check_transaction_coordinator(call, &request.transactional_id)?;
-            self.access.check(Resource::Group(&request.group_id))?;
-            let group = Participant::Group(request.group_id.to_string());
-            self.transactions.add(self.now, &request.transactional_id, identity, [group])
+    ) -> HandlerOutcome {
+        let producer =
+            ProducerIdAndEpoch { id: request.producer_id.0, epoch: request.producer_epoch };
+        let result = with_fault(context.effect(), || {
+            self.check_transaction_coordinator(context, &request.transactional_id)?;
+            self.acls.check(Resource::Group(&request.group_id))?;
+            let group = TxnParticipant::Group(request.group_id.to_string());
+            self.transactions.add(self.now, &request.transactional_id, producer, [group])
         });
-        let response = AddOffsetsToTxnResponse::default().with_throttle_time_ms(call.throttle_ms());
-        call.reply(response.with_error_code(code_for(call.version >= 2, result)))
+        let response =
+            AddOffsetsToTxnResponse::default().with_throttle_time_ms(context.throttle_ms());
+        context.reply(response.with_error_code(code_for(context.version >= 2, result)))
     }
 
-    pub(super) fn end_txn(&mut self, call: &Call, request: &EndTxnRequest) -> Outcome {
+    pub(super) fn end_txn(
+        &mut self,
+        context: &RequestContext,
+        request: &EndTxnRequest,
+    ) -> HandlerOutcome {
         let id = &request.transactional_id;
-        let identity = Identity { id: request.producer_id.0, epoch: request.producer_epoch };
-        let result = under(call.effect(), || {
-            self.check_transaction_coordinator(call, id)?;
-            self.transactions.end(self.now, id, identity, request.committed, call.version >= 5)
+        let producer =
+            ProducerIdAndEpoch { id: request.producer_id.0, epoch: request.producer_epoch };
+        let result = with_fault(context.effect(), || {
+            self.check_transaction_coordinator(context, id)?;
+            self.transactions.end(self.now, id, producer, request.committed, context.version >= 5)
         });
-        let next = result.unwrap_or(Identity::NONE);
-        call.reply(
+        let next = result.unwrap_or(ProducerIdAndEpoch::NONE);
+        context.reply(
             EndTxnResponse::default()
-                .with_throttle_time_ms(call.throttle_ms())
-                .with_error_code(code_for(call.version >= 2, result))
+                .with_throttle_time_ms(context.throttle_ms())
+                .with_error_code(code_for(context.version >= 2, result))
                 .with_producer_id(next.id.into())
                 .with_producer_epoch(next.epoch),
         )
     }
 
-    /// What a leader asks the coordinator before a transaction's first write: V2 adds, V1 verifies.
-    pub(super) fn enrol(
+    /// Before a transaction's first write, a leader has the coordinator add the partition under
+    /// V2, or verify it under V1 (KIP-890).
+    pub(super) fn add_or_verify(
         &mut self,
         id: &str,
-        identity: Identity,
-        participant: Participant,
+        producer: ProducerIdAndEpoch,
+        participant: TxnParticipant,
         v2: bool,
     ) -> Result<(), Code> {
         if !v2 && !self.settings.verify_transactions {
             return Ok(());
         }
-        if self.brokers[self.brokers.coordinator(Coordinator::Transaction)].status
-            != Status::Running
+        if self.brokers[self.brokers.coordinator(CoordinatorType::Transaction)].status
+            != BrokerStatus::Running
         {
             return Err(Code::CoordinatorNotAvailable);
         }
         let result = if v2 {
-            self.transactions.add(self.now, id, identity, [participant])
+            self.transactions.add(self.now, id, producer, [participant])
         } else {
-            self.transactions.verify(id, identity, &participant)
+            self.transactions.verify(id, producer, &participant)
         };
         result.map_err(without_fenced)
     }
 
-    fn check_transaction_coordinator(&self, call: &Call, id: &str) -> Result<(), Code> {
-        self.access.check(Resource::TransactionalId(id))?;
-        self.brokers.check_coordinator(Coordinator::Transaction, call.broker)
+    fn check_transaction_coordinator(
+        &self,
+        context: &RequestContext,
+        id: &str,
+    ) -> Result<(), Code> {
+        self.acls.check(Resource::TransactionalId(id))?;
+        self.brokers.check_coordinator(CoordinatorType::Transaction, context.broker)
     }
 }
 

@@ -7,27 +7,31 @@ use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use crate::Api;
 use crate::model::Model;
-use crate::model::call::{Call, Outcome, under};
+use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::wire::{Code, code_of};
 
 const FEATURE: &str = "transaction.version";
 
 impl Model {
-    pub(super) fn api_versions(&self, call: &Call, request: &ApiVersionsRequest) -> Outcome {
+    pub(super) fn api_versions(
+        &self,
+        context: &RequestContext,
+        request: &ApiVersionsRequest,
+    ) -> HandlerOutcome {
         let names = [&request.client_software_name, &request.client_software_version];
-        let valid = call.version < 3 || names.iter().all(|name| is_software_name(name));
+        let valid = context.version < 3 || names.iter().all(|name| is_software_name(name));
         let result =
-            under(call.effect(), || if valid { Ok(()) } else { Err(Code::InvalidRequest) });
+            with_fault(context.effect(), || if valid { Ok(()) } else { Err(Code::InvalidRequest) });
         let mut response = ApiVersionsResponse::default()
             .with_error_code(code_of(&result))
-            .with_throttle_time_ms(call.throttle_ms());
+            .with_throttle_time_ms(context.throttle_ms());
         if result.is_err() {
-            return call.reply(response);
+            return context.reply(response);
         }
         response.api_keys = Api::ALL.iter().map(|api| self.advertised(*api)).collect();
         response.finalized_features_epoch = self.features_epoch;
         // Older clients cannot read a feature whose range starts at 0.
-        if call.version >= 4 {
+        if context.version >= 4 {
             let feature = SupportedFeatureKey::default().with_name(FEATURE.into());
             response.supported_features.push(feature.with_max_version(2));
         }
@@ -37,15 +41,18 @@ impl Model {
                 .finalized_features
                 .push(feature.with_min_version_level(level).with_max_version_level(level));
         }
-        call.reply(response)
+        context.reply(response)
     }
 
     /// The answer to a version that the broker does not know, in the layout that every client does.
-    pub(in crate::model) fn refuse_api_versions(&self, call: &mut Call) -> Outcome {
-        call.version = 0;
+    pub(in crate::model) fn refuse_api_versions(
+        &self,
+        context: &mut RequestContext,
+    ) -> HandlerOutcome {
+        context.version = 0;
         let response =
             ApiVersionsResponse::default().with_error_code(Code::UnsupportedVersion.code());
-        call.reply(response.with_api_keys(vec![self.advertised(Api::ApiVersions)]))
+        context.reply(response.with_api_keys(vec![self.advertised(Api::ApiVersions)]))
     }
 
     fn advertised(&self, api: Api) -> ApiVersion {

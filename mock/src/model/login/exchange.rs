@@ -3,56 +3,59 @@
 use super::scram::Scram;
 use crate::{Mechanism, Sasl};
 
-pub(super) enum Exchange {
+pub(super) enum SaslExchange {
     Start,
     Scram(Box<Scram>),
     /// OAUTHBEARER has reported a bad token, and fails once the client acknowledges that (RFC 7628).
     Rejected,
 }
 
-pub(super) enum Progress {
-    Challenge(String, Exchange),
-    Success { user: String, extensions: Vec<(String, String)>, last_word: String },
+pub(super) enum SaslStep {
+    Challenge(String, SaslExchange),
+    Success { user: String, extensions: Vec<(String, String)>, server_final: String },
 }
 
-impl Exchange {
+impl SaslExchange {
     pub fn step(
         self,
         sasl: &Sasl,
         mechanism: Mechanism,
         message: &[u8],
         nonce: &str,
-    ) -> Option<Progress> {
+    ) -> Option<SaslStep> {
         let message = str::from_utf8(message).ok()?;
         match (self, mechanism) {
-            (Exchange::Start, Mechanism::Plain) => plain(sasl, message),
-            (Exchange::Start, Mechanism::OAuthBearer) => bearer(sasl, message),
-            (Exchange::Start, Mechanism::ScramSha256 | Mechanism::ScramSha512) => {
+            (SaslExchange::Start, Mechanism::Plain) => plain(sasl, message),
+            (SaslExchange::Start, Mechanism::OAuthBearer) => bearer(sasl, message),
+            (SaslExchange::Start, Mechanism::ScramSha256 | Mechanism::ScramSha512) => {
                 let scram = Scram::begin(sasl, mechanism, message, nonce)?;
-                Some(Progress::Challenge(scram.server_first.clone(), Exchange::Scram(scram.into())))
+                Some(SaslStep::Challenge(
+                    scram.server_first.clone(),
+                    SaslExchange::Scram(scram.into()),
+                ))
             }
-            (Exchange::Scram(scram), _) => {
-                let last_word = scram.finish(sasl, message)?;
-                Some(Progress::Success { user: scram.user, extensions: Vec::new(), last_word })
+            (SaslExchange::Scram(scram), _) => {
+                let server_final = scram.finish(sasl, message)?;
+                Some(SaslStep::Success { user: scram.user, extensions: Vec::new(), server_final })
             }
-            (Exchange::Rejected, _) => None,
+            (SaslExchange::Rejected, _) => None,
         }
     }
 }
 
-fn plain(sasl: &Sasl, message: &str) -> Option<Progress> {
+fn plain(sasl: &Sasl, message: &str) -> Option<SaslStep> {
     let (acting_as, credentials) = message.split_once('\0')?;
     let (user, password) = credentials.split_once('\0')?;
     let valid =
         sasl.passwords.get(user)? == password && (acting_as.is_empty() || acting_as == user);
-    valid.then(|| Progress::Success {
+    valid.then(|| SaslStep::Success {
         user: user.into(),
         extensions: Vec::new(),
-        last_word: String::new(),
+        server_final: String::new(),
     })
 }
 
-fn bearer(sasl: &Sasl, message: &str) -> Option<Progress> {
+fn bearer(sasl: &Sasl, message: &str) -> Option<SaslStep> {
     let (_acting_as, pairs) = message.strip_prefix("n,")?.split_once(",\x01")?;
     let mut pairs = pairs.strip_suffix("\x01\x01")?.split('\x01');
     let token = pairs.next()?.strip_prefix("auth=Bearer ")?;
@@ -61,8 +64,8 @@ fn bearer(sasl: &Sasl, message: &str) -> Option<Progress> {
     let extensions = extensions.collect::<Option<_>>()?;
     Some(match sasl.users_by_token.get(token) {
         Some(user) => {
-            Progress::Success { user: user.clone(), extensions, last_word: String::new() }
+            SaslStep::Success { user: user.clone(), extensions, server_final: String::new() }
         }
-        None => Progress::Challenge(r#"{"status":"invalid_token"}"#.into(), Exchange::Rejected),
+        None => SaslStep::Challenge(r#"{"status":"invalid_token"}"#.into(), SaslExchange::Rejected),
     })
 }

@@ -11,35 +11,35 @@ use kafka_protocol::messages::{
 };
 
 use super::Model;
-use super::call::{Call, Outcome, under};
+use super::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::sim::ConnectionId;
 use crate::wire::{Code, code_of};
 use crate::{Api, Login, Mechanism};
-use exchange::{Exchange, Progress};
+use exchange::{SaslExchange, SaslStep};
 
 /// Kafka refuses to re-authenticate a connection more often than this.
 const MIN_REAUTHENTICATION_GAP: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Session {
-    state: State,
+pub(super) struct SaslSession {
+    state: SaslState,
     /// Who logged in, and how. Re-authentication may change neither.
     owner: Option<(Mechanism, String)>,
     last_reauthentication: Option<Duration>,
 }
 
 #[derive(Default)]
-enum State {
+enum SaslState {
     #[default]
     Connected,
     AwaitingHandshake,
-    Exchanging(Mechanism, Exchange),
+    Exchanging(Mechanism, SaslExchange),
     LoggedIn {
         expires: Option<Duration>,
     },
 }
 
-impl Session {
+impl SaslSession {
     pub fn has_logged_in(&self) -> bool {
         self.owner.is_some()
     }
@@ -47,14 +47,14 @@ impl Session {
     /// Whether this request may come now, on a cluster that demands a login.
     pub fn permits(&mut self, api: Api, now: Duration) -> bool {
         match (&self.state, api) {
-            (State::Connected, Api::ApiVersions) => {
-                self.state = State::AwaitingHandshake;
+            (SaslState::Connected, Api::ApiVersions) => {
+                self.state = SaslState::AwaitingHandshake;
                 true
             }
-            (State::Exchanging(..), _) => api == Api::SaslAuthenticate,
+            (SaslState::Exchanging(..), _) => api == Api::SaslAuthenticate,
             (_, Api::SaslHandshake) => true,
-            (State::LoggedIn { expires }, _) => expires.is_none_or(|expires| now <= expires),
-            (State::Connected | State::AwaitingHandshake, _) => false,
+            (SaslState::LoggedIn { expires }, _) => expires.is_none_or(|expires| now <= expires),
+            (SaslState::Connected | SaslState::AwaitingHandshake, _) => false,
         }
     }
 
@@ -68,7 +68,7 @@ impl Session {
             }
             self.last_reauthentication = Some(now);
         }
-        self.state = State::Exchanging(mechanism, Exchange::Start);
+        self.state = SaslState::Exchanging(mechanism, SaslExchange::Start);
         Ok(())
     }
 }
@@ -76,30 +76,34 @@ impl Session {
 impl Model {
     pub(super) fn sasl_handshake(
         &self,
-        session: &mut Session,
-        call: &Call,
+        session: &mut SaslSession,
+        context: &RequestContext,
         request: &SaslHandshakeRequest,
-    ) -> Outcome {
+    ) -> HandlerOutcome {
         let offered = self.settings.sasl.as_ref().map(|sasl| &sasl.mechanisms[..]);
-        let result = under(call.effect(), || {
+        let result = with_fault(context.effect(), || {
             let offered = offered.ok_or(Code::IllegalSaslState)?;
             let chosen = offered.iter().find(|it| request.mechanism == *it.name());
             session.begin(*chosen.ok_or(Code::UnsupportedSaslMechanism)?, self.now)
         });
         let names = offered.unwrap_or_default().iter().map(|it| it.name().into()).collect();
         let response = SaslHandshakeResponse::default().with_error_code(code_of(&result));
-        close_if(result.is_err() && offered.is_some(), call.reply(response.with_mechanisms(names)))
+        close_if(
+            result.is_err() && offered.is_some(),
+            context.reply(response.with_mechanisms(names)),
+        )
     }
 
     pub(super) fn sasl_authenticate(
         &mut self,
         connection: ConnectionId,
-        session: &mut Session,
-        call: &Call,
+        session: &mut SaslSession,
+        context: &RequestContext,
         request: &SaslAuthenticateRequest,
-    ) -> Outcome {
-        let result =
-            under(call.effect(), || self.authenticate(connection, session, &request.auth_bytes));
+    ) -> HandlerOutcome {
+        let result = with_fault(context.effect(), || {
+            self.authenticate(connection, session, &request.auth_bytes)
+        });
         let failed = result.is_err();
         let response = result.unwrap_or_else(|code| {
             let message = match code {
@@ -110,16 +114,16 @@ impl Model {
                 .with_error_code(code.code())
                 .with_error_message(Some(message.into()))
         });
-        close_if(failed && self.settings.sasl.is_some(), call.reply(response))
+        close_if(failed && self.settings.sasl.is_some(), context.reply(response))
     }
 
     fn authenticate(
         &mut self,
         connection: ConnectionId,
-        session: &mut Session,
+        session: &mut SaslSession,
         message: &[u8],
     ) -> Result<SaslAuthenticateResponse, Code> {
-        let (Some(sasl), State::Exchanging(mechanism, exchange)) =
+        let (Some(sasl), SaslState::Exchanging(mechanism, exchange)) =
             (&self.settings.sasl, mem::take(&mut session.state))
         else {
             return Err(Code::IllegalSaslState);
@@ -129,34 +133,29 @@ impl Model {
         let progress = exchange.step(sasl, mechanism, message, &nonce);
         let response = SaslAuthenticateResponse::default().with_error_message(None);
         match progress.ok_or(Code::SaslAuthenticationFailed)? {
-            Progress::Challenge(challenge, next) => {
-                session.state = State::Exchanging(mechanism, next);
+            SaslStep::Challenge(challenge, next) => {
+                session.state = SaslState::Exchanging(mechanism, next);
                 Ok(response.with_auth_bytes(challenge.into()))
             }
-            Progress::Success { user, extensions, last_word } => {
+            SaslStep::Success { user, extensions, server_final } => {
                 if session.owner.get_or_insert_with(|| (mechanism, user.clone())).1 != user {
                     return Err(Code::SaslAuthenticationFailed);
                 }
                 let lifetime = sasl.session_lifetime;
                 session.state =
-                    State::LoggedIn { expires: lifetime.map(|it| self.now.saturating_add(it)) };
-                self.observed.login(Login {
-                    connection: connection.0,
-                    mechanism,
-                    user,
-                    extensions,
-                });
+                    SaslState::LoggedIn { expires: lifetime.map(|it| self.now.saturating_add(it)) };
+                self.history.login(Login { connection: connection.0, mechanism, user, extensions });
                 let millis =
                     lifetime.map_or(0, |it| it.as_millis().clamp(1, i64::MAX as u128) as i64);
-                Ok(response.with_auth_bytes(last_word.into()).with_session_lifetime_ms(millis))
+                Ok(response.with_auth_bytes(server_final.into()).with_session_lifetime_ms(millis))
             }
         }
     }
 }
 
-fn close_if(close: bool, outcome: Outcome) -> Outcome {
+fn close_if(close: bool, outcome: HandlerOutcome) -> HandlerOutcome {
     match outcome {
-        Outcome::Reply(bytes) if close => Outcome::ReplyAndClose(bytes),
+        HandlerOutcome::Reply(bytes) if close => HandlerOutcome::ReplyAndClose(bytes),
         other => other,
     }
 }

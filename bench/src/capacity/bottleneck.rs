@@ -1,19 +1,19 @@
-//! What gave way, read from a trial that asked for too much.
+//! Finds the bottleneck, from a trial at too high a rate.
 
 use crate::result::{Limit, PartitionLoad, per};
-use crate::run::Outcome;
+use crate::run::RunOutcome;
 use crate::units::{show_count, show_micros, show_rate};
 
-/// A thread this busy has nothing left to give.
+/// A thread that uses this share of a core is CPU-bound.
 const SATURATED: f64 = 0.9;
-/// A share of the senders' time that is more than a blip.
+/// The least share of the senders' time that is worth reporting.
 const NOTABLE: f64 = 0.05;
 /// How many times slower than its peers a broker or partition must be to stand out.
 const OUTLIER: f64 = 3.0;
 
 /// The limit, and the evidence for it. Only keys make a partition hot: without them, the
 /// producer steers away from one that lags.
-pub fn judge(trial: &Outcome, goal_us: u64, keyed: bool) -> (Limit, Vec<String>) {
+pub fn diagnose(trial: &RunOutcome, goal_us: u64, keyed: bool) -> (Limit, Vec<String>) {
     let (limit, reason) = quota(trial)
         .or_else(|| generator(trial, goal_us))
         .or_else(|| partition(trial, keyed))
@@ -33,10 +33,10 @@ pub fn judge(trial: &Outcome, goal_us: u64, keyed: bool) -> (Limit, Vec<String>)
     if let Some((name, count)) = trial.result.errors.iter().max_by_key(|(_, count)| **count) {
         evidence.push(format!("{} records failed with {name}.", show_count(*count)));
     }
-    if trial.pressure.between_transactions >= NOTABLE {
+    if trial.utilization.between_transactions >= NOTABLE {
         evidence.push(format!(
             "Senders waited for commits {} of the time: try larger transactions or more producers.",
-            percent(trial.pressure.between_transactions)
+            percent(trial.utilization.between_transactions)
         ));
     }
     if measured.generator_behind && limit != Limit::Generator {
@@ -49,22 +49,28 @@ pub fn judge(trial: &Outcome, goal_us: u64, keyed: bool) -> (Limit, Vec<String>)
 
 type Reason = (Limit, String);
 
-fn quota(trial: &Outcome) -> Option<Reason> {
+fn quota(trial: &RunOutcome) -> Option<Reason> {
     let broker = trial.result.brokers.iter().max_by_key(|broker| broker.throttled_ms)?;
     let time = show_micros(broker.throttled_ms as f64 * 1e3);
     let reason = format!("Broker {} throttled the producers for {time} under a quota.", broker.id);
     (broker.throttled_ms > 0).then_some((Limit::Quota, reason))
 }
 
-fn generator(trial: &Outcome, goal_us: u64) -> Option<Reason> {
-    let pressure = &trial.pressure;
+fn generator(trial: &RunOutcome, goal_us: u64) -> Option<Reason> {
+    let utilization = &trial.utilization;
     let measured = &trial.result.measured;
-    let unhindered = pressure.buffer_full + pressure.between_transactions < NOTABLE;
-    let reason = if unhindered && pressure.sender_cpu >= SATURATED {
-        format!("A sender thread used {} of a core: raise --threads.", percent(pressure.sender_cpu))
-    } else if pressure.shard_cpu >= SATURATED {
-        format!("A shard used {} of a core: raise --shards.", percent(pressure.shard_cpu))
-    } else if unhindered && measured.latency_us.quantile(0.99) > goal_us && quick(trial, goal_us) {
+    let unhindered = utilization.buffer_full + utilization.between_transactions < NOTABLE;
+    let reason = if unhindered && utilization.sender_cpu >= SATURATED {
+        format!(
+            "A sender thread used {} of a core: raise --threads.",
+            percent(utilization.sender_cpu)
+        )
+    } else if utilization.shard_cpu >= SATURATED {
+        format!("A shard used {} of a core: raise --shards.", percent(utilization.shard_cpu))
+    } else if unhindered
+        && measured.latency_us.quantile(0.99) > goal_us
+        && met_goal_once_sent(trial, goal_us)
+    {
         "Records met the goal once they were sent, but this host sent them late.".into()
     } else {
         return None;
@@ -72,7 +78,7 @@ fn generator(trial: &Outcome, goal_us: u64) -> Option<Reason> {
     Some((Limit::Generator, reason))
 }
 
-fn partition(trial: &Outcome, keyed: bool) -> Option<Reason> {
+fn partition(trial: &RunOutcome, keyed: bool) -> Option<Reason> {
     let result = &trial.result;
     let hot = result.partitions.iter().max_by_key(|partition| partition.payload_bytes)?;
     let total: u64 = result.partitions.iter().map(|partition| partition.payload_bytes).sum();
@@ -81,7 +87,7 @@ fn partition(trial: &Outcome, keyed: bool) -> Option<Reason> {
     let is_other = |other: &&PartitionLoad| other.acked > 0 && !std::ptr::eq(*other, hot);
     let others = median(result.partitions.iter().filter(is_other).map(|p| p.mean_latency_us));
     let lags = others.is_some_and(|others| hot.mean_latency_us >= others * OUTLIER);
-    let guilty = match result.partitions.len() {
+    let is_limit = match result.partitions.len() {
         1 => result.brokers.len() > 1,
         _ => keyed && (share >= 0.8 || share >= 2.0 * fair && lags),
     };
@@ -92,50 +98,50 @@ fn partition(trial: &Outcome, keyed: bool) -> Option<Reason> {
         percent(share),
         result.partitions.len(),
         show_micros(hot.mean_latency_us),
-        against(others),
+        versus_others(others),
     );
-    guilty.then_some((Limit::Partition, reason))
+    is_limit.then_some((Limit::Partition, reason))
 }
 
-fn broker(trial: &Outcome) -> Option<Reason> {
+fn broker(trial: &RunOutcome) -> Option<Reason> {
     let brokers = &trial.result.brokers;
     let slow = brokers.iter().max_by(|a, b| a.mean_latency_us.total_cmp(&b.mean_latency_us))?;
     let peers = brokers.iter().filter(|other| other.acked > 0 && other.id != slow.id);
     let others = median(peers.map(|other| other.mean_latency_us));
     let alone = brokers.len() > 1 && slow.acked > 0;
-    let guilty = others.map_or(alone, |others| slow.mean_latency_us >= others * OUTLIER);
+    let is_limit = others.map_or(alone, |others| slow.mean_latency_us >= others * OUTLIER);
     let reason = format!(
         "Broker {} took {} of the records, at a mean latency of {}{}.",
         slow.id,
         percent(per(slow.acked as f64, trial.result.measured.records.acked as f64)),
         show_micros(slow.mean_latency_us),
-        against(others),
+        versus_others(others),
     );
-    guilty.then_some((Limit::Broker, reason))
+    is_limit.then_some((Limit::Broker, reason))
 }
 
 /// An overloaded cluster fills the buffer too, but then the records inside it are slow.
-fn buffer(trial: &Outcome, goal_us: u64) -> Option<Reason> {
-    let full = trial.pressure.buffer_full;
+fn buffer(trial: &RunOutcome, goal_us: u64) -> Option<Reason> {
+    let full = trial.utilization.buffer_full;
     let reason = format!(
         "The buffer was full {} of the time, while the records in it met the goal: \
          raise -X buffer.memory.",
         percent(full)
     );
-    (full >= NOTABLE && quick(trial, goal_us)).then_some((Limit::Buffer, reason))
+    (full >= NOTABLE && met_goal_once_sent(trial, goal_us)).then_some((Limit::Buffer, reason))
 }
 
-fn cluster(trial: &Outcome) -> Reason {
+fn cluster(trial: &RunOutcome) -> Reason {
     let reason = format!(
         "No broker or partition stood out, no quota applied, and the generator's busiest thread \
          used {} of a core.",
-        percent(trial.pressure.sender_cpu.max(trial.pressure.shard_cpu))
+        percent(trial.utilization.sender_cpu.max(trial.utilization.shard_cpu))
     );
     (Limit::Cluster, reason)
 }
 
 /// Whether records met the goal from the moment at which they were really sent.
-fn quick(trial: &Outcome, goal_us: u64) -> bool {
+fn met_goal_once_sent(trial: &RunOutcome, goal_us: u64) -> bool {
     let measured = &trial.result.measured;
     let p99 =
         measured.uncorrected_latency_us.quantile_with_missing(0.99, measured.records.failed());
@@ -148,7 +154,7 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     values.get(values.len() / 2).copied()
 }
 
-fn against(others: Option<f64>) -> String {
+fn versus_others(others: Option<f64>) -> String {
     others.map(|us| format!(" against {} for the others", show_micros(us))).unwrap_or_default()
 }
 
@@ -164,8 +170,8 @@ mod tests {
     const GOAL_US: u64 = 10_000;
 
     /// Three brokers with two partitions each, all equally overloaded.
-    fn overloaded() -> Outcome {
-        let mut trial = Outcome::default();
+    fn overloaded() -> RunOutcome {
+        let mut trial = RunOutcome::default();
         let result = &mut trial.result;
         result.measured.records.acked = 600;
         result.measured.latency_us = [(90_000, 600)].into_iter().collect();
@@ -184,62 +190,66 @@ mod tests {
         trial
     }
 
-    fn assert_verdict(change: impl FnOnce(&mut Outcome), limit: Limit, words: &str) {
+    fn assert_bottleneck(change: impl FnOnce(&mut RunOutcome), limit: Limit, words: &str) {
         let mut trial = overloaded();
         change(&mut trial);
-        let (found, evidence) = judge(&trial, GOAL_US, true);
+        let (found, evidence) = diagnose(&trial, GOAL_US, true);
         assert_eq!(found, limit, "{evidence:?}");
         assert!(evidence[1].contains(words), "{evidence:?}");
     }
 
-    fn quick_once_sent(trial: &mut Outcome) {
+    fn quick_once_sent(trial: &mut RunOutcome) {
         trial.result.measured.uncorrected_latency_us = [(2000, 600)].into_iter().collect();
     }
 
     #[test]
     fn an_even_overload_is_the_cluster_even_if_it_fills_the_buffer() {
-        assert_verdict(|trial| trial.pressure.buffer_full = 0.6, Limit::Cluster, "stood out");
+        assert_bottleneck(|trial| trial.utilization.buffer_full = 0.6, Limit::Cluster, "stood out");
     }
 
     #[test]
     fn a_full_buffer_of_quick_records_is_the_buffer() {
-        let change = |trial: &mut Outcome| {
-            trial.pressure.buffer_full = 0.6;
+        let change = |trial: &mut RunOutcome| {
+            trial.utilization.buffer_full = 0.6;
             quick_once_sent(trial);
         };
-        assert_verdict(change, Limit::Buffer, "60%");
+        assert_bottleneck(change, Limit::Buffer, "60%");
     }
 
     #[test]
     fn a_busy_or_late_generator_is_named() {
-        assert_verdict(|trial| trial.pressure.sender_cpu = 0.97, Limit::Generator, "--threads");
-        assert_verdict(|trial| trial.pressure.shard_cpu = 0.97, Limit::Generator, "--shards");
-        assert_verdict(quick_once_sent, Limit::Generator, "late");
+        assert_bottleneck(
+            |trial| trial.utilization.sender_cpu = 0.97,
+            Limit::Generator,
+            "--threads",
+        );
+        assert_bottleneck(|trial| trial.utilization.shard_cpu = 0.97, Limit::Generator, "--shards");
+        assert_bottleneck(quick_once_sent, Limit::Generator, "late");
     }
 
     #[test]
     fn a_slow_broker_is_named_unless_a_quota_or_a_hot_partition_slows_it() {
-        let slow = |trial: &mut Outcome| {
+        let slow = |trial: &mut RunOutcome| {
             trial.result.brokers[1].mean_latency_us = 9e5;
             trial.result.partitions[1].mean_latency_us = 9e5;
             trial.result.partitions[4].mean_latency_us = 9e5;
         };
-        assert_verdict(slow, Limit::Broker, "Broker 1 ");
-        let throttled = |trial: &mut Outcome| {
+        assert_bottleneck(slow, Limit::Broker, "Broker 1 ");
+        let throttled = |trial: &mut RunOutcome| {
             slow(trial);
             trial.result.brokers[1].throttled_ms = 1500;
         };
-        assert_verdict(throttled, Limit::Quota, "Broker 1 throttled the producers for 1.5 s");
-        let hot = |trial: &mut Outcome| {
+        assert_bottleneck(throttled, Limit::Quota, "Broker 1 throttled the producers for 1.5 s");
+        let hot = |trial: &mut RunOutcome| {
             slow(trial);
             trial.result.partitions[4].payload_bytes = 5000;
         };
-        assert_verdict(hot, Limit::Partition, "Partition 4 of t took 50%");
+        assert_bottleneck(hot, Limit::Partition, "Partition 4 of t took 50%");
     }
 
     #[test]
     fn skew_that_slows_nothing_is_not_blamed() {
-        let skewed = |trial: &mut Outcome| trial.result.partitions[4].payload_bytes = 5000;
-        assert_verdict(skewed, Limit::Cluster, "stood out");
+        let skewed = |trial: &mut RunOutcome| trial.result.partitions[4].payload_bytes = 5000;
+        assert_bottleneck(skewed, Limit::Cluster, "stood out");
     }
 }

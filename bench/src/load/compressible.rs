@@ -5,28 +5,28 @@ use kring::Compression;
 use kring_engine::Settings;
 use kring_engine::record::codec::Compressor;
 
-use super::sizes::Sizes;
+use super::sizes::ValueSizes;
 use crate::exit::Failure;
 
 const MAX_SAMPLE: usize = 256 << 10;
 
-/// `noise` is the share of random bytes.
-pub fn fill(value: &mut [u8], noise: f64, random: &mut Rng) {
-    let length = (value.len() as f64 * noise + random.f64()) as usize;
+/// Fills `random_share` of the value with random bytes, and the rest with zeros.
+pub fn fill(value: &mut [u8], random_share: f64, random: &mut Rng) {
+    let length = (value.len() as f64 * random_share + random.f64()) as usize;
     let (head, tail) = value.split_at_mut(length.min(value.len()));
     random.fill(head);
     tail.fill(0);
 }
 
-/// Finds the share of noise with which the configured codec shrinks a full batch by `ratio`.
-pub fn calibrate(sizes: &Sizes, ratio: f64, settings: &Settings) -> Result<f64, Failure> {
+/// Finds the share of random bytes with which the configured codec shrinks a full batch by `ratio`.
+pub fn calibrate(sizes: &ValueSizes, ratio: f64, settings: &Settings) -> Result<f64, Failure> {
     let refuse = |why: String| Failure::usage(why).about("--compression-ratio");
     if settings.compression == Compression::None {
         return Err(refuse("it needs a codec: add --compression".into()));
     }
     let mut compressor = Compressor::new(settings.compression, settings.compression_level)?;
-    let mut achieved = |noise| {
-        let batch = sample(sizes, noise, settings.batch_size.min(MAX_SAMPLE));
+    let mut achieved = |random_share| {
+        let batch = sample(sizes, random_share, settings.batch_size.min(MAX_SAMPLE));
         batch.len() as f64 / compressor.compress(&[batch.into()]).len() as f64
     };
     let highest = achieved(0.0);
@@ -42,7 +42,7 @@ pub fn calibrate(sizes: &Sizes, ratio: f64, settings: &Settings) -> Result<f64, 
 }
 
 /// Values between stand-ins for the bytes that frame each record, which compress badly.
-fn sample(sizes: &Sizes, noise: f64, size: usize) -> Vec<u8> {
+fn sample(sizes: &ValueSizes, random_share: f64, size: usize) -> Vec<u8> {
     let (mut batch, mut random, mut offset) = (Vec::new(), Rng::with_seed(0), 0u16);
     while batch.len() < size {
         let length = sizes.draw(&mut random).min(MAX_SAMPLE);
@@ -51,7 +51,7 @@ fn sample(sizes: &Sizes, noise: f64, size: usize) -> Vec<u8> {
         batch.extend([0, size_0, size_1, 0, 0, offset_0, offset_1, 1, size_0, size_1]);
         let start = batch.len();
         batch.resize(start + length, 0);
-        fill(&mut batch[start..], noise, &mut random);
+        fill(&mut batch[start..], random_share, &mut random);
         offset = offset.wrapping_add(1);
     }
     batch

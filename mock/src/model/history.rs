@@ -8,14 +8,14 @@ use crate::{Api, Counters, Login, Request};
 const HISTORY: usize = 10_000;
 
 #[derive(Default)]
-pub(crate) struct Observed {
+pub(crate) struct History {
     pub counters: Counters,
     pub request_counts: BTreeMap<Api, u64>,
     pub requests: VecDeque<Request>,
     pub logins: VecDeque<Login>,
 }
 
-impl Observed {
+impl History {
     pub fn request(&mut self, request: Request) {
         *self.request_counts.entry(request.api).or_default() += 1;
         push_bounded(&mut self.requests, request);

@@ -8,7 +8,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 /// Running totals. Times are nanoseconds.
 #[derive(Clone, Default)]
-pub struct Usage {
+pub struct ResourceUsage {
     /// Of the whole process, less the embedded mock.
     pub cpu: u64,
     /// By thread id.
@@ -21,7 +21,7 @@ pub struct Usage {
     pub throttled: BTreeMap<i32, u64>,
 }
 
-impl Usage {
+impl ResourceUsage {
     pub fn read(producers: impl Iterator<Item = Stats>) -> Self {
         let mut usage = Self { cpu: cpu_clock(ClockId::ProcessCPUTime), ..Self::default() };
         for (id, name, cpu) in threads() {

@@ -10,13 +10,13 @@ pub const HEADER: &str = "kring-bench";
 ///
 /// A stream is one lane of one producer, so its records are in order within a partition.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Mark {
+pub struct RecordId {
     pub load: u64,
     pub stream: u32,
     pub serial: u64,
 }
 
-impl Mark {
+impl RecordId {
     pub const LEN: usize = 20;
 
     pub fn encode(self) -> [u8; Self::LEN] {
@@ -40,69 +40,69 @@ impl Mark {
 
 /// One stream's records. Each must be read exactly once, unless it is noted otherwise.
 #[derive(Default)]
-pub struct Ledger {
+pub struct SentLog {
     pub sent: u64,
-    forbidden: Bits,
+    absent: Bits,
     optional: Bits,
     seen: Bits,
 }
 
-impl Ledger {
+impl SentLog {
     /// Aborted, or not written.
-    pub fn forbid(&mut self, serials: Range<u64>) {
-        serials.for_each(|serial| self.forbidden.set(serial));
+    pub fn expect_absent(&mut self, serials: Range<u64>) {
+        serials.for_each(|serial| self.absent.set(serial));
     }
 
     /// Maybe written.
-    pub fn excuse(&mut self, serials: Range<u64>) {
+    pub fn allow_absent(&mut self, serials: Range<u64>) {
         serials.for_each(|serial| self.optional.set(serial));
     }
 
     fn expected(&self) -> impl Iterator<Item = u64> {
-        (0..self.sent).filter(|&serial| !self.forbidden.get(serial) && !self.optional.get(serial))
+        (0..self.sent).filter(|&serial| !self.absent.get(serial) && !self.optional.get(serial))
     }
 }
 
 /// Checks the records of one load as they are read.
-pub struct Audit {
+pub struct Checker {
     load: u64,
-    ledgers: Vec<Ledger>,
+    sent_logs: Vec<SentLog>,
     found: Verification,
 }
 
 /// The highest serial of each stream that one partition has shown so far.
 #[derive(Default)]
-pub struct Order(Vec<u64>);
+pub struct HighestSerials(Vec<u64>);
 
-impl Audit {
-    /// The ledgers are in the order of their streams.
-    pub fn new(load: u64, ledgers: Vec<Ledger>) -> Self {
-        Self { load, ledgers, found: Verification::default() }
+impl Checker {
+    /// The sent logs are in the order of their streams.
+    pub fn new(load: u64, sent_logs: Vec<SentLog>) -> Self {
+        Self { load, sent_logs, found: Verification::default() }
     }
 
-    /// Marks of other loads are passed over.
-    pub fn read(&mut self, mark: Mark, order: &mut Order) {
-        let stream = mark.stream as usize;
-        order.0.resize(self.ledgers.len(), 0);
-        let ours = |ledger: &&mut Ledger| mark.load == self.load && mark.serial < ledger.sent;
-        let Some(ledger) = self.ledgers.get_mut(stream).filter(ours) else { return };
+    /// Records of other loads are ignored.
+    pub fn read(&mut self, id: RecordId, highest: &mut HighestSerials) {
+        let stream = id.stream as usize;
+        highest.0.resize(self.sent_logs.len(), 0);
+        let ours = |sent_log: &&mut SentLog| id.load == self.load && id.serial < sent_log.sent;
+        let Some(sent_log) = self.sent_logs.get_mut(stream).filter(ours) else { return };
         self.found.read += 1;
-        if ledger.seen.get(mark.serial) {
+        if sent_log.seen.get(id.serial) {
             self.found.duplicated += 1;
             return;
         }
-        ledger.seen.set(mark.serial);
-        self.found.aborted_visible += u64::from(ledger.forbidden.get(mark.serial));
-        self.found.reordered += u64::from(mark.serial < order.0[stream]);
-        order.0[stream] = order.0[stream].max(mark.serial);
+        sent_log.seen.set(id.serial);
+        self.found.aborted_visible += u64::from(sent_log.absent.get(id.serial));
+        self.found.reordered += u64::from(id.serial < highest.0[stream]);
+        highest.0[stream] = highest.0[stream].max(id.serial);
     }
 
     pub fn verification(&self) -> Verification {
         let mut found = self.found;
-        for ledger in &self.ledgers {
-            for serial in ledger.expected() {
+        for sent_log in &self.sent_logs {
+            for serial in sent_log.expected() {
                 found.expected += 1;
-                found.lost += u64::from(!ledger.seen.get(serial));
+                found.lost += u64::from(!sent_log.seen.get(serial));
             }
         }
         found
@@ -130,20 +130,20 @@ mod tests {
 
     /// Of six records, 4 was aborted and 5 is in doubt. Gives lost, duplicated, reordered, visible.
     fn faults(partitions: &[&[u64]]) -> [u64; 4] {
-        let mut ledger = Ledger { sent: 6, ..Ledger::default() };
-        ledger.forbid(4..5);
-        ledger.excuse(5..6);
-        let mut audit = Audit::new(9, vec![ledger]);
+        let mut sent_log = SentLog { sent: 6, ..SentLog::default() };
+        sent_log.expect_absent(4..5);
+        sent_log.allow_absent(5..6);
+        let mut checker = Checker::new(9, vec![sent_log]);
         for serials in partitions {
-            let mut order = Order::default();
+            let mut highest = HighestSerials::default();
             for &serial in *serials {
                 for (load, stream) in [(9, 0), (8, 0), (9, 1)] {
-                    let mark = Mark::decode(&Mark { load, stream, serial }.encode()).unwrap();
-                    audit.read(mark, &mut order);
+                    let id = RecordId::decode(&RecordId { load, stream, serial }.encode()).unwrap();
+                    checker.read(id, &mut highest);
                 }
             }
         }
-        let found = audit.verification();
+        let found = checker.verification();
         assert_eq!(found.expected, 4);
         [found.lost, found.duplicated, found.reordered, found.aborted_visible]
     }

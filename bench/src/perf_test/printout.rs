@@ -5,14 +5,14 @@ use kring::Stats;
 
 use crate::result::per;
 
-/// The acknowledged records of a stretch. Times are nanoseconds since the start of the load.
-pub struct Tally {
+/// The acknowledged records of a phase. Times are nanoseconds since the start of the load.
+pub struct AckStats {
     pub since: u64,
     bytes: u64,
     latency_us: Histogram<u64>,
 }
 
-impl Tally {
+impl AckStats {
     pub fn new(since: u64) -> Self {
         let latency_us = Histogram::new_with_max(1 << 32, 3).expect("the bounds are valid");
         Self { since, bytes: 0, latency_us }
@@ -71,7 +71,7 @@ mod tests {
 
     #[test]
     fn lines_count_mebibytes_and_milliseconds() {
-        let mut tally = Tally::new(1_000_000_000);
+        let mut tally = AckStats::new(1_000_000_000);
         (0..98).for_each(|_| tally.add(32_768, 1_000_000));
         (0..2).for_each(|_| tally.add(32_768, 2_000_000));
         assert_eq!(

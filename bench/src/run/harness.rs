@@ -1,4 +1,4 @@
-//! All that is set up before a load: its values, the mock, the topics and the producers.
+//! What is set up before a load: its values, the mock, the topics and the producers.
 
 use std::time::Duration;
 
@@ -6,13 +6,13 @@ use kring::{ErrorKind, Topic};
 use kring_mock::Cluster;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::outlet::{Client, Outlet};
-use super::usage::Usage;
+use super::resource_usage::ResourceUsage;
+use super::send_target::{LoadProducer, SendTarget};
 use crate::admin::Admin;
 use crate::exit::Failure;
 use crate::load::{Load, Payloads};
 use crate::output::note;
-use crate::result::TopicFacts;
+use crate::result::TopicDescription;
 
 const MOCK_BROKERS: u32 = 3;
 const MOCK_PARTITIONS: u32 = 12;
@@ -21,18 +21,18 @@ pub const MOCK_MEMORY: u64 = 1 << 30;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Can drive one load after another, if they differ only in pace and length.
-pub struct Rig {
+pub struct Harness {
     pub(super) payloads: Payloads,
     pub(super) admin: Admin,
-    pub(super) topics: Vec<TopicFacts>,
-    pub(super) clients: Vec<(Client, Vec<Topic>)>,
+    pub(super) topics: Vec<TopicDescription>,
+    pub(super) producers: Vec<(LoadProducer, Vec<Topic>)>,
     pub(super) mock: Option<Cluster>,
 }
 
-impl Rig {
+impl Harness {
     pub fn new(load: &Load) -> Result<Self, Failure> {
         let payloads = load.payloads()?;
-        // A fleet needs more sockets than the usual soft limit. If this fails, connecting says so.
+        // Many producers exceed the usual soft limit on sockets. If this fails, connecting says so.
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
@@ -42,26 +42,29 @@ impl Rig {
             config = config.bootstrap(mock.bootstrap_servers());
         }
         let admin = Admin::new(kring::internal::settings(&config)?);
-        let mut rig = Self { payloads, admin, topics: Vec::new(), clients: Vec::new(), mock };
+        let mut harness = Self { payloads, admin, topics: Vec::new(), producers: Vec::new(), mock };
         for index in 0..load.producers {
-            let client = Client::connect(config.clone(), load.transactional(index))?;
+            let producer = LoadProducer::connect(config.clone(), load.transactional(index))?;
             // Before the producer asks for the topics, which may create them with the defaults.
             if index == 0 {
-                rig.create_topics(load)?;
+                harness.create_topics(load)?;
             }
-            let topics: Result<_, _> = load.topics.iter().map(|name| client.topic(name)).collect();
-            rig.clients.push((client, topics.map_err(|e| Failure::from(e).about("--topic"))?));
+            let topics: Result<_, _> =
+                load.topics.iter().map(|name| producer.topic(name)).collect();
+            harness
+                .producers
+                .push((producer, topics.map_err(|e| Failure::from(e).about("--topic"))?));
         }
-        rig.await_topics()?;
-        for topic in rig.admin.describe(&load.topics)?.topics {
-            rig.topics.push(TopicFacts {
-                min_insync_replicas: rig.admin.min_insync_replicas(&topic.name),
+        harness.await_topics()?;
+        for topic in harness.admin.describe(&load.topics)?.topics {
+            harness.topics.push(TopicDescription {
+                min_insync_replicas: harness.admin.min_insync_replicas(&topic.name),
                 partitions: topic.leaders.len() as u32,
                 replication_factor: topic.replication_factor,
                 name: topic.name,
             });
         }
-        Ok(rig)
+        Ok(harness)
     }
 
     fn create_topics(&mut self, load: &Load) -> Result<(), Failure> {
@@ -75,7 +78,7 @@ impl Rig {
     }
 
     fn await_topics(&self) -> Result<(), Failure> {
-        let topics = self.clients.iter().flat_map(|(_, topics)| topics);
+        let topics = self.producers.iter().flat_map(|(_, topics)| topics);
         for pending in Vec::from_iter(topics.map(Topic::ready)) {
             pending.wait().map_err(|error| {
                 let missing =
@@ -88,20 +91,20 @@ impl Rig {
     }
 
     /// Threads divide the producers among them, or share them if there are too few.
-    pub(super) fn outlets(&self, thread: u32, threads: u32) -> Vec<Outlet> {
-        let clients = self.clients.iter().skip(thread as usize % self.clients.len());
-        let own = clients.step_by(threads as usize);
-        own.map(|(client, topics)| client.outlet(topics.clone())).collect()
+    pub(super) fn targets(&self, thread: u32, threads: u32) -> Vec<SendTarget> {
+        let producers = self.producers.iter().skip(thread as usize % self.producers.len());
+        let own = producers.step_by(threads as usize);
+        own.map(|(producer, topics)| producer.target(topics.clone())).collect()
     }
 
-    pub(super) fn usage(&self) -> Usage {
-        Usage::read(self.clients.iter().map(|(client, _)| client.stats()))
+    pub(super) fn usage(&self) -> ResourceUsage {
+        ResourceUsage::read(self.producers.iter().map(|(producer, _)| producer.stats()))
     }
 }
 
-impl Drop for Rig {
+impl Drop for Harness {
     fn drop(&mut self) {
-        self.clients.iter().for_each(|(client, _)| client.close(CLOSE_TIMEOUT));
+        self.producers.iter().for_each(|(producer, _)| producer.close(CLOSE_TIMEOUT));
     }
 }
 
@@ -114,8 +117,8 @@ fn start_mock(load: &Load) -> Result<Cluster, Failure> {
     mock.map_err(|error| Failure::failed(format!("cannot start the mock cluster: {error}")))
 }
 
-/// Says what a person should know before the load starts.
-pub fn announce(load: &Load) {
+/// Prints the settings' notices, and says if the load goes to the embedded mock.
+pub fn print_notices(load: &Load) {
     load.config.notices().iter().for_each(|notice| note(format_args!("Note: {notice}.")));
     if load.embedded_mock {
         note(format_args!(

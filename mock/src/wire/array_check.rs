@@ -3,7 +3,7 @@
 //! kafka-protocol reserves an array's declared length before it reads an element, so a few bad
 //! bytes could ask for enough memory to abort the process. This walk allocates nothing.
 
-use super::{array, varint};
+use super::{read_array, read_varint};
 use crate::Api;
 use Field::*;
 
@@ -76,46 +76,46 @@ fn layout(api: Api) -> &'static [Field] {
 
 /// `Some` if every array in `body` has the elements that it declares.
 pub(super) fn check(api: Api, version: i16, flexible: bool, body: &[u8]) -> Option<()> {
-    let mut walk = Walk { rest: body, version, flexible, elements_left: MAX_ELEMENTS };
-    layout(api).iter().try_for_each(|field| walk.over(field))
+    let mut walker = FieldWalker { rest: body, version, flexible, elements_left: MAX_ELEMENTS };
+    layout(api).iter().try_for_each(|field| walker.skip_field(field))
 }
 
-struct Walk<'a> {
+struct FieldWalker<'a> {
     rest: &'a [u8],
     version: i16,
     flexible: bool,
     elements_left: u64,
 }
 
-impl Walk<'_> {
-    fn over(&mut self, field: &Field) -> Option<()> {
+impl FieldWalker<'_> {
+    fn skip_field(&mut self, field: &Field) -> Option<()> {
         match field {
             Fixed(size) => self.skip(*size as u64),
             Text if !self.flexible => {
-                let size = i16::from_be_bytes(array(&mut self.rest)?);
+                let size = i16::from_be_bytes(read_array(&mut self.rest)?);
                 self.skip(size.max(0) as u64)
             }
             Text => self.length().filter(|size| *size <= MAX_TEXT).and_then(|size| self.skip(size)),
             Blob => self.length().and_then(|size| self.skip(size)),
             Array(element) => {
                 let count = self.length()?;
-                self.repeat(count, |walk| walk.over(element))
+                self.repeat(count, |walker| walker.skip_field(element))
             }
             Struct(fields) => {
-                fields.iter().try_for_each(|field| self.over(field))?;
+                fields.iter().try_for_each(|field| self.skip_field(field))?;
                 if self.flexible { self.tags() } else { Some(()) }
             }
-            Since(version, field) if self.version >= *version => self.over(field),
-            Before(version, field) if self.version < *version => self.over(field),
+            Since(version, field) if self.version >= *version => self.skip_field(field),
+            Before(version, field) if self.version < *version => self.skip_field(field),
             Since(..) | Before(..) => Some(()),
         }
     }
 
     fn tags(&mut self) -> Option<()> {
         let count = self.unsigned()?;
-        self.repeat(count, |walk| {
-            walk.unsigned()?;
-            walk.unsigned().and_then(|size| walk.skip(size))
+        self.repeat(count, |walker| {
+            walker.unsigned()?;
+            walker.unsigned().and_then(|size| walker.skip(size))
         })
     }
 
@@ -129,12 +129,12 @@ impl Walk<'_> {
         if self.flexible {
             Some(self.unsigned()?.saturating_sub(1))
         } else {
-            Some(i32::from_be_bytes(array(&mut self.rest)?).max(0) as u64)
+            Some(i32::from_be_bytes(read_array(&mut self.rest)?).max(0) as u64)
         }
     }
 
     fn unsigned(&mut self) -> Option<u64> {
-        varint(&mut self.rest, 5)
+        read_varint(&mut self.rest, 5)
     }
 
     fn skip(&mut self, size: u64) -> Option<()> {

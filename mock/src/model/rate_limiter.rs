@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-/// A server that works off units at a fixed rate, in order of arrival.
+/// A queue that serves units at a fixed rate, in order of arrival.
 #[derive(Default)]
-pub(crate) struct Meter {
+pub(crate) struct RateLimiter {
     per_second: Option<u64>,
     busy_until: Duration,
 }
 
-impl Meter {
+impl RateLimiter {
     /// With `None`, everything is done at once. The rate must not be 0.
-    pub fn new(per_second: Option<u64>) -> Meter {
-        Meter { per_second, busy_until: Duration::ZERO }
+    pub fn new(per_second: Option<u64>) -> RateLimiter {
+        RateLimiter { per_second, busy_until: Duration::ZERO }
     }
 
     /// Queues units that arrive at `arrival`, and returns when they are done.

@@ -7,9 +7,9 @@ use crate::wire::Code;
 
 /// Denied names, by the error code that refuses them.
 #[derive(Default)]
-pub(crate) struct Access(BTreeMap<i16, BTreeSet<String>>);
+pub(crate) struct Acls(BTreeMap<i16, BTreeSet<String>>);
 
-impl Access {
+impl Acls {
     pub fn set(&mut self, resource: Resource<'_>, allowed: bool) {
         let (code, name) = refusal(resource);
         let denied = self.0.entry(code.code()).or_default();

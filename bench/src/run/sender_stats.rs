@@ -1,0 +1,202 @@
+//! What one sender thread counts. Only the sent logs grow with the length of the load.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::ops::Range;
+
+use hdrhistogram::Histogram;
+use kring::{Error, Fate};
+
+use super::pending_receipts::RecordInfo;
+use crate::result::{Latency, Point, RecordCounts, Transactions};
+use crate::verify::SentLog;
+
+pub struct SenderStats {
+    pub phases: Vec<PhaseStats>,
+    first_measured: usize,
+    /// By topic and partition, without the warm-up.
+    pub partitions: Vec<Vec<PartitionStats>>,
+    /// Failed records, by the name of their error.
+    pub errors: BTreeMap<&'static str, u64>,
+    /// The first error of each kind, from records and transactions.
+    pub first_errors: BTreeMap<&'static str, Error>,
+    /// One for each target, or none without `--verify`.
+    pub sent_logs: Vec<SentLog>,
+    transactions: Transactions,
+    transaction_latency: LatencyRecorder,
+    commit_latency: LatencyRecorder,
+    recent: Point,
+    recent_latency: LatencyRecorder,
+}
+
+#[derive(Default)]
+pub struct PhaseStats {
+    pub records: RecordCounts,
+    pub payload_bytes: u64,
+    pub latency: LatencyRecorder,
+    pub uncorrected: LatencyRecorder,
+    pub last_result: u64,
+    /// Records that were late because of the generator, not of back-pressure.
+    pub late: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct PartitionStats {
+    pub acked: u64,
+    pub payload_bytes: u64,
+    pub total_latency_us: u64,
+}
+
+/// The records and times of one transaction.
+pub struct TransactionSpan {
+    pub target: u16,
+    pub serials: Range<u64>,
+    pub phase: u16,
+    pub began: u64,
+    pub ending: u64,
+}
+
+pub enum TransactionOutcome {
+    Committed,
+    Aborted,
+    Failed { cause: Error, maybe_committed: bool },
+}
+
+impl SenderStats {
+    pub fn new(phases: usize, first_measured: usize, topics: usize, sent_logs: usize) -> Self {
+        Self {
+            phases: (0..phases).map(|_| PhaseStats::default()).collect(),
+            first_measured,
+            partitions: vec![Vec::new(); topics],
+            errors: BTreeMap::new(),
+            first_errors: BTreeMap::new(),
+            sent_logs: (0..sent_logs).map(|_| SentLog::default()).collect(),
+            transactions: Transactions::default(),
+            transaction_latency: LatencyRecorder::default(),
+            commit_latency: LatencyRecorder::default(),
+            recent: Point::default(),
+            recent_latency: LatencyRecorder::default(),
+        }
+    }
+
+    #[inline]
+    pub fn acked(&mut self, info: RecordInfo, partition: u32, now: u64) {
+        let bytes = u64::from(info.bytes);
+        let (latency, uncorrected) = (micros(info.due, now), micros(info.sent, now));
+        let phase = &mut self.phases[usize::from(info.phase)];
+        phase.records.acked += 1;
+        phase.payload_bytes += bytes;
+        phase.latency.record(latency);
+        phase.uncorrected.record(uncorrected);
+        phase.last_result = now;
+        self.recent.acked += 1;
+        self.recent.payload_bytes += bytes;
+        self.recent_latency.record(latency);
+        if usize::from(info.phase) >= self.first_measured {
+            let (partitions, index) = (&mut self.partitions[usize::from(info.topic)], partition);
+            if partitions.len() <= index as usize {
+                partitions.resize(index as usize + 1, PartitionStats::default());
+            }
+            let sample =
+                PartitionStats { acked: 1, payload_bytes: bytes, total_latency_us: uncorrected };
+            partitions[index as usize].add(sample);
+        }
+    }
+
+    #[cold]
+    pub fn failed(&mut self, info: RecordInfo, cause: Error, fate: Fate, now: u64) {
+        let phase = &mut self.phases[usize::from(info.phase)];
+        match fate {
+            Fate::NotWritten => phase.records.not_written += 1,
+            Fate::MaybeWritten => phase.records.maybe_written += 1,
+        }
+        phase.last_result = now;
+        self.recent.failed += 1;
+        *self.errors.entry(cause.kind().name()).or_default() += 1;
+        self.first_errors.entry(cause.kind().name()).or_insert(cause);
+        self.undelivered(info.target, info.serial..info.serial + 1, fate == Fate::MaybeWritten);
+    }
+
+    pub fn transaction_ended(
+        &mut self,
+        span: TransactionSpan,
+        outcome: TransactionOutcome,
+        now: u64,
+    ) {
+        let measured = usize::from(span.phase) >= self.first_measured;
+        let last_result = &mut self.phases[usize::from(span.phase)].last_result;
+        *last_result = now.max(*last_result);
+        match outcome {
+            TransactionOutcome::Committed if measured => {
+                self.transactions.committed += 1;
+                self.transaction_latency.record(micros(span.began, now));
+                self.commit_latency.record(micros(span.ending, now));
+            }
+            TransactionOutcome::Committed => {}
+            TransactionOutcome::Aborted => {
+                self.transactions.aborted += u64::from(measured);
+                self.undelivered(span.target, span.serials, false);
+            }
+            TransactionOutcome::Failed { cause, maybe_committed } => {
+                self.transactions.failed += 1;
+                self.first_errors.entry(cause.kind().name()).or_insert(cause);
+                self.undelivered(span.target, span.serials, maybe_committed);
+            }
+        }
+    }
+
+    fn undelivered(&mut self, target: u16, serials: Range<u64>, in_doubt: bool) {
+        match self.sent_logs.get_mut(usize::from(target)) {
+            Some(sent_log) if in_doubt => sent_log.allow_absent(serials),
+            Some(sent_log) => sent_log.expect_absent(serials),
+            None => {}
+        }
+    }
+
+    /// The results that have come since the last call.
+    pub fn take_recent(&mut self) -> Point {
+        let latency_us = self.recent_latency.latency().coarse();
+        self.recent_latency.0.reset();
+        Point { latency_us, ..take(&mut self.recent) }
+    }
+
+    pub fn add_transactions_to(&self, total: &mut Transactions) {
+        total.committed += self.transactions.committed;
+        total.aborted += self.transactions.aborted;
+        total.failed += self.transactions.failed;
+        total.latency_us.merge(&self.transaction_latency.latency());
+        total.commit_latency_us.merge(&self.commit_latency.latency());
+    }
+}
+
+impl PartitionStats {
+    pub fn add(&mut self, other: Self) {
+        self.acked += other.acked;
+        self.payload_bytes += other.payload_bytes;
+        self.total_latency_us += other.total_latency_us;
+    }
+}
+
+fn micros(from: u64, to: u64) -> u64 {
+    to.saturating_sub(from).div_ceil(1000)
+}
+
+/// Microseconds, to three digits.
+pub struct LatencyRecorder(Histogram<u64>);
+
+impl Default for LatencyRecorder {
+    fn default() -> Self {
+        Self(Histogram::new(3).expect("three digits are allowed"))
+    }
+}
+
+impl LatencyRecorder {
+    #[inline]
+    fn record(&mut self, micros: u64) {
+        self.0.record(micros).expect("the histogram grows to fit");
+    }
+
+    pub fn latency(&self) -> Latency {
+        Latency::from(&self.0)
+    }
+}
