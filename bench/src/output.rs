@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
+
 use crate::exit::Failure;
 
 /// Writes results to stdout. A reader that has left, such as `head`, is not an error.
@@ -120,9 +122,7 @@ impl Output {
         if self.target.exists() {
             File::options().append(true).open(&self.target)?;
         }
-        let temporary = self.temporary();
-        File::create_new(&temporary)?;
-        fs::remove_file(temporary)
+        self.temporary(0o600)?.close()
     }
 
     /// Devices and pipes must be written to, not replaced.
@@ -131,21 +131,23 @@ impl Output {
     }
 
     fn replace(&self, text: &str) -> io::Result<()> {
-        let temporary = self.temporary();
         let old = fs::metadata(&self.target).ok();
         // Until it has the old file's owner and mode, nobody else may open it.
-        let mode = if old.is_some() { 0o600 } else { 0o666 };
-        let mut file = File::options().write(true).create_new(true).mode(mode).open(&temporary)?;
-        old.map_or(Ok(()), |old| keep_access(&file, &old))
-            .and_then(|()| file.write_all(text.as_bytes()))
-            .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&temporary, &self.target))
-            .inspect_err(|_| drop(fs::remove_file(&temporary)))
+        let mut temporary = self.temporary(if old.is_some() { 0o600 } else { 0o666 })?;
+        let file = temporary.as_file_mut();
+        old.map_or(Ok(()), |old| keep_access(file, &old))?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        temporary.persist(&self.target)?;
+        Ok(())
     }
 
-    /// An unused name beside the target.
-    fn temporary(&self) -> PathBuf {
-        self.target.with_file_name(format!(".kring-bench-{:016x}", fastrand::u64(..)))
+    /// A new file beside the target. It is opened here so that an error does not name it.
+    fn temporary(&self, mode: u32) -> io::Result<NamedTempFile> {
+        let create =
+            |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
+        let folder = self.target.parent().unwrap_or(&self.target);
+        tempfile::Builder::new().prefix(".kring-bench-").make_in(folder, create)
     }
 
     fn write_error(&self, error: &io::Error) -> String {

@@ -13,17 +13,6 @@ const TIME_UNITS: &[(&str, f64)] = &[
     ("d", 86_400.0),
 ];
 const COUNT_UNITS: &[(&str, f64)] = &[("", 1.0), ("k", 1e3), ("K", 1e3), ("M", 1e6), ("G", 1e9)];
-const SIZE_UNITS: &[(&str, f64)] = &[
-    ("", 1.0),
-    ("B", 1.0),
-    ("kB", 1e3),
-    ("KB", 1e3),
-    ("MB", 1e6),
-    ("GB", 1e9),
-    ("KiB", 1024.0),
-    ("MiB", 1_048_576.0),
-    ("GiB", 1_073_741_824.0),
-];
 const RATIO_UNITS: &[(&str, f64)] = &[("", 1.0), ("%", 0.01)];
 
 const MAX_SECONDS: f64 = 3650.0 * 86_400.0;
@@ -60,7 +49,14 @@ pub fn count(text: &str) -> Result<u64, String> {
 
 /// Bytes: `100`, `1kB`, `256KiB`.
 pub fn size(text: &str) -> Result<usize, String> {
-    Ok(whole(quantity(text, SIZE_UNITS)?)? as usize)
+    // `ByteSize` itself would refuse `1_000`, and round `1.5` down without a word.
+    let (number, unit) = number_and_unit(text)?;
+    let scale = match unit.parse::<bytesize::Unit>() {
+        Ok(unit) => unit.bytes(),
+        Err(_) if unit.is_empty() => 1,
+        Err(_) => return Err(unknown_unit(unit, "B, kB, KB, MB, GB, KiB, MiB, GiB")),
+    };
+    Ok(whole(number * scale as f64)? as usize)
 }
 
 /// From 0 to 1: `0.1` or `10%`.
@@ -71,20 +67,28 @@ pub fn ratio(text: &str) -> Result<f64, String> {
 }
 
 fn quantity(text: &str, units: &[(&str, f64)]) -> Result<f64, String> {
+    let (number, unit) = number_and_unit(text)?;
+    if let Some((_, scale)) = units.iter().find(|(name, _)| *name == unit) {
+        return Ok(number * scale);
+    }
+    let names: Vec<_> = units.iter().map(|unit| unit.0).filter(|name| !name.is_empty()).collect();
+    Err(unknown_unit(unit, &names.join(", ")))
+}
+
+fn number_and_unit(text: &str) -> Result<(f64, &str), String> {
     let text = text.trim();
     if text.starts_with('-') {
         return Err("must not be negative".into());
     }
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.' && c != '_');
     let (number, unit) = text.split_at(digits.unwrap_or(text.len()));
-    let number: f64 = number.replace('_', "").parse().map_err(|_| "expected a number")?;
-    let unit = unit.trim_start();
-    if let Some((_, scale)) = units.iter().find(|(name, _)| *name == unit) {
-        return Ok(number * scale);
-    }
-    let names: Vec<_> = units.iter().map(|unit| unit.0).filter(|name| !name.is_empty()).collect();
+    let number = number.replace('_', "").parse().map_err(|_| "expected a number")?;
+    Ok((number, unit.trim_start()))
+}
+
+fn unknown_unit(unit: &str, known: &str) -> String {
     let problem = if unit.is_empty() { "no unit".into() } else { format!("unknown unit {unit:?}") };
-    Err(format!("{problem}: the units are {}", names.join(", ")))
+    format!("{problem}: the units are {known}")
 }
 
 fn whole(number: f64) -> Result<u64, String> {
@@ -158,6 +162,19 @@ mod tests {
         assert_eq!(size("1KiB"), Ok(1024));
         assert_eq!(size("1kB"), Ok(1000));
         assert_eq!(ratio("25%"), Ok(0.25));
+    }
+
+    #[test]
+    fn every_released_spelling_of_a_size_keeps_its_number() {
+        let decimal = [("", 1), ("B", 1), ("kB", 1000), ("KB", 1000), ("MB", 1_000_000)];
+        let others = [("GB", 1_000_000_000), ("KiB", 1 << 10), ("MiB", 1 << 20), ("GiB", 1 << 30)];
+        for (unit, bytes) in decimal.into_iter().chain(others) {
+            assert_eq!(size(&format!("1{unit}")), Ok(bytes));
+            assert_eq!(size(&format!(" 1_0.0 {unit} ")), Ok(10 * bytes));
+        }
+        assert_eq!((size("2.01kB"), size(".5KiB")), (Ok(2010), Ok(512)));
+        assert_eq!(size("0.1KiB").unwrap_err(), "must be a whole number");
+        assert!(size("1 byte").unwrap_err().starts_with("unknown unit \"byte\""));
     }
 
     #[test]

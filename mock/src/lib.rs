@@ -50,3 +50,5 @@ pub use inspection::{Batch, Counters, Login, Offsets, Record, Request};
 pub use sasl::{Mechanism, Sasl, ScramLie};
 #[cfg(feature = "tls")]
 pub use server::tls::Tls;
+#[doc(hidden)]
+pub use wire::codec::decompress;

@@ -1,7 +1,9 @@
 //! Line and bar charts, as inline SVG.
 
+use maud::{Markup, html};
+
 use super::axis::{Axis, Unit};
-use super::{Text, each};
+use crate::output::escaped;
 
 const LEFT: f64 = 76.0;
 const RIGHT: f64 = 480.0;
@@ -18,7 +20,7 @@ const MAX_LETTERS: usize = 56;
 pub struct Line {
     pub name: &'static str,
     /// Its class in the style sheet.
-    pub ink: &'static str,
+    pub class: &'static str,
     pub points: Vec<(f64, f64)>,
 }
 
@@ -31,70 +33,79 @@ pub struct Bar {
 }
 
 /// Empty if there is nothing to draw, as `bars` is.
-pub fn lines(title: &str, across: Unit, up: Unit, mut lines: Vec<Line>) -> String {
+pub fn lines(title: &str, across: Unit, up: Unit, mut lines: Vec<Line>) -> Markup {
     lines.retain(|line| !line.points.is_empty());
     if lines.is_empty() {
-        return String::new();
+        return Markup::default();
     }
     let points = || lines.iter().flat_map(|line| &line.points);
     let x_axis = Axis::covering(across, points().map(|point| point.0));
     let y_axis = Axis::covering(up, points().map(|point| point.1));
     let x = |value| LEFT + (RIGHT - LEFT) * x_axis.share(value);
-    let labels = each(x_axis.labels(), |(tick, label)| label_below(x(tick), &label));
-    let marks = each(&lines, |Line { name, ink, points }| {
-        let place = |&(a, b): &(f64, f64)| format!("{:.1},{:.1}", x(a), height(&y_axis, b));
-        let path = points.iter().map(place).collect::<Vec<_>>().join(" ");
-        let dots = each(points.iter().filter(|_| points.len() <= MAX_DOTS), |point| {
-            let (at, value) = (place(point), up.show(point.1));
-            format!(
-                "<circle r=3 transform=\"translate({at})\"><title>{name}: {value}</title></circle>"
-            )
-        });
-        format!("<g class={ink}><polyline points=\"{path}\"/>{dots}</g>")
-    });
-    let legend = each(&lines, |Line { name, ink, .. }| format!("<span class={ink}>{name}</span>"));
-    figure(title, &legend, &y_axis, &(labels + &marks))
+    let place = |&(a, b): &(f64, f64)| format!("{:.1},{:.1}", x(a), height(&y_axis, b));
+    let marks = html! {
+        @for (tick, label) in x_axis.labels() { (label_below(x(tick), &label)) }
+        @for Line { name, class, points } in &lines {
+            g class=(class) {
+                polyline points=(Vec::from_iter(points.iter().map(place)).join(" ")) {}
+                @for point in points.iter().filter(|_| points.len() <= MAX_DOTS) {
+                    circle r="3" transform={ "translate(" (place(point)) ")" } {
+                        title { (name) ": " (up.show(point.1)) }
+                    }
+                }
+            }
+        }
+    };
+    // The spaces let a long legend wrap.
+    let legend = html! { @for line in &lines { " " span class=(line.class) { (line.name) } } };
+    figure(title, legend, &y_axis, marks)
 }
 
-pub fn bars(title: &str, unit: Unit, bars: &[Bar]) -> String {
+pub fn bars(title: &str, unit: Unit, bars: &[Bar]) -> Markup {
     let Some(letters) = bars.iter().map(|bar| bar.label.len() + 1).max() else {
-        return String::new();
+        return Markup::default();
     };
     let y_axis = Axis::covering(unit, bars.iter().map(|bar| bar.value));
     let slot = (RIGHT - LEFT) / bars.len() as f64;
     let width = (slot * 0.8).min(56.0);
     let label_every = (bars.len() * letters).div_ceil(MAX_LETTERS);
-    let marks = each(bars.iter().enumerate(), |(index, bar)| {
-        let middle = LEFT + slot * (index as f64 + 0.5);
-        let (x, y) = (middle - width / 2.0, height(&y_axis, bar.value));
-        let label = if index % label_every == 0 { &label_below(middle, &bar.label) } else { "" };
-        format!(
-            "<rect x={x:.1} y={y:.1} width={width:.1} height={:.1}><title>{}: {}</title></rect>{label}",
-            BOTTOM - y,
-            Text(&bar.name),
-            unit.show(bar.value),
-        )
-    });
-    figure(title, "", &y_axis, &marks)
+    let marks = html! {
+        @for (index, bar) in bars.iter().enumerate() {
+            @let middle = LEFT + slot * (index as f64 + 0.5);
+            @let (x, y) = (middle - width / 2.0, height(&y_axis, bar.value));
+            rect x=(tenths(x)) y=(tenths(y)) width=(tenths(width)) height=(tenths(BOTTOM - y)) {
+                title { (escaped(&bar.name)) ": " (unit.show(bar.value)) }
+            }
+            @if index % label_every == 0 { (label_below(middle, &bar.label)) }
+        }
+    };
+    figure(title, Markup::default(), &y_axis, marks)
 }
 
-fn figure(title: &str, legend: &str, y_axis: &Axis, marks: &str) -> String {
-    let grid = each(y_axis.labels(), |(tick, label)| {
-        let y = height(y_axis, tick);
-        format!(
-            "<path d=\"M{LEFT} {y:.1}H{RIGHT}\"/><text class=left x={LEFT} y={y:.1} dx=-8 dy=4>{label}</text>"
-        )
-    });
-    format!(
-        "<figure><figcaption><b>{title}</b>\n{legend}</figcaption>\
-         <svg viewBox=\"{VIEW}\" role=img aria-label=\"{title}\">\n{grid}{marks}</svg></figure>\n"
-    )
+fn figure(title: &str, legend: Markup, y_axis: &Axis, marks: Markup) -> Markup {
+    html! {
+        figure {
+            figcaption { b { (title) } (legend) }
+            svg viewBox=(VIEW) role="img" aria-label=(title) {
+                @for (tick, label) in y_axis.labels() {
+                    @let y = tenths(height(y_axis, tick));
+                    path d=(format!("M{LEFT} {y}H{RIGHT}")) {}
+                    text.left x=(LEFT) y=(y) dx="-8" dy="4" { (label) }
+                }
+                (marks)
+            }
+        }
+    }
 }
 
 fn height(axis: &Axis, value: f64) -> f64 {
     BOTTOM - (BOTTOM - TOP) * axis.share(value)
 }
 
-fn label_below(x: f64, label: &str) -> String {
-    format!("<text x={x:.1} y={BELOW}>{}</text>", Text(label))
+fn label_below(x: f64, label: &str) -> Markup {
+    html! { text x=(tenths(x)) y=(BELOW) { (label) } }
+}
+
+fn tenths(coordinate: f64) -> String {
+    format!("{coordinate:.1}")
 }

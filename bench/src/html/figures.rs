@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use maud::{Markup, html};
+
 use super::axis::Unit;
 use super::chart::{self, Bar, Line};
 use crate::result::{BrokerLoad, Latency, Measurement, Point, RunResult, per};
@@ -10,37 +12,37 @@ const MAX_BARS: usize = 200;
 const PERCENTILES: [(&str, &str, f64); 3] =
     [("p50", "blue", 0.5), ("p99", "orange", 0.99), ("max", "grey", 1.0)];
 
-pub fn all(result: &RunResult) -> String {
+pub fn all(result: &RunResult) -> Markup {
     let figures = [rate_latency, percentiles, throughput, latency, brokers, partitions];
-    figures.map(|figure| figure(result)).concat()
+    html! { @for figure in figures { (figure(result)) } }
 }
 
-fn rate_latency(result: &RunResult) -> String {
+fn rate_latency(result: &RunResult) -> Markup {
     let rate = |step: &Measurement| step.planned_rate.unwrap_or(step.records_per_sec);
     let mut steps: Vec<_> = result.steps.iter().filter(|it| it.latency_us.count() > 0).collect();
     steps.sort_by(|a, b| rate(a).total_cmp(&rate(b)));
-    let mut lines = Vec::from(PERCENTILES.map(|(name, ink, share)| {
+    let mut lines = Vec::from(PERCENTILES.map(|(name, class, share)| {
         let point = |step: &&Measurement| (rate(step), step.latency_us.quantile(share) as f64);
-        Line { name, ink, points: steps.iter().map(point).collect() }
+        Line { name, class, points: steps.iter().map(point).collect() }
     }));
     if let Some((capacity, last)) = result.capacity.as_ref().zip(steps.last()) {
         let goal = capacity.goal_p99_us as f64;
         lines.push(Line {
             name: "goal",
-            ink: "goal",
+            class: "goal",
             points: vec![(0.0, goal), (rate(last), goal)],
         });
     }
     chart::lines("Latency by planned records/s", Unit::Count, Unit::LogMicros, lines)
 }
 
-fn percentiles(result: &RunResult) -> String {
-    let curve = |name, ink, latency: &Latency| {
+fn percentiles(result: &RunResult) -> Markup {
+    let curve = |name, class, latency: &Latency| {
         // The curve ends at the maximum, where one sample is left.
         let last = (latency.count() as f64).log10();
         let nines = (0..=100).map(|n| last * f64::from(n) / 100.0).filter(|_| last >= 0.0);
         let value = |n: f64| latency.quantile(if n < last { 1.0 - 0.1f64.powf(n) } else { 1.0 });
-        Line { name, ink, points: nines.map(|n| (n, value(n) as f64)).collect() }
+        Line { name, class, points: nines.map(|n| (n, value(n) as f64)).collect() }
     };
     let lines = vec![
         curve("from real send", "blue", &result.measured.uncorrected_latency_us),
@@ -50,14 +52,14 @@ fn percentiles(result: &RunResult) -> String {
     chart::lines("Latency by percentile", Unit::Nines, Unit::LogMicros, lines)
 }
 
-fn throughput(result: &RunResult) -> String {
+fn throughput(result: &RunResult) -> Markup {
     let interval = f64::from(result.series.interval_seconds);
     // The last point covers an unknown part of its interval.
     let whole = result.series.points.len().saturating_sub(1);
-    let line = |name, ink, count: fn(&Point) -> u64| {
+    let line = |name, class, count: fn(&Point) -> u64| {
         let rates = over_time(result).take(whole);
         let points = rates.map(|(at, point)| (at, per(count(point) as f64, interval))).collect();
-        Line { name, ink, points }
+        Line { name, class, points }
     };
     let mut lines = vec![line("acknowledged", "blue", |point| point.acked)];
     if whole == 0 && result.measured.records.acked > 0 {
@@ -69,11 +71,11 @@ fn throughput(result: &RunResult) -> String {
     chart::lines("Records/s over time", Unit::Seconds, Unit::Count, lines)
 }
 
-fn latency(result: &RunResult) -> String {
-    let lines = PERCENTILES.map(|(name, ink, share)| {
+fn latency(result: &RunResult) -> Markup {
+    let lines = PERCENTILES.map(|(name, class, share)| {
         let busy = over_time(result).filter(|(_, point)| point.latency_us.count() > 0);
         let points = busy.map(|(at, it)| (at, it.latency_us.quantile(share) as f64)).collect();
-        Line { name, ink, points }
+        Line { name, class, points }
     });
     chart::lines("Latency over time", Unit::Seconds, Unit::LogMicros, lines.into())
 }
@@ -84,7 +86,7 @@ fn over_time(result: &RunResult) -> impl Iterator<Item = (f64, &Point)> {
     result.series.points.iter().enumerate().map(move |(n, it)| ((n as f64 + 0.5) * interval, it))
 }
 
-fn brokers(result: &RunResult) -> String {
+fn brokers(result: &RunResult) -> Markup {
     let chart = |title, unit, value: fn(&BrokerLoad) -> f64| {
         let bar = |broker: &BrokerLoad| Bar {
             label: broker.id.to_string(),
@@ -93,11 +95,13 @@ fn brokers(result: &RunResult) -> String {
         };
         chart::bars(title, unit, &result.brokers.iter().map(bar).collect::<Vec<_>>())
     };
-    chart("Records by broker", Unit::Count, |broker| broker.acked as f64)
-        + &chart("Mean latency by broker", Unit::Micros, |broker| broker.mean_latency_us)
+    html! {
+        (chart("Records by broker", Unit::Count, |broker| broker.acked as f64))
+        (chart("Mean latency by broker", Unit::Micros, |broker| broker.mean_latency_us))
+    }
 }
 
-fn partitions(result: &RunResult) -> String {
+fn partitions(result: &RunResult) -> Markup {
     let mut partitions: Vec<_> = result.partitions.iter().collect();
     let mut title = "Records by partition".to_owned();
     let stride = partitions.len().div_ceil(MAX_BARS).max(1);

@@ -5,32 +5,34 @@ mod chart;
 mod figures;
 mod tables;
 
-use std::fmt::{self, Display, Write};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::output::escaped;
 use crate::result::{RunResult, Target};
 use crate::units::{show_bytes, show_count, show_micros, show_rate};
 
-const HEAD: &str = r#"<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-"#;
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub fn render(result: &RunResult) -> String {
     let title = title(result);
-    let warnings = each(warnings(result), |text| format!("<p class=warning>{}</p>", Text(text)));
-    format!(
-        "{HEAD}<title>{title}</title>\n<style>\n{style}</style>\n<h1>{title}</h1>\n\
-         <p class=aside>{origin}</p>\n{warnings}<dl>\n{headlines}</dl>\n{verdict}\
-         <div class=figures>\n{figures}</div>\n{details}</html>\n",
-        style = include_str!("style.css"),
-        origin = Text(origin(result)),
-        headlines = headlines(result),
-        verdict = tables::verdict(result),
-        figures = figures::all(result),
-        details = tables::details(result),
-    )
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            meta charset="utf-8";
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            meta http-equiv="Content-Security-Policy" content=(POLICY);
+            title { (title) }
+            style { (PreEscaped(include_str!("style.css"))) }
+            h1 { (title) }
+            p.aside { (escaped(origin(result))) }
+            @for text in warnings(result) { p.warning { (escaped(text)) } }
+            dl { (headlines(result)) }
+            (tables::capacity(result))
+            div.figures { (figures::all(result)) }
+            (tables::details(result))
+        }
+    };
+    page.into_string() + "\n"
 }
 
 fn title(result: &RunResult) -> String {
@@ -71,7 +73,7 @@ fn warnings(result: &RunResult) -> impl Iterator<Item = &str> {
     .chain(result.missed_goals.iter().map(String::as_str))
 }
 
-fn headlines(result: &RunResult) -> String {
+fn headlines(result: &RunResult) -> Markup {
     let measured = &result.measured;
     let latency = |share| show_micros(measured.latency_us.quantile(share) as f64);
     let headlines = [
@@ -83,25 +85,7 @@ fn headlines(result: &RunResult) -> String {
         ("max", latency(1.0)),
         ("failed", show_count(measured.records.failed())),
     ];
-    each(headlines, |(name, value)| format!("<div><dt>{name}</dt><dd>{value}</dd></div>"))
-}
-
-/// A line of markup for each item.
-fn each<T>(items: impl IntoIterator<Item = T>, markup: impl Fn(T) -> String) -> String {
-    items.into_iter().map(|item| markup(item) + "\n").collect()
-}
-
-/// Shows a string as text, whatever markup it holds.
-struct Text<T>(T);
-
-impl<T: AsRef<str>> Display for Text<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.as_ref().chars().try_for_each(|c| match c {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
-            c if c.is_control() => write!(f, "{}", c.escape_default()),
-            c => f.write_char(c),
-        })
-    }
+    html! { @for (name, value) in headlines { div { dt { (name) } dd { (value) } } } }
 }
 
 #[cfg(test)]
@@ -158,7 +142,7 @@ mod tests {
     #[test]
     fn markup_in_any_string_stays_text() {
         let page = render(&full("</title><script>\"&\0"));
-        let shown = "&#60;/title&#62;&#60;script&#62;&#34;&#38;\\u{0}";
+        let shown = "&lt;/title&gt;&lt;script&gt;&quot;&amp;\\u{0}";
         assert_eq!(page, render(&full("PLAIN")).replace("PLAIN", shown));
     }
 
@@ -170,7 +154,7 @@ mod tests {
         absurd.brokers[0].mean_latency_us = f64::MIN_POSITIVE;
         absurd.series.interval_seconds = 0;
         absurd.measured.latency_us = [(0, 1), (u64::MAX, 1)].into_iter().collect();
-        for page in [render(&RunResult::new()), figures::all(&absurd)] {
+        for page in [render(&RunResult::new()), figures::all(&absurd).into_string()] {
             assert!(!page.contains("NaN") && !page.contains("inf"), "{page}");
         }
     }

@@ -1,38 +1,39 @@
 //! The parts of the page that are words and numbers.
 
-use super::{Text, each};
+use maud::{Markup, html};
+
+use crate::output::escaped;
 use crate::result::{RunResult, Sizing};
 use crate::units::{show_bytes, show_count, show_micros, show_rate};
 
 /// What `capacity` found. Empty for other results.
-pub fn verdict(result: &RunResult) -> String {
+pub fn capacity(result: &RunResult) -> Markup {
     let Some(capacity) = &result.capacity else {
-        return String::new();
+        return Markup::default();
     };
     let doubt = (!capacity.confirmed).then_some("The rate was not confirmed by a longer run.");
     let evidence = capacity.evidence.iter().map(String::as_str).chain(doubt);
-    format!(
-        "<h2>Limited by {}</h2>\n<ul>\n{}</ul>\n{}",
-        result.limited_by.map_or("nothing that was reached", |limit| limit.describe()),
-        each(evidence, |sentence| format!("<li>{}</li>", Text(sentence))),
-        capacity.sizing.as_ref().map(sizing).unwrap_or_default(),
-    )
+    let limit = result.limited_by.map_or("nothing that was reached", |limit| limit.describe());
+    html! {
+        h2 { "Limited by " (limit) }
+        ul { @for sentence in evidence { li { (escaped(sentence)) } } }
+        @if let Some(found) = &capacity.sizing { (sizing(found)) }
+    }
 }
 
-pub fn details(result: &RunResult) -> String {
+pub fn details(result: &RunResult) -> Markup {
     let errors = result.errors.iter().map(|(name, &count)| [name.clone(), show_count(count)]);
     let settings = result.config.iter().map(|(name, value)| [name.clone(), value.clone()]);
-    [
-        steps(result),
-        table("Totals", ["figure", "value"], totals(result)),
-        table("Errors", ["error", "records"], errors),
-        topics(result),
-        table("Settings", ["setting", "value"], settings),
-    ]
-    .concat()
+    html! {
+        (steps(result))
+        (table("Totals", ["figure", "value"], totals(result)))
+        (table("Errors", ["error", "records"], errors))
+        (topics(result))
+        (table("Settings", ["setting", "value"], settings))
+    }
 }
 
-fn sizing(sizing: &Sizing) -> String {
+fn sizing(sizing: &Sizing) -> Markup {
     let (rate, headroom) = (show_rate(sizing.target_rate), sizing.headroom * 100.0);
     let rows = sizing.needs.iter().map(|need| {
         let (resource, amount) = need.describe();
@@ -43,7 +44,7 @@ fn sizing(sizing: &Sizing) -> String {
     table(&title, ["resource", "needed", "basis"], rows)
 }
 
-fn steps(result: &RunResult) -> String {
+fn steps(result: &RunResult) -> Markup {
     let rows = result.steps.iter().map(|step| {
         let latency = |share| show_micros(step.latency_us.quantile(share) as f64);
         [
@@ -95,7 +96,7 @@ fn totals(result: &RunResult) -> impl Iterator<Item = [String; 2]> {
     counts.chain(costs).map(|(name, value)| [name.into(), value])
 }
 
-fn topics(result: &RunResult) -> String {
+fn topics(result: &RunResult) -> Markup {
     let rows = result.topics.iter().map(|topic| {
         [
             topic.name.clone(),
@@ -112,12 +113,15 @@ fn table<const N: usize>(
     title: &str,
     columns: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let cells = |row: [String; N]| row.map(|cell| format!("<td>{}</td>", Text(cell))).concat();
-    let body = each(rows, |row| format!("<tr>{}</tr>", cells(row)));
-    if body.is_empty() {
-        return body;
+) -> Markup {
+    let mut rows = rows.peekable();
+    html! {
+        @if rows.peek().is_some() {
+            h2 { (title) }
+            table {
+                tr { @for name in columns { th { (name) } } }
+                @for row in rows { tr { @for cell in row { td { (escaped(cell)) } } } }
+            }
+        }
     }
-    let head = columns.map(|name| format!("<th>{name}</th>")).concat();
-    format!("<h2>{title}</h2>\n<table>\n<tr>{head}</tr>\n{body}</table>\n")
 }

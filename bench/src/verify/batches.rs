@@ -1,19 +1,16 @@
 //! Finds the record ids in fetched record batches.
 
-use std::borrow::Cow;
-use std::io::{self, Read};
-
 use kring_engine::Error;
 use kring_engine::protocol::Reader;
+use kring_mock::decompress;
 
 use super::checker::{HEADER, RecordId};
 use crate::admin::{Fetched, malformed};
 
-const MAX_INFLATED: usize = 1 << 30;
+const MAX_DECOMPRESSED: usize = 1 << 30;
 const CODEC: i16 = 0x07;
 const TRANSACTIONAL: i16 = 0x10;
 const CONTROL: i16 = 0x20;
-const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 
 /// Visits the id of each visible record in batches that reach `from` or beyond. Gives the
 /// offset to fetch next.
@@ -40,7 +37,8 @@ pub fn scan(fetched: Fetched, from: i64, mut visit: impl FnMut(RecordId)) -> Res
         if attributes & CONTROL != 0 {
             aborted.retain(|transaction| !covers(transaction));
         } else if !hidden && last_offset >= next {
-            let records = inflate(attributes & CODEC, r.take(r.remaining())?)
+            let (codec, data) = ((attributes & CODEC) as u8, r.take(r.remaining())?);
+            let records = decompress(codec, data, MAX_DECOMPRESSED)
                 .map_err(|why| malformed(format_args!("the batch at {base_offset}: {why}")))?;
             let records = &mut Reader::new(&records, false);
             for _ in 0..count {
@@ -70,42 +68,4 @@ fn read_record_id(r: &mut Reader<'_>) -> Result<Option<RecordId>, Error> {
 fn field<'a>(r: &mut Reader<'a>) -> Result<&'a [u8], Error> {
     let length = r.varint()?;
     r.take(length.try_into().unwrap_or(0))
-}
-
-fn inflate(codec: i16, data: &[u8]) -> io::Result<Cow<'_, [u8]>> {
-    let stream: Box<dyn Read> = match codec {
-        0 => return Ok(data.into()),
-        1 => Box::new(flate2::read::MultiGzDecoder::new(data)),
-        2 => return unsnap(data).map(Cow::Owned),
-        3 => Box::new(lz4_flex::frame::FrameDecoder::new(data)),
-        4 => Box::new(zstd::Decoder::with_buffer(data)?),
-        _ => return Err(io::Error::other("its codec is unknown")),
-    };
-    let mut records = Vec::new();
-    stream.take(MAX_INFLATED as u64).read_to_end(&mut records)?;
-    Ok(records.into())
-}
-
-/// Java frames snappy in blocks. Other clients send one bare block.
-fn unsnap(data: &[u8]) -> io::Result<Vec<u8>> {
-    let mut records = Vec::new();
-    let mut append = |block| {
-        // No block grows by more than 22 times, so a false length allocates nothing.
-        let room = (MAX_INFLATED - records.len()).min(22 * <[u8]>::len(block));
-        if snap::raw::decompress_len(block)? > room {
-            return Err(io::Error::other("it is too large"));
-        }
-        records.extend(snap::raw::Decoder::new().decompress_vec(block)?);
-        Ok(())
-    };
-    match data.strip_prefix(XERIAL_MAGIC).and_then(|rest| rest.get(8..)) {
-        None => append(data)?,
-        Some(blocks) => {
-            let mut blocks = Reader::new(blocks, false);
-            while blocks.remaining() > 0 {
-                append(blocks.bytes().map_err(io::Error::other)?)?;
-            }
-        }
-    }
-    Ok(records)
 }

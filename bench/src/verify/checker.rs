@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use fixedbitset::FixedBitSet;
+
 use crate::result::Verification;
 
 pub const HEADER: &str = "kring-bench";
@@ -42,24 +44,26 @@ impl RecordId {
 #[derive(Default)]
 pub struct SentLog {
     pub sent: u64,
-    absent: Bits,
-    optional: Bits,
-    seen: Bits,
+    absent: FixedBitSet,
+    optional: FixedBitSet,
+    seen: FixedBitSet,
 }
 
 impl SentLog {
     /// Aborted, or not written.
     pub fn expect_absent(&mut self, serials: Range<u64>) {
-        serials.for_each(|serial| self.absent.set(serial));
+        serials.for_each(|serial| self.absent.grow_and_insert(serial as usize));
     }
 
     /// Maybe written.
     pub fn allow_absent(&mut self, serials: Range<u64>) {
-        serials.for_each(|serial| self.optional.set(serial));
+        serials.for_each(|serial| self.optional.grow_and_insert(serial as usize));
     }
 
     fn expected(&self) -> impl Iterator<Item = u64> {
-        (0..self.sent).filter(|&serial| !self.absent.get(serial) && !self.optional.get(serial))
+        (0..self.sent).filter(|&serial| {
+            !self.absent.contains(serial as usize) && !self.optional.contains(serial as usize)
+        })
     }
 }
 
@@ -87,12 +91,12 @@ impl Checker {
         let ours = |sent_log: &&mut SentLog| id.load == self.load && id.serial < sent_log.sent;
         let Some(sent_log) = self.sent_logs.get_mut(stream).filter(ours) else { return };
         self.found.read += 1;
-        if sent_log.seen.get(id.serial) {
+        if sent_log.seen.contains(id.serial as usize) {
             self.found.duplicated += 1;
             return;
         }
-        sent_log.seen.set(id.serial);
-        self.found.aborted_visible += u64::from(sent_log.absent.get(id.serial));
+        sent_log.seen.grow_and_insert(id.serial as usize);
+        self.found.aborted_visible += u64::from(sent_log.absent.contains(id.serial as usize));
         self.found.reordered += u64::from(id.serial < highest.0[stream]);
         highest.0[stream] = highest.0[stream].max(id.serial);
     }
@@ -102,25 +106,10 @@ impl Checker {
         for sent_log in &self.sent_logs {
             for serial in sent_log.expected() {
                 found.expected += 1;
-                found.lost += u64::from(!sent_log.seen.get(serial));
+                found.lost += u64::from(!sent_log.seen.contains(serial as usize));
             }
         }
         found
-    }
-}
-
-#[derive(Default)]
-struct Bits(Vec<u64>);
-
-impl Bits {
-    fn get(&self, index: u64) -> bool {
-        self.0.get((index / 64) as usize).is_some_and(|word| word >> (index % 64) & 1 == 1)
-    }
-
-    fn set(&mut self, index: u64) {
-        let word = (index / 64) as usize;
-        self.0.resize(self.0.len().max(word + 1), 0);
-        self.0[word] |= 1 << (index % 64);
     }
 }
 

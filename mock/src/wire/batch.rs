@@ -1,5 +1,7 @@
 //! Record batches (magic 2): Kafka's checks, and reading them back.
 
+use std::borrow::Cow;
+
 use bytes::{Buf, BufMut, Bytes};
 
 use super::{Code, codec, read_varint};
@@ -20,6 +22,10 @@ const CODEC_MASK: i16 = 0x07;
 const LOG_APPEND_TIME: i16 = 0x08;
 const TRANSACTIONAL: i16 = 0x10;
 const CONTROL: i16 = 0x20;
+
+const MAX_DECOMPRESSED: usize = 128 << 20;
+const LZ4_FLAGS: usize = 4;
+const LZ4_INDEPENDENT_BLOCKS: u8 = 0x20;
 
 /// A batch with a whole header.
 #[derive(Clone)]
@@ -144,8 +150,7 @@ impl RawBatch {
     pub fn visit(&self, mut visitor: impl FnMut(RawRecord<'_>)) -> Result<(), Code> {
         let header = self.header();
         // Kafka has no code of its own for data that does not decompress.
-        let body = codec::decompress(header.codec, self.0.slice(RECORDS..));
-        let body = body.ok_or(Code::UnknownServerError)?;
+        let body = self.decompressed().ok_or(Code::UnknownServerError)?;
         let base_timestamp = self.at(BASE_TIMESTAMP).get_i64();
         let mut rest = &body[..];
         for _ in 0..header.records {
@@ -173,6 +178,15 @@ impl RawBatch {
         });
         debug_assert!(checked.is_ok());
         records
+    }
+
+    fn decompressed(&self) -> Option<Cow<'_, [u8]>> {
+        let (codec, data) = (self.header().codec, self.at(RECORDS));
+        // Kafka refuses an lz4 frame whose blocks depend on each other.
+        if codec == codec::LZ4 && data.get(LZ4_FLAGS)? & LZ4_INDEPENDENT_BLOCKS == 0 {
+            return None;
+        }
+        codec::decompress(codec, data, MAX_DECOMPRESSED).ok()
     }
 
     fn with_crc(mut bytes: Vec<u8>) -> RawBatch {

@@ -2,7 +2,7 @@
 
 mod array_check;
 pub(crate) mod batch;
-mod codec;
+pub(crate) mod codec;
 
 use bytes::Bytes;
 use kafka_protocol::messages::*;
