@@ -3,9 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
-use crate::{Cluster, Error, Sasl};
+use crate::Sasl;
 
-/// Settings for a [`Cluster`], checked when it starts.
+/// Settings for a [`Cluster`](crate::Cluster), checked when it starts.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -55,11 +55,6 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// Starts the cluster. It is listening when this returns.
-    pub fn start(self) -> Result<Cluster, Error> {
-        Cluster::serve(self)
-    }
-
     /// How many brokers, from 1 (the default) to 1,000. Their ids count from 0.
     pub fn brokers(self, brokers: u32) -> Builder {
         Builder { brokers, ..self }
@@ -85,7 +80,7 @@ impl Builder {
         Builder { cluster_id: id.to_owned(), ..self }
     }
 
-    /// Starts with this topic, as if by [`Cluster::create_topic`].
+    /// Starts with this topic, as if by [`Cluster::create_topic`](crate::Cluster::create_topic).
     pub fn topic(mut self, name: &str, partitions: u32) -> Builder {
         self.topics.push((name.to_owned(), partitions));
         self

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::error::require;
-use crate::model::Model;
 use crate::model::brokers::{BrokerStatus, CoordinatorType};
+use crate::model::{ClusterState, Model};
 use crate::server::{Server, lock};
 use crate::{Builder, Error, Sasl};
 
@@ -22,6 +22,17 @@ pub struct Cluster {
     model: Arc<Mutex<Model>>,
     /// A simulation has none.
     server: Option<Server>,
+}
+
+impl Builder {
+    /// Starts the cluster. It is listening when this returns.
+    pub fn start(self) -> Result<Cluster, Error> {
+        let unix_start = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let model = Model::new(self.clone(), Some(unix_start))?;
+        let model = Arc::new(Mutex::new(model));
+        let server = Some(Server::start(&self, model.clone())?);
+        Cluster { model, server }.listen_from(self.port)
+    }
 }
 
 impl Cluster {
@@ -37,40 +48,42 @@ impl Cluster {
 
     /// Every broker's `host:port`, joined by commas.
     pub fn bootstrap_servers(&self) -> String {
-        self.inspect(|model| {
-            let addresses = model.brokers.ring_from(0).map(|id| model.brokers.address(id));
+        self.inspect_state(|state| {
+            let addresses = state.brokers.ring_from(0).map(|id| state.brokers.address(id));
             addresses.collect::<Vec<_>>().join(",")
         })
     }
 
     /// One broker's `host:port`.
     pub fn address(&self, broker: i32) -> Result<String, Error> {
-        self.inspect(|model| {
-            model.brokers.find_mut(broker)?;
-            Ok(model.brokers.address(broker))
+        self.inspect_state(|state| {
+            state.brokers.find_mut(broker)?;
+            Ok(state.brokers.address(broker))
         })
     }
 
     /// Creates a topic. Partition `p` is led by broker `p` modulo the number of brokers.
     pub fn create_topic(&self, name: &str, partitions: u32) -> Result<(), Error> {
-        self.change(|model| Ok(model.topics.create(name, partitions, &model.brokers).map(drop)?))
+        self.change_state(|state| {
+            Ok(state.topics.create(name, partitions, &state.brokers).map(drop)?)
+        })
     }
 
     /// Gives a topic this many more partitions.
     pub fn add_partitions(&self, topic: &str, more: u32) -> Result<(), Error> {
-        self.change(|model| model.topics.grow(topic, more, &model.brokers))
+        self.change_state(|state| state.topics.grow(topic, more, &state.brokers))
     }
 
     /// Deletes a topic. One created under its name later has a new id and knows no producer.
     pub fn delete_topic(&self, topic: &str) -> Result<(), Error> {
-        self.change(|model| model.topics.delete(topic))
+        self.change_state(|state| state.topics.delete(topic))
     }
 
     /// Sets a topic's configuration by Kafka's name. `max.message.bytes`, `min.insync.replicas`,
     /// `message.timestamp.type` and `cleanup.policy` have an effect; others are only reported back.
     pub fn set_topic_config(&self, topic: &str, key: &str, value: &str) -> Result<(), Error> {
-        self.change(|model| {
-            model.topics.find_mut(topic)?.config.set(key, value).map_err(Error::Invalid)
+        self.change_state(|state| {
+            state.topics.find_mut(topic)?.config.set(key, value).map_err(Error::Invalid)
         })
     }
 
@@ -82,21 +95,21 @@ impl Cluster {
         to: impl Into<Option<i32>>,
     ) -> Result<(), Error> {
         let to = to.into();
-        self.change(|model| {
-            to.map(|broker| model.brokers.find_mut(broker)).transpose()?;
-            model.topics.find_partition_mut(topic, partition)?.set_leader(to);
+        self.change_state(|state| {
+            to.map(|broker| state.brokers.find_mut(broker)).transpose()?;
+            state.topics.find_partition_mut(topic, partition)?.set_leader(to);
             Ok(())
         })
     }
 
     /// Moves the coordinator of every transactional id. It starts on broker 1, if there is one.
     pub fn move_transaction_coordinator(&self, to: i32) -> Result<(), Error> {
-        self.change(|model| model.brokers.move_coordinator(CoordinatorType::Transaction, to))
+        self.change_state(|state| state.brokers.move_coordinator(CoordinatorType::Transaction, to))
     }
 
     /// Moves the coordinator of every group. It starts on broker 2, if there is one.
     pub fn move_group_coordinator(&self, to: i32) -> Result<(), Error> {
-        self.change(|model| model.brokers.move_coordinator(CoordinatorType::Group, to))
+        self.change_state(|state| state.brokers.move_coordinator(CoordinatorType::Group, to))
     }
 
     /// Stops a broker. Its connections close, its port refuses new ones, Metadata leaves it out, and
@@ -116,7 +129,7 @@ impl Cluster {
     /// As in Kafka, the partitions that it leads forget producers whose last batch is dated over a day back.
     pub fn start_broker(&self, broker: i32) -> Result<(), Error> {
         self.change(|model| {
-            let port = model.brokers.find_mut(broker)?.port;
+            let port = model.state.brokers.find_mut(broker)?.port;
             self.listen(model, broker, port)
         })
     }
@@ -124,7 +137,7 @@ impl Cluster {
     /// Starts or restarts a broker on another free port. The old one refuses connections.
     pub fn start_broker_on_new_port(&self, broker: i32) -> Result<(), Error> {
         self.change(|model| {
-            model.brokers.find_mut(broker)?;
+            model.state.brokers.find_mut(broker)?;
             model.disconnect(broker);
             self.listen(model, broker, 0)
         })
@@ -138,19 +151,19 @@ impl Cluster {
 
     /// Changes the `transaction.version` feature. Clients see it in their next ApiVersions reply.
     pub fn set_transaction_version(&self, level: i16) -> Result<(), Error> {
-        self.change(|model| model.set_transaction_version(level))
+        self.change_state(|state| state.set_transaction_version(level))
     }
 
     /// Changes [`Builder::marker_delay`] for the transactions that end from now on.
     pub fn set_marker_delay(&self, delay: Duration) {
-        self.change(|model| model.transactions.marker_delay = delay);
+        self.change_state(|state| state.transactions.marker_delay = delay);
     }
 
     /// Replaces the users, tokens and the rest for later logins. The cluster must have started with SASL.
     pub fn set_sasl(&self, sasl: Sasl) -> Result<(), Error> {
-        self.change(|model| {
-            require(model.settings.sasl.is_some(), "the cluster was started without SASL")?;
-            model.settings.sasl = Some(sasl);
+        self.change_state(|state| {
+            require(state.settings.sasl.is_some(), "the cluster was started without SASL")?;
+            state.settings.sasl = Some(sasl);
             Ok(())
         })
     }
@@ -158,22 +171,14 @@ impl Cluster {
     /// Sets a group's generation and its members, each a member id and perhaps an instance id.
     /// TxnOffsetCommit is fenced against them; consumers cannot join by themselves.
     pub fn set_group(&self, group: &str, generation: i32, members: &[(&str, Option<&str>)]) {
-        self.change(|model| {
-            let group = model.groups.entry(group);
+        self.change_state(|state| {
+            let group = state.groups.entry(group);
             group.generation = generation;
             group.members = members
                 .iter()
                 .map(|&(id, instance)| (id.into(), instance.map(Into::into)))
                 .collect();
         });
-    }
-
-    pub(crate) fn serve(settings: Builder) -> Result<Cluster, Error> {
-        let unix_start = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let model = Model::new(settings.clone(), Some(unix_start))?;
-        let model = Arc::new(Mutex::new(model));
-        let server = Some(Server::start(&settings, model.clone())?);
-        Cluster { model, server }.listen_from(settings.port)
     }
 
     pub(crate) fn simulate(settings: Builder) -> Result<Cluster, Error> {
@@ -190,7 +195,7 @@ impl Cluster {
     /// Runs `change` on the model, then all that it makes due.
     pub(crate) fn change<T>(&self, change: impl FnOnce(&mut Model) -> T) -> T {
         let mut model = lock(&self.model);
-        let now = self.server.as_ref().map_or(model.now, Server::now);
+        let now = self.server.as_ref().map_or(model.state.now, Server::now);
         model.advance(now);
         let result = change(&mut model);
         model.advance(now);
@@ -200,9 +205,17 @@ impl Cluster {
         result
     }
 
+    pub(crate) fn inspect_state<T>(&self, inspect: impl FnOnce(&mut ClusterState) -> T) -> T {
+        self.inspect(|model| inspect(&mut model.state))
+    }
+
+    pub(crate) fn change_state<T>(&self, change: impl FnOnce(&mut ClusterState) -> T) -> T {
+        self.change(|model| change(&mut model.state))
+    }
+
     fn listen_from(self, first_port: u16) -> Result<Cluster, Error> {
         self.change(|model| {
-            (0..model.brokers.count()).try_for_each(|broker| {
+            (0..model.state.brokers.count()).try_for_each(|broker| {
                 let port =
                     if first_port == 0 { Some(0) } else { first_port.checked_add(broker as u16) };
                 let port =
@@ -215,16 +228,16 @@ impl Cluster {
 
     /// Runs a broker on this port, or with 0 on a new one.
     fn listen(&self, model: &mut Model, broker: i32, port: u16) -> Result<(), Error> {
-        model.brokers[broker].port = match &self.server {
+        model.state.brokers[broker].port = match &self.server {
             Some(server) => server.listen(broker, port)?,
             None if port > 0 => port,
             None => {
-                let highest = model.brokers.iter_mut().map(|it| it.port).max().unwrap_or(0);
+                let highest = model.state.brokers.iter_mut().map(|it| it.port).max().unwrap_or(0);
                 highest.saturating_add(1).max(FIRST_SIMULATED_PORT)
             }
         };
-        if model.brokers[broker].status != BrokerStatus::Running {
-            model.load_producers(broker);
+        if model.state.brokers[broker].status != BrokerStatus::Running {
+            model.state.load_producers(broker);
         }
         model.set_status(broker, BrokerStatus::Running)
     }

@@ -12,22 +12,8 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use bytes::Bytes;
-
+pub use crate::model::{ConnectionId, Output};
 use crate::{Builder, Cluster, Error};
-
-/// A connection, numbered from 0 as they are accepted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConnectionId(pub u64);
-
-/// What a broker does to a connection, in order.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Output {
-    /// It sends one whole reply, with its length prefix.
-    Bytes(ConnectionId, Bytes),
-    /// It closes the connection.
-    Closed(ConnectionId),
-}
 
 /// A [`Cluster`] that its caller drives. Topics, faults and inspection are those of `Cluster`.
 #[derive(Debug)]
@@ -51,13 +37,14 @@ impl Simulation {
 
     /// Makes every partition forget the producers whose last batch is dated no later than this.
     pub fn expire_producers_until(&self, timestamp: i64) {
-        self.0.change(|model| model.expire_producers(timestamp));
+        self.0.change_state(|state| state.expire_producers(timestamp));
     }
 
     /// The broker that listens on this port now.
     pub fn broker_at(&self, port: u16) -> Option<i32> {
-        self.0
-            .inspect(|model| model.brokers.ring_from(0).find(|id| model.brokers[*id].port == port))
+        self.0.inspect_state(|state| {
+            state.brokers.ring_from(0).find(|id| state.brokers[*id].port == port)
+        })
     }
 
     /// Opens a connection. `None` is a refusal: the broker is not running.

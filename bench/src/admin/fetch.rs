@@ -4,7 +4,8 @@ use bytes::Bytes;
 use kring_engine::protocol::{Code, Reader};
 use kring_engine::{Address, Error, ErrorKind};
 
-use super::{Admin, RequestType, check_code, expect_one};
+use super::client::{Admin, RequestType};
+use super::reply::{check_code, expect_one};
 
 const FETCH: RequestType = RequestType { name: "Fetch", key: 1, version: 12 };
 const LIST_OFFSETS: RequestType = RequestType { name: "ListOffsets", key: 2, version: 6 };

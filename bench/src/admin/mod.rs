@@ -1,113 +1,13 @@
 //! The requests that the generator needs and a producer does not: topics, configs and fetching.
 
+mod client;
 mod fetch;
+mod metadata;
+mod reply;
 mod topics;
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
-
-use bytes::Bytes;
-use kring_engine::io::BlockingConnection;
-use kring_engine::protocol::{Code, Writer};
-use kring_engine::{Address, Error, ErrorKind, Settings};
-
+pub use client::{Admin, RETRY_TIMEOUT};
 pub use fetch::Fetched;
-pub use topics::{ClusterMetadata, NewTopics};
-
-/// How long a cluster may take to elect a leader, or to tell every broker of a new topic.
-pub const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
-
-/// One version of a request: flexible, and spoken by Kafka from 2.8 on.
-struct RequestType {
-    name: &'static str,
-    key: i16,
-    version: i16,
-}
-
-/// Blocking connections, made as they are needed.
-pub struct Admin {
-    settings: Settings,
-    connections: HashMap<Address, BlockingConnection>,
-    /// The last description of the cluster, until a request fails.
-    metadata: Option<ClusterMetadata>,
-}
-
-impl Admin {
-    pub fn new(settings: Settings) -> Self {
-        Self { settings, connections: HashMap::new(), metadata: None }
-    }
-
-    /// `body` writes all but the closing tags.
-    fn call(
-        &mut self,
-        to: &Address,
-        api: RequestType,
-        body: impl Fn(&mut Writer),
-    ) -> Result<Bytes, Error> {
-        let connection = match self.connections.entry(to.clone()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(free) => free.insert(BlockingConnection::connect(&self.settings, to)?),
-        };
-        let range = connection.versions().range(api.key);
-        if !range.is_some_and(|(oldest, newest)| (oldest..=newest).contains(&api.version)) {
-            let message = format!("{to} does not speak {} version {}", api.name, api.version);
-            return Err(Error::new(ErrorKind::UnsupportedVersion, message));
-        }
-        let mut writer = Writer::new(true);
-        body(&mut writer);
-        writer.no_tags();
-        let reply = connection.call(api.key, api.version, true, writer.as_slice());
-        reply.inspect_err(|_| drop(self.connections.remove(to)))
-    }
-
-    /// Asks whichever broker answers.
-    fn call_any(&mut self, api: RequestType, body: impl Fn(&mut Writer)) -> Result<Bytes, Error> {
-        let open = self.connections.keys().take(1);
-        let candidates: Vec<_> = open.chain(&self.settings.bootstrap).cloned().collect();
-        let mut outcome = Err(Error::new(ErrorKind::Config, "there is no broker to ask"));
-        for address in candidates {
-            outcome = outcome.or_else(|_| self.call(&address, RequestType { ..api }, &body));
-        }
-        outcome
-    }
-
-    /// Retries the passing errors of a leader election or a new topic.
-    fn with_retries<T>(
-        &mut self,
-        mut attempt: impl FnMut(&mut Self) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        use ErrorKind::*;
-        let deadline = Instant::now() + RETRY_TIMEOUT;
-        loop {
-            match attempt(self) {
-                Err(error)
-                    if matches!(error.kind(), Broker | Connection | TimedOut | UnknownTopic)
-                        && Instant::now() < deadline =>
-                {
-                    self.metadata = None;
-                    sleep(RETRY_PAUSE);
-                }
-                outcome => return outcome,
-            }
-        }
-    }
-}
-
-fn check_code(code: Code, context: impl std::fmt::Display) -> Result<(), Error> {
-    if code == Code::NONE { Ok(()) } else { Err(code.error(context)) }
-}
-
-pub fn malformed(what: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Protocol, format!("the broker's reply is malformed: {what}"))
-}
-
-/// Steps into an array of one element, as replies about one topic or partition have.
-fn expect_one(reader: &mut kring_engine::protocol::Reader<'_>) -> Result<(), Error> {
-    match reader.count()? {
-        1 => Ok(()),
-        count => Err(malformed(format_args!("it has {count} answers to one question"))),
-    }
-}
+pub use metadata::ClusterMetadata;
+pub use reply::malformed;
+pub use topics::NewTopics;

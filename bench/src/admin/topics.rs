@@ -1,9 +1,11 @@
 //! Describing and creating topics. Nothing here deletes or alters one.
 
-use kring_engine::protocol::{Code, Reader, TopicId, printable};
+use kring_engine::protocol::{Code, Reader, TopicId};
 use kring_engine::{Address, Error, ErrorKind};
 
-use super::{Admin, RequestType, check_code, expect_one, malformed};
+use super::client::{Admin, RequestType};
+use super::metadata::ClusterMetadata;
+use super::reply::{check_code, expect_one};
 
 const METADATA: RequestType = RequestType { name: "Metadata", key: 3, version: 11 };
 const CREATE_TOPICS: RequestType = RequestType { name: "CreateTopics", key: 19, version: 5 };
@@ -20,29 +22,6 @@ pub struct NewTopics {
     /// `None` is the cluster's default.
     pub replication_factor: Option<u16>,
     pub configs: Vec<(String, String)>,
-}
-
-#[derive(Clone, Debug)]
-pub struct ClusterMetadata {
-    pub brokers: Vec<(i32, Address)>,
-    controller: i32,
-    /// In the order in which they were asked for.
-    pub topics: Vec<TopicMetadata>,
-}
-
-#[derive(Clone, Debug)]
-pub struct TopicMetadata {
-    pub name: String,
-    code: Code,
-    /// Of each partition.
-    pub leaders: Vec<Option<i32>>,
-    pub replication_factor: u32,
-}
-
-impl ClusterMetadata {
-    pub(super) fn address(&self, broker: Option<i32>) -> Option<Address> {
-        self.brokers.iter().find(|(id, _)| Some(*id) == broker).map(|(_, address)| address.clone())
-    }
 }
 
 impl Admin {
@@ -149,48 +128,6 @@ impl Admin {
             w.bool(false); // create missing topics
             w.bool(false); // authorized operations
         })?;
-        let r = &mut Reader::new(&reply, true);
-        let _throttle = r.i32()?;
-        let mut brokers = r.array(broker)?;
-        brokers.sort();
-        let (_cluster, controller) = (r.text()?, r.i32()?);
-        let listed = r.array(topic)?;
-        let find = |name: &String| {
-            let found = listed.iter().find(|topic| topic.name == *name).cloned();
-            found.ok_or_else(|| malformed(format_args!("it leaves out {name}")))
-        };
-        Ok(ClusterMetadata {
-            brokers,
-            controller,
-            topics: names.iter().map(find).collect::<Result<_, _>>()?,
-        })
+        ClusterMetadata::decode(&reply, names)
     }
-}
-
-fn broker(r: &mut Reader<'_>) -> Result<(i32, Address), Error> {
-    let (id, host, port, _rack) = (r.i32()?, r.bytes()?, r.i32()?, r.text()?);
-    r.skip_tags()?;
-    let port = port.try_into().map_err(|_| malformed("a port is out of range"))?;
-    Ok((id, Address { host: printable(host), port }))
-}
-
-fn topic(r: &mut Reader<'_>) -> Result<TopicMetadata, Error> {
-    let (code, name, _id, _internal) = (r.code()?, r.string()?, r.topic_id()?, r.bool()?);
-    let mut partitions = r.array(|r| {
-        let (_code, index, leader, _epoch) = (r.code()?, r.i32()?, r.i32()?, r.i32()?);
-        let replicas = r.array(Reader::i32)?.len() as u32;
-        r.skip_i32_array()?; // in sync
-        r.skip_i32_array()?; // offline
-        r.skip_tags()?;
-        Ok((index, (leader >= 0).then_some(leader), replicas))
-    })?;
-    let _operations = r.i32()?;
-    r.skip_tags()?;
-    partitions.sort_unstable();
-    Ok(TopicMetadata {
-        name: name.to_owned(),
-        code,
-        leaders: partitions.iter().map(|partition| partition.1).collect(),
-        replication_factor: partitions.iter().map(|partition| partition.2).min().unwrap_or(0),
-    })
 }

@@ -8,7 +8,7 @@ use kring_engine::io::BlockingConnection;
 use kring_engine::protocol::{ApiKey, ProduceWriter, Versions};
 use kring_engine::{Address, Settings};
 
-use super::Findings;
+use super::findings::Findings;
 use crate::admin::Admin;
 use crate::exit::{Exit, Failure};
 use crate::units::show_micros;

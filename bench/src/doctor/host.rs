@@ -3,7 +3,7 @@
 use kring::Config;
 use kring_engine::io::probe_uring;
 
-use super::Findings;
+use super::findings::Findings;
 use crate::exit::Failure;
 
 pub fn check(findings: &mut Findings, config: &Config) -> Result<(), Failure> {

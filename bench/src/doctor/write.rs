@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kring::{Config, Error, Producer, Record};
 
-use super::Findings;
+use super::findings::Findings;
 use crate::exit::Failure;
 
 const KEY_AND_VALUE: &str = "kring-bench doctor";

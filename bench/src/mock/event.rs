@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kring_mock::{Cluster, Error};
 
-use super::{number, split};
+use super::parse::{number, split};
 use crate::units;
 
 pub const HELP: &str = "\

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use kring_mock::{Api, Effect, Fault};
 
-use super::{number, split};
+use super::parse::{number, split};
 use crate::units;
 
 pub const HELP: &str = "\

@@ -2,10 +2,10 @@
 
 mod event;
 mod fault;
+mod parse;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
-use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use kring_mock::{Api, Cluster, Error, Fault};
@@ -15,6 +15,7 @@ use crate::output::{note, print};
 use crate::run::{interrupted, sleep_unless_interrupted};
 use crate::units::{self, show_bytes, show_count};
 use event::Event;
+use parse::{number, split};
 
 #[derive(clap::Args)]
 #[command(after_help = format!("{}\n\n{}", fault::HELP, event::HELP))]
@@ -180,12 +181,4 @@ fn per_broker<T>(
         Some((broker, value)) => Ok((Some(number(broker)?), parse(value)?)),
         None => Ok((None, parse(text)?)),
     }
-}
-
-fn split<'a>(text: &'a str, at: char, form: &str) -> Result<(&'a str, &'a str), String> {
-    text.split_once(at).ok_or_else(|| format!("expected {form}"))
-}
-
-fn number<T: FromStr<Err: Display>>(text: &str) -> Result<T, String> {
-    text.parse().map_err(|error| format!("{text:?} is not a fitting number: {error}"))
 }

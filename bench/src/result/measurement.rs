@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Latency, MAX_COUNT, bounded};
+use super::count::bounded;
+use super::{Latency, MAX_COUNT};
 
 /// The figures of the measured load, of its warm-up, or of one step.
 ///

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use kring::Error;
 
-use super::drive::RunContext;
+use super::context::RunContext;
 use super::interrupt::interrupted;
 use super::resource_usage::{ResourceUsage, peak_rss_bytes};
 use super::sender::SenderTimes;

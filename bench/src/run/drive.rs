@@ -1,58 +1,23 @@
 //! Drives one load: starts the senders, shows their progress, and verifies what they sent.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::assemble::{RawMeasurements, RunOutcome, assemble};
+use super::context::{RunContext, SECOND};
 use super::harness::{Harness, MOCK_MEMORY};
-use super::interrupt::{MAX_SLEEP, interrupted, sleep_unless_interrupted};
-use super::progress::{LiveResults, Progress};
+use super::interrupt::MAX_SLEEP;
+use super::progress::Progress;
 use super::resource_usage::ResourceUsage;
 use super::sender::SenderThread;
 use crate::exit::Failure;
-use crate::load::{Load, Payloads, Plan};
+use crate::load::Load;
 use crate::output::note;
 use crate::verify::Verifier;
 
-pub const SECOND: u64 = 1_000_000_000;
 /// Time for the senders to start before their first record is due.
 const START_DELAY: Duration = Duration::from_millis(20);
-
-/// What the senders of one load share.
-pub struct RunContext<'a> {
-    pub load: &'a Load,
-    pub plan: Plan,
-    pub payloads: &'a Payloads,
-    /// Tells this load's records from all others.
-    pub id: u64,
-    /// Where each topic's partitions start if all are numbered in a row, and then their count.
-    pub partition_starts: Vec<usize>,
-    pub live: LiveResults,
-    origin: Instant,
-    stopped: AtomicBool,
-}
-
-impl RunContext<'_> {
-    /// Nanoseconds since the start.
-    #[inline]
-    pub fn now(&self) -> u64 {
-        self.origin.elapsed().as_nanos() as u64
-    }
-
-    pub fn wait_for_start(&self) {
-        sleep_unless_interrupted(self.origin.saturating_duration_since(Instant::now()));
-    }
-
-    pub fn stop(&self) {
-        self.stopped.store(true, Relaxed);
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        self.stopped.load(Relaxed) || interrupted()
-    }
-}
 
 impl Harness {
     /// With `verbose`, progress is shown in a pipe as well as on a terminal.
@@ -60,22 +25,8 @@ impl Harness {
         let metadata = self.admin.describe(&load.topics)?;
         let verifier =
             load.verify.then(|| Verifier::new(&mut self.admin, &metadata)).transpose()?;
-        let mut partition_starts = vec![0];
-        for topic in &metadata.topics {
-            partition_starts
-                .push(partition_starts[partition_starts.len() - 1] + topic.leaders.len().max(1));
-        }
         let (origin, started_at) = start_time(load.start_at);
-        let context = RunContext {
-            load,
-            plan: load.plan(),
-            payloads: &self.payloads,
-            id: fastrand::u64(..),
-            partition_starts,
-            live: LiveResults::default(),
-            origin,
-            stopped: AtomicBool::new(false),
-        };
+        let context = RunContext::new(load, &self.payloads, &metadata, origin);
         let mut raw = self.send(&context, verbose)?;
         let sent_logs = raw.senders.iter_mut().flat_map(|(stats, _)| stats.sent_logs.drain(..));
         let (id, sent_logs) = (context.id, sent_logs.collect());

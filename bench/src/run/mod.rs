@@ -1,6 +1,7 @@
 //! `run`: one measured load. `capacity` and `sweep` are built from its parts.
 
 mod assemble;
+mod context;
 mod drive;
 mod goals;
 mod harness;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use kring::{Fate, Receipt, Record};
 
-use super::drive::{RunContext, SECOND};
+use super::context::{RunContext, SECOND};
 use super::interrupt::MAX_SLEEP;
 use super::pending_receipts::{PendingReceipts, PendingRecord, QueueKey, RecordInfo};
 use super::resource_usage::thread_cpu;

@@ -21,7 +21,7 @@ impl Cluster {
             panic!("{unknown}");
         }
         if fault.times > 0 {
-            self.change(|model| model.faults.push(fault));
+            self.change_state(|state| state.faults.push(fault));
         }
     }
 
@@ -34,9 +34,9 @@ impl Cluster {
     /// Brokers, leaders, denials, and limits on versions and sizes stay as they are.
     pub fn clear_faults(&self) {
         self.change(|model| {
-            model.faults.clear();
-            model.capacity = RateLimiter::default();
-            for broker in model.brokers.iter_mut() {
+            model.state.faults.clear();
+            model.state.capacity = RateLimiter::default();
+            for broker in model.state.brokers.iter_mut() {
                 (broker.delay, broker.paused_until) = Default::default();
                 (broker.capacity, broker.quota) = Default::default();
             }
@@ -48,7 +48,7 @@ impl Cluster {
     /// Closes every connection to a broker, which keeps running.
     pub fn disconnect_broker(&self, broker: i32) -> Result<(), Error> {
         self.change(|model| {
-            model.brokers.find_mut(broker)?;
+            model.state.brokers.find_mut(broker)?;
             model.disconnect(broker);
             Ok(())
         })
@@ -56,14 +56,14 @@ impl Cluster {
 
     /// Makes a broker take this long over each request.
     pub fn set_broker_delay(&self, broker: i32, delay: Duration) -> Result<(), Error> {
-        self.change(|model| model.brokers.find_mut(broker).map(|broker| broker.delay = delay))
+        self.change_state(|state| state.brokers.find_mut(broker).map(|broker| broker.delay = delay))
     }
 
     /// Freezes every broker for a while: connections are accepted, but nothing runs or is answered.
     pub fn pause(&self, time: Duration) {
         self.change(|model| {
-            let until = model.now.saturating_add(time);
-            model.brokers.iter_mut().for_each(|broker| broker.paused_until = until);
+            let until = model.state.now.saturating_add(time);
+            model.state.brokers.iter_mut().for_each(|broker| broker.paused_until = until);
             model.reschedule();
         });
     }
@@ -71,7 +71,8 @@ impl Cluster {
     /// Freezes one broker for a while, as [`pause`](Self::pause) does.
     pub fn pause_broker(&self, broker: i32, time: Duration) -> Result<(), Error> {
         self.change(|model| {
-            model.brokers.find_mut(broker)?.paused_until = model.now.saturating_add(time);
+            model.state.brokers.find_mut(broker)?.paused_until =
+                model.state.now.saturating_add(time);
             model.reschedule();
             Ok(())
         })
@@ -80,7 +81,7 @@ impl Cluster {
     /// Caps the records per second that the whole cluster acknowledges; the excess queues. `None` lifts the cap.
     pub fn set_capacity(&self, records_per_second: impl Into<Option<u64>>) -> Result<(), Error> {
         let rate = positive(records_per_second.into())?;
-        self.change(|model| model.capacity = RateLimiter::new(rate));
+        self.change_state(|state| state.capacity = RateLimiter::new(rate));
         Ok(())
     }
 
@@ -91,8 +92,8 @@ impl Cluster {
         records_per_second: impl Into<Option<u64>>,
     ) -> Result<(), Error> {
         let rate = positive(records_per_second.into())?;
-        self.change(|model| {
-            model.brokers.find_mut(broker).map(|it| it.capacity = RateLimiter::new(rate))
+        self.change_state(|state| {
+            state.brokers.find_mut(broker).map(|it| it.capacity = RateLimiter::new(rate))
         })
     }
 
@@ -100,8 +101,8 @@ impl Cluster {
     /// carry a throttle time for which the connection is not read (KIP-219). `None` lifts the quota.
     pub fn set_quota(&self, bytes_per_second: impl Into<Option<u64>>) -> Result<(), Error> {
         let rate = positive(bytes_per_second.into())?;
-        self.change(|model| {
-            model.brokers.iter_mut().for_each(|it| it.quota = RateLimiter::new(rate))
+        self.change_state(|state| {
+            state.brokers.iter_mut().for_each(|it| it.quota = RateLimiter::new(rate))
         });
         Ok(())
     }
@@ -110,7 +111,7 @@ impl Cluster {
     /// the client its connection, with no error code.
     pub fn set_max_request_size(&self, bytes: usize) -> Result<(), Error> {
         require(bytes <= MAX_FRAME, "the mock takes requests of at most 100 MiB")?;
-        self.change(|model| model.max_request_size = bytes);
+        self.change_state(|state| state.max_request_size = bytes);
         Ok(())
     }
 
@@ -119,35 +120,35 @@ impl Cluster {
         let (min, max) = api.versions().into_inner();
         let limited = min.max(*versions.start())..=max.min(*versions.end());
         require(!limited.is_empty(), &format!("the mock serves {api:?} versions {min} to {max}"))?;
-        self.change(|model| model.version_limits.insert(api, limited));
+        self.change_state(|state| state.version_limits.insert(api, limited));
         Ok(())
     }
 
     /// Denies every client the use of a resource.
     pub fn deny(&self, resource: Resource<'_>) {
-        self.change(|model| model.acls.set(resource, false));
+        self.change_state(|state| state.acls.set(resource, false));
     }
 
     /// Undoes [`deny`](Self::deny).
     pub fn allow(&self, resource: Resource<'_>) {
-        self.change(|model| model.acls.set(resource, true));
+        self.change_state(|state| state.acls.set(resource, true));
     }
 
     /// Makes every partition forget the epochs and sequences of producers that have no transaction open there.
     pub fn expire_producers(&self) {
-        self.change(|model| model.expire_producers(i64::MAX));
+        self.change_state(|state| state.expire_producers(i64::MAX));
     }
 
     /// Makes the coordinator forget an idle transactional id. False if it is unknown or in a transaction.
     pub fn expire_transactional_id(&self, transactional_id: &str) -> bool {
-        self.change(|model| model.transactions.expire(transactional_id))
+        self.change_state(|state| state.transactions.expire(transactional_id))
     }
 
     /// Aborts an open transaction as if its timeout had passed. False if none is open.
     ///
     /// A producer that knows its transaction to be younger than that takes this for a fence.
     pub fn time_out_transaction(&self, transactional_id: &str) -> bool {
-        self.change(|model| model.transactions.abort_open(model.now, transactional_id))
+        self.change_state(|state| state.transactions.abort_open(state.now, transactional_id))
     }
 }
 

@@ -22,48 +22,50 @@ impl Cluster {
 
     /// A partition's start, last stable offset and end. Each transaction marker takes an offset.
     pub fn offsets(&self, topic: &str, partition: u32) -> Result<Offsets, Error> {
-        self.inspect(|model| Ok(model.topics.find_partition_mut(topic, partition)?.log.offsets()))
+        self.inspect_state(|state| {
+            Ok(state.topics.find_partition_mut(topic, partition)?.log.offsets())
+        })
     }
 
     /// The offset that a group has committed for a partition, if any.
     pub fn committed_offset(&self, group: &str, topic: &str, partition: u32) -> Option<i64> {
         let key = (topic.to_owned(), i32::try_from(partition).ok()?);
-        self.inspect(|model| Some(model.groups.get(group)?.committed.get(&key)?.offset))
+        self.inspect_state(|state| Some(state.groups.get(group)?.committed.get(&key)?.offset))
     }
 
     /// How many partitions a topic has.
     pub fn partitions(&self, topic: &str) -> Result<u32, Error> {
-        self.inspect(|model| Ok(model.topics.find_mut(topic)?.partitions.len() as u32))
+        self.inspect_state(|state| Ok(state.topics.find_mut(topic)?.partitions.len() as u32))
     }
 
     /// A partition's leader, if it has one.
     pub fn leader(&self, topic: &str, partition: u32) -> Result<Option<i32>, Error> {
-        self.inspect(|model| Ok(model.topics.find_partition_mut(topic, partition)?.leader))
+        self.inspect_state(|state| Ok(state.topics.find_partition_mut(topic, partition)?.leader))
     }
 
     /// The broker that coordinates every transactional id.
     pub fn transaction_coordinator(&self) -> i32 {
-        self.inspect(|model| model.brokers.coordinator(CoordinatorType::Transaction))
+        self.inspect_state(|state| state.brokers.coordinator(CoordinatorType::Transaction))
     }
 
     /// The broker that coordinates every group.
     pub fn group_coordinator(&self) -> i32 {
-        self.inspect(|model| model.brokers.coordinator(CoordinatorType::Group))
+        self.inspect_state(|state| state.brokers.coordinator(CoordinatorType::Group))
     }
 
     /// How many requests of a kind the brokers have taken up.
     pub fn request_count(&self, api: Api) -> u64 {
-        self.inspect(|model| model.history.request_counts.get(&api).copied().unwrap_or(0))
+        self.inspect_state(|state| state.history.request_counts.get(&api).copied().unwrap_or(0))
     }
 
     /// The last 10,000 requests, oldest first.
     pub fn requests(&self) -> Vec<Request> {
-        self.inspect(|model| model.history.requests.iter().cloned().collect())
+        self.inspect_state(|state| state.history.requests.iter().cloned().collect())
     }
 
     /// The last 10,000 successful SASL logins, oldest first.
     pub fn logins(&self) -> Vec<Login> {
-        self.inspect(|model| model.history.logins.iter().cloned().collect())
+        self.inspect_state(|state| state.history.logins.iter().cloned().collect())
     }
 
     /// Totals of connections, records, faults and transactions.
@@ -78,8 +80,8 @@ impl Cluster {
         partition: u32,
         committed_only: bool,
     ) -> Result<Vec<RawBatch>, Error> {
-        self.inspect(|model| {
-            let log = &model.topics.find_partition_mut(topic, partition)?.log;
+        self.inspect_state(|state| {
+            let log = &state.topics.find_partition_mut(topic, partition)?.log;
             Ok(log.visible(committed_only).cloned().collect())
         })
     }

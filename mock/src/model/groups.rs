@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::ProducerIdAndEpoch;
+use super::producer_id::ProducerIdAndEpoch;
 use crate::wire::Code;
 
 const MAX_GROUPS: usize = 100_000;

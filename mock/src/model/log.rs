@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::ProducerIdAndEpoch;
+use super::producer_id::ProducerIdAndEpoch;
 use super::producers::ProducerStateManager;
 use crate::wire::batch::RawBatch;
 use crate::{Batch, Effect, Offsets, Record};

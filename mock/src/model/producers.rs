@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use kafka_protocol::messages::describe_producers_response::ProducerState;
 
-use super::ProducerIdAndEpoch;
+use super::producer_id::ProducerIdAndEpoch;
 use crate::Batch;
 use crate::wire::Code;
 

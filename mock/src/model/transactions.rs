@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::Duration;
 
-use super::ProducerIdAndEpoch;
+use super::producer_id::ProducerIdAndEpoch;
 use crate::wire::Code;
 
 /// The highest epoch handed out. One more is kept for the marker that fences it.

@@ -11,10 +11,11 @@ use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
 use super::socket::{Acceptor, Socket};
-use super::{ServerState, WAKER, lock};
-use crate::model::Model;
-use crate::sim::{ConnectionId, Output};
+use super::state::{ServerState, lock};
+use crate::model::{ConnectionId, Model, Output};
 
+/// Tokens below this are brokers' listeners, and those above it are connections.
+pub(super) const WAKER: Token = Token(1 << 10);
 const READ_SIZE: usize = 256 << 10;
 /// How soon to try again when accepting fails, as it does when descriptors run out.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(10);

@@ -3,36 +3,29 @@
 mod event_loop;
 mod ports;
 mod socket;
+mod state;
 #[cfg(feature = "tls")]
 pub(crate) mod tls;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use mio::{Poll, Token, Waker};
+use mio::{Poll, Waker};
 
 use crate::model::Model;
 use crate::{Builder, Error};
-use event_loop::EventLoop;
+use event_loop::{EventLoop, WAKER};
 use ports::Ports;
-
-/// Tokens below this are brokers' listeners, and those above it are connections.
-const WAKER: Token = Token(1 << 10);
+use state::ServerState;
+pub(crate) use state::lock;
 
 pub(crate) struct Server {
     shared: Arc<ServerState>,
     waker: Waker,
     thread: Option<JoinHandle<()>>,
-}
-
-struct ServerState {
-    start: Instant,
-    /// Never locked before the model.
-    ports: Mutex<Ports>,
-    stopping: AtomicBool,
 }
 
 impl Server {
@@ -76,8 +69,4 @@ impl Drop for Server {
             let _ = thread.join();
         }
     }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,7 +3,7 @@
 //! kafka-protocol reserves an array's declared length before it reads an element, so a few bad
 //! bytes could ask for enough memory to abort the process. This walk allocates nothing.
 
-use super::{read_array, read_varint};
+use super::primitives::{read_array, read_varint};
 use crate::Api;
 use Field::*;
 

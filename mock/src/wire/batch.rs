@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{Code, codec, read_varint};
+use super::primitives::read_varint;
+use super::{Code, codec};
 use crate::{Batch, Record};
 
 const LENGTH: usize = 8;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Read};
 
-use super::read_array;
+use super::primitives::read_array;
 
 const NONE: u8 = 0;
 const GZIP: u8 = 1;

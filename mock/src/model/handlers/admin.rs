@@ -10,9 +10,9 @@ use kafka_protocol::messages::{
     CreateTopicsRequest, CreateTopicsResponse, DescribeConfigsRequest, DescribeConfigsResponse,
 };
 
-use super::text;
+use super::common::text;
 use crate::Resource;
-use crate::model::Model;
+use crate::model::ClusterState;
 use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::model::topic_config::TopicConfig;
 use crate::model::topics::TopicError;
@@ -22,7 +22,7 @@ const TOPIC_RESOURCE: i8 = 2;
 const SOURCE_TOPIC: i8 = 1;
 const SOURCE_DEFAULT: i8 = 5;
 
-impl Model {
+impl ClusterState {
     pub(super) fn create_topics(
         &mut self,
         context: &RequestContext,

@@ -15,7 +15,7 @@ use kafka_protocol::messages::{
     FetchRequest, FetchResponse, ListOffsetsRequest, ListOffsetsResponse,
 };
 
-use crate::model::Model;
+use crate::model::ClusterState;
 use crate::model::log::Log;
 use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::model::topics::Topic;
@@ -35,7 +35,7 @@ struct FetchBudget {
     used: usize,
 }
 
-impl Model {
+impl ClusterState {
     pub(super) fn fetch(&self, context: &RequestContext, request: &FetchRequest) -> HandlerOutcome {
         let mut budget = FetchBudget {
             limit: (request.max_bytes.max(0) as usize).min(MAX_FETCH_BYTES),

@@ -12,8 +12,8 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 
-use super::text;
-use crate::model::Model;
+use super::common::text;
+use crate::model::ClusterState;
 use crate::model::brokers::CoordinatorType;
 use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::model::topics::{Partition, Topic, is_valid_name};
@@ -23,7 +23,7 @@ use crate::{Effect, Resource};
 /// The one code that Metadata gives for the whole request (KIP-1102).
 const REBOOTSTRAP_REQUIRED: i16 = 129;
 
-impl Model {
+impl ClusterState {
     pub(super) fn metadata(
         &mut self,
         context: &RequestContext,

@@ -13,20 +13,21 @@ use kafka_protocol::messages::{
     OffsetFetchRequest, OffsetFetchResponse, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
 };
 
-use super::text;
+use super::common::text;
 use crate::Resource;
+use crate::model::ClusterState;
 use crate::model::brokers::CoordinatorType;
 use crate::model::groups::{GroupOffsets, OffsetAndMetadata};
+use crate::model::producer_id::ProducerIdAndEpoch;
 use crate::model::request_context::{
     HandlerOutcome, RequestContext, injected_error, override_result, with_fault,
 };
 use crate::model::transactions::TxnParticipant;
-use crate::model::{Model, ProducerIdAndEpoch};
 use crate::wire::{Code, code_of};
 
 const MAX_METADATA_BYTES: usize = 4096;
 
-impl Model {
+impl ClusterState {
     pub(super) fn txn_offset_commit(
         &mut self,
         context: &RequestContext,

@@ -10,13 +10,14 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use uuid::Uuid;
 
+use crate::model::ClusterState;
+use crate::model::producer_id::ProducerIdAndEpoch;
 use crate::model::producers::SequenceCheck;
 use crate::model::request_context::{
     HandlerOutcome, RequestContext, injected_error, override_result,
 };
 use crate::model::topic_config::TopicRules;
 use crate::model::transactions::TxnParticipant;
-use crate::model::{Model, ProducerIdAndEpoch};
 use crate::wire::Code;
 use crate::wire::batch::RawBatch;
 use crate::{Effect, Resource};
@@ -43,7 +44,7 @@ struct RoutedBatch {
     batch: RawBatch,
 }
 
-impl Model {
+impl ClusterState {
     pub(super) fn produce(
         &mut self,
         context: &mut RequestContext,

@@ -7,11 +7,11 @@ use kafka_protocol::messages::describe_producers_response::{
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
 use crate::Resource;
-use crate::model::Model;
+use crate::model::ClusterState;
 use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::wire::{Code, code_of};
 
-impl Model {
+impl ClusterState {
     /// Kafka's followers answer too. Here only the leader does.
     pub(super) fn describe_producers(
         &self,

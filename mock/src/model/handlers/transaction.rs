@@ -6,15 +6,16 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
 use kafka_protocol::messages::*;
 
 use crate::Resource;
+use crate::model::ClusterState;
 use crate::model::brokers::{BrokerStatus, CoordinatorType};
+use crate::model::producer_id::ProducerIdAndEpoch;
 use crate::model::request_context::{
     HandlerOutcome, RequestContext, injected_error, override_result, with_fault,
 };
 use crate::model::transactions::TxnParticipant;
-use crate::model::{Model, ProducerIdAndEpoch};
 use crate::wire::{Code, code_of};
 
-impl Model {
+impl ClusterState {
     pub(super) fn init_producer_id(
         &mut self,
         context: &RequestContext,
@@ -58,10 +59,10 @@ impl Model {
         let asked = || {
             topics.iter().flat_map(|t| t.partitions.iter().map(|index| (t.name.as_str(), *index)))
         };
-        let check = |model: &Model, topic: &str, index: i32| {
+        let check = |state: &ClusterState, topic: &str, index: i32| {
             injected_error(context.effect_on(topic, Some(index)))?;
-            model.acls.check(Resource::TransactionalId(id))?;
-            model.check_partition(topic, index)
+            state.acls.check(Resource::TransactionalId(id))?;
+            state.check_partition(topic, index)
         };
         let added = if asked().all(|(topic, index)| check(self, topic, index).is_ok()) {
             let participants =

@@ -6,13 +6,13 @@ use kafka_protocol::messages::api_versions_response::{
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use crate::Api;
-use crate::model::Model;
+use crate::model::ClusterState;
 use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::wire::{Code, code_of};
 
 const FEATURE: &str = "transaction.version";
 
-impl Model {
+impl ClusterState {
     pub(super) fn api_versions(
         &self,
         context: &RequestContext,

@@ -10,9 +10,8 @@ use kafka_protocol::messages::{
     SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
 };
 
-use super::Model;
 use super::request_context::{HandlerOutcome, RequestContext, with_fault};
-use crate::sim::ConnectionId;
+use super::{ClusterState, ConnectionId};
 use crate::wire::{Code, code_of};
 use crate::{Api, Login, Mechanism};
 use exchange::{SaslExchange, SaslStep};
@@ -73,7 +72,7 @@ impl SaslSession {
     }
 }
 
-impl Model {
+impl ClusterState {
     pub(super) fn sasl_handshake(
         &self,
         session: &mut SaslSession,

@@ -1,0 +1,226 @@
+//! The top level of a result, and its small parts.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::count::bounded;
+use super::{Capacity, Latency, Limit, Measurement, RecordCounts, Series};
+use crate::units::show_count;
+
+pub const FORMAT: u64 = 1;
+
+/// A load has failed if more than one record in this many was never sent.
+const UNSENT_ONE_IN: u64 = 100;
+/// A signal leaves no time to catch up, so a short load may end this far behind and still pass.
+const UNSENT_AT_A_SIGNAL: u64 = 100;
+
+/// The result of `run`, of `capacity`, or of merging workers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunResult {
+    pub format: u64,
+    /// Of the kring-bench that wrote it.
+    pub version: String,
+    /// `uring` or `epoll`.
+    pub io: String,
+    pub target: Target,
+    /// The load's flags and the producer's settings, with secrets hidden. Equal among workers.
+    pub config: BTreeMap<String, String>,
+    pub workers: Workers,
+    /// When the load, or its warm-up, began. Milliseconds since 1970.
+    pub started_at_ms: u64,
+    /// A signal ended the load early.
+    pub interrupted: bool,
+
+    /// The load without its warm-up. For `capacity`, the run at `max_rate`.
+    #[serde(flatten)]
+    pub measured: Measurement,
+    /// Failed records by the name of their error, warm-up included.
+    pub errors: BTreeMap<String, u64>,
+    pub peak_rss_bytes: u64,
+    /// The size of the batches before compression, over their size after it.
+    pub compression_ratio: f64,
+    pub transactions: Transactions,
+
+    pub warmup: Option<Measurement>,
+    /// The rate-latency curve: the steps of a stepped load or a ramp, or the trials of `capacity`
+    /// in the order in which they ran. Empty for a steady load.
+    pub steps: Vec<Measurement>,
+    pub series: Series,
+    pub topics: Vec<TopicDescription>,
+    pub brokers: Vec<BrokerLoad>,
+    pub partitions: Vec<PartitionLoad>,
+    pub verification: Option<Verification>,
+    /// A sentence for each goal that was missed.
+    pub missed_goals: Vec<String>,
+
+    /// From `capacity`, as are the next two: records per second, or zero if no rate met the goal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_rate: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limited_by: Option<Limit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<Capacity>,
+}
+
+impl RunResult {
+    /// An empty result in today's format.
+    pub fn new() -> Self {
+        Self { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), ..Self::default() }
+    }
+
+    /// Says so if too much of the load was never sent for it to be the load that was asked for.
+    pub fn shortfall(&self) -> Option<String> {
+        let RecordCounts { sent, never_sent, .. } = self.measured.records;
+        let due = sent + never_sent;
+        let excused = if self.interrupted { UNSENT_AT_A_SIGNAL } else { 0 };
+        (never_sent > excused.max(due / UNSENT_ONE_IN)).then(|| {
+            format!(
+                "{} of the {} records that were due were never sent: the rate is above what the \
+                 generator or the cluster can take",
+                show_count(never_sent),
+                show_count(due)
+            )
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    /// The mock that is embedded in the generator's process.
+    #[default]
+    Mock,
+    Cluster,
+}
+
+/// Which parts of a load the result covers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workers {
+    /// From 0, in rising order.
+    pub indexes: Vec<u32>,
+    pub of: u32,
+}
+
+impl Workers {
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        let rising = self.indexes.is_sorted_by(|a, b| a < b);
+        match self.indexes.last() {
+            Some(&last) if rising && last < self.of => Ok(()),
+            _ => Err("its worker indexes must rise, and stay below the number of workers"),
+        }
+    }
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self { indexes: vec![0], of: 1 }
+    }
+}
+
+/// Without the warm-up. All zero for a load that has no transactions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Transactions {
+    #[serde(deserialize_with = "bounded")]
+    pub committed: u64,
+    /// On purpose, by `--abort-ratio`.
+    #[serde(deserialize_with = "bounded")]
+    pub aborted: u64,
+    /// Those that did not end as they were meant to.
+    #[serde(deserialize_with = "bounded")]
+    pub failed: u64,
+    /// Commits per second.
+    pub per_sec: f64,
+    /// From begin to the end of the commit.
+    pub latency_us: Latency,
+    /// The commit alone.
+    pub commit_latency_us: Latency,
+}
+
+/// A topic as the cluster describes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicDescription {
+    pub name: String,
+    pub partitions: u32,
+    /// The fewest replicas that any partition has.
+    pub replication_factor: u32,
+    /// `None` if the cluster would not tell.
+    pub min_insync_replicas: Option<u32>,
+}
+
+/// The measured load on the partitions that one broker leads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BrokerLoad {
+    pub id: i32,
+    #[serde(deserialize_with = "bounded")]
+    pub acked: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub payload_bytes: u64,
+    /// From the real send time, so that waiting behind another broker's records is left out.
+    pub mean_latency_us: f64,
+    /// For how long the broker told producers to hold back, because of a quota.
+    #[serde(deserialize_with = "bounded")]
+    pub throttled_ms: u64,
+}
+
+/// The measured load on one partition. Idle partitions are listed too.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PartitionLoad {
+    pub topic: String,
+    pub partition: u32,
+    pub leader: Option<i32>,
+    #[serde(deserialize_with = "bounded")]
+    pub acked: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub payload_bytes: u64,
+    /// From the real send time.
+    pub mean_latency_us: f64,
+}
+
+/// What `--verify` found when it read the load back, warm-up included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verification {
+    /// Records that must be there: acknowledged, and committed if in a transaction.
+    #[serde(deserialize_with = "bounded")]
+    pub expected: u64,
+    /// Records of this load that were read.
+    #[serde(deserialize_with = "bounded")]
+    pub read: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub lost: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub duplicated: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub reordered: u64,
+    /// Visible, although aborted or reported as not written.
+    #[serde(deserialize_with = "bounded")]
+    pub aborted_visible: u64,
+}
+
+impl Verification {
+    pub fn passed(&self) -> bool {
+        self.lost + self.duplicated + self.reordered + self.aborted_visible == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_load_falls_short_when_over_one_record_in_a_hundred_was_never_sent() {
+        for (sent, never_sent, interrupted, short) in [
+            (0, 0, false, false),
+            (9900, 100, false, false),
+            (9899, 101, false, true),
+            (1, 9, false, true),
+            (1, 100, true, false),
+            (1, 101, true, true),
+            (99_000, 1000, true, false),
+        ] {
+            let mut result = RunResult { interrupted, ..RunResult::new() };
+            result.measured.records = RecordCounts { sent, never_sent, ..RecordCounts::default() };
+            assert_eq!(result.shortfall().is_some(), short, "{sent} sent, {never_sent} not");
+        }
+    }
+}
