@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert!(certificates.iter().map(|it| it.len()).sum::<usize>() <= input.len());
         if let Ok(Some(identity)) = keys::identity(input, passwords) {
             let leaf = identity.chain.first().map_or(input, |leaf| leaf);
-            keys::with_public_half(&identity.key, leaf);
+            keys::with_public_key(&identity.key, leaf);
         }
     }
 });

@@ -13,13 +13,13 @@ const DEFAULT_PORT: u16 = 9092;
 const MAX_HOST_LENGTH: usize = 253;
 
 /// One entry of the list, with the listener name that stood before `://`.
-pub(super) struct Broker<'a> {
+pub(super) struct BootstrapEntry<'a> {
     scheme: Option<&'a str>,
     pub address: Address,
 }
 
-impl Broker<'_> {
-    /// An address that promises TLS or a login must not be dialled without it.
+impl BootstrapEntry<'_> {
+    /// An address whose prefix asks for TLS or SASL must not be used without it.
     pub fn check_scheme(&self, security: &Security) -> Result<(), Error> {
         let Self { scheme, address } = self;
         let scheme = scheme.unwrap_or_default();
@@ -39,13 +39,13 @@ pub(super) fn is_quotable(list: &str) -> bool {
     !list.contains(['@', '=']) && !holds_secret(list)
 }
 
-pub(super) fn parse_list(list: &str) -> Result<Vec<Broker<'_>>, Error> {
+pub(super) fn parse_list(list: &str) -> Result<Vec<BootstrapEntry<'_>>, Error> {
     let entries = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|e| !e.is_empty());
     let brokers = (1..).zip(entries).map(|(position, entry)| {
-        parse(entry).map_err(|fault| {
+        parse(entry).map_err(|problem| {
             let quotable = is_quotable(list) && entry.len() <= 2 * MAX_HOST_LENGTH;
             let entry = if quotable { format!("{entry:?}") } else { position.to_string() };
-            invalid(format!("bootstrap address {entry} {fault}; write host:port or [IPv6]:port"))
+            invalid(format!("bootstrap address {entry} {problem}; write host:port or [IPv6]:port"))
         })
     });
     let brokers = brokers.collect::<Result<Vec<_>, _>>()?;
@@ -55,7 +55,7 @@ pub(super) fn parse_list(list: &str) -> Result<Vec<Broker<'_>>, Error> {
     Ok(brokers)
 }
 
-fn parse(entry: &str) -> Result<Broker<'_>, &'static str> {
+fn parse(entry: &str) -> Result<BootstrapEntry<'_>, &'static str> {
     if entry.contains('@') {
         return Err("holds a login, which belongs in the SASL settings");
     }
@@ -77,7 +77,7 @@ fn parse(entry: &str) -> Result<Broker<'_>, &'static str> {
         Some(Ok(port @ 1..)) => port,
         Some(_) => return Err("has a port that is not a number from 1 to 65535"),
     };
-    Ok(Broker { scheme, address: Address { host: host.into(), port } })
+    Ok(BootstrapEntry { scheme, address: Address { host: host.into(), port } })
 }
 
 fn split_port(text: &str) -> Result<(&str, Option<&str>), &'static str> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Config;
 use super::check::MAX_SHARDS;
-use super::security::Layer;
+use super::security::SecurityLayer;
 use crate::{Acks, Compression, Io, Partitioner, Sasl, Tls};
 
 impl Config {
@@ -22,14 +22,14 @@ impl Config {
 
     /// Encrypts every connection. It takes the place of the `ssl.*` keys given so far.
     pub fn tls(mut self, tls: Tls) -> Self {
-        self.security_keys.replace(Layer::Tls);
+        self.security_keys.replace(SecurityLayer::Tls);
         self.base.security.tls = Some(tls);
         self
     }
 
     /// Logs every connection in. It takes the place of the `sasl.*` keys given so far.
     pub fn sasl(mut self, sasl: Sasl) -> Self {
-        self.security_keys.replace(Layer::Sasl);
+        self.security_keys.replace(SecurityLayer::Sasl);
         self.base.security.sasl = Some(sasl);
         self
     }
@@ -40,7 +40,7 @@ impl Config {
         self
     }
 
-    /// Whether brokers drop the duplicates that retries would make. On by default.
+    /// Whether brokers drop the duplicates that retries would make (KIP-98). On by default.
     ///
     /// It needs [`Acks::All`], at least one retry, and at most five requests in flight.
     pub fn idempotence(mut self, on: bool) -> Self {
@@ -127,8 +127,8 @@ impl Config {
         self
     }
 
-    /// The time from a record's admission to its result. Default 120 s, or the linger plus the
-    /// request timeout if that is longer.
+    /// The time from a record's admission to its result (KIP-91). Default 120 s, or the linger plus
+    /// the request timeout if that is longer.
     ///
     /// A transactional producer caps it at the transaction timeout.
     pub fn delivery_timeout(mut self, time: Duration) -> Self {
@@ -215,8 +215,8 @@ impl Config {
         self
     }
 
-    /// Whether to send AddPartitionsToTxn under transaction protocol V2 too, which makes
-    /// back-to-back transactions faster. On by default.
+    /// Whether to send AddPartitionsToTxn under transaction protocol V2 (KIP-890) too, which
+    /// makes back-to-back transactions faster. On by default.
     pub fn explicit_add(mut self, on: bool) -> Self {
         self.base.explicit_add = on;
         self

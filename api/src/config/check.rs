@@ -12,7 +12,7 @@ use crate::{Acks, Error};
 
 /// Kafka carries times as 32-bit counts of milliseconds. This is nearly 25 days.
 pub(super) const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
-/// A broker remembers this many batches of a partition to spot duplicates.
+/// A broker keeps this many of a producer's batches for each partition, to detect duplicates.
 pub(super) const IDEMPOTENT_IN_FLIGHT: usize = 5;
 const MAX_BATCH_SIZE: usize = 64 << 20;
 pub(super) const MAX_RECORD_SIZE: usize = 512 << 20;

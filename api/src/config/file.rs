@@ -6,8 +6,8 @@ use std::io::Read;
 use std::path::Path;
 
 use super::keys::{self, Dialect};
-use super::properties::{self, Entry};
-use super::{Config, Fault, invalid, text, typos};
+use super::properties::{self, Property};
+use super::{Config, Problem, invalid, text, typos};
 use crate::Error;
 
 const MAX_SIZE: usize = 1 << 20;
@@ -35,12 +35,12 @@ impl Config {
     }
 }
 
-fn load(text: &str) -> Result<Config, Fault> {
+fn load(text: &str) -> Result<Config, Problem> {
     let mut config = Config::new("");
     let entries = match properties::librdkafka(text).map(last_of_each) {
         Some(entries) if is_librdkafka(&entries) => {
             let kept = entries.iter().filter(|entry| entry.value.contains('\\'));
-            config.remarks.extend(kept.map(|Entry { key, .. }| {
+            config.property_notices.extend(kept.map(|Property { key, .. }| {
                 format!("backslashes in {key} are kept, since the file is in librdkafka's dialect")
             }));
             entries
@@ -48,7 +48,7 @@ fn load(text: &str) -> Result<Config, Fault> {
         _ => last_of_each(properties::java(text)?),
     };
     config.implied.file_dialect = Some(dialect(&entries));
-    for Entry { line, key, value } in &entries {
+    for Property { line, key, value } in &entries {
         let superseded = |&(loser, winner): &(&str, &str)| {
             key == loser && entries.iter().any(|entry| entry.key == winner)
         };
@@ -62,7 +62,7 @@ fn load(text: &str) -> Result<Config, Fault> {
     Ok(config)
 }
 
-fn last_of_each(entries: Vec<Entry>) -> Vec<Entry> {
+fn last_of_each(entries: Vec<Property>) -> Vec<Property> {
     let last: HashMap<_, _> = entries.into_iter().map(|entry| (entry.key.clone(), entry)).collect();
     let mut entries = Vec::from_iter(last.into_values());
     entries.sort_by_key(|entry| entry.line);
@@ -70,12 +70,12 @@ fn last_of_each(entries: Vec<Entry>) -> Vec<Entry> {
 }
 
 /// A line with no known key may continue the one before it, which only Java's syntax allows.
-fn is_librdkafka(entries: &[Entry]) -> bool {
+fn is_librdkafka(entries: &[Property]) -> bool {
     entries.iter().all(|entry| keys::find(&entry.key).is_some())
         && dialect(entries) == Dialect::Librdkafka
 }
 
-fn dialect(entries: &[Entry]) -> Dialect {
+fn dialect(entries: &[Property]) -> Dialect {
     let known = Vec::from_iter(entries.iter().map_while(|entry| Some(keys::find(&entry.key)?.0)));
     match (known.contains(&Dialect::Java), known.contains(&Dialect::Librdkafka)) {
         (true, false) => Dialect::Java,

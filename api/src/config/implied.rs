@@ -7,7 +7,7 @@ use kring_engine::record::header::HEADER_LEN;
 
 use super::check::{IDEMPOTENT_IN_FLIGHT, LONGEST, MAX_RECORD_SIZE};
 use super::keys::Dialect;
-use super::{Config, Fault};
+use super::{Config, Problem};
 use crate::{Acks, Compression, Partitioner};
 
 /// Java's default `batch.size`. Unlike ours, it counts the batch's header.
@@ -17,7 +17,7 @@ pub(super) const MURMUR2_NOTICE: &str = "keys are placed by murmur2, as Java doe
     has been writing these topics, set partitioner=consistent_random to keep keys on their partitions";
 
 #[derive(Clone, Default)]
-pub(super) struct Implied {
+pub(super) struct ImpliedSettings {
     pub shards: Option<usize>,
     pub idempotence: Option<bool>,
     pub batch_size: Option<usize>,
@@ -30,7 +30,7 @@ pub(super) struct Implied {
     pub gzip_level: Option<i32>,
     pub zstd_level: Option<i32>,
     /// A key set acks, retries or the requests in flight. Files that do so rarely mention
-    /// idempotence, since other clients then do without it.
+    /// idempotence, since other clients then turn it off (KIP-679).
     pub delivery_keys: bool,
     /// The first key that `set` got and that only librdkafka has.
     pub librdkafka_key: Option<String>,
@@ -108,9 +108,9 @@ fn default_batch_size(s: &Settings) -> usize {
     }
 }
 
-impl Implied {
+impl ImpliedSettings {
     /// Single keys may come from a program that has placed its records by either hash.
-    pub fn check_partitioner(&self) -> Result<(), Fault> {
+    pub fn check_partitioner(&self) -> Result<(), Problem> {
         let is_decided = self.partitioner.is_some()
             || self.ignore_keys
             || matches!(self.file_dialect, Some(Dialect::Java | Dialect::Librdkafka));

@@ -1,30 +1,32 @@
-//! The value of `sasl.jaas.config`: `module flag name=value ... ;`. No fault quotes any of it.
+//! The value of `sasl.jaas.config`: `module flag name=value ... ;`. No error quotes any of it.
 
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::Fault;
+use super::Problem;
 
 const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
 
-pub(super) struct Login {
+pub(super) struct LoginModule {
     /// The class's name without its package, which shaded jars change.
     pub module: String,
     pub options: Vec<(String, String)>,
 }
 
-enum Token {
+enum JaasToken {
     Word(String),
     Quoted(String),
     Equals,
     End,
 }
 
-pub(super) fn parse(text: &str) -> Result<Login, Fault> {
+pub(super) fn parse(text: &str) -> Result<LoginModule, Problem> {
     let tokens = tokens(text)?;
     let is_flag = |word: &str| FLAGS.iter().any(|flag| flag.eq_ignore_ascii_case(word));
     let (class, mut rest) = match tokens.as_slice() {
-        [Token::Word(class), Token::Word(flag), rest @ ..] if is_flag(flag) => (class, rest),
+        [JaasToken::Word(class), JaasToken::Word(flag), rest @ ..] if is_flag(flag) => {
+            (class, rest)
+        }
         _ => return Err("must start with a login module and a flag such as `required`".into()),
     };
     let module = class.rsplit('.').next().unwrap_or(class).into();
@@ -32,16 +34,18 @@ pub(super) fn parse(text: &str) -> Result<Login, Fault> {
     loop {
         rest = match rest {
             [
-                Token::Word(name),
-                Token::Equals,
-                Token::Word(value) | Token::Quoted(value),
+                JaasToken::Word(name),
+                JaasToken::Equals,
+                JaasToken::Word(value) | JaasToken::Quoted(value),
                 rest @ ..,
             ] => {
                 options.push((name.clone(), value.clone()));
                 rest
             }
-            [Token::End] => return Ok(Login { module, options }),
-            [Token::End, ..] => return Err("must hold one login module, and end at its `;`".into()),
+            [JaasToken::End] => return Ok(LoginModule { module, options }),
+            [JaasToken::End, ..] => {
+                return Err("must hold one login module, and end at its `;`".into());
+            }
             [] => {
                 return Err("lacks its final `;`; if it goes on in the next line, end this one \
                             with a backslash"
@@ -52,14 +56,14 @@ pub(super) fn parse(text: &str) -> Result<Login, Fault> {
     }
 }
 
-fn tokens(text: &str) -> Result<Vec<Token>, Fault> {
+fn tokens(text: &str) -> Result<Vec<JaasToken>, Problem> {
     let mut tokens = Vec::new();
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
-            '=' => tokens.push(Token::Equals),
-            ';' => tokens.push(Token::End),
-            '"' | '\'' => tokens.push(Token::Quoted(quoted(&mut chars, c)?)),
+            '=' => tokens.push(JaasToken::Equals),
+            ';' => tokens.push(JaasToken::End),
+            '"' | '\'' => tokens.push(JaasToken::Quoted(quoted(&mut chars, c)?)),
             '/' if chars.next_if_eq(&'/').is_some() => _ = chars.find(|c| *c == '\n'),
             '/' if chars.next_if_eq(&'*').is_some() => {
                 let mut previous = ' ';
@@ -70,7 +74,7 @@ fn tokens(text: &str) -> Result<Vec<Token>, Fault> {
             _ if c.is_whitespace() => {}
             _ if is_in_word(&c) => {
                 let rest = std::iter::from_fn(|| chars.next_if(is_in_word));
-                tokens.push(Token::Word([c].into_iter().chain(rest).collect()));
+                tokens.push(JaasToken::Word([c].into_iter().chain(rest).collect()));
             }
             '\\' => {
                 return Err("has a stray backslash; one that continues a line must end it".into());
@@ -86,7 +90,7 @@ fn is_in_word(c: &char) -> bool {
 }
 
 /// With the escapes of `java.io.StreamTokenizer`, which Kafka reads this text with.
-fn quoted(chars: &mut Peekable<Chars<'_>>, quote: char) -> Result<String, Fault> {
+fn quoted(chars: &mut Peekable<Chars<'_>>, quote: char) -> Result<String, Problem> {
     const UNCLOSED: &str = "has a quote that is never closed";
     let mut text = String::new();
     loop {

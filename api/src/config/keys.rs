@@ -2,14 +2,14 @@
 
 use kring_engine::Settings;
 
-use super::security::{self, Role};
+use super::security::{self, ValueKind};
 use super::values::{ACKS, CODECS, IO};
 use super::values::{cores, count, flag, level, millis, millis_or_never, one_of, socket_buffer};
-use super::{Config, Fault, skipped};
+use super::{Config, Problem, skipped};
 use crate::Partitioner;
 use Dialect::{Either, Java, Librdkafka};
 
-/// Whose name a key is, or whose file a file is. kring's own keys tell neither way.
+/// The client that a key or a file is written for. kring's own keys are `Either`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
     Java,
@@ -17,19 +17,19 @@ pub(super) enum Dialect {
     Either,
 }
 
-pub(super) enum Action {
+pub(super) enum KeyAction {
     Set(Setter),
-    Secure(Role),
+    Security(ValueKind),
     Skip,
 }
 
-type Setter = fn(Config, &str) -> Result<Config, Fault>;
+type Setter = fn(Config, &str) -> Result<Config, Problem>;
 
-pub(super) fn find(key: &str) -> Option<(Dialect, Action)> {
+pub(super) fn find(key: &str) -> Option<(Dialect, KeyAction)> {
     let setting = SETTINGS.iter().find(|(name, ..)| *name == key);
-    (setting.map(|&(_, dialect, set)| (dialect, Action::Set(set))))
-        .or_else(|| security::find(key).map(|(dialect, role)| (dialect, Action::Secure(role))))
-        .or_else(|| skipped::find(key).map(|dialect| (dialect, Action::Skip)))
+    (setting.map(|&(_, dialect, set)| (dialect, KeyAction::Set(set))))
+        .or_else(|| security::find(key).map(|(dialect, kind)| (dialect, KeyAction::Security(kind))))
+        .or_else(|| skipped::find(key).map(|dialect| (dialect, KeyAction::Skip)))
 }
 
 /// The keys that are not skipped.
@@ -106,22 +106,22 @@ const SETTINGS: &[(&str, Dialect, Setter)] = &[
     ("socket.receive.buffer.bytes", Librdkafka, |c, v| Ok(c.receive_buffer(socket_buffer(v)?))),
 ];
 
-fn acks(mut config: Config, value: &str) -> Result<Config, Fault> {
+fn acks(mut config: Config, value: &str) -> Result<Config, Problem> {
     config.implied.delivery_keys = true;
     Ok(config.acks(one_of(value, ACKS)?))
 }
 
-fn retries(mut config: Config, value: &str) -> Result<Config, Fault> {
+fn retries(mut config: Config, value: &str) -> Result<Config, Problem> {
     config.implied.delivery_keys = true;
     Ok(config.retries(count(value)?))
 }
 
-fn max_in_flight(mut config: Config, value: &str) -> Result<Config, Fault> {
+fn max_in_flight(mut config: Config, value: &str) -> Result<Config, Problem> {
     config.implied.delivery_keys = true;
     Ok(config.max_in_flight(count(value)?))
 }
 
-fn partitioner(mut config: Config, value: &str) -> Result<Config, Fault> {
+fn partitioner(mut config: Config, value: &str) -> Result<Config, Problem> {
     let names = [
         ("murmur2_random", Partitioner::Murmur2),
         ("consistent_random", Partitioner::Crc32),
@@ -134,7 +134,7 @@ fn partitioner(mut config: Config, value: &str) -> Result<Config, Fault> {
     config.implied.partitioner = Some(one_of(value, &names)?);
     let name = value.to_ascii_lowercase();
     if !name.ends_with("random") {
-        config.remarks.insert(format!(
+        config.property_notices.insert(format!(
             "partitioner={name} is read as {name}_random: records with no key are spread over \
              the partitions, not sent to one"
         ));
@@ -142,7 +142,7 @@ fn partitioner(mut config: Config, value: &str) -> Result<Config, Fault> {
     Ok(config)
 }
 
-fn partitioner_class(mut config: Config, value: &str) -> Result<Config, Fault> {
+fn partitioner_class(mut config: Config, value: &str) -> Result<Config, Problem> {
     config.implied.partitioner = match value.strip_prefix("org.apache.kafka.clients.producer.") {
         None if value.is_empty() => return Ok(config),
         Some("internals.DefaultPartitioner") => Some(Partitioner::Murmur2),
@@ -152,44 +152,44 @@ fn partitioner_class(mut config: Config, value: &str) -> Result<Config, Fault> {
     Ok(config)
 }
 
-fn ignore_keys(mut config: Config, value: &str) -> Result<Config, Fault> {
+fn ignore_keys(mut config: Config, value: &str) -> Result<Config, Problem> {
     config.implied.ignore_keys = flag(value)?;
     Ok(config)
 }
 
-fn gzip_level(mut config: Config, value: &str) -> Result<Config, Fault> {
+fn gzip_level(mut config: Config, value: &str) -> Result<Config, Problem> {
     config.implied.gzip_level = level(value)?;
     Ok(config)
 }
 
-fn zstd_level(mut config: Config, value: &str) -> Result<Config, Fault> {
+fn zstd_level(mut config: Config, value: &str) -> Result<Config, Problem> {
     config.implied.zstd_level = level(value)?;
     Ok(config)
 }
 
-fn size_limit(mut config: Config, value: &str) -> Result<Config, Fault> {
+fn size_limit(mut config: Config, value: &str) -> Result<Config, Problem> {
     let limit = count(value)?;
     config.implied.size_limit = Some(limit);
     Ok(config.max_request_size(limit))
 }
 
-fn budget_in_kib(config: Config, value: &str) -> Result<Config, Fault> {
+fn budget_in_kib(config: Config, value: &str) -> Result<Config, Problem> {
     Ok(config.memory_budget(count::<usize>(value)?.saturating_mul(1024)))
 }
 
-fn missing_topic_timeout(config: Config, value: &str) -> Result<Config, Fault> {
+fn missing_topic_timeout(config: Config, value: &str) -> Result<Config, Problem> {
     Ok(config.missing_topic_timeout(millis(value)?))
 }
 
-fn refresh_interval(config: Config, value: &str) -> Result<Config, Fault> {
+fn refresh_interval(config: Config, value: &str) -> Result<Config, Problem> {
     Ok(config.metadata_max_age(millis_or_never(value)?))
 }
 
-fn transactional_id(config: Config, value: &str) -> Result<Config, Fault> {
+fn transactional_id(config: Config, value: &str) -> Result<Config, Problem> {
     Ok(Config { transactional_id: (!value.is_empty()).then(|| value.into()), ..config })
 }
 
-fn two_phase_commit(config: Config, value: &str) -> Result<Config, Fault> {
+fn two_phase_commit(config: Config, value: &str) -> Result<Config, Problem> {
     if flag(value)? {
         Err("must be false: kring has no two-phase commit".into())
     } else {
@@ -197,11 +197,11 @@ fn two_phase_commit(config: Config, value: &str) -> Result<Config, Fault> {
     }
 }
 
-fn keepalive(config: Config, value: &str) -> Result<Config, Fault> {
+fn keepalive(config: Config, value: &str) -> Result<Config, Problem> {
     Ok(config.keepalive(Some(millis(value)?).filter(|idle| !idle.is_zero())))
 }
 
-fn enable_keepalive(config: Config, value: &str) -> Result<Config, Fault> {
+fn enable_keepalive(config: Config, value: &str) -> Result<Config, Problem> {
     let idle = config.base.keepalive.or(Settings::default().keepalive);
     Ok(config.keepalive(if flag(value)? { idle } else { None }))
 }

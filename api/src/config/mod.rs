@@ -23,16 +23,16 @@ use std::path::Path;
 use kring_engine::Settings;
 use kring_engine::security::{holds_secret, is_quotable_path};
 
-use self::implied::Implied;
+use self::implied::ImpliedSettings;
 pub(crate) use self::keys::names as key_names;
-use self::keys::{Action, Dialect};
+use self::keys::{Dialect, KeyAction};
 use self::security::SecurityKeys;
 use crate::{Error, ErrorKind};
 
 /// How a producer connects and behaves.
 ///
-/// Methods, a properties file and [`set`](Self::set) can be mixed, and the last word on a setting
-/// stands. Limits and contradictions are checked when the producer connects. `Display` and `Debug`
+/// Methods, a properties file and [`set`](Self::set) can be mixed, and the last value given for a setting
+/// is used. Limits and contradictions are checked when the producer connects. `Display` and `Debug`
 /// print the [effective](Self::effective) configuration, with secrets hidden.
 ///
 /// ```
@@ -50,14 +50,14 @@ pub struct Config {
     pub(crate) base: Settings,
     bootstrap: String,
     transactional_id: Option<String>,
-    implied: Implied,
+    implied: ImpliedSettings,
     security_keys: SecurityKeys,
     skipped: BTreeSet<String>,
-    remarks: BTreeSet<String>,
+    property_notices: BTreeSet<String>,
 }
 
 /// What is wrong with a key or its value, as the end of a sentence. It holds no secret.
-type Fault = String;
+type Problem = String;
 
 impl Config {
     /// The defaults, for the cluster of these brokers: `host:port`, with commas between.
@@ -68,10 +68,10 @@ impl Config {
             base: Settings::default(),
             bootstrap: bootstrap.into(),
             transactional_id: None,
-            implied: Implied::default(),
+            implied: ImpliedSettings::default(),
             security_keys: SecurityKeys::default(),
             skipped: BTreeSet::new(),
-            remarks: BTreeSet::new(),
+            property_notices: BTreeSet::new(),
         }
     }
 
@@ -86,7 +86,7 @@ impl Config {
     pub fn from_properties(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         if !is_quotable_path(&path.to_string_lossy()) && !path.exists() {
-            // It may be the text itself, passwords and all, so it is not quoted.
+            // It may be the text itself, with its passwords, so it is not quoted.
             return Err(invalid("no such file: from_properties takes a path, not properties"));
         }
         let config = file::read(path).and_then(|bytes| Self::from_bytes(&bytes));
@@ -119,14 +119,14 @@ impl Config {
     }
 
     /// What a person should know about how properties were read: keys that were skipped, the
-    /// partitioner in use, and settings that gave way to others. Connecting logs them too.
+    /// partitioner in use, and settings that others overrode. Connecting logs them too.
     pub fn notices(&self) -> Vec<String> {
         let mut notices = Vec::new();
         if !self.skipped.is_empty() {
             let keys = Vec::from_iter(self.skipped.iter().map(String::as_str)).join(", ");
             notices.push(format!("skipped keys that have no use in this producer: {keys}"));
         }
-        notices.extend(self.remarks.iter().cloned());
+        notices.extend(self.property_notices.iter().cloned());
         notices.extend(self.security_keys.notices());
         notices.extend(self.implied_notices());
         notices
@@ -137,7 +137,7 @@ impl Config {
         let mut settings = self.unchecked();
         for (name, value) in [("bootstrap", &self.bootstrap), ("client_id", &settings.client_id)] {
             if holds_secret(value) {
-                return Err(invalid(format!("{name} {}", run_on::FAULT)));
+                return Err(invalid(format!("{name} {}", run_on::HOLDS_SECRET)));
             }
         }
         let brokers = address::parse_list(&self.bootstrap)?;
@@ -153,11 +153,11 @@ impl Config {
         Ok(settings)
     }
 
-    /// `quotable` tells whether the key may stand in an error, if it is unknown.
-    fn apply(mut self, key: &str, value: &str, quotable: bool) -> Result<Self, Fault> {
+    /// `quotable` tells whether the key may be quoted in an error, if it is unknown.
+    fn apply(mut self, key: &str, value: &str, quotable: bool) -> Result<Self, Problem> {
         let (_, action) = keys::find(key).ok_or_else(|| typos::unknown(key, quotable))?;
         let applied = match action {
-            Action::Skip => {
+            KeyAction::Skip => {
                 self.skipped.insert(key.into());
                 Ok(self)
             }
@@ -166,11 +166,11 @@ impl Config {
                      put the value itself there"
                     .into())
             }
-            _ if run_on::would_show_secret(key, &action, value) => Err(run_on::FAULT.into()),
-            Action::Set(set) => set(self, value.trim()),
-            Action::Secure(role) => self.security_keys.insert(key, role, value).map(|()| self),
+            _ if run_on::would_show_secret(key, &action, value) => Err(run_on::HOLDS_SECRET.into()),
+            KeyAction::Set(set) => set(self, value.trim()),
+            KeyAction::Security(kind) => self.security_keys.insert(key, kind, value).map(|()| self),
         };
-        applied.map_err(|fault| format!("{key} {fault}"))
+        applied.map_err(|problem| format!("{key} {problem}"))
     }
 }
 

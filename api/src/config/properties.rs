@@ -1,15 +1,15 @@
 //! The two syntaxes of a properties file. Lines end in LF by now.
 
-use super::{Fault, run_on};
+use super::{Problem, run_on};
 
-pub(super) struct Entry {
+pub(super) struct Property {
     pub line: usize,
     pub key: String,
     pub value: String,
 }
 
 /// As `java.util.Properties` reads it.
-pub(super) fn java(text: &str) -> Result<Vec<Entry>, Fault> {
+pub(super) fn java(text: &str) -> Result<Vec<Property>, Problem> {
     let mut entries = Vec::new();
     let mut lines = numbered(text);
     while let Some((line, mut part)) = lines.find(|(_, text)| has_content(text) && *text != "\\") {
@@ -28,17 +28,17 @@ pub(super) fn java(text: &str) -> Result<Vec<Entry>, Fault> {
             run_on::check_continuation(&key, next, split(next).0)
                 .map_err(|why| format!("line {line}: {why}"))?;
         }
-        entries.push(Entry { line, key, value });
+        entries.push(Property { line, key, value });
     }
     Ok(entries)
 }
 
 /// As kcat reads it: a `key=value` on each line, where only `\:` and `\=` are escapes.
-pub(super) fn librdkafka(text: &str) -> Option<Vec<Entry>> {
+pub(super) fn librdkafka(text: &str) -> Option<Vec<Property>> {
     let entries = numbered(text).filter(|(_, text)| has_content(text)).map(|(line, text)| {
         let (key, value) = text.split_once('=')?;
         let value = value.trim_start_matches(is_blank).replace("\\:", ":").replace("\\=", "=");
-        Some(Entry { line, key: key.trim_end_matches(is_blank).into(), value })
+        Some(Property { line, key: key.trim_end_matches(is_blank).into(), value })
     });
     entries.collect()
 }
@@ -51,7 +51,7 @@ fn has_content(line: &str) -> bool {
     !line.is_empty() && !line.starts_with(['#', '!'])
 }
 
-/// Java's three, and those that come unseen from web pages and from joining files.
+/// Java's three, and the invisible ones that web pages and joined files leave.
 fn is_blank(c: char) -> bool {
     matches!(c, ' ' | '\t' | '\x0c' | '\u{a0}' | '\u{200b}' | '\u{feff}')
 }

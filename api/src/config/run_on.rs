@@ -3,21 +3,21 @@
 
 use kring_engine::security::holds_secret;
 
-use super::Fault;
-use super::keys::{self, Action};
-use super::security::{JAAS, Role};
+use super::Problem;
+use super::keys::{self, KeyAction};
+use super::security::{JAAS, ValueKind};
 
-pub(super) const FAULT: &str = "holds a password or another secret property, so it is not shown; \
+pub(super) const HOLDS_SECRET: &str = "holds a password or another secret property, so it is not shown; \
     set each property by itself, and end no line with a stray backslash";
 
 /// A password may hold any text, and is never printed. Brokers and errors do quote a user's name.
-pub(super) fn would_show_secret(key: &str, action: &Action, value: &str) -> bool {
-    let is_shown = matches!(action, Action::Set(_) | Action::Secure(Role::Path));
+pub(super) fn would_show_secret(key: &str, action: &KeyAction, value: &str) -> bool {
+    let is_shown = matches!(action, KeyAction::Set(_) | KeyAction::Security(ValueKind::Path));
     (is_shown || key == "sasl.username") && holds_secret(value)
 }
 
 /// `next` is a line that continues `key`'s value, and `name` is its first word.
-pub(super) fn check_continuation(key: &str, next: &str, name: &str) -> Result<(), Fault> {
+pub(super) fn check_continuation(key: &str, next: &str, name: &str) -> Result<(), Problem> {
     // Without its `=`, a word that matches only a pattern may be a host: `metrics.example.com:9092`.
     let is_property = match next[name.len()..].trim_start().starts_with('=') {
         true => keys::find(name).is_some(),

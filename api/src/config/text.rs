@@ -1,9 +1,9 @@
 //! From a file's bytes to its text.
 
-use super::Fault;
+use super::Problem;
 
 /// UTF-8 or UTF-16, with or without a byte-order mark; and failing those, Java's Latin-1.
-pub(super) fn decode(bytes: &[u8]) -> Result<String, Fault> {
+pub(super) fn decode(bytes: &[u8]) -> Result<String, Problem> {
     let text = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),

@@ -13,7 +13,7 @@ impl Config {
         if self.implied.check_partitioner().is_ok() {
             return self;
         }
-        self.remarks.insert(MURMUR2_NOTICE.into());
+        self.property_notices.insert(MURMUR2_NOTICE.into());
         self.partitioner(Partitioner::Murmur2)
     }
 

@@ -1,15 +1,15 @@
-//! What to say about a key that nobody knows.
+//! The error for an unknown key, with a spelling hint.
 
-use super::{Fault, keys, skipped};
+use super::{Problem, keys, skipped};
 
-/// Whether the text could be a key, and not a stretch of a file.
+/// Whether the text could be a key, and not other text from a file.
 pub(super) fn is_name(text: &str) -> bool {
     (1..=100).contains(&text.len())
         && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
 }
 
 /// A key that is neither `quotable` nor near a known one may be a stray piece of a password.
-pub(super) fn unknown(key: &str, quotable: bool) -> Fault {
+pub(super) fn unknown(key: &str, quotable: bool) -> Problem {
     match nearest(key) {
         Some(known) => format!("unknown key {key:?}; did you mean {known}?"),
         None if quotable => format!("unknown key {key:?}; no key is spelled like it"),

@@ -4,16 +4,17 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::check::{LONGEST, MAX_CORE};
-use super::{Fault, typos};
+use super::{Problem, typos};
 use crate::{Acks, Compression, Io};
 
 /// The names of an enum's values. The first name of each is the one that is printed.
-pub(super) type Names<T> = &'static [(&'static str, T)];
+pub(super) type EnumNames<T> = &'static [(&'static str, T)];
 
-pub(super) const ACKS: Names<Acks> =
+pub(super) const ACKS: EnumNames<Acks> =
     &[("all", Acks::All), ("-1", Acks::All), ("1", Acks::Leader), ("0", Acks::None)];
-pub(super) const IO: Names<Io> = &[("auto", Io::Auto), ("uring", Io::Uring), ("epoll", Io::Epoll)];
-pub(super) const CODECS: Names<Compression> = &[
+pub(super) const IO: EnumNames<Io> =
+    &[("auto", Io::Auto), ("uring", Io::Uring), ("epoll", Io::Epoll)];
+pub(super) const CODECS: EnumNames<Compression> = &[
     ("none", Compression::None),
     ("gzip", Compression::Gzip),
     ("snappy", Compression::Snappy),
@@ -21,7 +22,7 @@ pub(super) const CODECS: Names<Compression> = &[
     ("zstd", Compression::Zstd),
 ];
 
-pub(super) fn one_of<T: Clone>(value: &str, names: &[(&str, T)]) -> Result<T, Fault> {
+pub(super) fn one_of<T: Clone>(value: &str, names: &[(&str, T)]) -> Result<T, Problem> {
     let found = names.iter().find(|(name, _)| name.eq_ignore_ascii_case(value));
     found.map(|(_, meaning)| meaning.clone()).ok_or_else(|| {
         let names = Vec::from_iter(names.iter().map(|(name, _)| *name));
@@ -29,11 +30,11 @@ pub(super) fn one_of<T: Clone>(value: &str, names: &[(&str, T)]) -> Result<T, Fa
     })
 }
 
-pub(super) fn name_of<T: PartialEq>(value: T, names: Names<T>) -> &'static str {
+pub(super) fn name_of<T: PartialEq>(value: T, names: EnumNames<T>) -> &'static str {
     names.iter().find(|(_, meaning)| *meaning == value).map_or("other", |(name, _)| name)
 }
 
-pub(super) fn flag(value: &str) -> Result<bool, Fault> {
+pub(super) fn flag(value: &str) -> Result<bool, Problem> {
     match value.to_ascii_lowercase().as_str() {
         "true" | "t" | "1" => Ok(true),
         "false" | "f" | "0" => Ok(false),
@@ -41,35 +42,35 @@ pub(super) fn flag(value: &str) -> Result<bool, Fault> {
     }
 }
 
-pub(super) fn count<T: FromStr>(value: &str) -> Result<T, Fault> {
+pub(super) fn count<T: FromStr>(value: &str) -> Result<T, Problem> {
     value.parse().map_err(|_| expected("a whole number in range, with no sign or unit", value))
 }
 
 /// A level, or -1 for the codec's default.
-pub(super) fn level(value: &str) -> Result<Option<i32>, Fault> {
+pub(super) fn level(value: &str) -> Result<Option<i32>, Problem> {
     let level = value.parse().map_err(|_| expected("a whole number", value))?;
     Ok((level != -1).then_some(level))
 }
 
 /// Bytes, or for the kernel's choice Java's -1 or librdkafka's 0.
-pub(super) fn socket_buffer(value: &str) -> Result<Option<usize>, Fault> {
+pub(super) fn socket_buffer(value: &str) -> Result<Option<usize>, Problem> {
     if matches!(value, "-1" | "0") { Ok(None) } else { count(value).map(Some) }
 }
 
 /// Milliseconds, with a fraction if need be. Java users write `Long.MAX_VALUE` for "forever".
-pub(super) fn millis(value: &str) -> Result<Duration, Fault> {
+pub(super) fn millis(value: &str) -> Result<Duration, Problem> {
     let millis = value.parse::<f64>().ok().filter(|ms| ms.is_finite() && *ms >= 0.0);
     let millis = millis.ok_or_else(|| expected("milliseconds, with no sign or unit", value))?;
     Ok(Duration::from_nanos((millis * 1e6).round() as u64).min(LONGEST))
 }
 
 /// As [`millis`], where 0 and -1 mean never.
-pub(super) fn millis_or_never(value: &str) -> Result<Duration, Fault> {
+pub(super) fn millis_or_never(value: &str) -> Result<Duration, Problem> {
     if matches!(value, "-1" | "0") { Ok(LONGEST) } else { millis(value) }
 }
 
 /// A list as `taskset` takes it: `2,3` or `4-7`.
-pub(super) fn cores(value: &str) -> Result<Vec<usize>, Fault> {
+pub(super) fn cores(value: &str) -> Result<Vec<usize>, Problem> {
     let core = |text: &str| text.trim().parse::<usize>().ok().filter(|core| *core <= MAX_CORE);
     let mut cores = Vec::new();
     for item in value.split_terminator(',') {
@@ -84,7 +85,7 @@ pub(super) fn cores(value: &str) -> Result<Vec<usize>, Fault> {
     Ok(cores)
 }
 
-/// Whether a Java config provider was meant to fill in part of the value.
+/// Whether a Java config provider (KIP-421) was meant to fill in part of the value.
 pub(super) fn has_placeholder(value: &str) -> bool {
     value.split("${").skip(1).any(|rest| {
         rest.split_once(':').is_some_and(|(name, rest)| typos::is_name(name) && rest.contains('}'))
@@ -92,7 +93,7 @@ pub(super) fn has_placeholder(value: &str) -> bool {
 }
 
 /// Quotes only a short, plain value: a line that ran on into the next may hold a password.
-fn expected(what: &str, value: &str) -> Fault {
+fn expected(what: &str, value: &str) -> Problem {
     let hint = if value.is_empty() {
         ", and is empty".into()
     } else if value.len() <= 20 && typos::is_name(value) {

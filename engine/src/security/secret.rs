@@ -29,7 +29,7 @@ const SECRET_WORDS: [&str; 4] = ["password", "passwd", "passphrase", "secret"];
 pub(super) struct Secret<T = String>(pub T);
 
 impl Secret {
-    /// A broker's words may echo what it was sent.
+    /// A broker's message may repeat what it was sent.
     pub fn hide_in(&self, words: &str) -> String {
         if self.0.is_empty() { words.into() } else { words.replace(&self.0, HIDDEN) }
     }

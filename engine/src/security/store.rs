@@ -11,14 +11,14 @@ use super::secret::{Secret, is_quotable_path};
 #[derive(Clone, Debug)]
 #[cfg_attr(not(feature = "tls"), allow(dead_code))]
 pub struct KeyStore {
-    pub(super) source: Source,
+    pub(super) source: StoreSource,
     pub(super) password: Option<Secret>,
     pub(super) key_password: Option<Secret>,
 }
 
 #[derive(Clone)]
 #[cfg_attr(not(feature = "tls"), allow(dead_code))]
-pub(super) enum Source {
+pub(super) enum StoreSource {
     Path(PathBuf),
     Inline(Vec<u8>),
 }
@@ -27,12 +27,12 @@ impl KeyStore {
     /// A file, or a directory of certificates. Each new connection reads it again, so it can be
     /// replaced while the producer runs.
     pub fn path(path: impl Into<PathBuf>) -> Self {
-        Self::of(Source::Path(path.into()))
+        Self::of(StoreSource::Path(path.into()))
     }
 
     /// The contents of a store. PEM may have its line breaks replaced by spaces.
     pub fn inline(contents: impl Into<Vec<u8>>) -> Self {
-        Self::of(Source::Inline(contents.into()))
+        Self::of(StoreSource::Inline(contents.into()))
     }
 
     /// The password of the store, and of its key unless [`key_password`](Self::key_password) is set.
@@ -47,12 +47,12 @@ impl KeyStore {
         Self { key_password: Some(Secret(password.into())), ..self }
     }
 
-    fn of(source: Source) -> Self {
+    fn of(source: StoreSource) -> Self {
         Self { source, password: None, key_password: None }
     }
 }
 
-impl fmt::Debug for Source {
+impl fmt::Debug for StoreSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Path(path) if is_quotable_path(&path.to_string_lossy()) => path.fmt(f),

@@ -7,7 +7,7 @@ use pkcs8::{LineEnding, PrivateKeyInfoRef, SecretDocument};
 use rcgen::Certificate;
 use sha1::{Digest, Sha1};
 
-use crate::pki::Holder;
+use crate::pki::KeyAndChain;
 
 pub const PASSWORD: &str = "störe secret";
 pub const KEY_PASSWORD: &str = "key secret";
@@ -19,9 +19,9 @@ pub const CIPHERS: [EncryptionAlgorithm; 3] = [
 ];
 
 /// The key, under `KEY_PASSWORD`. It claims the iterations, but has had only one.
-pub fn encrypted_key(holder: &Holder, iterations: u32) -> String {
+pub fn encrypted_key(identity: &KeyAndChain, iterations: u32) -> String {
     let params = |n| pbes2::Parameters::generate_pbkdf2_sha256_aes256cbc(n, b"salt", [7; 16]);
-    let plain = PrivateKeyInfoRef::try_from(holder.key.serialized_der()).unwrap();
+    let plain = PrivateKeyInfoRef::try_from(identity.key.serialized_der()).unwrap();
     let sealed = plain.encrypt_with_params(params(1).unwrap(), KEY_PASSWORD).unwrap();
     let mut info: pkcs8::EncryptedPrivateKeyInfoRef<'_> = sealed.decode_msg().unwrap();
     info.encryption_algorithm = params(iterations).unwrap().into();
@@ -29,8 +29,8 @@ pub fn encrypted_key(holder: &Holder, iterations: u32) -> String {
 }
 
 /// A P-256 key that ends after the private scalar.
-pub fn javas_ec_key(holder: &Holder) -> String {
-    let mut info = PrivateKeyInfoRef::try_from(holder.key.serialized_der()).unwrap();
+pub fn javas_ec_key(identity: &KeyAndChain) -> String {
+    let mut info = PrivateKeyInfoRef::try_from(identity.key.serialized_der()).unwrap();
     let bare = [b"\x30\x25", &info.private_key.as_bytes()[2..39]].concat();
     info.private_key = OctetStringRef::new(&bare).unwrap();
     pem("PRIVATE KEY", &info)
@@ -41,7 +41,7 @@ fn pem(label: &'static str, info: &impl Encode) -> String {
 }
 
 pub fn pkcs12(
-    holder: Option<&Holder>,
+    identity: Option<&KeyAndChain>,
     trusted: &[Certificate],
     cipher: EncryptionAlgorithm,
 ) -> Vec<u8> {
@@ -50,7 +50,7 @@ pub fn pkcs12(
     for (index, certificate) in trusted.iter().enumerate() {
         store.add_entry(&format!("ca{index}"), KeyStoreEntry::Certificate(convert(certificate)));
     }
-    if let Some(Holder { key, chain }) = holder {
+    if let Some(KeyAndChain { key, chain }) = identity {
         let key = PrivateKey::from_der(key.serialized_der()).unwrap();
         let entry = PrivateKeyChain::new("id", key, chain.iter().map(convert));
         store.add_entry("me", KeyStoreEntry::PrivateKeyChain(entry));
@@ -60,15 +60,15 @@ pub fn pkcs12(
     writer.encryption_iterations(1).mac_iterations(1).write().unwrap()
 }
 
-pub fn jks(holder: Option<&Holder>, trusted: &[Certificate]) -> Vec<u8> {
+pub fn jks(identity: Option<&KeyAndChain>, trusted: &[Certificate]) -> Vec<u8> {
     let number = |n: usize| (n as u32).to_be_bytes().to_vec();
     let sized = |bytes: &[u8]| [&number(bytes.len()), bytes].concat();
     let certificate = |it: &Certificate| [&b"\0\x05X.509"[..], &sized(it.der())].concat();
     let header = |tag| [&number(tag), &b"\0\x01a"[..], &[0; 8]].concat();
-    let entries = trusted.len() + usize::from(holder.is_some());
+    let entries = trusted.len() + usize::from(identity.is_some());
     let mut store = [number(0xfeed_feed), number(2), number(entries)].concat();
     store.extend(trusted.iter().flat_map(|it| [header(2), certificate(it)].concat()));
-    if let Some(Holder { key, chain }) = holder {
+    if let Some(KeyAndChain { key, chain }) = identity {
         store.extend(
             [header(1), sized(&protect(key.serialized_der())), number(chain.len())].concat(),
         );

@@ -12,13 +12,13 @@ use rustls::version::{TLS12, TLS13};
 use rustls::{Connection, RootCertStore, ServerConfig, ServerConnection};
 
 use crate::assert_error;
-use crate::pki::{Authority, Holder, authority, for_host};
+use crate::pki::{Authority, KeyAndChain, authority, for_host};
 
 /// Shakes hands under TLS 1.2 and 1.3. With `clients`, the server demands a certificate from it.
-pub fn shake(
+pub fn handshake(
     tls: &Tls,
     host: &str,
-    server: &Holder,
+    server: &KeyAndChain,
     clients: Option<&Authority>,
 ) -> Result<(), Error> {
     #[allow(deprecated)] // As in the engine.
@@ -77,45 +77,48 @@ fn a_trusted_certificate_must_name_the_host() {
     let ca = Authority::new("ca");
     let server = ca.intermediate().issue("a.test");
     for host in ["a.test", "a.test.", "A.Test"] {
-        shake(&ca.trusted(), host, &server, None).unwrap();
+        handshake(&ca.trusted(), host, &server, None).unwrap();
     }
-    assert_refused(shake(&ca.trusted(), "b.test", &server, None), "does not name this host");
-    shake(&ca.trusted(), "fe80::1%eth0", &ca.issue("fe80::1"), None).unwrap();
+    assert_refused(handshake(&ca.trusted(), "b.test", &server, None), "does not name this host");
+    handshake(&ca.trusted(), "fe80::1%eth0", &ca.issue("fe80::1"), None).unwrap();
 }
 
 #[test]
 fn each_check_is_turned_off_alone() {
     let (ca, stranger) = (Authority::new("ca"), Authority::new("other").issue("b.test"));
     let strict = ca.trusted();
-    assert_refused(shake(&strict, "b.test", &stranger, None), "is not trusted");
+    assert_refused(handshake(&strict, "b.test", &stranger, None), "is not trusted");
 
     let any_name = strict.clone().verify_host_name(false);
-    shake(&any_name, "b.test", &ca.issue("a.test"), None).unwrap();
-    assert_refused(shake(&any_name, "b.test", &stranger, None), "is not trusted");
+    handshake(&any_name, "b.test", &ca.issue("a.test"), None).unwrap();
+    assert_refused(handshake(&any_name, "b.test", &stranger, None), "is not trusted");
 
-    shake(&strict.clone().verify_certificate(false), "c.test", &stranger, None).unwrap();
-    assert_refused(shake(&strict, "b.test", &stranger, None), "is not trusted");
+    handshake(&strict.clone().verify_certificate(false), "c.test", &stranger, None).unwrap();
+    assert_refused(handshake(&strict, "b.test", &stranger, None), "is not trusted");
 }
 
 #[test]
 fn an_authority_with_the_right_name_and_another_key_is_not_trusted() {
     let forged = Authority::new("ca").issue("a.test");
-    assert_refused(shake(&Authority::new("ca").trusted(), "a.test", &forged, None), "not trusted");
+    assert_refused(
+        handshake(&Authority::new("ca").trusted(), "a.test", &forged, None),
+        "not trusted",
+    );
 }
 
 #[test]
 fn a_brokers_own_certificate_can_be_trusted_while_it_is_current() {
     let ca = Authority::new("ca");
-    let pinned = |holder: &Holder| Tls::new().trust(KeyStore::inline(holder.chain_pem()));
+    let pinned = |identity: &KeyAndChain| Tls::new().trust(KeyStore::inline(identity.chain_pem()));
     for mut params in [for_host("a.test"), authority("a.test")] {
         let (server, twin) = (ca.sign(&params), ca.sign(&params));
-        shake(&pinned(&server), "a.test", &server, None).unwrap();
-        assert_refused(shake(&pinned(&server), "b.test", &server, None), "does not name");
-        assert_refused(shake(&pinned(&twin), "a.test", &server, None), "trust");
+        handshake(&pinned(&server), "a.test", &server, None).unwrap();
+        assert_refused(handshake(&pinned(&server), "b.test", &server, None), "does not name");
+        assert_refused(handshake(&pinned(&twin), "a.test", &server, None), "trust");
 
         params.not_after = rcgen::date_time_ymd(2001, 1, 1);
         let expired = ca.sign(&params);
-        assert_refused(shake(&pinned(&expired), "a.test", &expired, None), "out of date");
+        assert_refused(handshake(&pinned(&expired), "a.test", &expired, None), "out of date");
     }
 }
 
@@ -127,9 +130,9 @@ fn a_client_certificate_needs_its_whole_chain() {
         let key = KeyStore::inline(client.key.serialize_pem());
         ca.trusted().certificate_and_key(KeyStore::inline(chain), key)
     };
-    shake(&with_chain(client.chain_pem()), "a.test", &server, Some(&ca)).unwrap();
+    handshake(&with_chain(client.chain_pem()), "a.test", &server, Some(&ca)).unwrap();
     for tls in [ca.trusted(), with_chain(client.chain[0].pem())] {
-        assert_refused(shake(&tls, "a.test", &server, Some(&ca)), "client certificate");
+        assert_refused(handshake(&tls, "a.test", &server, Some(&ca)), "client certificate");
     }
 }
 
@@ -142,7 +145,7 @@ fn rotated_files_are_used_once_they_are_whole() {
     fs::write(&chain, before.chain_pem()).unwrap();
     fs::write(&key, before.key.serialize_pem()).unwrap();
     let tls = old.trusted().certificate_and_key(KeyStore::path(&chain), KeyStore::path(&key));
-    let accepted_by = |ca| shake(&tls, "a.test", &server, Some(ca)).is_ok();
+    let accepted_by = |ca| handshake(&tls, "a.test", &server, Some(ca)).is_ok();
     assert!(accepted_by(&old) && !accepted_by(&new));
 
     fs::write(&chain, after.chain_pem()).unwrap();

@@ -9,7 +9,7 @@ pub struct Authority {
     pub chain: Vec<Certificate>,
 }
 
-pub struct Holder {
+pub struct KeyAndChain {
     pub key: KeyPair,
     /// Its own certificate first, and without the root's.
     pub chain: Vec<Certificate>,
@@ -23,20 +23,20 @@ impl Authority {
 
     pub fn intermediate(&self) -> Self {
         let params = authority("intermediate");
-        let Holder { key, mut chain } = self.sign(&params);
+        let KeyAndChain { key, mut chain } = self.sign(&params);
         chain.extend(self.chain.last().cloned());
         Self { issuer: Issuer::new(params, key), chain }
     }
 
-    pub fn issue(&self, host: &str) -> Holder {
+    pub fn issue(&self, host: &str) -> KeyAndChain {
         self.sign(&for_host(host))
     }
 
-    pub fn sign(&self, params: &CertificateParams) -> Holder {
+    pub fn sign(&self, params: &CertificateParams) -> KeyAndChain {
         let key = p256_key();
         let mut chain = vec![params.signed_by(&key, &self.issuer).unwrap()];
         chain.extend_from_slice(&self.chain[..self.chain.len() - 1]);
-        Holder { key, chain }
+        KeyAndChain { key, chain }
     }
 
     pub fn pem(&self) -> String {
@@ -48,7 +48,7 @@ impl Authority {
     }
 }
 
-impl Holder {
+impl KeyAndChain {
     pub fn chain_pem(&self) -> String {
         self.chain.iter().map(Certificate::pem).collect()
     }

@@ -7,7 +7,7 @@ use kring::{Config, Error, Io, Producer, Record, Sasl, Token};
 use kring_mock::{Builder, Cluster};
 use kring_tests::kafka::eventually;
 
-use crate::pki::Holder;
+use crate::pki::KeyAndChain;
 
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const TOPIC: &str = "t";
@@ -25,8 +25,8 @@ pub fn mock() -> Builder {
     Cluster::builder().topic(TOPIC, 1)
 }
 
-pub fn serving(holder: &Holder) -> kring_mock::Tls {
-    kring_mock::Tls::new(holder.chain_pem(), holder.key.serialize_pem())
+pub fn serving(identity: &KeyAndChain) -> kring_mock::Tls {
+    kring_mock::Tls::new(identity.chain_pem(), identity.key.serialize_pem())
 }
 
 pub fn alice(secret: &str) -> kring_mock::Sasl {

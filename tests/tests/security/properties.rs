@@ -5,7 +5,7 @@ use std::fs;
 use kring::{Error, internal};
 
 use crate::formats::{CIPHERS, KEY_PASSWORD, PASSWORD, encrypted_key, jks, pkcs12};
-use crate::handshake::shake;
+use crate::handshake::handshake;
 use crate::pki::Authority;
 
 fn tls(keys: &str) -> Result<kring::Tls, Error> {
@@ -53,7 +53,7 @@ fn each_dialects_keys_give_trust_and_an_identity() {
     }
     for form in forms {
         let tls = tls(&format!("ssl.key.password={KEY_PASSWORD}\n{form}")).expect(&form);
-        shake(&tls, "a.test", &server, Some(&ca)).expect(&form);
+        handshake(&tls, "a.test", &server, Some(&ca)).expect(&form);
     }
 }
 
@@ -70,7 +70,7 @@ fn verification_is_on_unless_a_key_turns_it_off() {
         ("enable.ssl.certificate.verification=false", [true, true]),
     ] {
         let tls = tls(&format!("ssl.ca.pem={}\n{key}", ca.pem().replace('\n', " "))).unwrap();
-        let shaken = [&misnamed, &stranger].map(|it| shake(&tls, "a.test", it, None).is_ok());
+        let shaken = [&misnamed, &stranger].map(|it| handshake(&tls, "a.test", it, None).is_ok());
         assert_eq!(shaken, accepted, "{key}");
     }
 }

@@ -7,8 +7,8 @@ use kring_engine::security::{Security, keys};
 
 use crate::assert_error;
 use crate::formats::{CIPHERS, KEY_PASSWORD, PASSWORD, encrypted_key, javas_ec_key, jks, pkcs12};
-use crate::handshake::shake;
-use crate::pki::{Authority, Holder};
+use crate::handshake::handshake;
+use crate::pki::{Authority, KeyAndChain};
 
 /// PEM as editors, shells and properties files leave it.
 fn spellings(pem: &str) -> Vec<Vec<u8>> {
@@ -22,11 +22,11 @@ fn spellings(pem: &str) -> Vec<Vec<u8>> {
     ]
 }
 
-fn identities(holder: &Holder, unrelated: &Authority) -> Vec<Vec<u8>> {
-    let mut stores = spellings(&holder.pem());
-    stores.extend(spellings(&(holder.chain_pem() + &encrypted_key(holder, 1))));
-    stores.extend(CIPHERS.map(|cipher| pkcs12(Some(holder), &unrelated.chain, cipher)));
-    stores.push(jks(Some(holder), &unrelated.chain));
+fn identities(identity: &KeyAndChain, unrelated: &Authority) -> Vec<Vec<u8>> {
+    let mut stores = spellings(&identity.pem());
+    stores.extend(spellings(&(identity.chain_pem() + &encrypted_key(identity, 1))));
+    stores.extend(CIPHERS.map(|cipher| pkcs12(Some(identity), &unrelated.chain, cipher)));
+    stores.push(jks(Some(identity), &unrelated.chain));
     stores
 }
 
@@ -63,7 +63,7 @@ fn every_authority_of_a_trust_store_is_trusted() {
     settings.push(Tls::new().trust(KeyStore::path(directory.path())));
 
     for (tls, ca) in settings.iter().flat_map(|tls| [(tls, &first), (tls, &second)]) {
-        shake(tls, "a.test", &ca.issue("a.test"), None).unwrap();
+        handshake(tls, "a.test", &ca.issue("a.test"), None).unwrap();
     }
 }
 
@@ -72,7 +72,7 @@ fn every_form_of_identity_gives_its_key_and_chain() {
     let ca = Authority::new("ca");
     let (server, client) = (ca.issue("a.test"), ca.intermediate().issue("client"));
     for store in identities(&client, &Authority::new("other")) {
-        shake(&ca.trusted().identity(unlocked(store)), "a.test", &server, Some(&ca)).unwrap();
+        handshake(&ca.trusted().identity(unlocked(store)), "a.test", &server, Some(&ca)).unwrap();
     }
 }
 
@@ -81,10 +81,10 @@ fn an_ec_key_without_its_public_half_is_completed_from_its_certificate() {
     let ca = Authority::new("ca");
     let (server, client) = (ca.issue("a.test"), ca.issue("client"));
     let key = KeyStore::inline(javas_ec_key(&client));
-    let with = |holder: &Holder| {
-        ca.trusted().certificate_and_key(KeyStore::inline(holder.chain_pem()), key.clone())
+    let with = |identity: &KeyAndChain| {
+        ca.trusted().certificate_and_key(KeyStore::inline(identity.chain_pem()), key.clone())
     };
-    shake(&with(&client), "a.test", &server, Some(&ca)).unwrap();
+    handshake(&with(&client), "a.test", &server, Some(&ca)).unwrap();
     assert_refused(with(&server), "must match the certificate");
 }
 

@@ -1,8 +1,8 @@
 //! From the `sasl.*` keys to a `Sasl`.
 
-use super::{Layer, Role, SecurityKeys, word};
+use super::{SecurityKeys, SecurityLayer, ValueKind, word};
 use crate::Sasl;
-use crate::config::{Fault, jaas};
+use crate::config::{Problem, jaas};
 
 pub(super) const MECHANISM: &str = "sasl.mechanism";
 pub(super) const MECHANISM_ALIAS: &str = "sasl.mechanisms";
@@ -16,12 +16,12 @@ const NEEDS_PROVIDER: &str = "needs a token provider, which no property can give
     Sasl::oauth(..) to Config::sasl";
 
 #[derive(Default)]
-pub(super) struct Credentials {
+pub(super) struct JaasCredentials {
     username: Option<String>,
     password: Option<String>,
 }
 
-pub(super) fn resolve(keys: &SecurityKeys) -> Result<Sasl, Fault> {
+pub(super) fn resolve(keys: &SecurityKeys) -> Result<Sasl, Problem> {
     let mechanism = keys.given.get(MECHANISM).map(|given| given.shown.as_str());
     let login: fn(String, String) -> Sasl = match mechanism {
         Some("PLAIN") => Sasl::plain,
@@ -30,7 +30,9 @@ pub(super) fn resolve(keys: &SecurityKeys) -> Result<Sasl, Fault> {
         Some(other) => return Err(format!("{MECHANISM}={other} {NEEDS_PROVIDER}")),
         None => return Err(format!("{MECHANISM} is not set, and its default {NO_KERBEROS}")),
     };
-    if let Some((key, _)) = keys.of(Layer::Sasl).find(|(_, role)| matches!(role, Role::OAuth)) {
+    if let Some((key, _)) =
+        keys.of(SecurityLayer::Sasl).find(|(_, kind)| matches!(kind, ValueKind::OAuth))
+    {
         return Err(format!("{key} cannot be honoured in a login by password; remove it"));
     }
     let jaas = keys.get(JAAS).map(jaas_login).transpose()?.unwrap_or_default();
@@ -38,7 +40,7 @@ pub(super) fn resolve(keys: &SecurityKeys) -> Result<Sasl, Fault> {
     Ok(login(username, credential(keys, "password", jaas.password)?))
 }
 
-fn credential(keys: &SecurityKeys, name: &str, in_jaas: Option<String>) -> Result<String, Fault> {
+fn credential(keys: &SecurityKeys, name: &str, in_jaas: Option<String>) -> Result<String, Problem> {
     let key = format!("sasl.{name}");
     match (keys.get(&key), in_jaas) {
         (Some(one), Some(other)) if one != other => {
@@ -50,7 +52,7 @@ fn credential(keys: &SecurityKeys, name: &str, in_jaas: Option<String>) -> Resul
     }
 }
 
-pub(super) fn mechanism(value: &str) -> Result<String, Fault> {
+pub(super) fn mechanism(value: &str) -> Result<String, Problem> {
     match value.to_ascii_uppercase().as_str() {
         "GSSAPI" => Err(NO_KERBEROS.into()),
         "AWS_MSK_IAM" => Err(NO_IAM.into()),
@@ -58,9 +60,9 @@ pub(super) fn mechanism(value: &str) -> Result<String, Fault> {
     }
 }
 
-pub(super) fn jaas_login(value: &str) -> Result<Credentials, Fault> {
-    let jaas::Login { module, options } = jaas::parse(value)?;
-    let mut credentials = Credentials::default();
+pub(super) fn jaas_login(value: &str) -> Result<JaasCredentials, Problem> {
+    let jaas::LoginModule { module, options } = jaas::parse(value)?;
+    let mut credentials = JaasCredentials::default();
     match module.as_str() {
         "PlainLoginModule" | "ScramLoginModule" => {}
         "OAuthBearerLoginModule" => return Ok(credentials),

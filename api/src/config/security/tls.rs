@@ -1,7 +1,7 @@
 //! From the `ssl.*` keys to a `Tls`.
 
-use super::{Role, SecurityKeys, word};
-use crate::config::{Fault, values};
+use super::{SecurityKeys, ValueKind, word};
+use crate::config::{Problem, values};
 use crate::{KeyStore, Tls};
 
 pub(super) const HOST_CHECK: &str = "ssl.endpoint.identification.algorithm";
@@ -15,7 +15,7 @@ const CHAIN: [&str; 3] =
 const PRIVATE_KEY: [&str; 4] =
     ["ssl.keystore.location", "ssl.keystore.key", "ssl.key.location", "ssl.key.pem"];
 
-pub(super) fn resolve(keys: &SecurityKeys) -> Result<Tls, Fault> {
+pub(super) fn resolve(keys: &SecurityKeys) -> Result<Tls, Problem> {
     let mut tls = Tls::new()
         .verify_host_name(checks_host_name(keys))
         .verify_certificate(checks_certificate(keys));
@@ -23,7 +23,7 @@ pub(super) fn resolve(keys: &SecurityKeys) -> Result<Tls, Fault> {
     let trusted = stores(keys, &TRUST);
     check_passwords(keys, &["ssl.truststore.password"], trusted.is_empty(), TRUST[0])?;
     for (_, store) in trusted {
-        tls = tls.trust(unlock(keys, store, "ssl.truststore.password", KeyStore::password));
+        tls = tls.trust(with_password(keys, store, "ssl.truststore.password", KeyStore::password));
     }
 
     let (chain, key) = (only(stores(keys, &CHAIN))?, only(stores(keys, &PRIVATE_KEY))?);
@@ -31,8 +31,8 @@ pub(super) fn resolve(keys: &SecurityKeys) -> Result<Tls, Fault> {
     let passwords @ [of_store, of_key] = ["ssl.keystore.password", "ssl.key.password"];
     check_passwords(keys, &passwords, lacks_identity, PRIVATE_KEY[0])?;
     let open = |store| {
-        let store = unlock(keys, store, of_store, KeyStore::password);
-        unlock(keys, store, of_key, KeyStore::key_password)
+        let store = with_password(keys, store, of_store, KeyStore::password);
+        with_password(keys, store, of_key, KeyStore::key_password)
     };
     Ok(match (chain.map(open), key.map(open)) {
         (Some(chain), Some(key)) => tls.certificate_and_key(chain, key),
@@ -65,24 +65,24 @@ fn checks_certificate(keys: &SecurityKeys) -> bool {
 fn stores<'a>(keys: &SecurityKeys, names: &[&'a str]) -> Vec<(&'a str, KeyStore)> {
     let store = |name: &&'a str| {
         let given = keys.given.get(*name)?;
-        match (given.role, given.value.as_str()) {
-            // librdkafka's word for the system's roots.
-            (Role::Path, "probe") if *name == "ssl.ca.location" => None,
-            (Role::Path, path) => Some((*name, KeyStore::path(path))),
+        match (given.kind, given.value.as_str()) {
+            // librdkafka's value for the system's roots.
+            (ValueKind::Path, "probe") if *name == "ssl.ca.location" => None,
+            (ValueKind::Path, path) => Some((*name, KeyStore::path(path))),
             (_, text) => Some((*name, KeyStore::inline(text))),
         }
     };
     names.iter().filter_map(store).collect()
 }
 
-fn only(mut stores: Vec<(&str, KeyStore)>) -> Result<Option<KeyStore>, Fault> {
+fn only(mut stores: Vec<(&str, KeyStore)>) -> Result<Option<KeyStore>, Problem> {
     match stores.as_slice() {
         [(one, _), (other, _), ..] => Err(format!("{one} and {other} are both set; remove one")),
         _ => Ok(stores.pop().map(|(_, store)| store)),
     }
 }
 
-fn unlock<'a>(
+fn with_password<'a>(
     keys: &'a SecurityKeys,
     store: KeyStore,
     name: &str,
@@ -96,33 +96,33 @@ fn check_passwords(
     names: &[&str],
     lacks_store: bool,
     store: &str,
-) -> Result<(), Fault> {
+) -> Result<(), Problem> {
     match names.iter().find(|name| lacks_store && keys.get(name).is_some()) {
         Some(name) => Err(format!("{name} has nothing to unlock; set {store}, or remove it")),
         None => Ok(()),
     }
 }
 
-pub(super) fn store_type(value: &str) -> Result<String, Fault> {
+pub(super) fn store_type(value: &str) -> Result<String, Problem> {
     word(value, &["JKS", "PKCS12", "PEM"])
 }
 
-pub(super) fn host_check(value: &str) -> Result<String, Fault> {
+pub(super) fn host_check(value: &str) -> Result<String, Problem> {
     // Java takes two quotes as an algorithm that it does not know, but users mean "empty".
     word(if matches!(value, "" | "\"\"") { "none" } else { value }, &["https", "none"])
 }
 
 /// In Java even `TLSv1.3` falls back to 1.2.
-pub(super) fn protocol(value: &str) -> Result<String, Fault> {
+pub(super) fn protocol(value: &str) -> Result<String, Problem> {
     word(value, &["TLS", "TLSv1.2", "TLSv1.3", "SSL"])
 }
 
-pub(super) fn manager(value: &str) -> Result<String, Fault> {
+pub(super) fn manager(value: &str) -> Result<String, Problem> {
     word(value, &["PKIX", "SunX509"])
 }
 
 /// Offering a newer version than was asked for is safe. Offering an older one is not.
-pub(super) fn versions(value: &str) -> Result<String, Fault> {
+pub(super) fn versions(value: &str) -> Result<String, Problem> {
     let known = ["TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1"];
     let versions = value.split_terminator(',').map(|version| word(version.trim(), &known));
     let mut versions = versions.collect::<Result<Vec<_>, _>>()?;

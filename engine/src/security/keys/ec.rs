@@ -1,11 +1,11 @@
-//! Java writes an EC private key without its public half, and ring refuses it so.
+//! Java writes an EC private key without its public key, which ring requires.
 
 use rustls::pki_types::PrivateKeyDer;
 
 use super::der::{BIT_STRING, FIELD_1, OCTET_STRING, SEQUENCE, find, wrap};
 
-/// The key, completed from its certificate. ring then checks that the halves belong together.
-pub fn with_public_half(
+/// The key, completed from its certificate. ring then checks that the two keys match.
+pub fn with_public_key(
     key: &PrivateKeyDer<'_>,
     certificate: &[u8],
 ) -> Option<PrivateKeyDer<'static>> {

@@ -4,12 +4,12 @@ use rustls::pki_types::PrivateKeyDer;
 use sha1::{Digest, Sha1};
 
 use super::der::{OCTET_STRING, SEQUENCE, big_endian, find};
-use super::{Certificates, Identity, Problem, wrong_password};
+use super::{Certificates, KeyAndChain, Problem, wrong_password};
 
 const DIGEST: usize = 20;
 const DAMAGED: &str = "this JKS store is damaged or cut short";
 
-struct Entry<'a> {
+struct JksEntry<'a> {
     /// `None` for a trusted certificate.
     protected_key: Option<&'a [u8]>,
     chain: Certificates,
@@ -23,18 +23,20 @@ pub(super) fn identity(
     bytes: &[u8],
     password: Option<&str>,
     key_password: Option<&str>,
-) -> Result<Option<Identity>, Problem> {
+) -> Result<Option<KeyAndChain>, Problem> {
     let mut entries = open(bytes, password)?.into_iter();
     let first = entries.find_map(|entry| Some((entry.protected_key?, entry.chain)));
-    first.map(|(key, chain)| Ok(Identity { key: recover(key, key_password)?, chain })).transpose()
+    first
+        .map(|(key, chain)| Ok(KeyAndChain { key: recover(key, key_password)?, chain }))
+        .transpose()
 }
 
 /// As in Java, the password only guards the store's integrity, and may be left out.
-fn open<'a>(bytes: &'a [u8], password: Option<&str>) -> Result<Vec<Entry<'a>>, Problem> {
-    let (body, seal) = bytes.split_last_chunk::<DIGEST>().ok_or(DAMAGED)?;
-    let entries = Reader(body).entries().ok_or(DAMAGED)?;
+fn open<'a>(bytes: &'a [u8], password: Option<&str>) -> Result<Vec<JksEntry<'a>>, Problem> {
+    let (body, checksum) = bytes.split_last_chunk::<DIGEST>().ok_or(DAMAGED)?;
+    let entries = JksReader(body).entries().ok_or(DAMAGED)?;
     match password.filter(|password| !password.is_empty()) {
-        Some(text) if digest(text, &[b"Mighty Aphrodite", body]) != *seal => {
+        Some(text) if digest(text, &[b"Mighty Aphrodite", body]) != *checksum => {
             Err(wrong_password("store", password))
         }
         _ => Ok(entries),
@@ -62,16 +64,16 @@ fn digest(password: &str, parts: &[&[u8]]) -> [u8; DIGEST] {
     hash.finalize().into()
 }
 
-struct Reader<'a>(&'a [u8]);
+struct JksReader<'a>(&'a [u8]);
 
-impl<'a> Reader<'a> {
-    fn entries(&mut self) -> Option<Vec<Entry<'a>>> {
+impl<'a> JksReader<'a> {
+    fn entries(&mut self) -> Option<Vec<JksEntry<'a>>> {
         let _magic = self.take(4)?;
         let version = self.number(4).filter(|version| matches!(version, 1 | 2))?;
         (0..self.number(4)?).map(|_| self.entry(version)).collect()
     }
 
-    fn entry(&mut self, version: usize) -> Option<Entry<'a>> {
+    fn entry(&mut self, version: usize) -> Option<JksEntry<'a>> {
         let (tag, _alias, _date) = (self.number(4)?, self.sized(2)?, self.take(8)?);
         let (protected_key, certificates) = match tag {
             1 => (Some(self.sized(4)?), self.number(4)?),
@@ -84,7 +86,7 @@ impl<'a> Reader<'a> {
             }
             Some(self.sized(4)?.to_vec().into())
         });
-        Some(Entry { protected_key, chain: chain.collect::<Option<_>>()? })
+        Some(JksEntry { protected_key, chain: chain.collect::<Option<_>>()? })
     }
 
     fn sized(&mut self, width: usize) -> Option<&'a [u8]> {

@@ -7,9 +7,9 @@ mod pem;
 mod pkcs12;
 mod snapshot;
 
-pub use ec::with_public_half;
+pub use ec::with_public_key;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-pub(super) use snapshot::Snapshot;
+pub(super) use snapshot::StoreSnapshot;
 
 /// What is wrong with a store, as the end of a sentence. It never quotes the store.
 type Problem = String;
@@ -22,13 +22,13 @@ pub struct Passwords<'a> {
     pub key: Option<&'a str>,
 }
 
-pub struct Identity {
+pub struct KeyAndChain {
     pub key: PrivateKeyDer<'static>,
     /// Empty if the store holds only the key.
     pub chain: Certificates,
 }
 
-enum Format {
+enum StoreFormat {
     Pem(String),
     Pkcs12,
     Jks,
@@ -37,26 +37,26 @@ enum Format {
 
 /// Every certificate of a store. Private keys stay unread where the format allows.
 pub fn certificates(bytes: &[u8], passwords: Passwords<'_>) -> Result<Certificates, Problem> {
-    match Format::of(bytes)? {
-        Format::Pem(text) => pem::certificates(&text),
-        Format::Pkcs12 => pkcs12::certificates(bytes, passwords.store.or(passwords.key)),
-        Format::Jks => jks::certificates(bytes, passwords.store),
-        Format::DerCertificate => Ok(vec![bytes.to_vec().into()]),
+    match StoreFormat::of(bytes)? {
+        StoreFormat::Pem(text) => pem::certificates(&text),
+        StoreFormat::Pkcs12 => pkcs12::certificates(bytes, passwords.store.or(passwords.key)),
+        StoreFormat::Jks => jks::certificates(bytes, passwords.store),
+        StoreFormat::DerCertificate => Ok(vec![bytes.to_vec().into()]),
     }
 }
 
 /// The first private key of a store, with its chain.
-pub fn identity(bytes: &[u8], passwords: Passwords<'_>) -> Result<Option<Identity>, Problem> {
+pub fn identity(bytes: &[u8], passwords: Passwords<'_>) -> Result<Option<KeyAndChain>, Problem> {
     let Passwords { store, key } = passwords;
-    match Format::of(bytes)? {
-        Format::Pem(text) => pem::identity(&text, key.or(store)),
-        Format::Pkcs12 => pkcs12::identity(bytes, store.or(key)),
-        Format::Jks => jks::identity(bytes, store, key.or(store)),
-        Format::DerCertificate => Ok(None),
+    match StoreFormat::of(bytes)? {
+        StoreFormat::Pem(text) => pem::identity(&text, key.or(store)),
+        StoreFormat::Pkcs12 => pkcs12::identity(bytes, store.or(key)),
+        StoreFormat::Jks => jks::identity(bytes, store, key.or(store)),
+        StoreFormat::DerCertificate => Ok(None),
     }
 }
 
-impl Format {
+impl StoreFormat {
     fn of(bytes: &[u8]) -> Result<Self, Problem> {
         match bytes {
             [] => Err("it is empty".into()),

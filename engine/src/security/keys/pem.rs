@@ -4,11 +4,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use rustls::pki_types::PrivateKeyDer;
 
-use super::{Certificates, Identity, Problem, pkcs12};
+use super::{Certificates, KeyAndChain, Problem, pkcs12};
 
 const BEGIN: &str = "-----BEGIN ";
 
-struct Block<'a> {
+struct PemBlock<'a> {
     label: &'a str,
     body: &'a str,
 }
@@ -26,7 +26,7 @@ pub(super) fn certificates(text: &str) -> Result<Certificates, Problem> {
         .collect()
 }
 
-pub(super) fn identity(text: &str, password: Option<&str>) -> Result<Option<Identity>, Problem> {
+pub(super) fn identity(text: &str, password: Option<&str>) -> Result<Option<KeyAndChain>, Problem> {
     let Some(block) = blocks(text)?.into_iter().find(|b| b.label.ends_with("PRIVATE KEY")) else {
         return Ok(None);
     };
@@ -40,21 +40,21 @@ pub(super) fn identity(text: &str, password: Option<&str>) -> Result<Option<Iden
         "ENCRYPTED PRIVATE KEY" => pkcs12::decrypt_key(&block.decode()?, password)?,
         _ => return Err("its key is not in PKCS#8, PKCS#1 or SEC1 form".into()),
     };
-    Ok(Some(Identity { key, chain: certificates(text)? }))
+    Ok(Some(KeyAndChain { key, chain: certificates(text)? }))
 }
 
 pub(super) const TO_PKCS8: &str = "write it again with `openssl pkcs8 -topk8 -v2 aes256`";
 
-fn blocks(text: &str) -> Result<Vec<Block<'_>>, Problem> {
+fn blocks(text: &str) -> Result<Vec<PemBlock<'_>>, Problem> {
     let blocks = text.split(BEGIN).skip(1).map(|block| {
         let (label, rest) = block.split_once("-----")?;
         let (body, end) = rest.split_once("-----END ")?;
-        end.starts_with(label).then_some(Block { label, body })
+        end.starts_with(label).then_some(PemBlock { label, body })
     });
     blocks.collect::<Option<_>>().ok_or("a PEM block has no END line: is it cut short?".into())
 }
 
-impl Block<'_> {
+impl PemBlock<'_> {
     fn decode(&self) -> Result<Vec<u8>, Problem> {
         let mut digits = self.body.replace("\\n", "").replace("\\r", "");
         digits.retain(|c| !c.is_whitespace());

@@ -6,7 +6,7 @@ use rustls::pki_types::PrivateKeyDer;
 
 use super::der::{FIELD_0, OCTET_STRING, SEQUENCE, wrap};
 use super::pem::TO_PKCS8;
-use super::{CONVERT, Certificates, Identity, Problem, wrong_password};
+use super::{CONVERT, Certificates, KeyAndChain, Problem, wrong_password};
 
 const MAX_CHAIN: usize = 16;
 
@@ -14,9 +14,12 @@ pub(super) fn certificates(bytes: &[u8], password: Option<&str>) -> Result<Certi
     Ok(open(bytes, password)?.certs.iter().map(|bag| bag.cert.as_der().to_vec().into()).collect())
 }
 
-pub(super) fn identity(bytes: &[u8], password: Option<&str>) -> Result<Option<Identity>, Problem> {
+pub(super) fn identity(
+    bytes: &[u8],
+    password: Option<&str>,
+) -> Result<Option<KeyAndChain>, Problem> {
     let Pkcs12Archive { keys, certs, .. } = open(bytes, password)?;
-    Ok(keys.first().map(|key| Identity { key: pkcs8(key), chain: chain(key, &certs) }))
+    Ok(keys.first().map(|key| KeyAndChain { key: pkcs8(key), chain: chain(key, &certs) }))
 }
 
 /// Decrypts an `EncryptedPrivateKeyInfo` as the only bag of a store. That reads PBES2, and also

@@ -7,31 +7,33 @@ use std::path::Path;
 
 use rustls::pki_types::CertificateDer;
 
-use super::{Identity, Passwords};
+use super::{KeyAndChain, Passwords};
 use crate::security::KeyStore;
-use crate::security::store::Source;
+use crate::security::store::StoreSource;
 use crate::{Error, ErrorKind};
 
 /// The limit on a store, or on all the files of a directory.
 const MAX_BYTES: usize = 4 << 20;
 
-pub(in crate::security) struct Snapshot {
+pub(in crate::security) struct StoreSnapshot {
     store: KeyStore,
-    contents: Contents,
+    contents: StoreContents,
 }
 
 #[derive(PartialEq)]
-enum Contents {
+enum StoreContents {
     One(Vec<u8>),
     Directory(Vec<Vec<u8>>),
 }
 
-impl Snapshot {
+impl StoreSnapshot {
     pub fn take(store: &KeyStore) -> Result<Self, Error> {
         let contents = match &store.source {
-            Source::Inline(bytes) => read(&bytes[..], MAX_BYTES).map(Contents::One),
-            Source::Path(path) if path.is_dir() => read_directory(path).map(Contents::Directory),
-            Source::Path(path) => read_file(path, MAX_BYTES).map(Contents::One),
+            StoreSource::Inline(bytes) => read(&bytes[..], MAX_BYTES).map(StoreContents::One),
+            StoreSource::Path(path) if path.is_dir() => {
+                read_directory(path).map(StoreContents::Directory)
+            }
+            StoreSource::Path(path) => read_file(path, MAX_BYTES).map(StoreContents::One),
         };
         let contents = contents.map_err(|problem| error(store, problem))?;
         Ok(Self { store: store.clone(), contents })
@@ -41,9 +43,9 @@ impl Snapshot {
     pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, Error> {
         let read = |bytes: &Vec<u8>| super::certificates(bytes, self.passwords());
         let certificates = match &self.contents {
-            Contents::One(bytes) => read(bytes).map_err(|problem| self.error(problem))?,
+            StoreContents::One(bytes) => read(bytes).map_err(|problem| self.error(problem))?,
             // Such directories hold other things too: revocation lists, passwords, a README.
-            Contents::Directory(files) => files.iter().flat_map(read).flatten().collect(),
+            StoreContents::Directory(files) => files.iter().flat_map(read).flatten().collect(),
         };
         if certificates.is_empty() {
             return Err(self.error("it holds no certificate"));
@@ -51,8 +53,8 @@ impl Snapshot {
         Ok(certificates)
     }
 
-    pub fn identity(&self) -> Result<Identity, Error> {
-        let Contents::One(bytes) = &self.contents else {
+    pub fn identity(&self) -> Result<KeyAndChain, Error> {
+        let StoreContents::One(bytes) = &self.contents else {
             return Err(self.error("it is a directory; name the file that holds the key"));
         };
         let identity = super::identity(bytes, self.passwords()).map_err(|p| self.error(p))?;
@@ -70,7 +72,7 @@ impl Snapshot {
     }
 }
 
-impl PartialEq for Snapshot {
+impl PartialEq for StoreSnapshot {
     fn eq(&self, other: &Self) -> bool {
         self.contents == other.contents
     }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use oauth::Token;
-use provider::Provider;
-use scram::Hash;
+use provider::TokenProvider;
+use scram::{ScramAccount, ScramHash};
 
 use super::secret::Secret;
 use crate::io_event::{Job, JobResult};
@@ -21,15 +21,15 @@ use crate::{Address, Error, ErrorKind};
 
 /// A SASL mechanism and its credentials. `Debug` hides the secrets.
 ///
-/// Connections log in again by themselves before the broker's session runs out.
+/// Connections log in again by themselves before the broker's session expires (KIP-368).
 #[derive(Clone, Debug)]
 pub struct Sasl(Mechanism);
 
 #[derive(Clone, Debug)]
 enum Mechanism {
     Plain(Credentials),
-    Scram(Arc<scram::Account>),
-    OAuth { provider: Arc<Provider>, timeout: Duration },
+    Scram(Arc<ScramAccount>),
+    OAuth { provider: Arc<TokenProvider>, timeout: Duration },
 }
 
 #[derive(Clone, Debug)]
@@ -44,20 +44,20 @@ impl Sasl {
         Self(Mechanism::Plain(Credentials::new(user, password)))
     }
 
-    /// SCRAM-SHA-256.
+    /// SCRAM-SHA-256 (KIP-84).
     pub fn scram_sha_256(user: impl Into<String>, password: impl Into<String>) -> Self {
-        Self::scram(Hash::Sha256, Credentials::new(user, password))
+        Self::scram(ScramHash::Sha256, Credentials::new(user, password))
     }
 
-    /// SCRAM-SHA-512.
+    /// SCRAM-SHA-512 (KIP-84).
     pub fn scram_sha_512(user: impl Into<String>, password: impl Into<String>) -> Self {
-        Self::scram(Hash::Sha512, Credentials::new(user, password))
+        Self::scram(ScramHash::Sha512, Credentials::new(user, password))
     }
 
-    /// OAUTHBEARER, with tokens from your own async function.
+    /// OAUTHBEARER (KIP-255), with tokens from your own async function.
     ///
     /// All connections share one token and one call. The provider is called when a login finds
-    /// half of the token's life gone, or after a broker has refused the token.
+    /// the token past half its lifetime, or after a broker has refused the token.
     /// If the call fails, the old token serves until it expires.
     ///
     /// A call is given up at its [timeout](Self::provider_timeout), and the next login starts
@@ -77,7 +77,7 @@ impl Sasl {
     where
         F: Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>> + 'static,
     {
-        let provider = Arc::new(Provider::new(Box::new(move || Box::pin(provider()))));
+        let provider = Arc::new(TokenProvider::new(Box::new(move || Box::pin(provider()))));
         Self(Mechanism::OAuth { provider, timeout: Duration::from_secs(8) })
     }
 
@@ -100,8 +100,8 @@ impl Sasl {
         }
     }
 
-    fn scram(hash: Hash, credentials: Credentials) -> Self {
-        Self(Mechanism::Scram(Arc::new(scram::Account::new(hash, credentials))))
+    fn scram(hash: ScramHash, credentials: Credentials) -> Self {
+        Self(Mechanism::Scram(Arc::new(ScramAccount::new(hash, credentials))))
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {
@@ -136,21 +136,21 @@ pub enum Step {
     Done,
 }
 
-/// One login, after the SaslHandshake. It does no I/O and reads no clock.
+/// The SaslAuthenticate requests of one login (KIP-152). It does no I/O and reads no clock.
 pub struct Exchange {
     /// `None` once the login has ended, either way.
-    state: Option<State>,
+    state: Option<ExchangeState>,
     mechanism: &'static str,
     address: Address,
 }
 
-enum State {
+enum ExchangeState {
     SentPassword(Secret),
-    SentScramHello(scram::Hello),
-    DerivingKey(scram::Challenge),
-    SentScramProof(scram::Proof),
-    FetchingToken(Arc<Provider>),
-    SentToken(oauth::Offer),
+    SentClientFirst(scram::ClientFirst),
+    DerivingKey(scram::ServerFirst),
+    SentClientFinal(scram::ClientFinal),
+    FetchingToken(Arc<TokenProvider>),
+    SentToken(oauth::SentToken),
 }
 
 /// Why a login failed, as the end of a sentence.
@@ -161,15 +161,15 @@ impl Exchange {
         let (state, step) = match &sasl.0 {
             Mechanism::Plain(Credentials { user, password }) => {
                 let message = format!("\0{user}\0{}", password.0);
-                (State::SentPassword(password.clone()), Step::Send(message.into()))
+                (ExchangeState::SentPassword(password.clone()), Step::Send(message.into()))
             }
             Mechanism::Scram(account) => {
-                let (hello, message) = scram::Hello::new(account.clone(), scram::nonce());
-                (State::SentScramHello(hello), Step::Send(message))
+                let (first, message) = scram::ClientFirst::new(account.clone(), scram::nonce());
+                (ExchangeState::SentClientFirst(first), Step::Send(message))
             }
             Mechanism::OAuth { provider, timeout } => {
                 let (shared, timeout) = (provider.clone(), *timeout);
-                (State::FetchingToken(provider.clone()), run(move || shared.token(timeout)))
+                (ExchangeState::FetchingToken(provider.clone()), run(move || shared.token(timeout)))
             }
         };
         (Self { state: Some(state), mechanism: sasl.mechanism(), address: address.clone() }, step)
@@ -178,15 +178,17 @@ impl Exchange {
     /// Takes the bytes of a SaslAuthenticate reply that has no error code.
     pub fn on_reply(&mut self, reply: &[u8]) -> Result<Step, Error> {
         let step = match self.state.take() {
-            Some(State::SentPassword(_)) => Ok(Step::Done),
-            Some(State::SentScramHello(hello)) => hello.on_reply(reply).map(|challenge| {
+            Some(ExchangeState::SentPassword(_)) => Ok(Step::Done),
+            Some(ExchangeState::SentClientFirst(first)) => first.on_reply(reply).map(|challenge| {
                 let derive = challenge.derivation();
-                self.state = Some(State::DerivingKey(challenge));
+                self.state = Some(ExchangeState::DerivingKey(challenge));
                 run(move || Ok(derive()))
             }),
-            Some(State::SentScramProof(proof)) => proof.on_reply(reply).map(|()| Step::Done),
-            Some(State::SentToken(offer)) => offer.on_reply(reply).map(|()| Step::Done),
-            Some(State::DerivingKey(_) | State::FetchingToken(_)) | None => {
+            Some(ExchangeState::SentClientFinal(proof)) => {
+                proof.on_reply(reply).map(|()| Step::Done)
+            }
+            Some(ExchangeState::SentToken(sent)) => sent.on_reply(reply).map(|()| Step::Done),
+            Some(ExchangeState::DerivingKey(_) | ExchangeState::FetchingToken(_)) | None => {
                 Err("the broker spoke out of turn".into())
             }
         };
@@ -197,8 +199,10 @@ impl Exchange {
     pub fn refused(&self, code: Code, message: &[u8]) -> Error {
         let Self { state, mechanism, address } = self;
         let said = match state {
-            Some(State::SentToken(offer)) => printable(offer.hide_secrets(message).as_bytes()),
-            Some(State::SentPassword(password)) => {
+            Some(ExchangeState::SentToken(sent)) => {
+                printable(sent.hide_secrets(message).as_bytes())
+            }
+            Some(ExchangeState::SentPassword(password)) => {
                 printable(password.hide_in(&String::from_utf8_lossy(message)).as_bytes())
             }
             _ => printable(message),
@@ -215,13 +219,13 @@ impl Exchange {
             _ => self.failed(error),
         })?;
         let next = match state {
-            Some(State::DerivingKey(challenge)) => output.downcast().ok().map(|key| {
+            Some(ExchangeState::DerivingKey(challenge)) => output.downcast().ok().map(|key| {
                 let (proof, message) = challenge.prove(*key);
-                (State::SentScramProof(proof), message)
+                (ExchangeState::SentClientFinal(proof), message)
             }),
-            Some(State::FetchingToken(provider)) => output.downcast().ok().map(|token| {
-                let (offer, message) = oauth::Offer::new(provider, *token);
-                (State::SentToken(offer), message)
+            Some(ExchangeState::FetchingToken(provider)) => output.downcast().ok().map(|token| {
+                let (sent, message) = oauth::SentToken::new(provider, *token);
+                (ExchangeState::SentToken(sent), message)
             }),
             _ => None,
         };
@@ -246,7 +250,7 @@ fn run<T: Send + 'static>(work: impl FnOnce() -> Result<T, Reason> + Send + 'sta
     }))
 }
 
-/// A broker's words, short and on one line, for an error message.
+/// A broker's message, short and on one line, for an error message.
 fn quoted(text: &str) -> String {
     printable(text.as_bytes()).chars().take(200).collect()
 }

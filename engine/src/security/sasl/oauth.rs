@@ -1,10 +1,10 @@
-//! The client's side of OAUTHBEARER (RFC 7628).
+//! The client's side of OAUTHBEARER (RFC 7628, KIP-255).
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::provider::Provider;
+use super::provider::TokenProvider;
 use super::{Reason, quoted};
 use crate::security::secret::Secret;
 
@@ -24,7 +24,7 @@ impl Token {
         Self { value: Secret(value.into().trim().into()), expiry, extensions: BTreeMap::new() }
     }
 
-    /// Adds a SASL extension, such as Confluent Cloud's `logicalCluster`.
+    /// Adds a SASL extension (KIP-342), such as Confluent Cloud's `logicalCluster`.
     /// The name is ASCII letters, and not `auth`. The value is printable ASCII.
     #[must_use]
     pub fn extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
@@ -60,14 +60,14 @@ impl Token {
 }
 
 /// A token that is sent. Unless the broker accepts it, the next login asks for another.
-pub(super) struct Offer {
-    provider: Arc<Provider>,
+pub(super) struct SentToken {
+    provider: Arc<TokenProvider>,
     token: Arc<Token>,
     accepted: bool,
 }
 
-impl Offer {
-    pub fn new(provider: Arc<Provider>, token: Arc<Token>) -> (Self, Vec<u8>) {
+impl SentToken {
+    pub fn new(provider: Arc<TokenProvider>, token: Arc<Token>) -> (Self, Vec<u8>) {
         let mut message = format!("n,,\x01auth=Bearer {}\x01", token.value.0);
         for (name, value) in &token.extensions {
             message.extend([name, "=", &value.0, "\x01"]);
@@ -87,17 +87,17 @@ impl Offer {
         ))
     }
 
-    /// A broker's words, without the token or its extensions' values.
+    /// A broker's message, without the token or its extensions' values.
     pub fn hide_secrets(&self, words: &[u8]) -> String {
         self.token.hide_in(&String::from_utf8_lossy(words))
     }
 }
 
 // A refusal by error code never reaches `on_reply`: the connection just drops the exchange.
-impl Drop for Offer {
+impl Drop for SentToken {
     fn drop(&mut self) {
         if !self.accepted {
-            self.provider.doubt(&self.token);
+            self.provider.invalidate(&self.token);
         }
     }
 }

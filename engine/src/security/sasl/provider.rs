@@ -11,95 +11,99 @@ use std::time::{Duration, Instant, SystemTime};
 use super::{Reason, Token};
 use crate::security::fork::PerProcess;
 
-type Call = Pin<Box<dyn Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>>>>;
+type TokenFuture =
+    Pin<Box<dyn Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>>>>;
 
 /// A thread cannot be stopped, so this bounds those that a provider blocks for good.
-const MOST_CALLS: usize = 8;
+const MAX_CALLS: usize = 8;
 
-pub(super) struct Provider {
-    call: Box<dyn Fn() -> Call + Send + Sync>,
+pub(super) struct TokenProvider {
+    call: Box<dyn Fn() -> TokenFuture + Send + Sync>,
     /// Never held while the user's code runs: shards take it too.
-    state: PerProcess<State>,
+    state: PerProcess<ProviderState>,
     call_ended: Condvar,
 }
 
 #[derive(Default)]
-struct State {
-    held: Option<Held>,
+struct ProviderState {
+    cached: Option<CachedToken>,
     /// The call that logins wait for, until it is overdue.
-    current: Option<Attempt>,
+    current: Option<ProviderCall>,
     calls_started: u64,
-    /// Those that were given up count too.
+    /// Includes the calls that timed out.
     calls_running: usize,
     /// The last call that ended while it was current, and why a login that has no token fails.
-    verdict: Option<(u64, Reason)>,
+    last_failure: Option<(u64, Reason)>,
 }
 
 #[derive(Clone, Copy)]
-struct Attempt {
+struct ProviderCall {
     number: u64,
     start: Instant,
     timeout: Duration,
 }
 
-struct Held {
+struct CachedToken {
     token: Arc<Token>,
     renew_at: SystemTime,
     from_call: u64,
 }
 
-impl Provider {
-    pub fn new(call: Box<dyn Fn() -> Call + Send + Sync>) -> Self {
+impl TokenProvider {
+    pub fn new(call: Box<dyn Fn() -> TokenFuture + Send + Sync>) -> Self {
         Self { call, state: PerProcess::default(), call_ended: Condvar::new() }
     }
 
     /// Blocks for at most `timeout`, even if the provider blocks for longer.
     pub fn token(self: Arc<Self>, timeout: Duration) -> Result<Arc<Token>, Reason> {
         let mut state = self.state.lock();
-        if let Some(held) = state.held.as_ref().filter(|held| SystemTime::now() < held.renew_at) {
-            return Ok(held.token.clone());
+        if let Some(cached) =
+            state.cached.as_ref().filter(|cached| SystemTime::now() < cached.renew_at)
+        {
+            return Ok(cached.token.clone());
         }
         let failure = match self.join_or_start(&mut state, timeout) {
             Ok(call) => {
-                let is_awaited = |state: &mut State| state.is_current(call.number);
+                let is_awaited = |state: &mut ProviderState| state.is_current(call.number);
                 (state, _) = self
                     .call_ended
                     .wait_timeout_while(state, call.time_left().min(timeout), is_awaited)
                     .unwrap_or_else(PoisonError::into_inner);
-                match &state.verdict {
+                match &state.last_failure {
                     Some((number, reason)) if *number >= call.number => reason.clone(),
                     _ => too_slow(call.timeout.min(timeout)),
                 }
             }
             Err(failure) => failure,
         };
-        let usable = state.held.as_ref().filter(|held| SystemTime::now() < held.token.expiry);
-        usable.map(|held| held.token.clone()).ok_or(format!("the token provider {failure}"))
+        let usable = state.cached.as_ref().filter(|cached| SystemTime::now() < cached.token.expiry);
+        usable.map(|cached| cached.token.clone()).ok_or(format!("the token provider {failure}"))
     }
 
     /// Makes the next login ask for a new token, unless this one is replaced already.
-    pub fn doubt(&self, token: &Arc<Token>) {
-        if let Some(held) = self.state.lock().held.as_mut().filter(|h| Arc::ptr_eq(&h.token, token))
+    pub fn invalidate(&self, token: &Arc<Token>) {
+        if let Some(cached) =
+            self.state.lock().cached.as_mut().filter(|h| Arc::ptr_eq(&h.token, token))
         {
-            held.renew_at = SystemTime::UNIX_EPOCH;
+            cached.renew_at = SystemTime::UNIX_EPOCH;
         }
     }
 
     fn join_or_start(
         self: &Arc<Self>,
-        state: &mut State,
+        state: &mut ProviderState,
         timeout: Duration,
-    ) -> Result<Attempt, Reason> {
+    ) -> Result<ProviderCall, Reason> {
         if let Some(call) = state.current.filter(|call| !call.time_left().is_zero()) {
             return Ok(call);
         }
-        if state.calls_running >= MOST_CALLS {
+        if state.calls_running >= MAX_CALLS {
             return Err(format!(
-                "has not returned from {MOST_CALLS} calls, and gets no more until it does; \
+                "has not returned from {MAX_CALLS} calls, and gets no more until it does; \
                  give whatever it blocks on a timeout"
             ));
         }
-        let call = Attempt { number: state.calls_started, start: Instant::now(), timeout };
+        let call = ProviderCall { number: state.calls_started, start: Instant::now(), timeout };
         let provider = self.clone();
         thread::Builder::new()
             .name("kring-token".into())
@@ -111,8 +115,8 @@ impl Provider {
         Ok(call)
     }
 
-    fn renew(&self, call: Attempt) {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.finish(call)))
+    fn renew(&self, call: ProviderCall) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.block_on(call)))
             .unwrap_or_else(|_| Err("panicked".into()))
             .and_then(|token| token.check().map(|()| token))
             .inspect_err(|failure| tracing::warn!("the token provider {failure}"));
@@ -121,21 +125,23 @@ impl Provider {
         if state.is_current(call.number) {
             let reason =
                 outcome.as_ref().err().map_or("gave a token that expired at once", |it| it);
-            (state.current, state.verdict) = (None, Some((call.number, reason.into())));
+            (state.current, state.last_failure) = (None, Some((call.number, reason.into())));
         }
-        let is_newest = state.held.as_ref().is_none_or(|held| held.from_call < call.number);
+        let is_newest = state.cached.as_ref().is_none_or(|cached| cached.from_call < call.number);
         if let (Ok(token), true) = (outcome, is_newest) {
             // Connections log in again after 70% of a session or more, so they get a new token.
             let life = token.expiry.duration_since(SystemTime::now()).unwrap_or_default();
             let renew_at = token.expiry - life / 2;
-            state.held = Some(Held { renew_at, token: Arc::new(token), from_call: call.number });
+            state.cached =
+                Some(CachedToken { renew_at, token: Arc::new(token), from_call: call.number });
         }
         self.call_ended.notify_all();
     }
 
     /// Polls the provider's future on this thread, and drops it at the deadline.
-    fn finish(&self, call: Attempt) -> Result<Token, Reason> {
-        let (mut future, waker) = ((self.call)(), Waker::from(Arc::new(Unpark(thread::current()))));
+    fn block_on(&self, call: ProviderCall) -> Result<Token, Reason> {
+        let (mut future, waker) =
+            ((self.call)(), Waker::from(Arc::new(ThreadWaker(thread::current()))));
         loop {
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(result) => {
@@ -148,27 +154,27 @@ impl Provider {
     }
 
     /// A provider that trades its last token for the next may quote it in an error.
-    fn failed(&self, words: String) -> Reason {
-        let hidden = self.state.lock().held.as_ref().map(|held| held.token.hide_in(&words));
-        format!("failed: {}", hidden.unwrap_or(words))
+    fn failed(&self, message: String) -> Reason {
+        let hidden = self.state.lock().cached.as_ref().map(|cached| cached.token.hide_in(&message));
+        format!("failed: {}", hidden.unwrap_or(message))
     }
 }
 
-impl State {
+impl ProviderState {
     fn is_current(&self, number: u64) -> bool {
         self.current.is_some_and(|call| call.number == number)
     }
 }
 
-impl Attempt {
+impl ProviderCall {
     fn time_left(&self) -> Duration {
         self.timeout.saturating_sub(self.start.elapsed())
     }
 }
 
-struct Unpark(Thread);
+struct ThreadWaker(Thread);
 
-impl Wake for Unpark {
+impl Wake for ThreadWaker {
     fn wake(self: Arc<Self>) {
         self.0.unpark();
     }
@@ -178,7 +184,7 @@ fn too_slow(timeout: Duration) -> Reason {
     format!("gave no token within {timeout:?}; check that it can reach its server")
 }
 
-impl fmt::Debug for Provider {
+impl fmt::Debug for TokenProvider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
     }

@@ -1,4 +1,4 @@
-//! The client's side of SCRAM (RFC 5802). Like Kafka, it applies no SASLprep.
+//! The client's side of SCRAM (RFC 5802, KIP-84). Like Kafka, it applies no SASLprep.
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::RangeInclusive;
@@ -13,11 +13,11 @@ use subtle::ConstantTimeEq;
 use super::{Credentials, Reason, quoted};
 use crate::security::secret::Secret;
 
-/// Fewer would let a false broker guess the password cheaply, and more would tie up a thread.
+/// Fewer would let a false broker guess the password cheaply, and more would block a thread for long.
 const ITERATIONS: RangeInclusive<u32> = 4096..=1_000_000;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Hash {
+pub(super) enum ScramHash {
     Sha256,
     Sha512,
 }
@@ -25,38 +25,37 @@ pub(super) enum Hash {
 /// A user, and the key last derived from the password. Brokers share a user's salt, so one
 /// derivation serves every connection.
 #[derive(Debug)]
-pub(super) struct Account {
-    pub hash: Hash,
+pub(super) struct ScramAccount {
+    pub hash: ScramHash,
     pub credentials: Credentials,
-    derived: Secret<Mutex<Option<(Salting, Key)>>>,
+    derived: Secret<Mutex<Option<(KdfParams, SaltedPassword)>>>,
 }
 
 #[derive(Clone, PartialEq)]
-struct Salting {
+struct KdfParams {
     salt: Vec<u8>,
     iterations: u32,
 }
 
-/// The salted password.
-pub(super) type Key = Arc<[u8]>;
+pub(super) type SaltedPassword = Arc<[u8]>;
 
-/// The first message is sent.
-pub(super) struct Hello {
-    account: Arc<Account>,
+/// The client-first message is sent.
+pub(super) struct ClientFirst {
+    account: Arc<ScramAccount>,
     nonce: String,
     transcript: String,
 }
 
-/// The broker has named its salt.
-pub(super) struct Challenge {
-    account: Arc<Account>,
-    salting: Salting,
+/// The server-first message has arrived, with the salt.
+pub(super) struct ServerFirst {
+    account: Arc<ScramAccount>,
+    params: KdfParams,
     answer: String,
     transcript: String,
 }
 
-/// Our proof is sent, and the broker owes its own.
-pub(super) struct Proof {
+/// The client-final message is sent. The reply must hold the broker's signature.
+pub(super) struct ClientFinal {
     expected: Vec<u8>,
 }
 
@@ -69,32 +68,32 @@ pub(super) fn nonce() -> String {
     }
 }
 
-impl Account {
-    pub fn new(hash: Hash, credentials: Credentials) -> Self {
+impl ScramAccount {
+    pub fn new(hash: ScramHash, credentials: Credentials) -> Self {
         Self { hash, credentials, derived: Secret(Mutex::new(None)) }
     }
 
     /// Holds the lock while it derives, so that other logins wait for the result.
-    fn key(&self, salting: Salting) -> Key {
+    fn key(&self, params: KdfParams) -> SaltedPassword {
         let mut derived = self.derived.0.lock().unwrap_or_else(PoisonError::into_inner);
-        derived.take_if(|(known, _)| *known != salting);
+        derived.take_if(|(known, _)| *known != params);
         let (_, key) = derived.get_or_insert_with(|| {
-            let key = self.hash.derive(self.credentials.password.0.as_bytes(), &salting);
-            (salting, key)
+            let key = self.hash.derive(self.credentials.password.0.as_bytes(), &params);
+            (params, key)
         });
         key.clone()
     }
 }
 
-impl Hello {
-    pub fn new(account: Arc<Account>, nonce: String) -> (Self, Vec<u8>) {
+impl ClientFirst {
+    pub fn new(account: Arc<ScramAccount>, nonce: String) -> (Self, Vec<u8>) {
         let user = account.credentials.user.replace('=', "=3D").replace(',', "=2C");
         let transcript = format!("n={user},r={nonce}");
         let message = format!("n,,{transcript}").into();
         (Self { account, nonce, transcript }, message)
     }
 
-    pub fn on_reply(self, reply: &[u8]) -> Result<Challenge, Reason> {
+    pub fn on_reply(self, reply: &[u8]) -> Result<ServerFirst, Reason> {
         let reply = text(reply)?;
         let mut attributes = reply.split(',');
         let mut next = |name| attributes.next().and_then(|pair| pair.strip_prefix(name));
@@ -116,29 +115,29 @@ impl Hello {
         };
         let answer = format!("c=biws,r={nonce}");
         let transcript = format!("{},{reply},{answer}", self.transcript);
-        let salting = Salting { salt, iterations };
-        Ok(Challenge { account: self.account, salting, answer, transcript })
+        let params = KdfParams { salt, iterations };
+        Ok(ServerFirst { account: self.account, params, answer, transcript })
     }
 }
 
-impl Challenge {
+impl ServerFirst {
     /// The slow part, for another thread.
-    pub fn derivation(&self) -> impl FnOnce() -> Key + Send + use<> {
-        let (account, salting) = (self.account.clone(), self.salting.clone());
-        move || account.key(salting)
+    pub fn derivation(&self) -> impl FnOnce() -> SaltedPassword + Send + use<> {
+        let (account, params) = (self.account.clone(), self.params.clone());
+        move || account.key(params)
     }
 
-    pub fn prove(self, key: Key) -> (Proof, Vec<u8>) {
+    pub fn prove(self, key: SaltedPassword) -> (ClientFinal, Vec<u8>) {
         let (hash, transcript) = (self.account.hash, self.transcript.as_bytes());
         let client_key = hash.hmac(&key, b"Client Key");
         let signature = hash.hmac(&hash.digest(&client_key), transcript);
         let proof: Vec<u8> = client_key.iter().zip(signature).map(|(a, b)| a ^ b).collect();
         let expected = hash.hmac(&hash.hmac(&key, b"Server Key"), transcript);
-        (Proof { expected }, format!("{},p={}", self.answer, BASE64.encode(proof)).into())
+        (ClientFinal { expected }, format!("{},p={}", self.answer, BASE64.encode(proof)).into())
     }
 }
 
-impl Proof {
+impl ClientFinal {
     pub fn on_reply(self, reply: &[u8]) -> Result<(), Reason> {
         let signature = text(reply)?.split(',').next().and_then(|pair| pair.strip_prefix("v="));
         match signature.and_then(|signature| BASE64.decode(signature).ok()) {
@@ -161,7 +160,7 @@ fn text(reply: &[u8]) -> Result<&str, Reason> {
     }
 }
 
-impl Hash {
+impl ScramHash {
     pub fn mechanism(self) -> &'static str {
         match self {
             Self::Sha256 => "SCRAM-SHA-256",
@@ -187,7 +186,7 @@ impl Hash {
         }
     }
 
-    fn derive(self, password: &[u8], Salting { salt, iterations }: &Salting) -> Key {
+    fn derive(self, password: &[u8], KdfParams { salt, iterations }: &KdfParams) -> SaltedPassword {
         use pbkdf2::pbkdf2_hmac_array;
         match self {
             Self::Sha256 => pbkdf2_hmac_array::<Sha256, 32>(password, salt, *iterations).into(),

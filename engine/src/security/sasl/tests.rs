@@ -48,8 +48,8 @@ fn token(call: usize) -> Result<Token, &'static str> {
     Ok(Token::new(format!("t{call}"), SystemTime::now() + HOUR))
 }
 
-fn pencil() -> Arc<scram::Account> {
-    Arc::new(scram::Account::new(Hash::Sha256, Credentials::new("user", "pencil")))
+fn pencil() -> Arc<ScramAccount> {
+    Arc::new(ScramAccount::new(ScramHash::Sha256, Credentials::new("user", "pencil")))
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn credentials_that_cannot_be_sent_are_a_config_error() {
 #[test]
 fn scram_matches_the_example_of_rfc_7677() {
     let nonce = "rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
-    let (hello, first) = scram::Hello::new(pencil(), nonce[..20].into());
+    let (hello, first) = scram::ClientFirst::new(pencil(), nonce[..20].into());
     assert_eq!(first, b"n,,n=user,r=rOprNGfwEbeRWgbNEkqO");
     let challenge = format!("r={nonce},s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096");
     let challenge = hello.on_reply(challenge.as_bytes()).unwrap();
@@ -93,7 +93,7 @@ fn scram_escapes_the_user_and_never_repeats_a_nonce() {
 fn scram_derives_a_key_once_for_each_salt() {
     let account = pencil();
     let key = |salt: &str| {
-        let (hello, _) = scram::Hello::new(account.clone(), "n".into());
+        let (hello, _) = scram::ClientFirst::new(account.clone(), "n".into());
         hello.on_reply(format!("r=nn,s={salt},i=4096").as_bytes()).unwrap().derivation()()
     };
     let first = key("AAAA");
@@ -105,8 +105,8 @@ fn scram_derives_a_key_once_for_each_salt() {
 fn scram_refuses_a_broker_that_breaks_the_rules() {
     let sasl = Sasl::scram_sha_256("u", "p");
     let challenge = |template: &str| {
-        let (mut exchange, hello) = start(&sasl)?;
-        let reply = template.replace("OURS", hello.split_once("r=").unwrap().1);
+        let (mut exchange, first) = start(&sasl)?;
+        let reply = template.replace("OURS", first.split_once("r=").unwrap().1);
         let step = exchange.on_reply(reply.as_bytes())?;
         message(&mut exchange, step).map(|_| exchange)
     };

@@ -8,26 +8,26 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
 
-use super::verifier::{Trust, Verifier};
-use super::{Options, Tls};
+use super::verifier::{BrokerVerifier, TrustStore};
+use super::{Tls, TlsOptions};
 use crate::security::KeyStore;
 use crate::security::fork::PerProcess;
-use crate::security::keys::{Snapshot, with_public_half};
+use crate::security::keys::{StoreSnapshot, with_public_key};
 use crate::{Error, ErrorKind};
 
-pub(super) type Cache = Arc<PerProcess<Option<Loaded>>>;
+pub(super) type ConfigCache = Arc<PerProcess<Option<CachedConfig>>>;
 
-pub(super) struct Loaded {
-    from: Snapshots,
+pub(super) struct CachedConfig {
+    from: TlsStores,
     /// A read that began earlier, and was slow, must not replace this.
     read_at: Instant,
     config: Arc<ClientConfig>,
 }
 
 #[derive(PartialEq)]
-struct Snapshots {
-    trust: Vec<Snapshot>,
-    identity: Vec<Snapshot>,
+struct TlsStores {
+    trust: Vec<StoreSnapshot>,
+    identity: Vec<StoreSnapshot>,
 }
 
 /// Starts a session with a broker. It reads files, so it must not run on a shard.
@@ -41,8 +41,8 @@ impl Tls {
     fn connect(&self, host: &str) -> Result<ClientConnection, Error> {
         let config = self.load().or_else(|error| {
             // A rotation is seldom atomic: the new certificate may be there before its key.
-            let loaded = self.loaded.lock();
-            let Some(Loaded { config, .. }) = &*loaded else { return Err(error) };
+            let cache = self.cache.lock();
+            let Some(CachedConfig { config, .. }) = &*cache else { return Err(error) };
             tracing::warn!(%error, "keeping the TLS certificates that were loaded before");
             Ok(config.clone())
         })?;
@@ -62,45 +62,45 @@ impl Tls {
 
     /// No file is read under the lock, where one read that blocks would stop all later ones.
     fn load(&self) -> Result<Arc<ClientConfig>, Error> {
-        let (read_at, from) = (Instant::now(), Snapshots::take(&self.options)?);
-        let current = |loaded: &Option<Loaded>| {
-            let current = loaded.as_ref().filter(|it| it.from == from || it.read_at > read_at);
-            current.map(|loaded| loaded.config.clone())
+        let (read_at, from) = (Instant::now(), TlsStores::take(&self.options)?);
+        let current = |cache: &Option<CachedConfig>| {
+            let current = cache.as_ref().filter(|it| it.from == from || it.read_at > read_at);
+            current.map(|cache| cache.config.clone())
         };
-        if let Some(config) = current(&self.loaded.lock()) {
+        if let Some(config) = current(&self.cache.lock()) {
             return Ok(config);
         }
         let needs_roots = self.options.verify_certificate && from.trust.is_empty();
         let roots = needs_roots.then(system_roots).transpose()?;
         // Held while keys are decrypted, so that other connections wait for the result.
-        let mut loaded = self.loaded.lock();
-        if let Some(config) = current(&loaded) {
+        let mut cache = self.cache.lock();
+        if let Some(config) = current(&cache) {
             return Ok(config);
         }
         let config = Arc::new(build(&self.options, &from, roots)?);
-        *loaded = Some(Loaded { from, read_at, config: config.clone() });
+        *cache = Some(CachedConfig { from, read_at, config: config.clone() });
         Ok(config)
     }
 }
 
-impl Snapshots {
-    fn take(options: &Options) -> Result<Self, Error> {
+impl TlsStores {
+    fn take(options: &TlsOptions) -> Result<Self, Error> {
         let take = |stores: &[KeyStore]| -> Result<_, Error> {
-            stores.iter().map(Snapshot::take).collect()
+            stores.iter().map(StoreSnapshot::take).collect()
         };
         Ok(Self { trust: take(&options.trust)?, identity: take(&options.identity)? })
     }
 }
 
 fn build(
-    options: &Options,
-    stores: &Snapshots,
-    roots: Option<Trust>,
+    options: &TlsOptions,
+    stores: &TlsStores,
+    roots: Option<TrustStore>,
 ) -> Result<ClientConfig, Error> {
     // Deprecated for having no post-quantum key exchange; aws-lc-rs has, but is a large C build.
     #[allow(deprecated)]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = Verifier {
+    let verifier = BrokerVerifier {
         trust: options
             .verify_certificate
             .then(|| roots.map_or_else(|| trust(&stores.trust), Ok))
@@ -121,8 +121,8 @@ fn build(
     Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
 }
 
-fn trust(stores: &[Snapshot]) -> Result<Trust, Error> {
-    let mut trust = Trust::new();
+fn trust(stores: &[StoreSnapshot]) -> Result<TrustStore, Error> {
+    let mut trust = TrustStore::new();
     for store in stores {
         if trust.add(store.certificates()?) == 0 {
             return Err(store.error("none of its certificates is well formed"));
@@ -131,8 +131,8 @@ fn trust(stores: &[Snapshot]) -> Result<Trust, Error> {
     Ok(trust)
 }
 
-fn system_roots() -> Result<Trust, Error> {
-    let (mut trust, found) = (Trust::new(), rustls_native_certs::load_native_certs());
+fn system_roots() -> Result<TrustStore, Error> {
+    let (mut trust, found) = (TrustStore::new(), rustls_native_certs::load_native_certs());
     if trust.add(found.certs) == 0 {
         let message = "this host has no root certificates: install ca-certificates, \
                        or name your cluster's CA with `Tls::trust` or ssl.ca.location";
@@ -144,7 +144,7 @@ fn system_roots() -> Result<Trust, Error> {
 
 fn identity(
     chain: Option<Vec<CertificateDer<'static>>>,
-    store: &Snapshot,
+    store: &StoreSnapshot,
     provider: &CryptoProvider,
 ) -> Result<CertifiedKey, Error> {
     let found = store.identity()?;
@@ -152,7 +152,7 @@ fn identity(
     let Some(leaf) = chain.first() else {
         return Err(store.error("it holds a private key, but no certificate for it"));
     };
-    let completed = with_public_half(&found.key, leaf);
+    let completed = with_public_key(&found.key, leaf);
     let mut forms = [found.key].into_iter().chain(completed);
     let Some(key) = forms.find_map(|key| provider.key_provider.load_private_key(key).ok()) else {
         return Err(store.error(
@@ -161,7 +161,7 @@ fn identity(
         ));
     };
     let identity = CertifiedKey::new(chain, key);
-    // Other errors are the broker's to judge: it takes X.509 v1, which rustls cannot read.
+    // Other errors are left to the broker: it accepts X.509 v1, which rustls cannot read.
     if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
         return Err(store.error("its key does not belong to the first certificate of the chain"));
     }

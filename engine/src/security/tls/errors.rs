@@ -7,8 +7,8 @@ use crate::{Address, Error, ErrorKind};
 /// Names the cause of a failure in a session with a broker, and its remedy.
 pub fn tls_error(address: &Address, error: &rustls::Error) -> Error {
     let advice = match error {
-        rustls::Error::InvalidCertificate(problem) => about_their_certificate(problem),
-        rustls::Error::AlertReceived(alert) => about_their_alert(*alert),
+        rustls::Error::InvalidCertificate(problem) => certificate_advice(problem),
+        rustls::Error::AlertReceived(alert) => alert_advice(*alert),
         rustls::Error::InvalidMessage(
             InvalidMessage::InvalidContentType | InvalidMessage::UnknownProtocolVersion,
         ) => "the port does not speak TLS; use the broker's TLS port, or turn TLS off",
@@ -21,7 +21,7 @@ pub fn tls_error(address: &Address, error: &rustls::Error) -> Error {
 const NOTHING_IN_COMMON: &str =
     "the broker must offer TLS 1.3, or TLS 1.2 with ECDHE and AES-GCM or ChaCha20";
 
-fn about_their_certificate(problem: &Certificate) -> &'static str {
+fn certificate_advice(problem: &Certificate) -> &'static str {
     match problem {
         Certificate::UnknownIssuer | Certificate::BadSignature => {
             "the broker's certificate is not trusted; name the CA that signed it with \
@@ -44,7 +44,7 @@ fn about_their_certificate(problem: &Certificate) -> &'static str {
     }
 }
 
-fn about_their_alert(alert: Alert) -> &'static str {
+fn alert_advice(alert: Alert) -> &'static str {
     match alert {
         Alert::CertificateRequired
         | Alert::BadCertificate

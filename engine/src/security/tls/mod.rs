@@ -1,4 +1,4 @@
-//! Whom to trust, and who we are.
+//! TLS settings: the trust store and the client certificate.
 
 #[cfg(feature = "tls")]
 mod client;
@@ -19,13 +19,13 @@ use super::KeyStore;
 /// Each new connection picks up files that have changed. `Debug` hides keys and passwords.
 #[derive(Clone)]
 pub struct Tls {
-    options: Options,
+    options: TlsOptions,
     #[cfg(feature = "tls")]
-    loaded: client::Cache,
+    cache: client::ConfigCache,
 }
 
 #[derive(Clone)]
-struct Options {
+struct TlsOptions {
     /// Empty for the system's roots.
     trust: Vec<KeyStore>,
     /// Empty for none; else the certificates, and the key if it is apart from them.
@@ -37,7 +37,7 @@ struct Options {
 impl Tls {
     /// Trusts the system's root certificates, verifies host names, and has no client certificate.
     pub fn new() -> Self {
-        Self::of(Options {
+        Self::of(TlsOptions {
             trust: Vec::new(),
             identity: Vec::new(),
             verify_host_name: true,
@@ -56,35 +56,35 @@ impl Tls {
     /// Mutual TLS, from one store that holds the private key and its certificate chain.
     #[must_use]
     pub fn identity(self, store: KeyStore) -> Self {
-        Self::of(Options { identity: vec![store], ..self.options })
+        Self::of(TlsOptions { identity: vec![store], ..self.options })
     }
 
     /// Mutual TLS, from a certificate chain, with our own certificate first, and its private key.
     #[must_use]
     pub fn certificate_and_key(self, chain: KeyStore, key: KeyStore) -> Self {
-        Self::of(Options { identity: vec![chain, key], ..self.options })
+        Self::of(TlsOptions { identity: vec![chain, key], ..self.options })
     }
 
-    /// Whether a broker's certificate must name the host that we dialled. With `false`, anyone
+    /// Whether a broker's certificate must name the host that we connect to. With `false`, anyone
     /// with a certificate from a trusted authority can pose as a broker.
     #[must_use]
     pub fn verify_host_name(self, verify_host_name: bool) -> Self {
-        Self::of(Options { verify_host_name, ..self.options })
+        Self::of(TlsOptions { verify_host_name, ..self.options })
     }
 
     /// Whether a broker's certificate is checked at all. With `false`, anyone can pose as a
     /// broker, and read the records and a PLAIN password or a token.
     #[must_use]
     pub fn verify_certificate(self, verify_certificate: bool) -> Self {
-        Self::of(Options { verify_certificate, ..self.options })
+        Self::of(TlsOptions { verify_certificate, ..self.options })
     }
 
     /// Starts with an empty cache: clones that have other options may share the old one.
-    fn of(options: Options) -> Self {
+    fn of(options: TlsOptions) -> Self {
         Self {
             options,
             #[cfg(feature = "tls")]
-            loaded: client::Cache::default(),
+            cache: client::ConfigCache::default(),
         }
     }
 
@@ -103,7 +103,7 @@ impl Default for Tls {
 
 impl fmt::Debug for Tls {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Options { trust, identity, verify_host_name, verify_certificate } = &self.options;
+        let TlsOptions { trust, identity, verify_host_name, verify_certificate } = &self.options;
         let trust: &dyn fmt::Debug = if trust.is_empty() { &"system roots" } else { trust };
         f.debug_struct("Tls")
             .field("trust", trust)

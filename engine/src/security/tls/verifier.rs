@@ -8,20 +8,20 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 #[derive(Debug)]
-pub(super) struct Verifier {
+pub(super) struct BrokerVerifier {
     /// `None` accepts any certificate.
-    pub trust: Option<Trust>,
+    pub trust: Option<TrustStore>,
     pub verify_host_name: bool,
     pub algorithms: WebPkiSupportedAlgorithms,
 }
 
 #[derive(Debug)]
-pub(super) struct Trust {
+pub(super) struct TrustStore {
     roots: RootCertStore,
     certificates: Vec<CertificateDer<'static>>,
 }
 
-impl Trust {
+impl TrustStore {
     pub fn new() -> Self {
         Self { roots: RootCertStore::empty(), certificates: Vec::new() }
     }
@@ -34,7 +34,7 @@ impl Trust {
     }
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for BrokerVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -57,7 +57,7 @@ impl ServerCertVerifier for Verifier {
             Err(Error::InvalidCertificate(
                 CertificateError::UnknownIssuer | CertificateError::Other(_),
             )) if trust.certificates.contains(leaf) => {}
-            verdict => verdict?,
+            result => result?,
         }
         if self.verify_host_name {
             verify_server_name(&parsed, name)?;
@@ -88,7 +88,7 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-impl Verifier {
+impl BrokerVerifier {
     /// A signature by an unverified certificate proves nothing, and checking it would refuse the
     /// X.509 v1 certificates for which people turn verification off.
     fn unless_unverified(
