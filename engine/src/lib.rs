@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod error;
+pub mod files;
 pub mod io;
 pub mod io_event;
 pub mod metadata;
@@ -15,10 +16,6 @@ pub mod security;
 pub mod sender;
 pub mod time;
 pub mod txn;
-
-// Named only to turn on one of its features.
-#[cfg(feature = "tls")]
-use pkcs5 as _;
 
 pub use config::{Acks, Address, Compression, Io, Partitioner, Settings};
 pub use error::{Error, ErrorKind};

@@ -1,16 +1,16 @@
 //! Loading a properties file, in whichever dialect it turns out to be.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 
-use super::keys::{self, Dialect};
+use kring_engine::files;
+
+use super::keys::{self, Dialect, KeyAction};
 use super::properties::{self, Property};
-use super::{Config, Problem, invalid, text, typos};
+use super::security::{JAAS, ValueKind, jaas_login};
+use super::{Config, Problem, invalid, typos};
 use crate::Error;
 
-const MAX_SIZE: usize = 1 << 20;
+pub(super) const MAX_MIB: usize = 1;
 
 /// In librdkafka the first of each pair means something else, and the second is our setting.
 const SUPERSEDED: [(&str, &str); 2] = [
@@ -18,24 +18,19 @@ const SUPERSEDED: [(&str, &str); 2] = [
     ("request.timeout.ms", "socket.timeout.ms"),
 ];
 
-pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| invalid(format!("cannot be read: {error}")))?;
-    if bytes.len() > MAX_SIZE {
-        return Err(invalid("is over 1 MiB, the limit for a properties file"));
-    }
-    Ok(bytes)
-}
-
 impl Config {
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        text::decode(bytes).and_then(|text| load(&text)).map_err(invalid)
+        let (text, is_lossy) = files::decode(bytes);
+        if text.contains('\0') {
+            return Err(invalid(format!("is not text (is it a key store?): {}", files::HAS_NUL)));
+        }
+        // DOS tools end a file with Ctrl-Z.
+        let text = text.trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
+        load(&text, is_lossy).map_err(invalid)
     }
 }
 
-fn load(text: &str) -> Result<Config, Problem> {
+fn load(text: &str, is_lossy: bool) -> Result<Config, Problem> {
     let mut config = Config::new("");
     let entries = match properties::librdkafka(text).map(last_of_each) {
         Some(entries) if is_librdkafka(&entries) => {
@@ -56,10 +51,32 @@ fn load(text: &str) -> Result<Config, Problem> {
             config.skipped.insert(key.clone());
             continue;
         }
+        if is_lossy {
+            check_encoding(key, value).map_err(|why| format!("line {line}: {why}"))?;
+        }
         let quotable = typos::is_name(key) && key.contains('.') && !value.trim().is_empty();
         config = config.apply(key, value, quotable).map_err(|why| format!("line {line}: {why}"))?;
     }
     Ok(config)
+}
+
+/// Refuses undecodable bytes where they would take effect, since a guess can change a password.
+fn check_encoding(key: &str, value: &str) -> Result<(), Problem> {
+    let is_damaged = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
+    let refuse = |part: &str| Err(format!("{part} is not text in UTF-8; save the file as UTF-8"));
+    if is_damaged(key) {
+        return refuse("the key");
+    }
+    let is_harmless = match keys::find(key) {
+        None | Some((_, KeyAction::Skip)) => true,
+        Some((_, KeyAction::Security(ValueKind::Kerberos | ValueKind::OAuth))) => true,
+        // A JAAS entry has comments and ignored options of its own.
+        _ if key == JAAS && is_damaged(value) => jaas_login(value).is_ok_and(|login| {
+            !login.username.iter().chain(&login.password).any(|text| is_damaged(text))
+        }),
+        _ => !is_damaged(value),
+    };
+    if is_harmless { Ok(()) } else { refuse(&format!("the value of {key}")) }
 }
 
 fn last_of_each(entries: Vec<Property>) -> Vec<Property> {

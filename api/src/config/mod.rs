@@ -12,7 +12,6 @@ mod properties;
 mod run_on;
 mod security;
 mod skipped;
-mod text;
 mod tools;
 mod typos;
 mod values;
@@ -20,8 +19,8 @@ mod values;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use kring_engine::Settings;
 use kring_engine::security::{holds_secret, is_quotable_path};
+use kring_engine::{Settings, files};
 
 use self::implied::ImpliedSettings;
 pub(crate) use self::keys::names as key_names;
@@ -76,6 +75,7 @@ impl Config {
     }
 
     /// Reads a client's properties file, written for Java or for librdkafka, of at most 1 MiB.
+    /// It is UTF-8, or UTF-16 with a byte-order mark.
     ///
     /// A file in librdkafka's dialect keeps that client's default partitioner, so that keys stay
     /// on their partitions. [`notices`](Self::notices) says so, and lists the keys that were skipped.
@@ -89,7 +89,9 @@ impl Config {
             // It may be the text itself, with its passwords, so it is not quoted.
             return Err(invalid("no such file: from_properties takes a path, not properties"));
         }
-        let config = file::read(path).and_then(|bytes| Self::from_bytes(&bytes));
+        let bytes = files::read(path, file::MAX_MIB);
+        let bytes = bytes.map_err(|error| invalid(format!("cannot be read: {error}")));
+        let config = bytes.and_then(|bytes| Self::from_bytes(&bytes));
         config.map_err(|error| invalid(format!("{}: {error}", path.display())))
     }
 

@@ -29,30 +29,13 @@ fn nearest(key: &str) -> Option<&'static str> {
         // A name that only lacks its unit or our prefix, or has a framework's, is a near miss.
         let bare = name.trim_start_matches("kring.").trim_end_matches(".ms");
         let prefixed = key.strip_suffix(name).is_some_and(|prefix| prefix.ends_with('.'));
-        (
-            if key == bare {
-                1
-            } else if prefixed {
-                2
-            } else {
-                distance(&key, name)
-            },
-            name,
-        )
+        let edits = match (key == bare, prefixed) {
+            (true, _) => 1,
+            (_, true) => 2,
+            _ => strsim::levenshtein(&key, name),
+        };
+        (edits, name)
     });
     let (edits, name) = scored.min_by_key(|(edits, _)| *edits)?;
     (edits <= (key.len() / 4).clamp(2, 4)).then_some(name)
-}
-
-/// Levenshtein's.
-fn distance(a: &str, b: &str) -> usize {
-    let mut row = Vec::from_iter(0..=b.len());
-    for (i, x) in a.bytes().enumerate() {
-        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
-        for (j, y) in b.bytes().enumerate() {
-            let best = (diagonal + usize::from(x != y)).min(row[j] + 1).min(row[j + 1] + 1);
-            diagonal = std::mem::replace(&mut row[j + 1], best);
-        }
-    }
-    row[b.len()]
 }

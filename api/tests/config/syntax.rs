@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use kring::Config;
 use kring::internal::parse_properties;
+use kring::{Config, Error};
 
 use crate::{assert_notice, assert_refused, load, parse, samples, shown};
 
@@ -54,15 +54,61 @@ fn every_encoding_and_line_ending_reads_alike() {
     let expected = parse(&clean).unwrap().effective();
     for ending in ["\n", "\r\n", "\r", " \t\n"] {
         let text = clean.replace('\n', ending);
-        let mut files = vec![text.chars().map(|c| u8::try_from(c).unwrap()).collect::<Vec<_>>()];
-        for text in [format!("\u{feff}{text}"), format!("{text}\x1a"), text.trim_end().into()] {
-            files.push(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
-            files.push(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
-            files.push(text.into_bytes());
+        let mut files = Vec::new();
+        for text in [format!("{text}\x1a"), text.trim_end().into(), text] {
+            let marked = format!("\u{feff}{text}");
+            files.push(marked.encode_utf16().flat_map(u16::to_le_bytes).collect());
+            files.push(marked.encode_utf16().flat_map(u16::to_be_bytes).collect());
+            files.extend([marked.into_bytes(), text.into_bytes()]);
         }
         for file in files {
             assert_eq!(parse_properties(&file).unwrap().effective(), expected);
         }
+    }
+}
+
+fn parse_latin1(text: &str) -> Result<Config, Error> {
+    parse_properties(&Vec::from_iter(text.chars().map(|c| u8::try_from(c).unwrap())))
+}
+
+#[test]
+fn bytes_that_are_not_utf8_do_no_harm_where_they_take_no_effect() {
+    for text in [
+        "# café",
+        "group.id=café",
+        "client.id=café",
+        "sasl.kerberos.principal=rené",
+        "sasl.oauthbearer.scope=café",
+        "request.timeout.ms=é\nsocket.timeout.ms=5",
+        "sasl.jaas.config=PlainLoginModule required /* é */ username=a password=b user_c='é';",
+    ] {
+        let config = parse_latin1(&format!("{text}\nclient.id=a")).expect(text);
+        assert_eq!(shown(&config, "client.id"), "a");
+    }
+    let mixed = parse_properties(b"# caf\xe9\nclient.id=caf\xc3\xa9").unwrap();
+    assert_eq!(shown(&mixed, "client.id"), "café");
+    assert_eq!(load("client.id=\u{fffd}").unwrap().client_id, "\u{fffd}");
+}
+
+#[test]
+fn bytes_that_are_not_utf8_get_their_line_and_the_remedy() {
+    for (text, part) in [
+        ("client.id=café", "the value of client.id"),
+        ("client.id=a\\\n  é", "the value of client.id"),
+        ("sasl.password=s3creté", "the value of sasl.password"),
+        ("ssl.ca.location=/café", "the value of ssl.ca.location"),
+        (
+            "sasl.jaas.config=PlainLoginModule required password='s3creté';",
+            "the value of sasl.jaas.config",
+        ),
+        (
+            "sasl.jaas.config=PlainLoginModule required password=s3creté;",
+            "the value of sasl.jaas.config",
+        ),
+        ("s3creté=1", "the key"),
+    ] {
+        let words = format!("line 2: {part} is not text in UTF-8; save the file as UTF-8");
+        assert_refused(parse_latin1(&format!("# é\r\n{text}")), &words);
     }
 }
 
@@ -82,8 +128,10 @@ fn what_is_not_a_properties_file_is_refused_by_name() {
         Config::from_properties(&path)
     };
     assert!(with(&vec![b'#'; 1 << 20]).is_ok());
-    assert_refused(with(&vec![b'#'; (1 << 20) + 1]), "over 1 MiB");
+    assert_refused(with(&vec![b'#'; (1 << 20) + 1]), "larger than 1 MiB");
     assert_refused(with(b"\xfe\xed\xfe\xed\0\0\0\x02"), "key store");
+    assert_refused(with(b"a\0c\0k\0s\0=\x001\0"), "UTF-16 without a byte-order mark");
+    assert_refused(Config::from_properties("/dev/zero"), "larger than 1 MiB");
     assert_refused(with(b"\xff\xfea\0c"), "not text");
     assert_refused(with(b"\n{\"acks\": 1}"), "client.properties: line 2: unknown key");
 }

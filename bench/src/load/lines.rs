@@ -1,40 +1,28 @@
 //! The lines of a payload file.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-const MAX_FILE_SIZE: u64 = 1 << 30;
+use encoding_rs::{Encoding, UTF_8};
+use kring_engine::files;
+
+const MAX_FILE_MIB: usize = 1024;
 
 /// The file's bytes without a byte-order mark. UTF-16 becomes UTF-8.
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| {
-            bytes.try_reserve_exact(file.metadata()?.len().min(MAX_FILE_SIZE + 1) as usize)?;
-            file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)
-        })
-        .map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > MAX_FILE_SIZE {
-        return Err("it is larger than 1 GiB".into());
-    }
-    decode(bytes)
+    without_mark(files::read(path, MAX_FILE_MIB).map_err(|error| error.to_string())?)
 }
 
-fn decode(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
-    let (unit, body): (fn([u8; 2]) -> u16, _) = match &bytes[..] {
-        [0xff, 0xfe, body @ ..] => (u16::from_le_bytes, body),
-        [0xfe, 0xff, body @ ..] => (u16::from_be_bytes, body),
-        [0xef, 0xbb, 0xbf, ..] => {
-            bytes.drain(..3);
-            return Ok(bytes);
-        }
-        _ => return Ok(bytes),
-    };
-    let (pairs, odd) = body.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    let text = text.ok().filter(|_| odd.is_empty()).map(String::into_bytes);
-    text.ok_or_else(|| "it starts with the mark of UTF-16, but is not UTF-16".into())
+/// Only UTF-16 is decoded: other payloads are sent byte for byte, text or not.
+fn without_mark(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
+    let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
+    if encoding == UTF_8 {
+        bytes.drain(..mark);
+        return Ok(bytes);
+    }
+    match files::decode(&bytes) {
+        (_, true) => Err("it starts with the mark of UTF-16, but is not UTF-16".into()),
+        (text, false) => Ok(text.into_owned().into_bytes()),
+    }
 }
 
 /// The lines without their endings, empty ones included. A lone CR ends a line only in a file
@@ -73,7 +61,7 @@ mod tests {
     use super::*;
 
     fn lines(file: &[u8]) -> Vec<Vec<u8>> {
-        let mut text = decode(file.to_vec()).unwrap();
+        let mut text = without_mark(file.to_vec()).unwrap();
         let lines = Vec::from_iter(split(&text).map(<[u8]>::to_vec));
         let bounds = pack(&mut text);
         assert!(bounds.windows(2).map(|it| &text[it[0] as usize..it[1] as usize]).eq(&lines));
@@ -95,6 +83,7 @@ mod tests {
     #[test]
     fn other_bytes_are_kept() {
         assert_eq!(lines(b"\xe9\0\rx\n"), [b"\xe9\0\rx"]);
-        assert!(decode(b"\xff\xfea".to_vec()).is_err());
+        assert_eq!(lines(b"\xef\xbb\xbfcaf\xe9\n"), [b"caf\xe9"]);
+        assert!(without_mark(b"\xff\xfea".to_vec()).is_err());
     }
 }

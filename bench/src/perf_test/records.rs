@@ -70,12 +70,16 @@ impl Records {
 
 fn read(path: &Path, delimiter: Option<&Regex>) -> Result<Payloads, String> {
     let bytes = lines::read(path)?;
-    let payloads = match delimiter {
-        None => Payloads::of_lines(bytes),
-        Some(delimiter) => {
-            let text = str::from_utf8(&bytes).map_err(|_| "--payload-delimiter needs UTF-8")?;
-            Payloads::of(delimiter.split(text).map(str::as_bytes))
-        }
-    };
+    let payloads =
+        match delimiter {
+            None => Payloads::of_lines(bytes),
+            Some(delimiter) => {
+                let text = str::from_utf8(&bytes).map_err(|error| {
+ let line = lines::split(&bytes[..=error.valid_up_to()]).count();
+ format!("line {line} is not UTF-8, which --payload-delimiter needs; save it as UTF-8")
+})?;
+                Payloads::of(delimiter.split(text).map(str::as_bytes))
+            }
+        };
     payloads.ok_or("it has no payloads".into())
 }

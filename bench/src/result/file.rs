@@ -1,9 +1,8 @@
 //! Results as JSON files.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
+use kring_engine::files;
 use kring_engine::security::{HIDDEN, holds_secret};
 use serde::Deserialize;
 
@@ -11,7 +10,7 @@ use super::{FORMAT, RunResult};
 use crate::exit::Failure;
 use crate::output::escaped;
 
-const MAX_FILE_SIZE: u64 = 256 << 20;
+const MAX_FILE_MIB: usize = 256;
 
 impl RunResult {
     pub fn to_json(&self) -> String {
@@ -20,31 +19,39 @@ impl RunResult {
 
     pub fn read(path: &Path) -> Result<Self, Failure> {
         let refuse = |problem: String| Failure::usage(problem).about(path.display());
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
-            .map_err(|error| refuse(error.to_string()))?;
-        if bytes.len() as u64 > MAX_FILE_SIZE {
-            return Err(refuse("a result file is at most 256 MiB".into()));
-        }
+        let bytes = files::read(path, MAX_FILE_MIB).map_err(|error| refuse(error.to_string()))?;
         Self::from_json(&bytes).map_err(refuse)
     }
 
     pub fn from_json(bytes: &[u8]) -> Result<Self, String> {
+        let (text, is_lossy) = files::decode(bytes);
+        if text.contains('\0') {
+            return Err(format!("not a kring-bench result: {}", files::HAS_NUL));
+        }
+        let result = Self::parse(&text)?;
+        let is_damaged = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
+        // Such bytes do no harm in a field that is not read.
+        if is_lossy && is_damaged(&result.to_json()) {
+            let line = 1 + text.lines().take_while(|line| !is_damaged(line)).count();
+            return Err(format!("line {line} is not text in UTF-8; save the file as UTF-8"));
+        }
+        Ok(result)
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u64,
         }
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         // A cut inside a number is a syntax error to the parser, not an early end.
-        let unclosed = bytes.starts_with(b"{") && !bytes.trim_ascii_end().ends_with(b"}");
+        let unclosed = text.starts_with('{') && !text.trim_ascii_end().ends_with('}');
         let explain = |error: serde_json::Error| match error.is_eof() || unclosed {
             true => format!("the file is empty or truncated: {error}"),
             false => format!("not a kring-bench result: {}", escaped(error)),
         };
-        match serde_json::from_slice::<Versioned>(bytes).map_err(explain)?.format {
+        match serde_json::from_str::<Versioned>(text).map_err(explain)?.format {
             FORMAT => {
-                let mut result: Self = serde_json::from_slice(bytes).map_err(explain)?;
+                let mut result: Self = serde_json::from_str(text).map_err(explain)?;
                 // The first release recorded a password that had run on into another value.
                 let secrets = result.config.values_mut().filter(|value| holds_secret(value));
                 secrets.for_each(|value| *value = HIDDEN.into());
@@ -71,6 +78,30 @@ mod tests {
         result.measured.seconds = 0.1 + 0.2;
         let saved_on_windows = format!("\u{feff}{}", result.to_json().replace('\n', "\r\n"));
         assert_eq!(RunResult::from_json(saved_on_windows.as_bytes()), Ok(result));
+    }
+
+    #[test]
+    fn utf16_needs_its_mark() {
+        let json = RunResult::new().to_json();
+        let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        assert_eq!(
+            RunResult::from_json(&utf16(&format!("\u{feff}{json}"))).unwrap().to_json(),
+            json
+        );
+        assert!(RunResult::from_json(&utf16(&json)).unwrap_err().contains("without a byte-order"));
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf8_are_refused_where_they_are_read() {
+        let config = [("client.id".into(), "café".into())].into();
+        let json = RunResult { config, ..RunResult::new() }.to_json();
+        let latin1 = |text: &str| Vec::from_iter(text.chars().map(|c| c as u8));
+        let line = 1 + json.lines().position(|line| line.contains('é')).unwrap();
+        let problem = RunResult::from_json(&latin1(&json)).unwrap_err();
+        assert!(problem.starts_with(&format!("line {line} is not text in UTF-8")), "{problem}");
+
+        let unread = RunResult::new().to_json().replacen('{', r#"{"remark": "café","#, 1);
+        assert!(RunResult::from_json(&latin1(&unread)).is_ok());
     }
 
     /// The file was written by the first release. It must never be changed to suit the code.

@@ -1,9 +1,10 @@
 //! Writers of key stores. The suite for real Kafka reads those of `keytool` too.
 
-use p12_keystore::{EncryptionAlgorithm, KeyStoreEntry, MacAlgorithm, PrivateKey, PrivateKeyChain};
+use p12_keystore::{EncryptionAlgorithm, KeyStoreEntry, MacAlgorithm, PrivateKeyChain};
 use pkcs8::der::{Encode, asn1::OctetStringRef};
 use pkcs8::pkcs5::pbes2;
 use pkcs8::{LineEnding, PrivateKeyInfoRef, SecretDocument};
+use pkcs12::{mac_data::MacData, pfx::Pfx};
 use rcgen::Certificate;
 use sha1::{Digest, Sha1};
 
@@ -45,19 +46,35 @@ pub fn pkcs12(
     trusted: &[Certificate],
     cipher: EncryptionAlgorithm,
 ) -> Vec<u8> {
+    pkcs12_under(PASSWORD, identity, trusted, cipher)
+}
+
+pub fn pkcs12_under(
+    password: &str,
+    identity: Option<&KeyAndChain>,
+    trusted: &[Certificate],
+    cipher: EncryptionAlgorithm,
+) -> Vec<u8> {
     let convert = |it: &Certificate| p12_keystore::Certificate::from_der(it.der()).unwrap();
     let mut store = p12_keystore::KeyStore::new();
     for (index, certificate) in trusted.iter().enumerate() {
         store.add_entry(&format!("ca{index}"), KeyStoreEntry::Certificate(convert(certificate)));
     }
     if let Some(KeyAndChain { key, chain }) = identity {
-        let key = PrivateKey::from_der(key.serialized_der()).unwrap();
-        let entry = PrivateKeyChain::new("id", key, chain.iter().map(convert));
+        let entry = PrivateKeyChain::new(key.serialized_der(), "id", chain.iter().map(convert));
         store.add_entry("me", KeyStoreEntry::PrivateKeyChain(entry));
     }
     let mac = if cipher == CIPHERS[0] { MacAlgorithm::HmacSha256 } else { MacAlgorithm::HmacSha1 };
-    let writer = store.writer(PASSWORD).encryption_algorithm(cipher).mac_algorithm(mac);
+    let writer = store.writer(password).encryption_algorithm(cipher).mac_algorithm(mac);
     writer.encryption_iterations(1).mac_iterations(1).write().unwrap()
+}
+
+/// The store with a MAC that claims the iterations, or with no MAC.
+pub fn with_mac_iterations(store: &[u8], iterations: Option<i32>) -> Vec<u8> {
+    let mut pfx: Pfx = der::Decode::from_der(store).unwrap();
+    pfx.mac_data =
+        pfx.mac_data.zip(iterations).map(|(mac, iterations)| MacData { iterations, ..mac });
+    der::Encode::to_der(&pfx).unwrap()
 }
 
 pub fn jks(identity: Option<&KeyAndChain>, trusted: &[Certificate]) -> Vec<u8> {

@@ -7,6 +7,7 @@ use kring_engine::security::{Security, keys};
 
 use crate::assert_error;
 use crate::formats::{CIPHERS, KEY_PASSWORD, PASSWORD, encrypted_key, javas_ec_key, jks, pkcs12};
+use crate::formats::{pkcs12_under, with_mac_iterations};
 use crate::handshake::handshake;
 use crate::pki::{Authority, KeyAndChain};
 
@@ -19,6 +20,9 @@ fn spellings(pem: &str) -> Vec<Vec<u8>> {
         pem.replace('\n', "\\n").into(),
         pem.replace("-----BEGIN", "0: Bag Attributes\n  name: é\n-----BEGIN").trim_end().into(),
         format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("\u{feff}{pem}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        [b"# caf\xe9\n", pem.as_bytes(), b"\0"].concat(),
+        pem.replace(" CERTIFICATE", " X509 CERTIFICATE").into(),
     ]
 }
 
@@ -109,15 +113,32 @@ fn a_wrong_or_missing_password_is_named() {
 }
 
 #[test]
+fn a_pkcs12_store_may_lack_a_password_or_a_mac() {
+    let ca = Authority::new("ca");
+    let (server, client) = (ca.issue("a.test"), ca.intermediate().issue("client"));
+    for cipher in CIPHERS {
+        let open = KeyStore::inline(pkcs12_under("", Some(&client), &[], cipher));
+        let no_mac = with_mac_iterations(&pkcs12(Some(&client), &[], cipher), None);
+        for store in [open, unlocked(no_mac.clone())] {
+            handshake(&ca.trusted().identity(store), "a.test", &server, Some(&ca)).unwrap();
+        }
+        let wrong = KeyStore::inline(no_mac).password("bad secret");
+        assert_refused(ca.trusted().identity(wrong), "password of the store is wrong");
+    }
+}
+
+#[test]
 fn a_store_that_cannot_serve_says_why() {
     let ca = Authority::new("ca");
     let client = ca.issue("client");
     let key = client.key.serialize_pem();
     let old_cipher = key.replacen("KEY-----", "KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: x", 1);
+    let p12 = pkcs12(Some(&client), &[], CIPHERS[0]);
     let endless_jks = [b"\xfe\xed\xfe\xed\0\0\0\x02", &[0xff; 40][..]].concat();
-    let cases: [(Vec<u8>, _); 12] = [
+    let cases: [(Vec<u8>, _); 15] = [
         (vec![], "is empty"),
         ("secret".into(), "not PEM, PKCS12, JKS"),
+        (key.encode_utf16().flat_map(u16::to_le_bytes).collect(), "without a byte-order mark"),
         (vec![b' '; (4 << 20) + 1], "larger than 4 MiB"),
         (ca.pem().into(), "no private key"),
         (key.clone().into(), "no certificate"),
@@ -126,6 +147,8 @@ fn a_store_that_cannot_serve_says_why() {
         ((key.clone() + &ca.pem()).into(), "does not belong"),
         (old_cipher.into(), "openssl pkcs8 -topk8"),
         (encrypted_key(&client, 1_000_001).into(), "more than 1000000 iterations"),
+        (with_mac_iterations(&p12, Some(1_000_001)), "more than 1000000 iterations"),
+        (p12[..p12.len() - 1].into(), "damaged"),
         (endless_jks, "damaged"),
         (vec![0xce; 64], "JCEKS"),
     ];
@@ -137,6 +160,10 @@ fn a_store_that_cannot_serve_says_why() {
     let trust = |store| Tls::new().trust(store);
     assert_refused(trust(KeyStore::path(directory.path().join("gone.pem"))), "gone.pem");
     assert_refused(trust(KeyStore::path(directory.path())), "no certificate");
+    for name in ["a", "b"] {
+        fs::write(directory.path().join(name), vec![b' '; 3 << 20]).unwrap();
+    }
+    assert_refused(trust(KeyStore::path(directory.path())), "larger than 4 MiB");
     assert_refused(trust(KeyStore::path("/dev/zero")), "not a regular file");
     for path in [key.clone() + "secret", "t.jks ssl.truststore.password=secret".into()] {
         assert_refused(trust(KeyStore::path(path)), &format!("store {HIDDEN}"));

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use kring_engine::security::{HIDDEN, Security, is_quotable_path};
 
-pub(super) use self::sasl::JAAS;
+pub(super) use self::sasl::{JAAS, jaas_login};
 use super::keys::Dialect::{self, Either, Java, Librdkafka};
 use super::values::{self, EnumNames};
 use super::{Problem, skipped};

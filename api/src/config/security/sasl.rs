@@ -16,9 +16,9 @@ const NEEDS_PROVIDER: &str = "needs a token provider, which no property can give
     Sasl::oauth(..) to Config::sasl";
 
 #[derive(Default)]
-pub(super) struct JaasCredentials {
-    username: Option<String>,
-    password: Option<String>,
+pub struct JaasCredentials {
+    pub username: Option<String>,
+    pub password: Option<String>,
 }
 
 pub(super) fn resolve(keys: &SecurityKeys) -> Result<Sasl, Problem> {
@@ -60,7 +60,7 @@ pub(super) fn mechanism(value: &str) -> Result<String, Problem> {
     }
 }
 
-pub(super) fn jaas_login(value: &str) -> Result<JaasCredentials, Problem> {
+pub fn jaas_login(value: &str) -> Result<JaasCredentials, Problem> {
     let jaas::LoginModule { module, options } = jaas::parse(value)?;
     let mut credentials = JaasCredentials::default();
     match module.as_str() {

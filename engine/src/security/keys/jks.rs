@@ -1,10 +1,10 @@
 //! Java's own store format. The `jks` crate allocates by the lengths in a file, so it is not used.
 
+use bytes::Buf;
 use rustls::pki_types::PrivateKeyDer;
 use sha1::{Digest, Sha1};
 
-use super::der::{OCTET_STRING, SEQUENCE, big_endian, find};
-use super::{Certificates, KeyAndChain, Problem, wrong_password};
+use super::{Certificates, KeyAndChain, Problem, wrong_password, x509};
 
 const DIGEST: usize = 20;
 const DAMAGED: &str = "this JKS store is damaged or cut short";
@@ -34,7 +34,7 @@ pub(super) fn identity(
 /// As in Java, the password only guards the store's integrity, and may be left out.
 fn open<'a>(bytes: &'a [u8], password: Option<&str>) -> Result<Vec<JksEntry<'a>>, Problem> {
     let (body, checksum) = bytes.split_last_chunk::<DIGEST>().ok_or(DAMAGED)?;
-    let entries = JksReader(body).entries().ok_or(DAMAGED)?;
+    let entries = entries(body).ok_or(DAMAGED)?;
     match password.filter(|password| !password.is_empty()) {
         Some(text) if digest(text, &[b"Mighty Aphrodite", body]) != *checksum => {
             Err(wrong_password("store", password))
@@ -45,7 +45,7 @@ fn open<'a>(bytes: &'a [u8], password: Option<&str>) -> Result<Vec<JksEntry<'a>>
 
 /// Undoes Sun's key protector: a salt, the key under a chain of digests, and a check.
 fn recover(protected: &[u8], password: Option<&str>) -> Result<PrivateKeyDer<'static>, Problem> {
-    let data = find(protected, &[(SEQUENCE, 0), (OCTET_STRING, 0)]).ok_or(DAMAGED)?;
+    let data = x509::elements(protected).and_then(|mut info| info.pop()).ok_or(DAMAGED)?.value();
     let (&salt, rest) = data.split_first_chunk().ok_or(DAMAGED)?;
     let (masked, &check) = rest.split_last_chunk().ok_or(DAMAGED)?;
     let text = password.unwrap_or_default();
@@ -64,40 +64,30 @@ fn digest(password: &str, parts: &[&[u8]]) -> [u8; DIGEST] {
     hash.finalize().into()
 }
 
-struct JksReader<'a>(&'a [u8]);
+fn entries(mut bytes: &[u8]) -> Option<Vec<JksEntry<'_>>> {
+    let (_magic, version) = (number(&mut bytes, 4)?, number(&mut bytes, 4)?);
+    let count = number(&mut bytes, 4).filter(|_| matches!(version, 1 | 2))?;
+    (0..count).map(|_| entry(&mut bytes, version)).collect()
+}
 
-impl<'a> JksReader<'a> {
-    fn entries(&mut self) -> Option<Vec<JksEntry<'a>>> {
-        let _magic = self.take(4)?;
-        let version = self.number(4).filter(|version| matches!(version, 1 | 2))?;
-        (0..self.number(4)?).map(|_| self.entry(version)).collect()
-    }
+fn entry<'a>(bytes: &mut &'a [u8], version: usize) -> Option<JksEntry<'a>> {
+    let (tag, _alias, _date) = (number(bytes, 4)?, sized(bytes, 2)?, bytes.split_off(..8)?);
+    let (protected_key, certificates) = match tag {
+        1 => (Some(sized(bytes, 4)?), number(bytes, 4)?),
+        2 => (None, 1),
+        _ => return None,
+    };
+    let chain = (0..certificates).map(|_| {
+        let _type = if version == 2 { sized(bytes, 2)? } else { b"X.509" };
+        Some(sized(bytes, 4)?.to_vec().into())
+    });
+    Some(JksEntry { protected_key, chain: chain.collect::<Option<_>>()? })
+}
 
-    fn entry(&mut self, version: usize) -> Option<JksEntry<'a>> {
-        let (tag, _alias, _date) = (self.number(4)?, self.sized(2)?, self.take(8)?);
-        let (protected_key, certificates) = match tag {
-            1 => (Some(self.sized(4)?), self.number(4)?),
-            2 => (None, 1),
-            _ => return None,
-        };
-        let chain = (0..certificates).map(|_| {
-            if version == 2 {
-                let _type = self.sized(2)?;
-            }
-            Some(self.sized(4)?.to_vec().into())
-        });
-        Some(JksEntry { protected_key, chain: chain.collect::<Option<_>>()? })
-    }
+fn sized<'a>(bytes: &mut &'a [u8], width: usize) -> Option<&'a [u8]> {
+    number(bytes, width).and_then(|length| bytes.split_off(..length))
+}
 
-    fn sized(&mut self, width: usize) -> Option<&'a [u8]> {
-        self.number(width).and_then(|length| self.take(length))
-    }
-
-    fn number(&mut self, width: usize) -> Option<usize> {
-        self.take(width).map(big_endian)
-    }
-
-    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..length)
-    }
+fn number(bytes: &mut &[u8], width: usize) -> Option<usize> {
+    bytes.try_get_uint(width).ok().map(|number| number as usize)
 }

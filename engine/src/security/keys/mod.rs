@@ -1,15 +1,17 @@
 //! Readers for certificates and keys, in whichever format the bytes turn out to be.
 
-mod der;
-mod ec;
 mod jks;
+mod pbe;
 mod pem;
 mod pkcs12;
 mod snapshot;
+mod x509;
 
-pub use ec::with_public_key;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 pub(super) use snapshot::StoreSnapshot;
+pub use x509::with_public_key;
+
+use crate::files;
 
 /// What is wrong with a store, as the end of a sentence. It never quotes the store.
 type Problem = String;
@@ -68,7 +70,11 @@ impl StoreFormat {
                 Some([0x30, ..]) => Ok(Self::DerCertificate),
                 _ => Err(UNKNOWN.into()),
             },
-            _ => pem::text(bytes).map(Self::Pem).ok_or(UNKNOWN.into()),
+            _ => match files::decode(bytes).0.trim_end_matches('\0') {
+                text if text.contains('\0') => Err(format!("{UNKNOWN}: {}", files::HAS_NUL)),
+                text if text.contains(pem::BEGIN) => Ok(Self::Pem(text.into())),
+                _ => Err(UNKNOWN.into()),
+            },
         }
     }
 }

@@ -1,63 +1,51 @@
-//! PEM, however its lines were broken: by LF, CRLF, spaces or a literal `\n`.
+//! PEM (KIP-651), however its lines were broken: by LF, CRLF, spaces or a literal `\n`.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
 
-use super::{Certificates, KeyAndChain, Problem, pkcs12};
+use super::{Certificates, KeyAndChain, Problem, pbe, pkcs12};
 
-const BEGIN: &str = "-----BEGIN ";
-
-struct PemBlock<'a> {
-    label: &'a str,
-    body: &'a str,
-}
-
-/// The bytes as text, if they hold PEM. Without its NULs, UTF-16 from PowerShell is ASCII.
-pub(super) fn text(bytes: &[u8]) -> Option<String> {
-    Some(String::from_utf8_lossy(bytes).replace('\0', "")).filter(|text| text.contains(BEGIN))
-}
+pub(super) const BEGIN: &str = "-----BEGIN ";
+const TO_PKCS8: &str = "write it again with `openssl pkcs8 -topk8 -v2 aes256`";
 
 pub(super) fn certificates(text: &str) -> Result<Certificates, Problem> {
-    blocks(text)?
-        .iter()
-        .filter(|block| matches!(block.label, "CERTIFICATE" | "X509 CERTIFICATE"))
-        .map(|block| block.decode().map(Into::into))
-        .collect()
+    let blocks = blocks(text)?.into_iter();
+    let blocks = blocks.filter(|(label, _)| matches!(*label, "CERTIFICATE" | "X509 CERTIFICATE"));
+    blocks.map(|(_, body)| parse("CERTIFICATE", body)).collect()
 }
 
 pub(super) fn identity(text: &str, password: Option<&str>) -> Result<Option<KeyAndChain>, Problem> {
-    let Some(block) = blocks(text)?.into_iter().find(|b| b.label.ends_with("PRIVATE KEY")) else {
-        return Ok(None);
-    };
-    let key = match block.label {
-        _ if block.body.contains("DEK-Info:") => {
+    let key = match blocks(text)?.into_iter().find(|(label, _)| label.ends_with("PRIVATE KEY")) {
+        None => return Ok(None),
+        Some((_, body)) if body.contains("DEK-Info:") => {
             return Err(format!("its key has OpenSSL's old encryption; {TO_PKCS8}"));
         }
-        "PRIVATE KEY" => PrivateKeyDer::Pkcs8(block.decode()?.into()),
-        "RSA PRIVATE KEY" => PrivateKeyDer::Pkcs1(block.decode()?.into()),
-        "EC PRIVATE KEY" => PrivateKeyDer::Sec1(block.decode()?.into()),
-        "ENCRYPTED PRIVATE KEY" => pkcs12::decrypt_key(&block.decode()?, password)?,
-        _ => return Err("its key is not in PKCS#8, PKCS#1 or SEC1 form".into()),
+        Some(("ENCRYPTED PRIVATE KEY", body)) => {
+            let encrypted: PrivateKeyDer<'_> = parse("PRIVATE KEY", body)?;
+            let decrypt =
+                |password: Option<&str>| pkcs12::decrypt_key(encrypted.secret_der(), password);
+            PrivateKeyDer::Pkcs8(pbe::unlock(("key", TO_PKCS8), password, decrypt)?.into())
+        }
+        Some((label @ ("PRIVATE KEY" | "RSA PRIVATE KEY" | "EC PRIVATE KEY"), body)) => {
+            parse(label, body)?
+        }
+        Some(_) => return Err("its key is not in PKCS#8, PKCS#1 or SEC1 form".into()),
     };
     Ok(Some(KeyAndChain { key, chain: certificates(text)? }))
 }
 
-pub(super) const TO_PKCS8: &str = "write it again with `openssl pkcs8 -topk8 -v2 aes256`";
-
-fn blocks(text: &str) -> Result<Vec<PemBlock<'_>>, Problem> {
+/// The label and body of each. rustls would skip a block on one line, or with a label it lacks.
+fn blocks(text: &str) -> Result<Vec<(&str, &str)>, Problem> {
     let blocks = text.split(BEGIN).skip(1).map(|block| {
         let (label, rest) = block.split_once("-----")?;
-        let (body, end) = rest.split_once("-----END ")?;
-        end.starts_with(label).then_some(PemBlock { label, body })
+        Some((label, rest.split_once(&format!("-----END {label}"))?.0))
     });
     blocks.collect::<Option<_>>().ok_or("a PEM block has no END line: is it cut short?".into())
 }
 
-impl PemBlock<'_> {
-    fn decode(&self) -> Result<Vec<u8>, Problem> {
-        let mut digits = self.body.replace("\\n", "").replace("\\r", "");
-        digits.retain(|c| !c.is_whitespace());
-        BASE64.decode(digits).map_err(|_| "a PEM block is not valid base64".into())
-    }
+fn parse<T: PemObject>(label: &str, body: &str) -> Result<T, Problem> {
+    let body = body.replace("\\n", "").replace("\\r", "").replace(char::is_whitespace, "");
+    let block = format!("{BEGIN}{label}-----\n{body}\n-----END {label}-----");
+    // The library's error quotes a byte of the key.
+    T::from_pem_slice(block.as_bytes()).or(Err("a PEM block is not valid base64".into()))
 }

@@ -1,86 +1,94 @@
-//! PKCS12 stores, and encrypted PKCS#8 keys. `p12-keystore` decrypts, and bounds the work.
+//! PKCS12 stores (RFC 7292), and encrypted PKCS#8 keys.
 
-use p12_keystore::error::Error as Failure;
-use p12_keystore::{Certificate, CertificateBag, Pkcs12Archive, PrivateKeyBag};
+use cms::{content_info::ContentInfo, encrypted_data::EncryptedData};
+use der::{AnyRef, Decode, oid::ObjectIdentifier, oid::db::rfc5911};
+use pkcs12::{
+    cert_type::CertBag, pbe_params::EncryptedPrivateKeyInfo, pfx::Pfx, safe_bag::SafeBag,
+};
 use rustls::pki_types::PrivateKeyDer;
 
-use super::der::{FIELD_0, OCTET_STRING, SEQUENCE, wrap};
-use super::pem::TO_PKCS8;
-use super::{CONVERT, Certificates, KeyAndChain, Problem, wrong_password};
+use super::pbe::{self, PbeError};
+use super::{CONVERT, Certificates, KeyAndChain, Problem, x509};
 
+const LOCAL_KEY_ID: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.9.21");
 const MAX_CHAIN: usize = 16;
 
+/// A key or a certificate.
+struct Bag {
+    is_key: bool,
+    /// Pairs a key with its certificate.
+    key_id: Option<der::Any>,
+    der: Vec<u8>,
+}
+
 pub(super) fn certificates(bytes: &[u8], password: Option<&str>) -> Result<Certificates, Problem> {
-    Ok(open(bytes, password)?.certs.iter().map(|bag| bag.cert.as_der().to_vec().into()).collect())
+    Ok(open(bytes, password)?.1.into_iter().map(|bag| bag.der.into()).collect())
 }
 
 pub(super) fn identity(
     bytes: &[u8],
     password: Option<&str>,
 ) -> Result<Option<KeyAndChain>, Problem> {
-    let Pkcs12Archive { keys, certs, .. } = open(bytes, password)?;
-    Ok(keys.first().map(|key| KeyAndChain { key: pkcs8(key), chain: chain(key, &certs) }))
+    let (keys, certificates) = open(bytes, password)?;
+    Ok(keys.into_iter().next().map(|key| KeyAndChain {
+        chain: chain(&key, &certificates),
+        key: PrivateKeyDer::Pkcs8(key.der.into()),
+    }))
 }
 
-/// Decrypts an `EncryptedPrivateKeyInfo` as the only bag of a store. That reads PBES2, and also
-/// PKCS12's own ciphers, which no PKCS#8 crate has and which keys made for Java clients often use.
-pub(super) fn decrypt_key(
-    encrypted: &[u8],
-    password: Option<&str>,
-) -> Result<PrivateKeyDer<'static>, Problem> {
-    const VERSION: &[u8] = b"\x02\x01\x03";
-    const DATA: &[u8] = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01";
-    const SHROUDED_KEY: &[u8] = b"\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01\x02";
-    let sequence = |body: &[u8]| wrap(SEQUENCE, body);
-    let typed = |oid: &[u8], content: &[u8]| sequence(&[oid, &wrap(FIELD_0, content)].concat());
-    let list_of_one = |item: &[u8]| typed(DATA, &wrap(OCTET_STRING, &sequence(item)));
-    let safes = list_of_one(&list_of_one(&typed(SHROUDED_KEY, encrypted)));
-    let store = sequence(&[VERSION, &safes].concat());
+pub(super) fn decrypt_key(encrypted: &[u8], password: Option<&str>) -> Result<Vec<u8>, PbeError> {
+    let info = EncryptedPrivateKeyInfo::from_der(encrypted)?;
+    pbe::decrypt(&info.encryption_algorithm, info.encrypted_data.as_bytes(), password)
+}
 
-    match Pkcs12Archive::from_pkcs12(&store, password.unwrap_or_default()) {
-        Ok(archive) => archive.keys.first().map(pkcs8).ok_or("its key is damaged".into()),
-        Err(Failure::Pkcs5Error(_) | Failure::UnpadError | Failure::InvalidPrivateKey) => {
-            Err(wrong_password("key", password))
+/// The keys, and the certificates.
+fn open(bytes: &[u8], password: Option<&str>) -> Result<(Vec<Bag>, Vec<Bag>), Problem> {
+    let bags = pbe::unlock(("store", CONVERT), password, |password| bags(bytes, password))?;
+    Ok(bags.into_iter().partition(|bag| bag.is_key))
+}
+
+fn bags(bytes: &[u8], password: Option<&str>) -> Result<Vec<Bag>, PbeError> {
+    let Pfx { auth_safe, mac_data, .. } = Pfx::from_der(bytes)?;
+    mac_data.map_or(Ok(()), |mac| pbe::verify_mac(&mac, auth_safe.content.value(), password))?;
+    let mut bags = Vec::new();
+    for safe in Vec::<ContentInfo>::from_der(auth_safe.content.value())? {
+        for bag in safe_bags(&safe, password)? {
+            let value = AnyRef::from_der(&bag.bag_value)?.value();
+            let (is_key, der) = match bag.bag_id {
+                pkcs12::PKCS_12_KEY_BAG_OID => (true, value.to_vec()),
+                pkcs12::PKCS_12_PKCS8_KEY_BAG_OID => (true, decrypt_key(value, password)?),
+                pkcs12::PKCS_12_CERT_BAG_OID => {
+                    (false, CertBag::from_der(value)?.cert_value.into_bytes())
+                }
+                _ => continue,
+            };
+            let id = bag
+                .bag_attributes
+                .iter()
+                .flat_map(|set| set.iter())
+                .find(|it| it.oid == LOCAL_KEY_ID);
+            bags.push(Bag { is_key, key_id: id.and_then(|id| id.values.get(0).cloned()), der });
         }
-        Err(failure) => Err(unreadable("its encrypted key", &failure, TO_PKCS8)),
     }
+    Ok(bags)
 }
 
-fn open(bytes: &[u8], password: Option<&str>) -> Result<Pkcs12Archive, Problem> {
-    Pkcs12Archive::from_pkcs12(bytes, password.unwrap_or_default()).map_err(|failure| match failure
-    {
-        Failure::MacError(_) | Failure::Pkcs5Error(_) | Failure::UnpadError => {
-            wrong_password("store", password)
-        }
-        _ => unreadable("this PKCS12 store", &failure, CONVERT),
-    })
-}
-
-fn unreadable(what: &str, failure: &Failure, remedy: &str) -> Problem {
-    let why = match failure {
-        Failure::InvalidParameters => "asks for more than 1000000 iterations, or like work",
-        Failure::UnsupportedEncryptionScheme | Failure::UnsupportedMacAlgorithm => {
-            "uses an algorithm that is not supported"
-        }
-        _ => "is damaged, or in a form that is not supported",
-    };
-    format!("{what} {why}; {remedy}")
-}
-
-fn pkcs8(bag: &PrivateKeyBag) -> PrivateKeyDer<'static> {
-    PrivateKeyDer::Pkcs8(bag.key.as_der().to_vec().into())
+fn safe_bags(safe: &ContentInfo, password: Option<&str>) -> Result<Vec<SafeBag>, PbeError> {
+    if safe.content_type == rfc5911::ID_DATA {
+        return Ok(Vec::from_der(safe.content.value())?);
+    }
+    let info = safe.content.decode_as::<EncryptedData>()?.enc_content_info;
+    let data = info.encrypted_content.ok_or(PbeError::Malformed)?;
+    Ok(Vec::from_der(&pbe::decrypt(&info.content_enc_alg, data.as_bytes(), password)?)?)
 }
 
 /// The key's certificate and then its issuers, since a store keeps them in no order.
-fn chain(key: &PrivateKeyBag, bags: &[CertificateBag]) -> Certificates {
-    let id = key.local_key_id.as_ref().map(|id| &id.0);
-    let leaf = bags.iter().find(|bag| bag.local_key_id.as_ref() == id).or(bags.first());
-    let issuer = |child: &&Certificate| {
-        let mut all = bags.iter().map(|bag| &bag.cert);
-        all.find(|it| it.subject() == child.issuer() && child.subject() != child.issuer())
+fn chain(key: &Bag, bags: &[Bag]) -> Certificates {
+    let leaf = bags.iter().find(|bag| bag.key_id == key.key_id).or(bags.first());
+    let names = |bag: &Bag| x509::issuer_and_subject(&bag.der);
+    let issuer = |child: &&Bag| {
+        let (issuer, _) = names(child).filter(|(issuer, subject)| issuer != subject)?;
+        bags.iter().find(|bag| names(bag).is_some_and(|(_, subject)| subject == issuer))
     };
-    std::iter::successors(leaf.map(|bag| &bag.cert), issuer)
-        .take(MAX_CHAIN)
-        .map(|certificate| certificate.as_der().to_vec().into())
-        .collect()
+    std::iter::successors(leaf, issuer).take(MAX_CHAIN).map(|bag| bag.der.clone().into()).collect()
 }

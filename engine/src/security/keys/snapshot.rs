@@ -1,19 +1,18 @@
 //! The bytes of a store at one moment.
 
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::Path;
+use std::{fs, io};
 
 use rustls::pki_types::CertificateDer;
 
 use super::{KeyAndChain, Passwords};
 use crate::security::KeyStore;
 use crate::security::store::StoreSource;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, files};
 
 /// The limit on a store, or on all the files of a directory.
-const MAX_BYTES: usize = 4 << 20;
+const MAX_MIB: usize = 4;
 
 pub(in crate::security) struct StoreSnapshot {
     store: KeyStore,
@@ -29,11 +28,13 @@ enum StoreContents {
 impl StoreSnapshot {
     pub fn take(store: &KeyStore) -> Result<Self, Error> {
         let contents = match &store.source {
-            StoreSource::Inline(bytes) => read(&bytes[..], MAX_BYTES).map(StoreContents::One),
+            StoreSource::Inline(bytes) => {
+                files::check_size(bytes.len(), MAX_MIB).map(|()| StoreContents::One(bytes.clone()))
+            }
             StoreSource::Path(path) if path.is_dir() => {
                 read_directory(path).map(StoreContents::Directory)
             }
-            StoreSource::Path(path) => read_file(path, MAX_BYTES).map(StoreContents::One),
+            StoreSource::Path(path) => read_file(path).map(StoreContents::One),
         };
         let contents = contents.map_err(|problem| error(store, problem))?;
         Ok(Self { store: store.clone(), contents })
@@ -85,33 +86,25 @@ fn error(store: &KeyStore, problem: impl Display) -> Error {
 fn read_directory(path: &Path) -> io::Result<Vec<Vec<u8>>> {
     let mut paths: Vec<_> = fs::read_dir(path)?.flatten().map(|entry| entry.path()).collect();
     paths.sort();
-    let (mut files, mut room) = (Vec::new(), MAX_BYTES);
+    let (mut contents, mut size) = (Vec::new(), 0);
     for path in paths {
-        match read_file(&path, room) {
+        match read_file(&path) {
             Ok(bytes) => {
-                room -= bytes.len();
-                files.push(bytes);
+                size += bytes.len();
+                contents.push(bytes);
             }
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => return Err(error),
             Err(error) => tracing::debug!(?path, %error, "skipped in a certificate directory"),
         }
+        files::check_size(size, MAX_MIB)?;
     }
-    Ok(files)
+    Ok(contents)
 }
 
-fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     // Opening a pipe would wait for a writer, perhaps for ever.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    read(File::open(path)?, limit)
-}
-
-fn read(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if source.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
-        let message = format!("it is larger than {} MiB", MAX_BYTES >> 20);
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
-    }
-    Ok(bytes)
+    files::read(path, MAX_MIB)
 }

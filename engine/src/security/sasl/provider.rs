@@ -4,8 +4,8 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Condvar, PoisonError};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::{Context, Poll, Waker};
+use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{Reason, Token};
@@ -140,15 +140,15 @@ impl TokenProvider {
 
     /// Polls the provider's future on this thread, and drops it at the deadline.
     fn block_on(&self, call: ProviderCall) -> Result<Token, Reason> {
-        let (mut future, waker) =
-            ((self.call)(), Waker::from(Arc::new(ThreadWaker(thread::current()))));
+        let (parker, unparker) = parking::pair();
+        let (mut future, waker) = ((self.call)(), Waker::from(unparker));
         loop {
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(result) => {
                     return result.map_err(|error| self.failed(error.to_string()));
                 }
                 Poll::Pending if call.time_left().is_zero() => return Err(too_slow(call.timeout)),
-                Poll::Pending => thread::park_timeout(call.time_left()),
+                Poll::Pending => _ = parker.park_timeout(call.time_left()),
             }
         }
     }
@@ -169,14 +169,6 @@ impl ProviderState {
 impl ProviderCall {
     fn time_left(&self) -> Duration {
         self.timeout.saturating_sub(self.start.elapsed())
-    }
-}
-
-struct ThreadWaker(Thread);
-
-impl Wake for ThreadWaker {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use hmac::{Hmac, KeyInit, Mac};
+use hmac::{Hmac, Mac, digest::KeyInit};
 use sha2::{Digest, Sha256, Sha512};
 use subtle::ConstantTimeEq;
 
@@ -177,7 +177,7 @@ impl ScramHash {
 
     fn hmac(self, key: &[u8], data: &[u8]) -> Vec<u8> {
         fn sign<M: Mac + KeyInit>(key: &[u8], data: &[u8]) -> Vec<u8> {
-            let mac = M::new_from_slice(key).expect("HMAC takes keys of any length");
+            let mac = <M as Mac>::new_from_slice(key).expect("HMAC takes keys of any length");
             mac.chain_update(data).finalize().into_bytes().to_vec()
         }
         match self {
