@@ -5,8 +5,9 @@ use std::net::Ipv6Addr;
 use kring_engine::Address;
 use kring_engine::security::{Security, holds_secret};
 
+use super::problem::invalid;
 use super::security::PROTOCOLS;
-use super::{invalid, values};
+use super::values;
 use crate::Error;
 
 const DEFAULT_PORT: u16 = 9092;

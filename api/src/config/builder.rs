@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Config;
 use super::check::MAX_SHARDS;
+use super::fields::Config;
 use super::security::SecurityLayer;
 use crate::{Acks, Compression, Io, Partitioner, Sasl, Tls};
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kring_engine::Settings;
 use kring_engine::record::codec::Compressor;
 
-use super::invalid;
+use super::problem::invalid;
 use crate::{Acks, Error};
 
 /// Kafka carries times as 32-bit counts of milliseconds. This is nearly 25 days.

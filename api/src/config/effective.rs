@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use kring_engine::security::{HIDDEN, shown_id};
 
+use super::address;
+use super::fields::Config;
 use super::values::{ACKS, CODECS, IO, name_of};
-use super::{Config, address};
 use crate::Partitioner;
 
 impl Config {

@@ -1,16 +1,21 @@
 //! Loading a properties file, in whichever dialect it turns out to be.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use kring_engine::files;
+use kring_engine::security::is_quotable_path;
 
-use super::keys::{self, Dialect, KeyAction};
+use super::dialect::Dialect;
+use super::fields::Config;
+use super::keys::{self, KeyAction};
+use super::problem::{Problem, invalid};
 use super::properties::{self, Property};
 use super::security::{JAAS, ValueKind, jaas_login};
-use super::{Config, Problem, invalid, typos};
+use super::values;
 use crate::Error;
 
-pub(super) const MAX_MIB: usize = 1;
+const MAX_MIB: usize = 1;
 
 /// In librdkafka the first of each pair means something else, and the second is our setting.
 const SUPERSEDED: [(&str, &str); 2] = [
@@ -19,6 +24,28 @@ const SUPERSEDED: [(&str, &str); 2] = [
 ];
 
 impl Config {
+    /// Reads a client's properties file, written for Java or for librdkafka, of at most 1 MiB.
+    /// It is UTF-8, or UTF-16 with a byte-order mark.
+    ///
+    /// A file in librdkafka's dialect keeps that client's default partitioner, so that keys stay
+    /// on their partitions. [`notices`](Self::notices) says so, and lists the skipped keys.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Config`](crate::ErrorKind::Config), with the line, for an unknown key or a value
+    /// that kring cannot honour.
+    pub fn from_properties(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        if !is_quotable_path(&path.to_string_lossy()) && !path.exists() {
+            // It may be the text itself, with its passwords, so it is not quoted.
+            return Err(invalid("no such file: from_properties takes a path, not properties"));
+        }
+        let bytes = files::read(path, MAX_MIB);
+        let bytes = bytes.map_err(|error| invalid(format!("cannot be read: {error}")));
+        let config = bytes.and_then(|bytes| Self::from_bytes(&bytes));
+        config.map_err(|error| invalid(format!("{}: {error}", path.display())))
+    }
+
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let (text, is_lossy) = files::decode(bytes);
         if text.contains('\0') {
@@ -54,7 +81,7 @@ fn load(text: &str, is_lossy: bool) -> Result<Config, Problem> {
         if is_lossy {
             check_encoding(key, value).map_err(|why| format!("line {line}: {why}"))?;
         }
-        let quotable = typos::is_name(key) && key.contains('.') && !value.trim().is_empty();
+        let quotable = values::is_name(key) && key.contains('.') && !value.trim().is_empty();
         config = config.apply(key, value, quotable).map_err(|why| format!("line {line}: {why}"))?;
     }
     Ok(config)

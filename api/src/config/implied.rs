@@ -6,8 +6,8 @@ use kring_engine::Settings;
 use kring_engine::record::header::HEADER_LEN;
 
 use super::check::{IDEMPOTENT_IN_FLIGHT, LONGEST, MAX_RECORD_SIZE};
-use super::keys::Dialect;
-use super::{Config, Problem};
+use super::dialect::Dialect;
+use super::problem::Problem;
 use crate::{Acks, Compression, Partitioner};
 
 /// Java's default `batch.size`. Unlike ours, it counts the batch's header.
@@ -38,41 +38,38 @@ pub(super) struct ImpliedSettings {
     pub file_dialect: Option<Dialect>,
 }
 
-impl Config {
-    /// All but the brokers and the security keys, which can fail.
-    pub(super) fn unchecked(&self) -> Settings {
-        let Self { implied, base, .. } = self;
+impl ImpliedSettings {
+    pub fn applied_to(&self, base: &Settings, is_transactional: bool) -> Settings {
         let mut s = base.clone();
-        s.shards = implied.shards.unwrap_or(s.cores.len().max(1));
+        s.shards = self.shards.unwrap_or(s.cores.len().max(1));
         s.retry_backoff_max = s.retry_backoff_max.max(s.retry_backoff);
         s.reconnect_backoff_max = s.reconnect_backoff_max.max(s.reconnect_backoff);
 
-        s.idempotence = implied.idempotence.unwrap_or(s.idempotence);
-        if implied.delivery_keys && implied.idempotence.is_none() {
-            s.idempotence = self.transactional_id.is_some() || s.acks == Acks::All && s.retries > 0;
+        s.idempotence = self.idempotence.unwrap_or(s.idempotence);
+        if self.delivery_keys && self.idempotence.is_none() {
+            s.idempotence = is_transactional || s.acks == Acks::All && s.retries > 0;
             if s.idempotence {
                 s.max_in_flight = s.max_in_flight.min(IDEMPOTENT_IN_FLIGHT);
             }
         }
 
         let one_attempt = s.linger.saturating_add(s.request_timeout).min(LONGEST);
-        s.delivery_timeout =
-            implied.delivery_timeout.unwrap_or(s.delivery_timeout.max(one_attempt));
+        s.delivery_timeout = self.delivery_timeout.unwrap_or(s.delivery_timeout.max(one_attempt));
 
-        s.batch_size = implied.batch_size.unwrap_or(default_batch_size(&s));
-        if let Some(limit) = implied.size_limit {
+        s.batch_size = self.batch_size.unwrap_or(default_batch_size(&s));
+        if let Some(limit) = self.size_limit {
             s.batch_size = s.batch_size.min(limit);
             s.max_record_size = limit.min(MAX_RECORD_SIZE);
         }
-        s.max_record_size = implied.max_record_size.unwrap_or(s.max_record_size);
+        s.max_record_size = self.max_record_size.unwrap_or(s.max_record_size);
 
         s.compression_level = match s.compression {
-            Compression::Gzip => implied.gzip_level.or(s.compression_level),
-            Compression::Zstd => implied.zstd_level.or(s.compression_level),
+            Compression::Gzip => self.gzip_level.or(s.compression_level),
+            Compression::Zstd => self.zstd_level.or(s.compression_level),
             _ => s.compression_level,
         };
-        s.partitioner = match (&implied.partitioner, implied.file_dialect) {
-            _ if implied.ignore_keys => Partitioner::IgnoreKeys,
+        s.partitioner = match (&self.partitioner, self.file_dialect) {
+            _ if self.ignore_keys => Partitioner::IgnoreKeys,
             (Some(chosen), _) => chosen.clone(),
             (None, Some(Dialect::Librdkafka)) => Partitioner::Crc32,
             (None, _) => s.partitioner,
@@ -80,35 +77,19 @@ impl Config {
         s
     }
 
-    pub(super) fn implied_notices(&self) -> impl Iterator<Item = String> {
-        let settings = self.unchecked();
-        let idempotence = (!settings.idempotence && self.implied.idempotence.is_none()).then_some(
+    /// `settings` is what [`Self::applied_to`] made of `base`.
+    pub fn notices(&self, base: &Settings, settings: &Settings) -> impl Iterator<Item = String> {
+        let idempotence = (!settings.idempotence && self.idempotence.is_none()).then_some(
             "idempotence is off, since it needs acks=all and retries: records may be duplicated \
              or reordered; set enable.idempotence=false to confirm",
         );
-        let in_flight = (settings.max_in_flight < self.base.max_in_flight).then_some(
+        let in_flight = (settings.max_in_flight < base.max_in_flight).then_some(
             "requests in flight are capped at 5 for idempotence; set enable.idempotence=false \
              for more",
         );
-        [self.implied.partitioner_notice(), idempotence, in_flight]
-            .into_iter()
-            .flatten()
-            .map(String::from)
+        [self.partitioner_notice(), idempotence, in_flight].into_iter().flatten().map(String::from)
     }
-}
 
-/// With acks=0 no reply says that a batch was too large, so ours are no larger than Java's.
-fn default_batch_size(s: &Settings) -> usize {
-    let records = JAVA_BATCH_SIZE - HEADER_LEN;
-    match (s.acks, s.compression) {
-        (Acks::None, Compression::None) => records,
-        // A codec enlarges what it cannot compress. Java allows 5% for that too.
-        (Acks::None, _) => records * 100 / 105,
-        _ => s.batch_size,
-    }
-}
-
-impl ImpliedSettings {
     /// Single keys may come from a program that has placed its records by either hash.
     pub fn check_partitioner(&self) -> Result<(), Problem> {
         let is_decided = self.partitioner.is_some()
@@ -134,5 +115,16 @@ impl ImpliedSettings {
             ),
             Some(Dialect::Either) => Some(MURMUR2_NOTICE),
         }
+    }
+}
+
+/// With acks=0 no reply says that a batch was too large, so ours are no larger than Java's.
+fn default_batch_size(s: &Settings) -> usize {
+    let records = JAVA_BATCH_SIZE - HEADER_LEN;
+    match (s.acks, s.compression) {
+        (Acks::None, Compression::None) => records,
+        // A codec enlarges what it cannot compress. Java allows 5% for that too.
+        (Acks::None, _) => records * 100 / 105,
+        _ => s.batch_size,
     }
 }

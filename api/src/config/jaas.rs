@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::Problem;
+use super::problem::Problem;
 
 const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
 

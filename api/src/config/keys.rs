@@ -2,20 +2,14 @@
 
 use kring_engine::Settings;
 
+use super::dialect::Dialect::{self, Either, Java, Librdkafka};
+use super::fields::Config;
+use super::problem::Problem;
 use super::security::{self, ValueKind};
+use super::skipped;
 use super::values::{ACKS, CODECS, IO};
 use super::values::{cores, count, flag, level, millis, millis_or_never, one_of, socket_buffer};
-use super::{Config, Problem, skipped};
 use crate::Partitioner;
-use Dialect::{Either, Java, Librdkafka};
-
-/// The client that a key or a file is written for. kring's own keys are `Either`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
-    Java,
-    Librdkafka,
-    Either,
-}
 
 pub(super) enum KeyAction {
     Set(Setter),

@@ -1,6 +1,7 @@
 //! The two syntaxes of a properties file. Lines end in LF by now.
 
-use super::{Problem, run_on};
+use super::problem::Problem;
+use super::run_on;
 
 pub(super) struct Property {
     pub line: usize,

@@ -3,12 +3,12 @@
 
 use kring_engine::security::holds_secret;
 
-use super::Problem;
 use super::keys::{self, KeyAction};
+use super::problem::Problem;
 use super::security::{JAAS, ValueKind};
 
-pub(super) const HOLDS_SECRET: &str = "holds a password or another secret property, so it is not shown; \
-    set each property by itself, and end no line with a stray backslash";
+pub(super) const HOLDS_SECRET: &str = "holds a password or another secret property, so it is not \
+    shown; set each property by itself, and end no line with a stray backslash";
 
 /// A password may hold any text, and is never printed. Brokers and errors do quote a user's name.
 pub(super) fn would_show_secret(key: &str, action: &KeyAction, value: &str) -> bool {

@@ -1,7 +1,7 @@
 //! Keys that shared files hold, and that have no use here. A final `*` stands for any ending.
 
-use super::keys::Dialect;
-use super::typos;
+use super::dialect::Dialect;
+use super::values;
 
 const EITHER: &str = "
     auto.commit.interval.ms auto.offset.reset check.crcs enable.auto.commit fetch.max.bytes
@@ -57,7 +57,7 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 
 pub(super) fn matches(pattern: &str, key: &str) -> bool {
     match pattern.strip_suffix('*') {
-        Some(prefix) => key.starts_with(prefix) && typos::is_name(key),
+        Some(prefix) => key.starts_with(prefix) && values::is_name(key),
         None => key == pattern,
     }
 }

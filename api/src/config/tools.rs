@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Config;
+use super::fields::Config;
 use super::implied::MURMUR2_NOTICE;
 use crate::Partitioner;
 

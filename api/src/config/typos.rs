@@ -1,12 +1,8 @@
 //! The error for an unknown key, with a spelling hint.
 
-use super::{Problem, keys, skipped};
-
-/// Whether the text could be a key, and not other text from a file.
-pub(super) fn is_name(text: &str) -> bool {
-    (1..=100).contains(&text.len())
-        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
-}
+use super::problem::Problem;
+use super::values::is_name;
+use super::{keys, skipped};
 
 /// A key that is neither `quotable` nor near a known one may be a stray piece of a password.
 pub(super) fn unknown(key: &str, quotable: bool) -> Problem {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::check::{LONGEST, MAX_CORE};
-use super::{Problem, typos};
+use super::problem::Problem;
 use crate::{Acks, Compression, Io};
 
 /// The names of an enum's values. The first name of each is the one that is printed.
@@ -28,6 +28,12 @@ pub(super) fn one_of<T: Clone>(value: &str, names: &[(&str, T)]) -> Result<T, Pr
         let names = Vec::from_iter(names.iter().map(|(name, _)| *name));
         expected(&format!("one of {}", names.join(", ")), value)
     })
+}
+
+/// The one of `words` that the value is, in any letter case.
+pub(super) fn word(value: &str, words: &[&str]) -> Result<String, Problem> {
+    let names = Vec::from_iter(words.iter().map(|word| (*word, *word)));
+    one_of(value, &names).map(String::from)
 }
 
 pub(super) fn name_of<T: PartialEq>(value: T, names: EnumNames<T>) -> &'static str {
@@ -85,10 +91,16 @@ pub(super) fn cores(value: &str) -> Result<Vec<usize>, Problem> {
     Ok(cores)
 }
 
+/// Whether the text could be a key, and not other text from a file.
+pub(super) fn is_name(text: &str) -> bool {
+    (1..=100).contains(&text.len())
+        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
+}
+
 /// Whether a Java config provider (KIP-421) was meant to fill in part of the value.
 pub(super) fn has_placeholder(value: &str) -> bool {
     value.split("${").skip(1).any(|rest| {
-        rest.split_once(':').is_some_and(|(name, rest)| typos::is_name(name) && rest.contains('}'))
+        rest.split_once(':').is_some_and(|(name, rest)| is_name(name) && rest.contains('}'))
     })
 }
 
@@ -96,7 +108,7 @@ pub(super) fn has_placeholder(value: &str) -> bool {
 fn expected(what: &str, value: &str) -> Problem {
     let hint = if value.is_empty() {
         ", and is empty".into()
-    } else if value.len() <= 20 && typos::is_name(value) {
+    } else if value.len() <= 20 && is_name(value) {
         format!(", not {value:?}")
     } else if value.contains(['#', '!']) || value.contains("//") {
         "; a comment needs a line of its own".into()

@@ -7,7 +7,7 @@ use kring::internal::settings;
 use kring::{Acks, Compression, Config, Producer, Record};
 use kring_mock::Cluster;
 
-use crate::{assert_refused, load, local, shown};
+use crate::support::{assert_refused, load, local, shown};
 
 const HOUR: Duration = Duration::from_secs(3600);
 

@@ -4,7 +4,7 @@ use kring::internal::{property_names, settings};
 use kring::{Acks, Compression, Config};
 use kring_engine::security::shown_id;
 
-use crate::{assert_refused, local};
+use crate::support::{assert_refused, local};
 
 #[test]
 fn addresses_are_read_in_every_usual_form() {

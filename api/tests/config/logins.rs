@@ -3,7 +3,7 @@
 use kring::internal::settings;
 use kring::{Sasl, Tls};
 
-use crate::{SECRET, assert_notice, assert_refused, load, local, login, parse};
+use crate::support::{SECRET, assert_notice, assert_refused, load, local, login, parse};
 
 const PLAIN: &str = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=plain\n";
 const MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use kring::ErrorKind;
 use kring::internal::{parse_properties, settings};
 
-use crate::{SECRET, load, login, samples};
+use crate::support::{SECRET, load, login, samples};
 
 const AWKWARD: &str = "ab0u7 \t=:;#!\\\"'/*{$é😀";
 

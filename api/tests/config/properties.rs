@@ -6,7 +6,7 @@ use kring::internal::settings;
 use kring::{Acks, Config, Partitioner, Producer, TransactionalProducer};
 use kring_mock::Cluster;
 
-use crate::{assert_notice, assert_refused, load, local, parse, shown};
+use crate::support::{assert_notice, assert_refused, load, local, parse, shown};
 
 const NEVER: &str = "2147483647";
 

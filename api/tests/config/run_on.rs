@@ -4,7 +4,7 @@ use kring::internal::{property_names, settings};
 use kring::{Config, KeyStore};
 use kring_engine::security::shown_id;
 
-use crate::{SECRET, assert_refused, local, parse, shown};
+use crate::support::{SECRET, assert_refused, local, parse, shown};
 
 const SECRET_KEYS: &str = "sasl.password ssl.key.password ssl.keystore.password ssl.key.pem \
     ssl.truststore.password ssl.keystore.key sasl.jaas.config sasl.oauthbearer.client.secret \

@@ -5,7 +5,7 @@ use std::fs;
 use kring::internal::parse_properties;
 use kring::{Config, Error};
 
-use crate::{assert_notice, assert_refused, load, parse, samples, shown};
+use crate::support::{assert_notice, assert_refused, load, parse, samples, shown};
 
 #[test]
 fn javas_syntax_is_read_in_full() {

@@ -4,7 +4,7 @@ use kring::internal::settings;
 use kring::{Config, Error, Partitioner, Sasl};
 use kring_engine::Settings;
 
-use crate::{assert_notice, assert_refused, login, samples, shown};
+use crate::support::{assert_notice, assert_refused, login, samples, shown};
 
 fn sample(name: &str) -> Result<Config, Error> {
     Config::from_properties(samples().join(format!("{name}.properties")))

@@ -66,3 +66,15 @@ pub fn shown_id(id: &str) -> &str {
         id
     }
 }
+
+#[derive(Clone, Debug)]
+pub(super) struct Credentials {
+    pub user: String,
+    pub password: Secret,
+}
+
+impl Credentials {
+    pub fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { user: user.into(), password: Secret(password.into()) }
+    }
+}

@@ -7,8 +7,8 @@ use kring::{Config, GroupMetadata, Io, Record, TransactionalProducer};
 use kring_mock::{Cluster, Resource};
 use kring_tests::kafka::eventually;
 
-use crate::assert_error;
 use crate::producing::*;
+use crate::support::assert_error;
 
 fn transactional(cluster: &Cluster, io: Io) -> Config {
     config(cluster, io).transaction_timeout(Duration::from_secs(600))

@@ -9,9 +9,9 @@ use kring::{ErrorKind, KeyStore, Record};
 use kring_mock::{Api, Effect, Fault};
 use kring_tests::kafka::eventually;
 
-use crate::assert_error;
 use crate::pki::Authority;
 use crate::producing::*;
+use crate::support::assert_error;
 
 const LOOPBACK: &str = "127.0.0.1";
 

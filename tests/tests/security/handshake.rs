@@ -11,8 +11,8 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::version::{TLS12, TLS13};
 use rustls::{Connection, RootCertStore, ServerConfig, ServerConnection};
 
-use crate::assert_error;
 use crate::pki::{Authority, KeyAndChain, authority, for_host};
+use crate::support::assert_error;
 
 /// Shakes hands under TLS 1.2 and 1.3. With `clients`, the server demands a certificate from it.
 pub fn handshake(

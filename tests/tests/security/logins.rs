@@ -10,9 +10,9 @@ use kring::{Record, Sasl, TransactionalProducer};
 use kring_mock::{Api, Effect, Fault, Mechanism, ScramLie};
 use kring_tests::kafka::eventually;
 
-use crate::assert_error;
 use crate::pki::Authority;
 use crate::producing::*;
+use crate::support::assert_error;
 
 #[test]
 fn each_mechanism_commits_over_tls() {

@@ -5,11 +5,11 @@ use std::fs;
 use kring::{ErrorKind, KeyStore, Tls};
 use kring_engine::security::{Security, keys};
 
-use crate::assert_error;
 use crate::formats::{CIPHERS, KEY_PASSWORD, PASSWORD, encrypted_key, javas_ec_key, jks, pkcs12};
 use crate::formats::{pkcs12_under, with_mac_iterations};
 use crate::handshake::handshake;
 use crate::pki::{Authority, KeyAndChain};
+use crate::support::assert_error;
 
 /// PEM as editors, shells and properties files leave it.
 fn spellings(pem: &str) -> Vec<Vec<u8>> {

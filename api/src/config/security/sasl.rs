@@ -1,11 +1,11 @@
 //! From the `sasl.*` keys to a `Sasl`.
 
-use super::{SecurityKeys, SecurityLayer, ValueKind, word};
+use super::given::{MECHANISM, SecurityKeys, SecurityLayer, ValueKind};
 use crate::Sasl;
-use crate::config::{Problem, jaas};
+use crate::config::jaas;
+use crate::config::problem::Problem;
+use crate::config::values::word;
 
-pub(super) const MECHANISM: &str = "sasl.mechanism";
-pub(super) const MECHANISM_ALIAS: &str = "sasl.mechanisms";
 pub const JAAS: &str = "sasl.jaas.config";
 
 const NO_KERBEROS: &str = "asks for GSSAPI (Kerberos), which kring does not support; use mutual \

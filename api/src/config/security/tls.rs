@@ -1,11 +1,10 @@
 //! From the `ssl.*` keys to a `Tls`.
 
-use super::{SecurityKeys, ValueKind, word};
-use crate::config::{Problem, values};
+use super::given::{CERTIFICATE_CHECK, HOST_CHECK, SecurityKeys, ValueKind};
+use crate::config::problem::Problem;
+use crate::config::values::{self, word};
 use crate::{KeyStore, Tls};
 
-pub(super) const HOST_CHECK: &str = "ssl.endpoint.identification.algorithm";
-pub(super) const CERTIFICATE_CHECK: &str = "enable.ssl.certificate.verification";
 pub(super) const VERSIONS: &str = "ssl.enabled.protocols";
 
 const TRUST: [&str; 4] =

@@ -4,7 +4,8 @@ use bytes::Buf;
 use rustls::pki_types::PrivateKeyDer;
 use sha1::{Digest, Sha1};
 
-use super::{Certificates, KeyAndChain, Problem, wrong_password, x509};
+use super::entries::{Certificates, KeyAndChain, Problem, wrong_password};
+use super::x509;
 
 const DIGEST: usize = 20;
 const DAMAGED: &str = "this JKS store is damaged or cut short";

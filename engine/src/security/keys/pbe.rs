@@ -11,7 +11,8 @@ use pkcs12::kdf::{Pkcs12KeyType, derive_key};
 use pkcs12::{mac_data::MacData, pbe_params::Pkcs12PbeParams};
 use sha1::Sha1;
 
-use super::{Problem, wrong_password, x509};
+use super::entries::{Problem, wrong_password};
+use super::x509;
 
 const MAX_ITERATIONS: i32 = 1_000_000;
 

@@ -3,7 +3,8 @@
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::{Certificates, KeyAndChain, Problem, pbe, pkcs12};
+use super::entries::{Certificates, KeyAndChain, Problem};
+use super::{pbe, pkcs12};
 
 pub(super) const BEGIN: &str = "-----BEGIN ";
 const TO_PKCS8: &str = "write it again with `openssl pkcs8 -topk8 -v2 aes256`";

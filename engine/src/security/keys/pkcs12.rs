@@ -7,8 +7,9 @@ use pkcs12::{
 };
 use rustls::pki_types::PrivateKeyDer;
 
+use super::entries::{CONVERT, Certificates, KeyAndChain, Problem};
 use super::pbe::{self, PbeError};
-use super::{CONVERT, Certificates, KeyAndChain, Problem, x509};
+use super::x509;
 
 const LOCAL_KEY_ID: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.9.21");
 const MAX_CHAIN: usize = 16;

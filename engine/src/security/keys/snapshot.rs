@@ -4,11 +4,9 @@ use std::fmt::Display;
 use std::path::Path;
 use std::{fs, io};
 
-use rustls::pki_types::CertificateDer;
-
-use super::{KeyAndChain, Passwords};
-use crate::security::KeyStore;
-use crate::security::store::StoreSource;
+use super::entries::{Certificates, KeyAndChain};
+use super::format::{self, Passwords};
+use crate::security::store::{KeyStore, StoreSource};
 use crate::{Error, ErrorKind, files};
 
 /// The limit on a store, or on all the files of a directory.
@@ -41,8 +39,8 @@ impl StoreSnapshot {
     }
 
     /// At least one certificate.
-    pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, Error> {
-        let read = |bytes: &Vec<u8>| super::certificates(bytes, self.passwords());
+    pub fn certificates(&self) -> Result<Certificates, Error> {
+        let read = |bytes: &Vec<u8>| format::certificates(bytes, self.passwords());
         let certificates = match &self.contents {
             StoreContents::One(bytes) => read(bytes).map_err(|problem| self.error(problem))?,
             // Such directories hold other things too: revocation lists, passwords, a README.
@@ -58,7 +56,7 @@ impl StoreSnapshot {
         let StoreContents::One(bytes) = &self.contents else {
             return Err(self.error("it is a directory; name the file that holds the key"));
         };
-        let identity = super::identity(bytes, self.passwords()).map_err(|p| self.error(p))?;
+        let identity = format::identity(bytes, self.passwords()).map_err(|p| self.error(p))?;
         identity.ok_or_else(|| self.error("it holds no private key: is it the trust store?"))
     }
 

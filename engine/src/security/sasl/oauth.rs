@@ -1,14 +1,11 @@
 //! The client's side of OAUTHBEARER (RFC 7628, KIP-255).
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::provider::TokenProvider;
-use super::{Reason, quoted};
 use crate::security::secret::Secret;
 
-/// A bearer token, from the provider given to [`Sasl::oauth`](super::Sasl::oauth).
+/// A bearer token, from the provider given to [`Sasl::oauth`](crate::security::Sasl::oauth).
 /// `Debug` hides it.
 #[derive(Clone, Debug)]
 pub struct Token {
@@ -32,12 +29,20 @@ impl Token {
         self
     }
 
+    pub(super) fn client_response(&self) -> Vec<u8> {
+        let mut message = format!("n,,\x01auth=Bearer {}\x01", self.value.0);
+        for (name, value) in &self.extensions {
+            message.extend([name, "=", &value.0, "\x01"]);
+        }
+        (message + "\x01").into()
+    }
+
     pub(super) fn hide_in(&self, words: &str) -> String {
         let words = self.value.hide_in(words);
         self.extensions.values().fold(words, |words, secret| secret.hide_in(&words))
     }
 
-    pub(super) fn check(&self) -> Result<(), Reason> {
+    pub(super) fn check(&self) -> Result<(), String> {
         fn made_of(text: &str, allowed: fn(&u8) -> bool) -> bool {
             !text.is_empty() && text.as_bytes().iter().all(allowed)
         }
@@ -55,49 +60,6 @@ impl Token {
         match SystemTime::now().duration_since(self.expiry) {
             Ok(age) => Err(format!("gave a token that expired {} s ago", age.as_secs())),
             Err(_) => Ok(()),
-        }
-    }
-}
-
-/// A token that is sent. Unless the broker accepts it, the next login asks for another.
-pub(super) struct SentToken {
-    provider: Arc<TokenProvider>,
-    token: Arc<Token>,
-    accepted: bool,
-}
-
-impl SentToken {
-    pub fn new(provider: Arc<TokenProvider>, token: Arc<Token>) -> (Self, Vec<u8>) {
-        let mut message = format!("n,,\x01auth=Bearer {}\x01", token.value.0);
-        for (name, value) in &token.extensions {
-            message.extend([name, "=", &value.0, "\x01"]);
-        }
-        message.push('\x01');
-        (Self { provider, token, accepted: false }, message.into())
-    }
-
-    pub fn on_reply(mut self, reply: &[u8]) -> Result<(), Reason> {
-        self.accepted = reply.is_empty();
-        if self.accepted {
-            return Ok(());
-        }
-        Err(format!(
-            "the broker refused the token with {}; check its issuer, audience, scope and expiry",
-            quoted(&self.hide_secrets(reply))
-        ))
-    }
-
-    /// A broker's message, without the token or its extensions' values.
-    pub fn hide_secrets(&self, words: &[u8]) -> String {
-        self.token.hide_in(&String::from_utf8_lossy(words))
-    }
-}
-
-// A refusal by error code never reaches `on_reply`: the connection just drops the exchange.
-impl Drop for SentToken {
-    fn drop(&mut self) {
-        if !self.accepted {
-            self.provider.invalidate(&self.token);
         }
     }
 }

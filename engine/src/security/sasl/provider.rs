@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Reason, Token};
+use super::oauth::Token;
 use crate::security::fork::PerProcess;
 
 type TokenFuture =
@@ -33,7 +33,7 @@ struct ProviderState {
     /// Includes the calls that timed out.
     calls_running: usize,
     /// The last call that ended while it was current, and why a login that has no token fails.
-    last_failure: Option<(u64, Reason)>,
+    last_failure: Option<(u64, String)>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +55,7 @@ impl TokenProvider {
     }
 
     /// Blocks for at most `timeout`, even if the provider blocks for longer.
-    pub fn token(self: Arc<Self>, timeout: Duration) -> Result<Arc<Token>, Reason> {
+    pub fn token(self: Arc<Self>, timeout: Duration) -> Result<Arc<Token>, String> {
         let mut state = self.state.lock();
         if let Some(cached) =
             state.cached.as_ref().filter(|cached| SystemTime::now() < cached.renew_at)
@@ -81,7 +81,7 @@ impl TokenProvider {
     }
 
     /// Makes the next login ask for a new token, unless this one is replaced already.
-    pub fn invalidate(&self, token: &Arc<Token>) {
+    fn invalidate(&self, token: &Arc<Token>) {
         if let Some(cached) =
             self.state.lock().cached.as_mut().filter(|h| Arc::ptr_eq(&h.token, token))
         {
@@ -93,7 +93,7 @@ impl TokenProvider {
         self: &Arc<Self>,
         state: &mut ProviderState,
         timeout: Duration,
-    ) -> Result<ProviderCall, Reason> {
+    ) -> Result<ProviderCall, String> {
         if let Some(call) = state.current.filter(|call| !call.time_left().is_zero()) {
             return Ok(call);
         }
@@ -139,7 +139,7 @@ impl TokenProvider {
     }
 
     /// Polls the provider's future on this thread, and drops it at the deadline.
-    fn block_on(&self, call: ProviderCall) -> Result<Token, Reason> {
+    fn block_on(&self, call: ProviderCall) -> Result<Token, String> {
         let (parker, unparker) = parking::pair();
         let (mut future, waker) = ((self.call)(), Waker::from(unparker));
         loop {
@@ -154,7 +154,7 @@ impl TokenProvider {
     }
 
     /// A provider that trades its last token for the next may quote it in an error.
-    fn failed(&self, message: String) -> Reason {
+    fn failed(&self, message: String) -> String {
         let hidden = self.state.lock().cached.as_ref().map(|cached| cached.token.hide_in(&message));
         format!("failed: {}", hidden.unwrap_or(message))
     }
@@ -172,12 +172,51 @@ impl ProviderCall {
     }
 }
 
-fn too_slow(timeout: Duration) -> Reason {
+fn too_slow(timeout: Duration) -> String {
     format!("gave no token within {timeout:?}; check that it can reach its server")
 }
 
 impl fmt::Debug for TokenProvider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
+    }
+}
+
+/// A token that is sent. Unless the broker accepts it, the next login asks for another.
+pub(super) struct SentToken {
+    provider: Arc<TokenProvider>,
+    token: Arc<Token>,
+    accepted: bool,
+}
+
+impl SentToken {
+    pub fn new(provider: Arc<TokenProvider>, token: Arc<Token>) -> (Self, Vec<u8>) {
+        let message = token.client_response();
+        (Self { provider, token, accepted: false }, message)
+    }
+
+    pub fn on_reply(mut self, reply: &[u8]) -> Result<(), String> {
+        self.accepted = reply.is_empty();
+        if self.accepted {
+            return Ok(());
+        }
+        Err(format!(
+            "the broker refused the token with {:.200}; check its issuer, audience, scope and expiry",
+            self.hide_secrets(reply)
+        ))
+    }
+
+    /// A broker's message, without the token or its extensions' values.
+    pub fn hide_secrets(&self, words: &[u8]) -> String {
+        self.token.hide_in(&String::from_utf8_lossy(words))
+    }
+}
+
+// A refusal by error code never reaches `on_reply`: the connection just drops the exchange.
+impl Drop for SentToken {
+    fn drop(&mut self) {
+        if !self.accepted {
+            self.provider.invalidate(&self.token);
+        }
     }
 }

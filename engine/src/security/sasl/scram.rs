@@ -10,10 +10,9 @@ use hmac::{Hmac, Mac, digest::KeyInit};
 use sha2::{Digest, Sha256, Sha512};
 use subtle::ConstantTimeEq;
 
-use super::{Credentials, Reason, quoted};
-use crate::security::secret::Secret;
+use crate::security::secret::{Credentials, Secret};
 
-/// Fewer would let a false broker guess the password cheaply, and more would block a thread for long.
+/// Fewer would let a false broker guess the password cheaply, and more would stall a thread.
 const ITERATIONS: RangeInclusive<u32> = 4096..=1_000_000;
 
 #[derive(Clone, Copy, Debug)]
@@ -93,7 +92,7 @@ impl ClientFirst {
         (Self { account, nonce, transcript }, message)
     }
 
-    pub fn on_reply(self, reply: &[u8]) -> Result<ServerFirst, Reason> {
+    pub fn on_reply(self, reply: &[u8]) -> Result<ServerFirst, String> {
         let reply = text(reply)?;
         let mut attributes = reply.split(',');
         let mut next = |name| attributes.next().and_then(|pair| pair.strip_prefix(name));
@@ -107,8 +106,7 @@ impl ClientFirst {
         let salt = BASE64.decode(salt).map_err(|_| "the broker's salt is not base64")?;
         let Some(iterations) = iterations.parse().ok().filter(|n| ITERATIONS.contains(n)) else {
             return Err(format!(
-                "the broker asks for {} iterations; create the user with {} to {}",
-                quoted(iterations),
+                "the broker asks for {iterations:.200} iterations; create the user with {} to {}",
                 ITERATIONS.start(),
                 ITERATIONS.end(),
             ));
@@ -138,7 +136,7 @@ impl ServerFirst {
 }
 
 impl ClientFinal {
-    pub fn on_reply(self, reply: &[u8]) -> Result<(), Reason> {
+    pub fn on_reply(self, reply: &[u8]) -> Result<(), String> {
         let signature = text(reply)?.split(',').next().and_then(|pair| pair.strip_prefix("v="));
         match signature.and_then(|signature| BASE64.decode(signature).ok()) {
             Some(signature) if signature.ct_eq(&self.expected).into() => Ok(()),
@@ -150,11 +148,11 @@ impl ClientFinal {
 }
 
 /// A broker's message, unless it is a refusal.
-fn text(reply: &[u8]) -> Result<&str, Reason> {
+fn text(reply: &[u8]) -> Result<&str, String> {
     let reply = str::from_utf8(reply).map_err(|_| "the broker's message is not UTF-8")?;
     match reply.strip_prefix("e=") {
         Some(refusal) => {
-            Err(format!("the broker said {}; check the user name and password", quoted(refusal)))
+            Err(format!("the broker said {refusal:.200}; check the user name and password"))
         }
         None => Ok(reply),
     }

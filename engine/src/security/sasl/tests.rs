@@ -1,10 +1,15 @@
 use std::future::{pending, ready};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use super::*;
+use super::mechanism::Mechanism;
+use super::scram::{self, ScramAccount, ScramHash};
+use super::{Exchange, Sasl, Step, Token};
+use crate::protocol::Code;
+use crate::security::secret::Credentials;
+use crate::{Address, Error, ErrorKind};
 
 const HOUR: Duration = Duration::from_secs(3600);
 

@@ -8,16 +8,17 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
 
+use super::options::TlsOptions;
 use super::verifier::{BrokerVerifier, TrustStore};
-use super::{Tls, TlsOptions};
 use crate::security::KeyStore;
 use crate::security::fork::PerProcess;
 use crate::security::keys::{StoreSnapshot, with_public_key};
 use crate::{Error, ErrorKind};
 
-pub(super) type ConfigCache = Arc<PerProcess<Option<CachedConfig>>>;
+#[derive(Clone, Default)]
+pub(super) struct ConfigCache(Arc<PerProcess<Option<CachedConfig>>>);
 
-pub(super) struct CachedConfig {
+struct CachedConfig {
     from: TlsStores,
     /// A read that began earlier, and was slow, must not replace this.
     read_at: Instant,
@@ -30,18 +31,11 @@ struct TlsStores {
     identity: Vec<StoreSnapshot>,
 }
 
-/// Starts a session with a broker. It reads files, so it must not run on a shard.
-///
-/// A function, so that the public `Tls` does not show rustls's types.
-pub fn tls_session(tls: &Tls, host: &str) -> Result<ClientConnection, Error> {
-    tls.connect(host)
-}
-
-impl Tls {
-    fn connect(&self, host: &str) -> Result<ClientConnection, Error> {
-        let config = self.load().or_else(|error| {
+impl ConfigCache {
+    pub fn connect(&self, options: &TlsOptions, host: &str) -> Result<ClientConnection, Error> {
+        let config = self.load(options).or_else(|error| {
             // A rotation is seldom atomic: the new certificate may be there before its key.
-            let cache = self.cache.lock();
+            let cache = self.0.lock();
             let Some(CachedConfig { config, .. }) = &*cache else { return Err(error) };
             tracing::warn!(%error, "keeping the TLS certificates that were loaded before");
             Ok(config.clone())
@@ -53,31 +47,24 @@ impl Tls {
         ClientConnection::new(config, name).map_err(|error| failed(error.to_string()))
     }
 
-    pub(in crate::security) fn check(&self) -> Result<(), Error> {
-        if !self.options.verify_certificate {
-            tracing::warn!("TLS certificates are not verified: anyone can pose as a broker");
-        }
-        self.load().map(drop)
-    }
-
     /// No file is read under the lock, where one read that blocks would stop all later ones.
-    fn load(&self) -> Result<Arc<ClientConfig>, Error> {
-        let (read_at, from) = (Instant::now(), TlsStores::take(&self.options)?);
+    pub fn load(&self, options: &TlsOptions) -> Result<Arc<ClientConfig>, Error> {
+        let (read_at, from) = (Instant::now(), TlsStores::take(options)?);
         let current = |cache: &Option<CachedConfig>| {
             let current = cache.as_ref().filter(|it| it.from == from || it.read_at > read_at);
             current.map(|cache| cache.config.clone())
         };
-        if let Some(config) = current(&self.cache.lock()) {
+        if let Some(config) = current(&self.0.lock()) {
             return Ok(config);
         }
-        let needs_roots = self.options.verify_certificate && from.trust.is_empty();
+        let needs_roots = options.verify_certificate && from.trust.is_empty();
         let roots = needs_roots.then(system_roots).transpose()?;
         // Held while keys are decrypted, so that other connections wait for the result.
-        let mut cache = self.cache.lock();
+        let mut cache = self.0.lock();
         if let Some(config) = current(&cache) {
             return Ok(config);
         }
-        let config = Arc::new(build(&self.options, &from, roots)?);
+        let config = Arc::new(build(options, &from, roots)?);
         *cache = Some(CachedConfig { from, read_at, config: config.clone() });
         Ok(config)
     }

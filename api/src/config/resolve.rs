@@ -1,0 +1,47 @@
+//! From a `Config` to the engine's settings.
+
+use kring_engine::Settings;
+use kring_engine::security::holds_secret;
+
+use super::fields::Config;
+use super::problem::invalid;
+use super::{address, check, run_on, security};
+use crate::Error;
+
+impl Config {
+    /// What a person should know about how properties were read: keys that were skipped, the
+    /// partitioner in use, and settings that others overrode. Connecting logs them too.
+    pub fn notices(&self) -> Vec<String> {
+        let mut notices = Vec::new();
+        if !self.skipped.is_empty() {
+            let keys = Vec::from_iter(self.skipped.iter().map(String::as_str)).join(", ");
+            notices.push(format!("skipped keys that have no use in this producer: {keys}"));
+        }
+        notices.extend(self.property_notices.iter().cloned());
+        notices.extend(security::notices(&self.security_keys));
+        notices.extend(self.implied.notices(&self.base, &self.unchecked()));
+        notices
+    }
+
+    /// The settings that the engine runs with, all checked. It reads the TLS stores.
+    pub(crate) fn settings(&self) -> Result<Settings, Error> {
+        let mut settings = self.unchecked();
+        for (name, value) in [("bootstrap", &self.bootstrap), ("client_id", &settings.client_id)] {
+            if holds_secret(value) {
+                return Err(invalid(format!("{name} {}", run_on::HOLDS_SECRET)));
+            }
+        }
+        let brokers = address::parse_list(&self.bootstrap)?;
+        check::check(&settings)?;
+        settings.security =
+            security::resolve(&self.security_keys, &settings.security).map_err(invalid)?;
+        for broker in brokers {
+            broker.check_scheme(&settings.security)?;
+            settings.bootstrap.push(broker.address);
+        }
+        settings.security.check()?;
+        self.implied.check_partitioner().map_err(invalid)?;
+        self.notices().iter().for_each(|notice| tracing::info!("{notice}"));
+        Ok(settings)
+    }
+}

@@ -1,0 +1,124 @@
+//! The security keys that are set, with their values.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use kring_engine::security::{HIDDEN, Security, is_quotable_path};
+
+use crate::config::problem::Problem;
+use crate::config::values::{self, EnumNames};
+
+pub(super) const PROTOCOL: &str = "security.protocol";
+pub(super) const MECHANISM: &str = "sasl.mechanism";
+pub(super) const MECHANISM_ALIAS: &str = "sasl.mechanisms";
+pub(super) const HOST_CHECK: &str = "ssl.endpoint.identification.algorithm";
+pub(super) const CERTIFICATE_CHECK: &str = "enable.ssl.certificate.verification";
+
+/// Whether each has TLS, and whether it has SASL.
+pub const PROTOCOLS: EnumNames<(bool, bool)> = &[
+    ("PLAINTEXT", (false, false)),
+    ("SSL", (true, false)),
+    ("SASL_PLAINTEXT", (false, true)),
+    ("SASL_SSL", (true, true)),
+];
+
+#[derive(Clone, Copy)]
+pub enum ValueKind {
+    /// Never printed.
+    Secret,
+    Path,
+    /// The function checks the value, and gives its printed form.
+    Checked(fn(&str) -> Result<String, Problem>),
+    /// Has no effect, since kring lacks GSSAPI.
+    Kerberos,
+    /// Only a token provider in code can do what it asks.
+    OAuth,
+    Refused,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SecurityLayer {
+    Tls,
+    Sasl,
+}
+
+#[derive(Clone, Default)]
+pub struct SecurityKeys {
+    pub(super) given: BTreeMap<String, SecurityValue>,
+    pub(super) replaced: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct SecurityValue {
+    pub kind: ValueKind,
+    pub value: String,
+    pub shown: String,
+}
+
+impl SecurityKeys {
+    pub fn insert(&mut self, key: &str, kind: ValueKind, value: &str) -> Result<(), Problem> {
+        let key = if key == MECHANISM_ALIAS { MECHANISM } else { key };
+        let value =
+            if matches!(kind, ValueKind::Secret) { value.trim_ascii() } else { value.trim() };
+        if value.is_empty() && key != HOST_CHECK {
+            self.given.remove(key);
+            return Ok(());
+        }
+        let shown = match kind {
+            ValueKind::Checked(check) => check(value)?,
+            ValueKind::Path if is_quotable_path(value) => value.into(),
+            ValueKind::Path | ValueKind::Secret | ValueKind::Kerberos | ValueKind::OAuth => {
+                HIDDEN.into()
+            }
+            ValueKind::Refused => {
+                return Err("cannot be honoured: kring uses rustls with its default algorithms, \
+                            and a security key is never ignored; remove it to accept that"
+                    .into());
+            }
+        };
+        self.given.insert(key.into(), SecurityValue { kind, value: value.into(), shown });
+        Ok(())
+    }
+
+    /// Drops a layer's keys, since a `Tls` or `Sasl` is given in code.
+    pub fn replace(&mut self, layer: SecurityLayer) {
+        self.replaced.extend(Vec::from_iter(self.of(layer).map(|(key, _)| key.to_owned())));
+        self.given.retain(|key, _| layer_of(key) != Some(layer));
+    }
+
+    pub fn effective(&self, in_code: &Security) -> BTreeMap<String, String> {
+        let given = self.given.iter().map(|(key, given)| (key.clone(), given.shown.clone()));
+        let mut shown = BTreeMap::from_iter(given);
+        shown.insert(PROTOCOL.into(), values::name_of(self.protocol(in_code), PROTOCOLS).into());
+        shown.extend(in_code.sasl.iter().map(|s| (MECHANISM.into(), s.mechanism().into())));
+        shown.extend(in_code.tls.iter().map(|tls| ("ssl".into(), format!("{tls:?}"))));
+        shown
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = (&str, &Path)> {
+        let paths = self.given.iter().filter(|(_, given)| matches!(given.kind, ValueKind::Path));
+        paths.map(|(key, given)| (key.as_str(), Path::new(&given.value)))
+    }
+
+    pub(super) fn protocol(&self, in_code: &Security) -> (bool, bool) {
+        let named = self.get(PROTOCOL).and_then(|name| values::one_of(name, PROTOCOLS).ok());
+        named.unwrap_or((in_code.tls.is_some(), in_code.sasl.is_some()))
+    }
+
+    pub(super) fn of(&self, layer: SecurityLayer) -> impl Iterator<Item = (&str, ValueKind)> {
+        let given = self.given.iter().filter(move |(key, _)| layer_of(key) == Some(layer));
+        given.map(|(key, given)| (key.as_str(), given.kind))
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        self.given.get(key).map(|given| given.value.as_str())
+    }
+}
+
+fn layer_of(key: &str) -> Option<SecurityLayer> {
+    match key {
+        PROTOCOL => None,
+        _ if key.starts_with("ssl.") || key == CERTIFICATE_CHECK => Some(SecurityLayer::Tls),
+        _ => Some(SecurityLayer::Sasl),
+    }
+}

@@ -1,0 +1,112 @@
+//! The trust store, the client certificate, and what is verified.
+
+use std::fmt;
+
+use super::options::TlsOptions;
+use crate::Error;
+use crate::security::KeyStore;
+
+/// TLS 1.2 or 1.3 to every broker. It needs the `tls` feature, which is on by default.
+///
+/// Each new connection picks up files that have changed. `Debug` hides keys and passwords.
+#[derive(Clone)]
+pub struct Tls {
+    options: TlsOptions,
+    #[cfg(feature = "tls")]
+    cache: super::client::ConfigCache,
+}
+
+impl Tls {
+    /// Trusts the system's root certificates, verifies host names, and has no client certificate.
+    pub fn new() -> Self {
+        Self::of(TlsOptions {
+            trust: Vec::new(),
+            identity: Vec::new(),
+            verify_host_name: true,
+            verify_certificate: true,
+        })
+    }
+
+    /// Trusts every certificate in the store, in place of the system's roots.
+    /// Call it again to trust more stores.
+    #[must_use]
+    pub fn trust(mut self, store: KeyStore) -> Self {
+        self.options.trust.push(store);
+        Self::of(self.options)
+    }
+
+    /// Mutual TLS, from one store that holds the private key and its certificate chain.
+    #[must_use]
+    pub fn identity(self, store: KeyStore) -> Self {
+        Self::of(TlsOptions { identity: vec![store], ..self.options })
+    }
+
+    /// Mutual TLS, from a certificate chain, with our own certificate first, and its private key.
+    #[must_use]
+    pub fn certificate_and_key(self, chain: KeyStore, key: KeyStore) -> Self {
+        Self::of(TlsOptions { identity: vec![chain, key], ..self.options })
+    }
+
+    /// Whether a broker's certificate must name the host that we connect to. With `false`, anyone
+    /// with a certificate from a trusted authority can pose as a broker.
+    #[must_use]
+    pub fn verify_host_name(self, verify_host_name: bool) -> Self {
+        Self::of(TlsOptions { verify_host_name, ..self.options })
+    }
+
+    /// Whether a broker's certificate is checked at all. With `false`, anyone can pose as a
+    /// broker, and read the records and a PLAIN password or a token.
+    #[must_use]
+    pub fn verify_certificate(self, verify_certificate: bool) -> Self {
+        Self::of(TlsOptions { verify_certificate, ..self.options })
+    }
+
+    /// Starts with an empty cache: clones that have other options may share the old one.
+    fn of(options: TlsOptions) -> Self {
+        Self {
+            options,
+            #[cfg(feature = "tls")]
+            cache: Default::default(),
+        }
+    }
+
+    #[cfg(feature = "tls")]
+    pub(in crate::security) fn check(&self) -> Result<(), Error> {
+        if !self.options.verify_certificate {
+            tracing::warn!("TLS certificates are not verified: anyone can pose as a broker");
+        }
+        self.cache.load(&self.options).map(drop)
+    }
+
+    #[cfg(not(feature = "tls"))]
+    pub(in crate::security) fn check(&self) -> Result<(), Error> {
+        let message = "TLS is configured, but kring was built without its `tls` feature";
+        Err(Error::new(crate::ErrorKind::Config, message))
+    }
+}
+
+/// Starts a session with a broker. It reads files, so it must not run on a shard.
+/// A function, so that the public `Tls` does not show rustls's types.
+#[cfg(feature = "tls")]
+pub fn tls_session(tls: &Tls, host: &str) -> Result<rustls::ClientConnection, Error> {
+    tls.cache.connect(&tls.options, host)
+}
+
+impl Default for Tls {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Tls {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let TlsOptions { trust, identity, verify_host_name, verify_certificate } = &self.options;
+        let trust: &dyn fmt::Debug = if trust.is_empty() { &"system roots" } else { trust };
+        f.debug_struct("Tls")
+            .field("trust", trust)
+            .field("identity", identity)
+            .field("verify_host_name", verify_host_name)
+            .field("verify_certificate", verify_certificate)
+            .finish()
+    }
+}
