@@ -7,7 +7,9 @@ use der::Encode;
 use hmac::digest::{Digest, FixedOutputReset, core_api::BlockSizeUser};
 use hmac::{Mac, SimpleHmac};
 use pkcs5::pbes2::Kdf;
-use pkcs12::kdf::{Pkcs12KeyType, derive_key};
+use pkcs12::PKCS_12_PBE_WITH_SHAAND3_KEY_TRIPLE_DES_CBC as TRIPLE_DES;
+use pkcs12::PKCS_12_PBEWITH_SHAAND40_BIT_RC2_CBC as RC2_40;
+use pkcs12::kdf::{Pkcs12KeyType as KeyType, derive_key};
 use pkcs12::{mac_data::MacData, pbe_params::Pkcs12PbeParams};
 use sha1::Sha1;
 
@@ -56,11 +58,9 @@ pub(super) fn decrypt(
     password: Option<&str>,
 ) -> Result<Vec<u8>, PbeError> {
     let params = || algorithm.parameters.as_ref().ok_or(PbeError::Malformed);
-    let plain = match algorithm.oid.to_string().as_str() {
-        "1.2.840.113549.1.12.1.3" => {
-            cbc::<des::TdesEde3>(24, params()?.decode_as()?, data, password)?
-        }
-        "1.2.840.113549.1.12.1.6" => cbc::<rc2::Rc2>(5, params()?.decode_as()?, data, password)?,
+    let plain = match algorithm.oid {
+        TRIPLE_DES => cbc::<des::TdesEde3>(24, params()?.decode_as()?, data, password)?,
+        RC2_40 => cbc::<rc2::Rc2>(5, params()?.decode_as()?, data, password)?,
         _ => pbes2(&algorithm.to_der()?, data, password.unwrap_or_default())?,
     };
     // One wrong password in 256 leaves valid padding.
@@ -87,10 +87,8 @@ fn cbc<C: BlockCipherDecrypt + KeyInit>(
     password: Option<&str>,
 ) -> Result<Option<Vec<u8>>, PbeError> {
     let (password, rounds) = (bmp_string(password), bounded(iterations)?);
-    let derive =
-        |kind, length| derive_key::<Sha1>(&password, salt.as_bytes(), kind, rounds, length);
-    let (key, iv) =
-        (derive(Pkcs12KeyType::EncryptionKey, key_length), derive(Pkcs12KeyType::Iv, 8));
+    let derive = |kind, len| derive_key::<Sha1>(&password, salt.as_bytes(), kind, rounds, len);
+    let (key, iv) = (derive(KeyType::EncryptionKey, key_length), derive(KeyType::Iv, 8));
     let cipher = cbc::Decryptor::<C>::new_from_slices(&key, &iv).or(Err(PbeError::Malformed))?;
     Ok(cipher.decrypt_padded_vec::<Pkcs7>(data).ok())
 }
@@ -118,8 +116,7 @@ where
     D: Digest + FixedOutputReset + BlockSizeUser,
 {
     let (salt, rounds) = (mac.mac_salt.as_bytes(), bounded(mac.iterations)?);
-    let key =
-        derive_key::<D>(password, salt, Pkcs12KeyType::Mac, rounds, <D as Digest>::output_size());
+    let key = derive_key::<D>(password, salt, KeyType::Mac, rounds, <D as Digest>::output_size());
     let hmac = SimpleHmac::<D>::new_from_slice(&key).expect("HMAC takes keys of any length");
     hmac.chain_update(data).verify_slice(mac.mac.digest.as_bytes()).or(Err(PbeError::WrongPassword))
 }

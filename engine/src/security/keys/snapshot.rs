@@ -6,45 +6,44 @@ use std::{fs, io};
 
 use super::entries::{Certificates, KeyAndChain};
 use super::format::{self, Passwords};
+use crate::files::{self, check_size};
 use crate::security::store::{KeyStore, StoreSource};
-use crate::{Error, ErrorKind, files};
+use crate::{Error, ErrorKind};
 
 /// The limit on a store, or on all the files of a directory.
 const MAX_MIB: usize = 4;
 
 pub(in crate::security) struct StoreSnapshot {
     store: KeyStore,
-    contents: StoreContents,
-}
-
-#[derive(PartialEq)]
-enum StoreContents {
-    One(Vec<u8>),
-    Directory(Vec<Vec<u8>>),
+    is_directory: bool,
+    /// One, unless it is a directory.
+    files: Vec<Vec<u8>>,
 }
 
 impl StoreSnapshot {
-    pub fn take(store: &KeyStore) -> Result<Self, Error> {
-        let contents = match &store.source {
+    pub fn take_all(stores: &[KeyStore]) -> Result<Vec<Self>, Error> {
+        stores.iter().cloned().map(Self::take).collect()
+    }
+
+    fn take(store: KeyStore) -> Result<Self, Error> {
+        let is_directory = matches!(&store.source, StoreSource::Path(path) if path.is_dir());
+        let files = match &store.source {
             StoreSource::Inline(bytes) => {
-                files::check_size(bytes.len(), MAX_MIB).map(|()| StoreContents::One(bytes.clone()))
+                check_size(bytes.len(), MAX_MIB).map(|()| vec![bytes.clone()])
             }
-            StoreSource::Path(path) if path.is_dir() => {
-                read_directory(path).map(StoreContents::Directory)
-            }
-            StoreSource::Path(path) => read_file(path).map(StoreContents::One),
+            StoreSource::Path(path) if is_directory => read_directory(path),
+            StoreSource::Path(path) => read_file(path).map(|bytes| vec![bytes]),
         };
-        let contents = contents.map_err(|problem| error(store, problem))?;
-        Ok(Self { store: store.clone(), contents })
+        Ok(Self { files: files.map_err(|problem| error(&store, problem))?, store, is_directory })
     }
 
     /// At least one certificate.
     pub fn certificates(&self) -> Result<Certificates, Error> {
         let read = |bytes: &Vec<u8>| format::certificates(bytes, self.passwords());
-        let certificates = match &self.contents {
-            StoreContents::One(bytes) => read(bytes).map_err(|problem| self.error(problem))?,
+        let certificates = match self.is_directory {
+            false => read(&self.files[0]).map_err(|problem| self.error(problem))?,
             // Such directories hold other things too: revocation lists, passwords, a README.
-            StoreContents::Directory(files) => files.iter().flat_map(read).flatten().collect(),
+            true => self.files.iter().flat_map(read).flatten().collect(),
         };
         if certificates.is_empty() {
             return Err(self.error("it holds no certificate"));
@@ -53,7 +52,7 @@ impl StoreSnapshot {
     }
 
     pub fn identity(&self) -> Result<KeyAndChain, Error> {
-        let StoreContents::One(bytes) = &self.contents else {
+        let ([bytes], false) = (&self.files[..], self.is_directory) else {
             return Err(self.error("it is a directory; name the file that holds the key"));
         };
         let identity = format::identity(bytes, self.passwords()).map_err(|p| self.error(p))?;
@@ -73,7 +72,7 @@ impl StoreSnapshot {
 
 impl PartialEq for StoreSnapshot {
     fn eq(&self, other: &Self) -> bool {
-        self.contents == other.contents
+        self.files == other.files
     }
 }
 
@@ -94,7 +93,7 @@ fn read_directory(path: &Path) -> io::Result<Vec<Vec<u8>>> {
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => return Err(error),
             Err(error) => tracing::debug!(?path, %error, "skipped in a certificate directory"),
         }
-        files::check_size(size, MAX_MIB)?;
+        check_size(size, MAX_MIB)?;
     }
     Ok(contents)
 }

@@ -23,8 +23,9 @@ pub fn with_public_key(
 
 pub(super) fn issuer_and_subject(certificate: &[u8]) -> Option<(String, String)> {
     let [_, issuer, _, subject, _] = sequences(certificate)?;
-    let text = |name: AnyRef<'_>| name.decode_as::<Name>().ok().map(|name| name.to_string());
-    text(issuer).zip(text(subject))
+    // As text, so that the type of string does not count. A name that does not parse is its bytes.
+    let text = |it: AnyRef<'_>| it.decode_as().map_or(format!("{it:?}"), |it: Name| it.to_string());
+    Some((text(issuer), text(subject)))
 }
 
 /// The signature algorithm, issuer, validity, subject and public key.

@@ -3,8 +3,10 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use self::ExchangeState::*;
 use super::mechanism::{Mechanism, Sasl};
-use super::provider::{SentToken, TokenProvider};
+use super::oauth::Token;
+use super::provider::TokenProvider;
 use super::scram;
 use crate::io_event::{Job, JobResult};
 use crate::protocol::{Code, printable};
@@ -31,10 +33,10 @@ pub struct Exchange {
 enum ExchangeState {
     SentPassword(Secret),
     SentClientFirst(scram::ClientFirst),
-    DerivingKey(scram::ServerFirst),
+    DerivingKey,
     SentClientFinal(scram::ClientFinal),
     FetchingToken(Arc<TokenProvider>),
-    SentToken(SentToken),
+    SentToken(TokenInFlight),
 }
 
 impl Exchange {
@@ -42,15 +44,15 @@ impl Exchange {
         let (state, step) = match &sasl.0 {
             Mechanism::Plain(Credentials { user, password }) => {
                 let message = format!("\0{user}\0{}", password.0);
-                (ExchangeState::SentPassword(password.clone()), Step::Send(message.into()))
+                (SentPassword(password.clone()), Step::Send(message.into()))
             }
             Mechanism::Scram(account) => {
                 let (first, message) = scram::ClientFirst::new(account.clone(), scram::nonce());
-                (ExchangeState::SentClientFirst(first), Step::Send(message))
+                (SentClientFirst(first), Step::Send(message))
             }
             Mechanism::OAuth { provider, timeout } => {
                 let (shared, timeout) = (provider.clone(), *timeout);
-                (ExchangeState::FetchingToken(provider.clone()), run(move || shared.token(timeout)))
+                (FetchingToken(provider.clone()), run(move || shared.token(timeout)))
             }
         };
         (Self { state: Some(state), mechanism: sasl.mechanism(), address: address.clone() }, step)
@@ -59,17 +61,14 @@ impl Exchange {
     /// Takes the bytes of a SaslAuthenticate reply that has no error code.
     pub fn on_reply(&mut self, reply: &[u8]) -> Result<Step, Error> {
         let step = match self.state.take() {
-            Some(ExchangeState::SentPassword(_)) => Ok(Step::Done),
-            Some(ExchangeState::SentClientFirst(first)) => first.on_reply(reply).map(|challenge| {
-                let derive = challenge.derivation();
-                self.state = Some(ExchangeState::DerivingKey(challenge));
-                run(move || Ok(derive()))
+            Some(SentPassword(_)) => Ok(Step::Done),
+            Some(SentClientFirst(first)) => first.on_reply(reply).map(|prove| {
+                self.state = Some(DerivingKey);
+                run(move || Ok(prove()))
             }),
-            Some(ExchangeState::SentClientFinal(proof)) => {
-                proof.on_reply(reply).map(|()| Step::Done)
-            }
-            Some(ExchangeState::SentToken(sent)) => sent.on_reply(reply).map(|()| Step::Done),
-            Some(ExchangeState::DerivingKey(_) | ExchangeState::FetchingToken(_)) | None => {
+            Some(SentClientFinal(last)) => last.on_reply(reply).map(|()| Step::Done),
+            Some(SentToken(token)) => token.on_reply(reply).map(|()| Step::Done),
+            Some(DerivingKey | FetchingToken(_)) | None => {
                 Err("the broker spoke out of turn".into())
             }
         };
@@ -79,15 +78,13 @@ impl Exchange {
     /// The error for a SaslAuthenticate reply that has an error code.
     pub fn refused(&self, code: Code, message: &[u8]) -> Error {
         let Self { state, mechanism, address } = self;
+        let message = String::from_utf8_lossy(message);
         let said = match state {
-            Some(ExchangeState::SentToken(sent)) => {
-                printable(sent.hide_secrets(message).as_bytes())
-            }
-            Some(ExchangeState::SentPassword(password)) => {
-                printable(password.hide_in(&String::from_utf8_lossy(message)).as_bytes())
-            }
-            _ => printable(message),
+            Some(SentToken(sent)) => sent.token.hide_in(&message),
+            Some(SentPassword(password)) => password.hide_in(&message),
+            _ => message.into(),
         };
+        let said = printable(said.as_bytes());
         let said = if said.is_empty() { said } else { format!(" ({said})") };
         code.error(format_args!("logging in with {mechanism} to {address}{said}"))
     }
@@ -100,13 +97,13 @@ impl Exchange {
             _ => self.failed(error),
         })?;
         let next = match state {
-            Some(ExchangeState::DerivingKey(challenge)) => output.downcast().ok().map(|key| {
-                let (proof, message) = challenge.prove(*key);
-                (ExchangeState::SentClientFinal(proof), message)
+            Some(DerivingKey) => output.downcast().ok().map(|proof| {
+                let (last, message) = *proof;
+                (SentClientFinal(last), message)
             }),
-            Some(ExchangeState::FetchingToken(provider)) => output.downcast().ok().map(|token| {
-                let (sent, message) = SentToken::new(provider, *token);
-                (ExchangeState::SentToken(sent), message)
+            Some(FetchingToken(provider)) => output.downcast::<Arc<Token>>().ok().map(|token| {
+                let message = token.client_response();
+                (SentToken(TokenInFlight { provider, token: *token, accepted: false }), message)
             }),
             _ => None,
         };
@@ -129,4 +126,31 @@ fn run<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'sta
         Ok(output) => Ok(Box::new(output)),
         Err(reason) => Err(Error::new(ErrorKind::Authentication, reason)),
     }))
+}
+
+/// A token that is sent. Unless the broker accepts it, the next login asks for another.
+struct TokenInFlight {
+    provider: Arc<TokenProvider>,
+    token: Arc<Token>,
+    accepted: bool,
+}
+
+impl TokenInFlight {
+    fn on_reply(mut self, reply: &[u8]) -> Result<(), String> {
+        self.accepted = reply.is_empty();
+        self.accepted.then_some(()).ok_or_else(|| {
+            let said = self.token.hide_in(&String::from_utf8_lossy(reply));
+            let remedy = "check its issuer, audience, scope and expiry";
+            format!("the broker refused the token with {said:.200}; {remedy}")
+        })
+    }
+}
+
+// A refusal by error code never reaches `on_reply`: the connection just drops the exchange.
+impl Drop for TokenInFlight {
+    fn drop(&mut self) {
+        if !self.accepted {
+            self.provider.invalidate(&self.token);
+        }
+    }
 }

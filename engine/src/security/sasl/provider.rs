@@ -57,9 +57,7 @@ impl TokenProvider {
     /// Blocks for at most `timeout`, even if the provider blocks for longer.
     pub fn token(self: Arc<Self>, timeout: Duration) -> Result<Arc<Token>, String> {
         let mut state = self.state.lock();
-        if let Some(cached) =
-            state.cached.as_ref().filter(|cached| SystemTime::now() < cached.renew_at)
-        {
+        if let Some(cached) = state.cached.as_ref().filter(|it| SystemTime::now() < it.renew_at) {
             return Ok(cached.token.clone());
         }
         let failure = match self.join_or_start(&mut state, timeout) {
@@ -81,10 +79,9 @@ impl TokenProvider {
     }
 
     /// Makes the next login ask for a new token, unless this one is replaced already.
-    fn invalidate(&self, token: &Arc<Token>) {
-        if let Some(cached) =
-            self.state.lock().cached.as_mut().filter(|h| Arc::ptr_eq(&h.token, token))
-        {
+    pub fn invalidate(&self, token: &Arc<Token>) {
+        let mut state = self.state.lock();
+        if let Some(cached) = state.cached.as_mut().filter(|it| Arc::ptr_eq(&it.token, token)) {
             cached.renew_at = SystemTime::UNIX_EPOCH;
         }
     }
@@ -118,7 +115,7 @@ impl TokenProvider {
     fn renew(&self, call: ProviderCall) {
         let outcome = catch_unwind(AssertUnwindSafe(|| self.block_on(call)))
             .unwrap_or_else(|_| Err("panicked".into()))
-            .and_then(|token| token.check().map(|()| token))
+            .and_then(|token| token.check().map(|()| Arc::new(token)))
             .inspect_err(|failure| tracing::warn!("the token provider {failure}"));
         let mut state = self.state.lock();
         state.calls_running -= 1;
@@ -132,8 +129,7 @@ impl TokenProvider {
             // Connections log in again after 70% of a session or more, so they get a new token.
             let life = token.expiry.duration_since(SystemTime::now()).unwrap_or_default();
             let renew_at = token.expiry - life / 2;
-            state.cached =
-                Some(CachedToken { renew_at, token: Arc::new(token), from_call: call.number });
+            state.cached = Some(CachedToken { token, renew_at, from_call: call.number });
         }
         self.call_ended.notify_all();
     }
@@ -179,44 +175,5 @@ fn too_slow(timeout: Duration) -> String {
 impl fmt::Debug for TokenProvider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
-    }
-}
-
-/// A token that is sent. Unless the broker accepts it, the next login asks for another.
-pub(super) struct SentToken {
-    provider: Arc<TokenProvider>,
-    token: Arc<Token>,
-    accepted: bool,
-}
-
-impl SentToken {
-    pub fn new(provider: Arc<TokenProvider>, token: Arc<Token>) -> (Self, Vec<u8>) {
-        let message = token.client_response();
-        (Self { provider, token, accepted: false }, message)
-    }
-
-    pub fn on_reply(mut self, reply: &[u8]) -> Result<(), String> {
-        self.accepted = reply.is_empty();
-        if self.accepted {
-            return Ok(());
-        }
-        Err(format!(
-            "the broker refused the token with {:.200}; check its issuer, audience, scope and expiry",
-            self.hide_secrets(reply)
-        ))
-    }
-
-    /// A broker's message, without the token or its extensions' values.
-    pub fn hide_secrets(&self, words: &[u8]) -> String {
-        self.token.hide_in(&String::from_utf8_lossy(words))
-    }
-}
-
-// A refusal by error code never reaches `on_reply`: the connection just drops the exchange.
-impl Drop for SentToken {
-    fn drop(&mut self) {
-        if !self.accepted {
-            self.provider.invalidate(&self.token);
-        }
     }
 }

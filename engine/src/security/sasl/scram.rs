@@ -30,26 +30,14 @@ pub(super) struct ScramAccount {
     derived: Secret<Mutex<Option<(KdfParams, SaltedPassword)>>>,
 }
 
-#[derive(Clone, PartialEq)]
-struct KdfParams {
-    salt: Vec<u8>,
-    iterations: u32,
-}
-
-pub(super) type SaltedPassword = Arc<[u8]>;
+/// The salt, and the number of iterations.
+type KdfParams = (Vec<u8>, u32);
+type SaltedPassword = Arc<[u8]>;
 
 /// The client-first message is sent.
 pub(super) struct ClientFirst {
     account: Arc<ScramAccount>,
     nonce: String,
-    transcript: String,
-}
-
-/// The server-first message has arrived, with the salt.
-pub(super) struct ServerFirst {
-    account: Arc<ScramAccount>,
-    params: KdfParams,
-    answer: String,
     transcript: String,
 }
 
@@ -73,7 +61,7 @@ impl ScramAccount {
     }
 
     /// Holds the lock while it derives, so that other logins wait for the result.
-    fn key(&self, params: KdfParams) -> SaltedPassword {
+    pub fn key(&self, params: KdfParams) -> SaltedPassword {
         let mut derived = self.derived.0.lock().unwrap_or_else(PoisonError::into_inner);
         derived.take_if(|(known, _)| *known != params);
         let (_, key) = derived.get_or_insert_with(|| {
@@ -92,7 +80,11 @@ impl ClientFirst {
         (Self { account, nonce, transcript }, message)
     }
 
-    pub fn on_reply(self, reply: &[u8]) -> Result<ServerFirst, String> {
+    /// Checks the server-first message. The closure is slow, so it runs on another thread.
+    pub fn on_reply(
+        self,
+        reply: &[u8],
+    ) -> Result<impl FnOnce() -> (ClientFinal, Vec<u8>) + use<>, String> {
         let reply = text(reply)?;
         let mut attributes = reply.split(',');
         let mut next = |name| attributes.next().and_then(|pair| pair.strip_prefix(name));
@@ -105,33 +97,20 @@ impl ClientFirst {
         }
         let salt = BASE64.decode(salt).map_err(|_| "the broker's salt is not base64")?;
         let Some(iterations) = iterations.parse().ok().filter(|n| ITERATIONS.contains(n)) else {
-            return Err(format!(
-                "the broker asks for {iterations:.200} iterations; create the user with {} to {}",
-                ITERATIONS.start(),
-                ITERATIONS.end(),
-            ));
+            let (least, most) = ITERATIONS.into_inner();
+            let remedy = format!("create the user with {least} to {most}");
+            return Err(format!("the broker asks for {iterations:.200} iterations; {remedy}"));
         };
         let answer = format!("c=biws,r={nonce}");
         let transcript = format!("{},{reply},{answer}", self.transcript);
-        let params = KdfParams { salt, iterations };
-        Ok(ServerFirst { account: self.account, params, answer, transcript })
-    }
-}
-
-impl ServerFirst {
-    /// The slow part, for another thread.
-    pub fn derivation(&self) -> impl FnOnce() -> SaltedPassword + Send + use<> {
-        let (account, params) = (self.account.clone(), self.params.clone());
-        move || account.key(params)
-    }
-
-    pub fn prove(self, key: SaltedPassword) -> (ClientFinal, Vec<u8>) {
-        let (hash, transcript) = (self.account.hash, self.transcript.as_bytes());
-        let client_key = hash.hmac(&key, b"Client Key");
-        let signature = hash.hmac(&hash.digest(&client_key), transcript);
-        let proof: Vec<u8> = client_key.iter().zip(signature).map(|(a, b)| a ^ b).collect();
-        let expected = hash.hmac(&hash.hmac(&key, b"Server Key"), transcript);
-        (ClientFinal { expected }, format!("{},p={}", self.answer, BASE64.encode(proof)).into())
+        Ok(move || {
+            let (hash, key) = (self.account.hash, self.account.key((salt, iterations)));
+            let client_key = hash.hmac(&key, b"Client Key");
+            let signature = hash.hmac(&hash.digest(&client_key), transcript.as_bytes());
+            let proof: Vec<u8> = client_key.iter().zip(signature).map(|(a, b)| a ^ b).collect();
+            let expected = hash.hmac(&hash.hmac(&key, b"Server Key"), transcript.as_bytes());
+            (ClientFinal { expected }, format!("{answer},p={}", BASE64.encode(proof)).into())
+        })
     }
 }
 
@@ -184,7 +163,7 @@ impl ScramHash {
         }
     }
 
-    fn derive(self, password: &[u8], KdfParams { salt, iterations }: &KdfParams) -> SaltedPassword {
+    fn derive(self, password: &[u8], (salt, iterations): &KdfParams) -> SaltedPassword {
         use pbkdf2::pbkdf2_hmac_array;
         match self {
             Self::Sha256 => pbkdf2_hmac_array::<Sha256, 32>(password, salt, *iterations).into(),

@@ -78,9 +78,7 @@ fn scram_matches_the_example_of_rfc_7677() {
     let (hello, first) = scram::ClientFirst::new(pencil(), nonce[..20].into());
     assert_eq!(first, b"n,,n=user,r=rOprNGfwEbeRWgbNEkqO");
     let challenge = format!("r={nonce},s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096");
-    let challenge = hello.on_reply(challenge.as_bytes()).unwrap();
-    let key = challenge.derivation()();
-    let (proof, last) = challenge.prove(key);
+    let (proof, last) = hello.on_reply(challenge.as_bytes()).unwrap()();
     let expected = format!("c=biws,r={nonce},p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=");
     assert_eq!(last, expected.as_bytes());
     proof.on_reply(b"v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=").unwrap();
@@ -97,10 +95,7 @@ fn scram_escapes_the_user_and_never_repeats_a_nonce() {
 #[test]
 fn scram_derives_a_key_once_for_each_salt() {
     let account = pencil();
-    let key = |salt: &str| {
-        let (hello, _) = scram::ClientFirst::new(account.clone(), "n".into());
-        hello.on_reply(format!("r=nn,s={salt},i=4096").as_bytes()).unwrap().derivation()()
-    };
+    let key = |salt: &str| account.key((salt.into(), 4096));
     let first = key("AAAA");
     assert!(Arc::ptr_eq(&first, &key("AAAA")));
     assert_ne!(first, key("BBBB"));

@@ -10,7 +10,6 @@ use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
 
 use super::options::TlsOptions;
 use super::verifier::{BrokerVerifier, TrustStore};
-use crate::security::KeyStore;
 use crate::security::fork::PerProcess;
 use crate::security::keys::{StoreSnapshot, with_public_key};
 use crate::{Error, ErrorKind};
@@ -19,16 +18,11 @@ use crate::{Error, ErrorKind};
 pub(super) struct ConfigCache(Arc<PerProcess<Option<CachedConfig>>>);
 
 struct CachedConfig {
-    from: TlsStores,
+    /// The trust stores, and those of the identity.
+    from: [Vec<StoreSnapshot>; 2],
     /// A read that began earlier, and was slow, must not replace this.
     read_at: Instant,
     config: Arc<ClientConfig>,
-}
-
-#[derive(PartialEq)]
-struct TlsStores {
-    trust: Vec<StoreSnapshot>,
-    identity: Vec<StoreSnapshot>,
 }
 
 impl ConfigCache {
@@ -49,7 +43,9 @@ impl ConfigCache {
 
     /// No file is read under the lock, where one read that blocks would stop all later ones.
     pub fn load(&self, options: &TlsOptions) -> Result<Arc<ClientConfig>, Error> {
-        let (read_at, from) = (Instant::now(), TlsStores::take(options)?);
+        let read_at = Instant::now();
+        let from =
+            [StoreSnapshot::take_all(&options.trust)?, StoreSnapshot::take_all(&options.identity)?];
         let current = |cache: &Option<CachedConfig>| {
             let current = cache.as_ref().filter(|it| it.from == from || it.read_at > read_at);
             current.map(|cache| cache.config.clone())
@@ -57,7 +53,7 @@ impl ConfigCache {
         if let Some(config) = current(&self.0.lock()) {
             return Ok(config);
         }
-        let needs_roots = options.verify_certificate && from.trust.is_empty();
+        let needs_roots = options.verify_certificate && options.trust.is_empty();
         let roots = needs_roots.then(system_roots).transpose()?;
         // Held while keys are decrypted, so that other connections wait for the result.
         let mut cache = self.0.lock();
@@ -70,28 +66,17 @@ impl ConfigCache {
     }
 }
 
-impl TlsStores {
-    fn take(options: &TlsOptions) -> Result<Self, Error> {
-        let take = |stores: &[KeyStore]| -> Result<_, Error> {
-            stores.iter().map(StoreSnapshot::take).collect()
-        };
-        Ok(Self { trust: take(&options.trust)?, identity: take(&options.identity)? })
-    }
-}
-
 fn build(
     options: &TlsOptions,
-    stores: &TlsStores,
+    [trusted, own]: &[Vec<StoreSnapshot>; 2],
     roots: Option<TrustStore>,
 ) -> Result<ClientConfig, Error> {
     // Deprecated for having no post-quantum key exchange; aws-lc-rs has, but is a large C build.
     #[allow(deprecated)]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let trust = || roots.map_or_else(|| trust(trusted), Ok);
     let verifier = BrokerVerifier {
-        trust: options
-            .verify_certificate
-            .then(|| roots.map_or_else(|| trust(&stores.trust), Ok))
-            .transpose()?,
+        trust: options.verify_certificate.then(trust).transpose()?,
         verify_host_name: options.verify_host_name,
         algorithms: provider.signature_verification_algorithms,
     };
@@ -100,7 +85,7 @@ fn build(
         .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
-    let identity = match &stores.identity[..] {
+    let identity = match &own[..] {
         [] => return Ok(builder.with_no_client_auth()),
         [both] => identity(None, both, &provider)?,
         [chain, .., key] => identity(Some(chain.certificates()?), key, &provider)?,
