@@ -32,8 +32,8 @@ impl Config {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Config`](crate::ErrorKind::Config), with the line, for an unknown key or a value
-    /// that kring cannot honour.
+    /// [`ErrorKind::Config`](crate::ErrorKind::Config), with the line, for an unknown key or a
+    /// value that kring cannot honour.
     pub fn from_properties(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         if !is_quotable_path(&path.to_string_lossy()) && !path.exists() {
