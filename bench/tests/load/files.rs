@@ -129,3 +129,17 @@ fn a_payload_file_takes_its_own_size_in_memory_and_four_bytes_a_line() {
         }
     }
 }
+
+#[test]
+fn a_delimiter_names_the_line_that_is_not_utf8() {
+    let (cluster, file) = (mock(1), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, b"a;b\n\xe9;c\n").unwrap();
+    let (path, brokers) = (file.path().display(), cluster.bootstrap_servers());
+    let words = format!(
+        "perf-test --topic t --num-records 1 --throughput -1 --bootstrap-server {brokers} \
+         --payload-file {path}"
+    );
+    assert_eq!(finish(start(&words)).code, Some(0));
+    let run = finish(start(&format!("{words} --payload-delimiter ;")));
+    assert!(run.code == Some(2) && run.stderr.contains("line 2 is not UTF-8"), "{run:?}");
+}
