@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use kring_engine::config::Opaque;
-use kring_engine::runtime::hub::Hub;
+use kring_engine::runtime::threaded::ThreadedProducer;
 use kring_engine::{Address, Settings};
 
 use crate::running::Running;
@@ -16,20 +16,22 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
     config.settings()
 }
 
-/// A producer whose cores the caller drives, as a simulation does.
-pub fn producer_on(hub: Result<Arc<Hub>, Error>) -> Pending<Result<Producer, Error>> {
-    Running::once_started(hub.map(without_threads), Producer::on)
+/// A producer whose shards the caller drives, as a simulation does.
+pub fn producer_on(
+    producer: Result<Arc<ThreadedProducer>, Error>,
+) -> Pending<Result<Producer, Error>> {
+    Running::once_started(producer.map(without_threads), Producer::on)
 }
 
-/// As [`producer_on`], for a hub that has a transactional id.
+/// As [`producer_on`], for one that has a transactional id.
 pub fn transactional_producer_on(
-    hub: Result<Arc<Hub>, Error>,
+    producer: Result<Arc<ThreadedProducer>, Error>,
 ) -> Pending<Result<TransactionalProducer, Error>> {
-    Running::once_started(hub.map(without_threads), TransactionalProducer)
+    Running::once_started(producer.map(without_threads), TransactionalProducer)
 }
 
-fn without_threads(hub: Arc<Hub>) -> Arc<Running> {
-    Arc::new(Running { hub, io: Io::Auto })
+fn without_threads(producer: Arc<ThreadedProducer>) -> Arc<Running> {
+    Arc::new(Running { producer, io: Io::Auto })
 }
 
 /// Replaces the system's name resolution.

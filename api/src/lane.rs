@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use kring_engine::runtime::{failures::Failures, flush::Reporter, lane};
+use kring_engine::runtime::lane_group::{LaneGroup, flush_lane};
+use kring_engine::runtime::{admission::Admission, flush::FailureReporter, lane};
 
 use crate::running::Running;
 use crate::{Error, Flush, Receipt, Record, Sending};
 
-crate::debug_by_name!(Lane);
+crate::debug::debug_by_name!(Lane);
 
 /// A sender with its own open batches and its own lock. Give each busy thread one.
 ///
@@ -15,35 +16,35 @@ crate::debug_by_name!(Lane);
 /// order between lanes. Clones share the lane.
 #[derive(Clone)]
 pub struct Lane {
-    pub(crate) lane: Arc<lane::Lane>,
+    lane: Arc<lane::Lane>,
+    admission: Arc<Admission>,
     pub(crate) running: Arc<Running>,
-    pub(crate) reporter: Reporter,
+    pub(crate) reporter: FailureReporter,
 }
 
 impl Lane {
-    /// The lane inside a producer or a transaction reports the failures of all their lanes.
-    pub(crate) fn new(
-        lane: Arc<lane::Lane>,
-        running: Arc<Running>,
-        of_all: Option<&Arc<Failures>>,
-    ) -> Self {
-        Self { reporter: Reporter::new(of_all.unwrap_or(&lane.failures)), lane, running }
+    /// The lane inside a producer or a transaction reports the failures of the whole group.
+    pub(crate) fn new(group: &LaneGroup, running: &Arc<Running>, reports_all: bool) -> Self {
+        let (lane, admission) = (group.add(), running.producer.admission.clone());
+        let reporter =
+            FailureReporter::new(if reports_all { group.failures() } else { &lane.failures });
+        Self { lane, admission, running: running.clone(), reporter }
     }
 
     /// As [`Producer::send`](crate::Producer::send).
     #[inline]
     pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {
-        Sending::new(&self.lane, record)
+        Sending::new((&self.admission, &self.lane), record)
     }
 
     /// As [`Producer::try_send`](crate::Producer::try_send).
-    #[inline]
+    #[inline(always)]
     pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
-        self.lane.try_send(&record.0).map(Receipt)
+        self.admission.try_send(&self.lane, &record.0).map(Receipt)
     }
 
     /// Sends what this lane has admitted without lingering, and tells when it has all ended.
     pub fn flush(&self) -> Flush {
-        Flush(self.lane.flush(&self.reporter))
+        Flush(flush_lane(&self.admission, &self.lane, &self.reporter))
     }
 }

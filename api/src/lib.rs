@@ -35,10 +35,12 @@
 #![forbid(unsafe_code)]
 
 mod config;
+mod debug;
 mod futures;
 #[doc(hidden)]
 pub mod internal;
 mod lane;
+mod pending;
 mod producer;
 mod record;
 mod running;
@@ -48,28 +50,17 @@ mod transaction;
 
 pub use bytes::Bytes;
 pub use config::Config;
-pub use futures::{Flush, Pending, Receipt, Sending};
+pub use futures::{Flush, Receipt, Sending};
 pub use kring_engine::metrics::{Percentiles, ShardStats, Stats, Traffic, TransactionStats};
+pub use kring_engine::producer::delivery::{Delivery, DeliveryError, Fate};
+pub use kring_engine::runtime::commit_outcome::{CommitError, CommitOutcome};
 pub use kring_engine::runtime::failures::Undelivered;
-pub use kring_engine::runtime::outcome::{CommitError, CommitOutcome};
-pub use kring_engine::runtime::receipt::{Delivery, DeliveryError, Fate};
 pub use kring_engine::txn::offsets::{GroupMetadata, Seek, SeekTo};
 pub use kring_engine::{Acks, Compression, Error, ErrorKind, Io, Partitioner};
 pub use lane::Lane;
+pub use pending::Pending;
 pub use producer::Producer;
 pub use record::Record;
 pub use security::{KeyStore, Sasl, Tls, Token};
 pub use topic::Topic;
 pub use transaction::{Begin, Transaction, TransactionalProducer};
-
-/// Implements `Debug` with the type's name alone, so that no record's contents reach a log.
-macro_rules! debug_by_name {
-    ($($name:ident $(<$parameter:tt>)?),*) => {$(
-        impl $(<$parameter>)? std::fmt::Debug for $name $(<$parameter>)? {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.debug_struct(stringify!($name)).finish_non_exhaustive()
-            }
-        }
-    )*};
-}
-use debug_by_name;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::ready;
 use std::time::Duration;
 
-use kring_engine::runtime::hub::Hub;
+use kring_engine::runtime::threaded::ThreadedProducer;
 
 use crate::running::Running;
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     Undelivered,
 };
 
-crate::debug_by_name!(Producer);
+crate::debug::debug_by_name!(Producer);
 
 /// Sends records, by default idempotently: retries neither duplicate nor reorder them.
 ///
@@ -41,8 +41,7 @@ impl Producer {
     }
 
     pub(crate) fn on(running: Arc<Running>) -> Self {
-        let hub = &running.hub;
-        Self(Lane::new(hub.lane(), running.clone(), Some(&hub.lanes.failures)))
+        Self(Lane::new(&running.producer.lanes, &running, true))
     }
 
     /// Gives the topic's handle at once, and starts to load its metadata. It fails only if the
@@ -50,7 +49,7 @@ impl Producer {
     ///
     /// Where brokers create topics, only a record or [`Topic::ready`] makes them create this one.
     pub fn topic(&self, name: &str) -> Result<Topic, Error> {
-        Topic::new(self.hub(), name)
+        Topic::new(&self.inner().admission, name)
     }
 
     /// Admits a record, waiting for room in the memory budget, first come first served.
@@ -62,30 +61,30 @@ impl Producer {
     }
 
     /// Admits a record if that needs no waiting, and fails with [`ErrorKind::Full`] if it does.
-    #[inline]
+    #[inline(always)]
     pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
         self.0.try_send(record)
     }
 
-    /// Makes a new lane, which contends with no other.
+    /// Makes a new lane, which has its own lock and open batches. Lanes share the memory budget.
     pub fn lane(&self) -> Lane {
-        Lane::new(self.hub().lane(), self.0.running.clone(), None)
+        Lane::new(&self.inner().lanes, &self.0.running, false)
     }
 
     /// Sends what every lane has admitted without lingering, and tells when it has all ended.
     pub fn flush(&self) -> Flush {
-        Flush(self.hub().lanes.flush(self.hub(), &self.0.reporter))
+        Flush(self.inner().lanes.flush(&self.0.reporter))
     }
 
     /// Closes every clone and lane, delivers what it can within the timeout, and ends the threads.
     ///
     /// It reports the records that were left, and any failures that this handle has not reported.
     pub fn close(&self, timeout: Duration) -> Pending<Result<(), Undelivered>> {
-        self.hub().close(timeout);
-        let (hub, Flush(mut flush)) = (self.hub().clone(), self.flush());
+        self.inner().close(timeout);
+        let (inner, Flush(mut flush)) = (self.inner().clone(), self.flush());
         Pending::new(move |waker| {
-            if hub.process.is_current() {
-                ready!(hub.life.poll_gone(waker));
+            if inner.admission.process.is_current() {
+                ready!(inner.lifecycle.poll_terminated(waker));
             }
             flush.poll(waker)
         })
@@ -98,10 +97,10 @@ impl Producer {
 
     /// A snapshot of the counters and percentiles since `connect`.
     pub fn stats(&self) -> Stats {
-        self.hub().stats()
+        self.inner().stats()
     }
 
-    fn hub(&self) -> &Arc<Hub> {
-        &self.0.running.hub
+    fn inner(&self) -> &Arc<ThreadedProducer> {
+        &self.0.running.producer
     }
 }

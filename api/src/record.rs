@@ -2,25 +2,25 @@
 
 use bytes::Bytes;
 use kring_engine::record::encoding::{Content, Value};
-use kring_engine::runtime::lane;
+use kring_engine::runtime::admission::ProducerRecord;
 
 use crate::Topic;
 
-crate::debug_by_name!(Record<'a>);
+crate::debug::debug_by_name!(Record<'a>);
 
 /// A record to send. It borrows its contents, which are copied once, straight into a batch.
 ///
 /// A key or value that is not set is null, which Kafka tells apart from empty.
 #[derive(Clone)]
 #[must_use]
-pub struct Record<'a>(pub(crate) lane::Record<'a>);
+pub struct Record<'a>(pub(crate) ProducerRecord<'a>);
 
 impl<'a> Record<'a> {
     /// Starts a record for a topic of the producer that will send it.
     #[inline]
     pub fn to(topic: &'a Topic) -> Self {
         let content = Content::default();
-        Self(lane::Record { topic: &topic.shared, content, partition: None, timestamp: None })
+        Self(ProducerRecord { topic: &topic.shared, content, partition: None, timestamp: None })
     }
 
     /// Sets the key, which picks the partition.

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use kring_engine::io::clock::Clock;
-use kring_engine::runtime::{exit, hub::Hub, wait};
-use kring_engine::sender::Sender;
+use kring_engine::runtime::{blocking, exit, shard::Shard, threaded::ThreadedProducer};
 
 use crate::{Config, Error, Io, Pending};
 
 pub struct Running {
-    pub hub: Arc<Hub>,
+    pub producer: Arc<ThreadedProducer>,
     pub io: Io,
 }
 
@@ -29,34 +28,39 @@ impl Running {
     ) -> Pending<Result<T, Error>> {
         Pending::new(move |waker| {
             let running = started.clone()?;
-            running.hub.process.check()?;
-            ready!(running.hub.life.poll_started(waker))?;
+            running.producer.admission.process.check()?;
+            ready!(running.producer.lifecycle.poll_started(waker))?;
             Poll::Ready(Ok(wrap(running)))
         })
     }
 
     fn start(config: &Config, transactional_id: Option<&str>) -> Result<Arc<Self>, Error> {
-        let hub = Hub::new(config.settings()?, transactional_id, Clock::System, fastrand::u64(..))?;
-        let (making, ending) = (hub.clone(), hub.clone());
-        exit::register(&hub);
+        let producer = ThreadedProducer::new(
+            config.settings()?,
+            transactional_id,
+            Clock::System,
+            fastrand::u64(..),
+        )?;
+        let (making, ending) = (producer.clone(), producer.clone());
+        exit::register(&producer);
         let io = kring_engine::io::start(
-            &hub.settings,
+            &producer.admission.settings,
             move |index| {
-                wait::forbid_on_this_thread();
-                Sender::new(making.clone(), index)
+                blocking::forbid_on_this_thread();
+                Shard::new(making.clone(), index)
             },
             move |index, panic| {
                 exit::unregister(&ending);
-                ending.core_ended(index, panic);
+                ending.on_shard_ended(index, panic);
             },
         )
-        .inspect_err(|_| exit::unregister(&hub))?;
-        Ok(Arc::new(Self { hub, io }))
+        .inspect_err(|_| exit::unregister(&producer))?;
+        Ok(Arc::new(Self { producer, io }))
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.hub.close_in_background();
+        self.producer.close_in_background();
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kring_engine::runtime::{hub::Hub, topic};
+use kring_engine::runtime::{admission::Admission, topic};
 
 use crate::{Error, Pending};
 
@@ -11,12 +11,12 @@ use crate::{Error, Pending};
 #[derive(Clone)]
 pub struct Topic {
     pub(crate) shared: Arc<topic::Topic>,
-    hub: Arc<Hub>,
+    admission: Arc<Admission>,
 }
 
 impl Topic {
-    pub(crate) fn new(hub: &Arc<Hub>, name: &str) -> Result<Self, Error> {
-        Ok(Self { shared: hub.topic(name)?, hub: hub.clone() })
+    pub(crate) fn new(admission: &Arc<Admission>, name: &str) -> Result<Self, Error> {
+        Ok(Self { shared: admission.topics.get_or_add(name)?, admission: admission.clone() })
     }
 
     /// The topic's name.
@@ -32,18 +32,16 @@ impl Topic {
     /// The node id of the partition's leader, as far as the producer knows. A forked child knows
     /// none.
     pub fn leader(&self, partition: u32) -> Option<i32> {
-        self.hub.process.is_current().then(|| self.shared.leader(partition)).flatten()
+        let snapshot = self.admission.process.is_current().then(|| self.shared.snapshot())?;
+        Some(snapshot.leader(partition).node).filter(|node| *node >= 0)
     }
 
     /// Loads the metadata and connects to the leaders, so that the first record need not wait.
     ///
     /// This is optional. It fails if the topic is missing or denied, or a leader is out of reach.
     pub fn ready(&self) -> Pending<Result<(), Error>> {
-        let (process, mut awaited) = (self.hub.process, self.hub.ready(&self.shared));
-        Pending::new(move |waker| {
-            process.check()?;
-            awaited.poll(waker)
-        })
+        let mut ready = self.admission.topics.ready(&self.shared);
+        Pending::new(move |waker| ready.poll(waker))
     }
 }
 

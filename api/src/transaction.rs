@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use kring_engine::runtime::outcome::poll_commit;
-use kring_engine::runtime::{desk::BeginFuture, hub::Hub, scope::Scope, wait::block_on};
+use kring_engine::runtime::commit_outcome::poll_end;
+use kring_engine::runtime::{begin::BeginFuture, blocking::block_on, transaction::TxnHandle};
 
 use crate::running::Running;
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     Receipt, Record, Seek, Sending, Stats, Topic,
 };
 
-crate::debug_by_name!(TransactionalProducer, Begin, Transaction);
+crate::debug::debug_by_name!(TransactionalProducer, Begin, Transaction);
 
 /// Writes records, and consumed offsets, in transactions: all of them become visible, or none.
 ///
@@ -57,7 +57,7 @@ impl TransactionalProducer {
 
     /// As [`Producer::topic`](crate::Producer::topic). The handle serves every transaction.
     pub fn topic(&self, name: &str) -> Result<Topic, Error> {
-        Topic::new(&self.0.hub, name)
+        Topic::new(&self.0.producer.admission, name)
     }
 
     /// Begins a transaction. One is open at a time, and other callers queue.
@@ -67,7 +67,7 @@ impl TransactionalProducer {
     /// [`CommitError::Aborted`], so that a stray `?` cannot skip input. A caller that could still
     /// read that rewind gets a second to do so first. It never gives `Unknown`.
     pub fn begin(&self) -> Begin {
-        Begin { beginning: self.0.hub.begin(), running: self.0.clone() }
+        Begin { future: self.0.producer.transactions.begin(), running: self.0.clone() }
     }
 
     /// Closes every clone, lets a commit finish, aborts an open transaction, and ends the threads.
@@ -76,12 +76,12 @@ impl TransactionalProducer {
     /// when it times out, or when the next producer with this id connects. It also fails, with
     /// [`ErrorKind::Aborted`], if a commit has failed whose future and outcome were dropped.
     pub fn close(&self, timeout: Duration) -> Pending<Result<(), Error>> {
-        let hub = self.0.hub.clone();
-        hub.close(timeout);
+        let producer = self.0.producer.clone();
+        producer.close(timeout);
         Pending::new(move |waker| {
-            hub.process.check()?;
-            ready!(hub.life.poll_gone(waker));
-            Poll::Ready(hub.desk.report())
+            producer.admission.process.check()?;
+            ready!(producer.lifecycle.poll_terminated(waker));
+            Poll::Ready(producer.transactions.report())
         })
     }
 
@@ -92,14 +92,14 @@ impl TransactionalProducer {
 
     /// A snapshot of the counters and percentiles since `connect`.
     pub fn stats(&self) -> Stats {
-        self.0.hub.stats()
+        self.0.producer.stats()
     }
 }
 
 /// Resolves to a [`Transaction`] once the one before it has ended.
 #[must_use = "nothing begins until this is awaited, or `wait` is called"]
 pub struct Begin {
-    beginning: BeginFuture,
+    future: BeginFuture,
     running: Arc<Running>,
 }
 
@@ -110,10 +110,9 @@ impl Begin {
     }
 
     fn attempt(&mut self, waker: &Waker) -> Poll<Result<Transaction, CommitError>> {
-        self.beginning.poll(waker).map_ok(|scope| {
-            let (lane, running) = (scope.lane(&self.running.hub), self.running.clone());
-            let lane = Lane::new(lane, running, Some(&scope.lanes.failures));
-            Transaction { scope, lane }
+        self.future.poll(waker).map_ok(|handle| Transaction {
+            lane: Lane::new(&handle.lanes, &self.running, true),
+            handle,
         })
     }
 }
@@ -132,7 +131,7 @@ impl Future for Begin {
 /// [`ErrorKind::Full`] does not, nor does a send that is dropped before it is admitted.
 #[must_use = "a transaction that is dropped is aborted"]
 pub struct Transaction {
-    scope: Arc<Scope>,
+    handle: Arc<TxnHandle>,
     lane: Lane,
 }
 
@@ -144,19 +143,19 @@ impl Transaction {
     }
 
     /// As [`Producer::try_send`](crate::Producer::try_send).
-    #[inline]
+    #[inline(always)]
     pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
         self.lane.try_send(record)
     }
 
     /// Makes a lane for another thread or task. It refuses records once the transaction ends.
     pub fn lane(&self) -> Lane {
-        Lane::new(self.scope.lane(self.hub()), self.lane.running.clone(), None)
+        Lane::new(&self.handle.lanes, &self.lane.running, false)
     }
 
     /// Tells when what its lanes have admitted has ended. A commit needs no flush before it.
     pub fn flush(&self) -> Flush {
-        Flush(self.scope.lanes.flush(self.hub(), &self.lane.reporter))
+        Flush(self.handle.lanes.flush(&self.lane.reporter))
     }
 
     /// Notes a record that was consumed, by the record's own offset.
@@ -165,7 +164,7 @@ impl Transaction {
     /// abort rewinds to the first. Call it before processing the record, so that no failure can
     /// come between. A negative offset or an illegal name rules out the commit.
     pub fn consumed(&self, topic: &str, partition: u32, offset: i64) {
-        self.scope.note(self.hub(), |inputs| inputs.consume(topic, partition, offset));
+        self.handle.note_offsets(|offsets| offsets.consume(topic, partition, offset));
     }
 
     /// Adds a consumer's positions, the next offsets to read, to be sent with the commit.
@@ -178,14 +177,14 @@ impl Transaction {
     ) {
         for (topic, partition, position) in positions {
             let position = (topic.as_ref(), partition, position);
-            self.scope.note(self.hub(), |inputs| inputs.position(group, position));
+            self.handle.note_offsets(|offsets| offsets.position(group, position));
         }
     }
 
     /// Gives a handle to this transaction's outcome. Take it before the commit if the commit's
     /// future may be dropped, as by a timeout.
     pub fn outcome(&self) -> CommitOutcome {
-        self.scope.outcome()
+        self.handle.outcome()
     }
 
     /// Commits, once every record is written. It runs to its end even if the future is dropped; if
@@ -203,32 +202,28 @@ impl Transaction {
     }
 
     fn commit_for(self, group: Option<&GroupMetadata>) -> Pending<Result<(), CommitError>> {
-        let outcome = self.scope.commit(self.hub(), group);
-        Pending::new(move |waker| poll_commit(&outcome, waker))
+        let outcome = self.handle.commit(group);
+        Pending::new(move |waker| poll_end(&outcome, waker))
     }
 
     /// Aborts, and tells where to read each input partition from. It runs to its end even if the
     /// future is dropped. An error means that the producer is finished.
     pub fn abort(self) -> Pending<Result<Vec<Seek>, Error>> {
-        self.scope.abort(self.hub(), || Error::new(ErrorKind::Aborted, "abort was called"));
+        self.handle.abort(|| Error::new(ErrorKind::Aborted, "abort was called"));
         let outcome = self.outcome();
         Pending::new(move |waker| {
-            poll_commit(&outcome, waker).map(|result| match result {
+            poll_end(&outcome, waker).map(|result| match result {
                 Err(CommitError::Aborted { rewind, .. }) => Ok(rewind),
                 Err(error) => Err(error.cause().clone()),
-                Ok(()) => unreachable!("a doomed transaction does not commit"),
+                Ok(()) => unreachable!("a transaction with an error does not commit"),
             })
         })
-    }
-
-    fn hub(&self) -> &Arc<Hub> {
-        &self.lane.running.hub
     }
 }
 
 impl Drop for Transaction {
     fn drop(&mut self) {
         let cause = || Error::new(ErrorKind::Aborted, "it was dropped without a commit");
-        self.scope.abort(self.hub(), cause);
+        self.handle.abort(cause);
     }
 }

@@ -1,4 +1,4 @@
-//! What users may rely on, and a private field could silently take away. Compiling is the test.
+//! What users may rely on, and a private field or a rename could silently take away.
 
 use kring::*;
 
@@ -15,3 +15,36 @@ const _: () = {
 const _: fn(&Config) = |config| {
     drop(config.transactional_id().map(|id| TransactionalProducer::connect(config, id)));
 };
+
+#[test]
+fn error_kinds_keep_their_names() {
+    use ErrorKind::*;
+    for (kind, name) in [
+        (Config, "config"),
+        (System, "system"),
+        (Connection, "connection"),
+        (Protocol, "protocol"),
+        (UnsupportedVersion, "unsupported_version"),
+        (Tls, "tls"),
+        (Authentication, "authentication"),
+        (Authorization, "authorization"),
+        (InvalidTopic, "invalid_topic"),
+        (UnknownTopic, "unknown_topic"),
+        (UnknownPartition, "unknown_partition"),
+        (TooLarge, "too_large"),
+        (InvalidRecord, "invalid_record"),
+        (Full, "full"),
+        (TimedOut, "timed_out"),
+        (Closed, "closed"),
+        (Stopped, "stopped"),
+        (OutOfSequence, "out_of_sequence"),
+        (Aborted, "aborted"),
+        (Fenced, "fenced"),
+        (Rebalanced, "rebalanced"),
+        (Broker, "broker"),
+        (Misuse, "misuse"),
+        (Internal, "internal"),
+    ] {
+        assert_eq!(kind.name(), name);
+    }
+}

@@ -7,18 +7,22 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use kring_engine::io::clock::Clock;
+use kring_engine::metadata::{Leader, TopicSnapshot};
+use kring_engine::producer::batch::ProducerBatch;
+use kring_engine::producer::delivery::Written;
+use kring_engine::producer::source::BatchSource;
 use kring_engine::protocol::{Header, ProduceWriter, TopicId};
 use kring_engine::record::codec::Compressor;
 use kring_engine::record::encoding::{Content, Value};
 use kring_engine::record::header::{self, HEADER_LEN};
-use kring_engine::runtime::hub::Hub;
-use kring_engine::runtime::inbox::{Mail, ShardMail};
-use kring_engine::runtime::lane::{Lane, Record};
-use kring_engine::runtime::receipt::Written;
-use kring_engine::runtime::sealed::Batch;
-use kring_engine::runtime::sync::Wakeups;
-use kring_engine::runtime::topic::{Leader, Topic};
+use kring_engine::runtime::admission::{Admission, ProducerRecord};
+use kring_engine::runtime::inbox::Mail;
+use kring_engine::runtime::lane::Lane;
+use kring_engine::runtime::lane_source::LaneSource;
+use kring_engine::runtime::threaded::ThreadedProducer;
+use kring_engine::runtime::topic::Topic;
 use kring_engine::time::Time;
 use kring_engine::{Compression, Settings};
 
@@ -50,10 +54,10 @@ fn main() {
     let rounds = if only.is_some() { 1 } else { 101 };
     for (name, stage, value_len, partitions, codec) in SCENARIOS {
         if only.as_ref().is_none_or(|only| only == name) {
-            let mut rig = Rig::new(value_len, partitions, codec);
+            let mut harness = Harness::new(value_len, partitions, codec);
             // Fills the pool, and lets each partition learn its batch size.
-            (0..3).for_each(|_| _ = rig.round(None));
-            let mut times: Vec<_> = (0..rounds).map(|_| rig.round(Some(stage))).collect();
+            (0..3).for_each(|_| _ = harness.round(None));
+            let mut times: Vec<_> = (0..rounds).map(|_| harness.round(Some(stage))).collect();
             times.sort();
             println!(
                 "{name} {:.1} ns per record",
@@ -70,20 +74,24 @@ fn measured(work: &mut dyn FnMut()) -> Duration {
     start.elapsed()
 }
 
-struct Rig {
+struct Harness {
+    admission: Arc<Admission>,
+    source: LaneSource,
     lane: Arc<Lane>,
     topic: Arc<Topic>,
     compressor: Option<Compressor>,
     text: Vec<u8>,
     value_len: usize,
-    batches: Vec<(u32, Batch, [u8; HEADER_LEN])>,
+    batches: Vec<(u32, ProducerBatch, [u8; HEADER_LEN])>,
 }
 
-impl Rig {
+impl Harness {
     fn new(value_len: usize, partitions: usize, codec: Compression) -> Self {
-        let hub = Hub::new(Settings::default(), None, Clock::System, 0).unwrap();
-        let topic = hub.topic("bench").unwrap();
-        topic.update(Time(0), TopicId::default(), &vec![Leader { node: 0, epoch: 0 }; partitions]);
+        let producer = ThreadedProducer::new(Settings::default(), None, Clock::System, 0).unwrap();
+        let admission = producer.admission.clone();
+        let topic = admission.topics.get_or_add("bench").unwrap();
+        let leaders = vec![Leader { node: 0, epoch: 0 }; partitions];
+        topic.publish(Arc::new(TopicSnapshot { leaders, ..(*topic.snapshot()).clone() }));
         let mut random = fastrand::Rng::with_seed(0);
         let line = |_| {
             format!(r#"{{"order":{},"cents":{},"state":"paid"}}"#, random.u32(..), random.u16(..))
@@ -91,7 +99,17 @@ impl Rig {
         let text = (0..RECORDS * 2).map(line).collect::<String>().into_bytes();
         let compressor =
             (codec != Compression::None).then(|| Compressor::new(codec, None).unwrap());
-        Self { lane: hub.lane(), topic, compressor, text, value_len, batches: Vec::new() }
+        let source = LaneSource::new(producer.settlement.clone(), admission.topics.clone(), false);
+        Self {
+            admission,
+            source,
+            lane: producer.lanes.add(),
+            topic,
+            compressor,
+            text,
+            value_len,
+            batches: Vec::new(),
+        }
     }
 
     fn round(&mut self, wanted: Option<Stage>) -> Duration {
@@ -114,24 +132,32 @@ impl Rig {
                 ((number as u128).to_le_bytes(), &self.text[number * 64..][..self.value_len]);
             let content =
                 Content { key: Some(&key), value: Value::Borrowed(value), ..Content::default() };
-            let record = Record { topic: &self.topic, content, partition: None, timestamp: None };
-            black_box(self.lane.try_send(black_box(&record)).unwrap());
+            let record =
+                ProducerRecord { topic: &self.topic, content, partition: None, timestamp: None };
+            black_box(self.admission.try_send(&self.lane, black_box(&record)).unwrap());
         }
     }
 
     fn seal(&mut self) {
         let mut mail = Vec::new();
-        self.lane.hub.first_mailbox().collect(Time(0), &mut mail);
-        let mut counter = self.lane.counter();
-        for mail in mail {
-            let Mail::Shard(ShardMail::Opened(ticket)) = mail else { continue };
-            let (mut batch, _) = counter.take(&ticket);
-            if let Some(compressor) = &mut self.compressor {
-                batch.set_compressed(compressor.compress(&batch.body.parts));
+        self.admission.inboxes.first().collect(Time(0), &mut mail);
+        self.source.count_opened(&mail);
+        let opened = mail.into_iter().filter_map(|mail| match mail {
+            Mail::BatchOpened(lane, batch) => {
+                Some((batch.tp.index, self.source.add(lane, batch.tp)))
             }
-            let header = header::encode(&batch.body.span, 0, None, batch.payload());
-            self.batches.push((ticket.key.index, batch, header));
-        }
+            _ => None,
+        });
+        let opened: Vec<_> = opened.collect();
+        self.source.take_ready(|take| {
+            for (index, id) in opened {
+                let (mut batch, _) = take(id);
+                let compressed = self.compressor.as_mut().map(|it| it.compress(&batch.body.parts));
+                batch.compressed = compressed.map(Bytes::copy_from_slice);
+                let header = header::encode(&batch.body.span, 0, None, batch.payload());
+                self.batches.push((index, batch, header));
+            }
+        });
     }
 
     fn request(&self) {
@@ -145,12 +171,9 @@ impl Rig {
     }
 
     fn settle(&mut self) {
-        let mut wakeups = Wakeups::default();
-        for (partition, batch, _) in self.batches.drain(..) {
-            batch.settle(
-                Ok(Written { partition, first_offset: Some(0), append_time: None }),
-                &mut wakeups,
-            );
-        }
+        let written = self.batches.drain(..).map(|(partition, batch, _)| {
+            (batch, Ok(Written { partition, first_offset: Some(0), append_time: None }))
+        });
+        self.source.settle(written, 0);
     }
 }

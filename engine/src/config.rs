@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::Address;
 use crate::security::Security;
 
 #[derive(Clone, Debug)]
@@ -58,6 +59,8 @@ pub struct Settings {
     /// A connection that is unused for this long is closed.
     pub idle_timeout: Duration,
 
+    /// Set as a transactional producer connects.
+    pub transactional_id: Option<String>,
     pub transaction_timeout: Duration,
     /// Send AddPartitionsToTxn under transaction protocol V2 too, which is much faster.
     pub explicit_add: bool,
@@ -110,6 +113,7 @@ impl Default for Settings {
             metadata_max_age: Duration::from_secs(300),
             // Azure's load balancers drop idle connections, in silence, after four minutes.
             idle_timeout: Duration::from_secs(180),
+            transactional_id: None,
             transaction_timeout: Duration::from_secs(60),
             explicit_add: true,
             shards: 1,
@@ -124,17 +128,15 @@ impl Default for Settings {
     }
 }
 
-/// A host name or IP address, without brackets, and a port.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Address {
-    pub host: String,
-    pub port: u16,
-}
+impl Settings {
+    pub fn admission_timeout(&self) -> Duration {
+        self.admission_timeout.unwrap_or(self.delivery_timeout)
+    }
 
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    /// How long a batch takes in records. They share its deadline (KIP-91), so this bounds how
+    /// early one can time out.
+    pub fn batch_lifetime(&self) -> Duration {
+        (self.delivery_timeout / 8).max(self.linger)
     }
 }
 

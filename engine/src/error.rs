@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// What went wrong, and where it can be told, what to do about it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Arc<Details>);
@@ -16,7 +18,8 @@ struct Details {
 }
 
 /// The class of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A setting or a configuration file is invalid, or contradicts another.
@@ -72,32 +75,7 @@ pub enum ErrorKind {
 impl ErrorKind {
     /// A stable name in snake case, for metrics and reports.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Config => "config",
-            Self::System => "system",
-            Self::Connection => "connection",
-            Self::Protocol => "protocol",
-            Self::UnsupportedVersion => "unsupported_version",
-            Self::Tls => "tls",
-            Self::Authentication => "authentication",
-            Self::Authorization => "authorization",
-            Self::InvalidTopic => "invalid_topic",
-            Self::UnknownTopic => "unknown_topic",
-            Self::UnknownPartition => "unknown_partition",
-            Self::TooLarge => "too_large",
-            Self::InvalidRecord => "invalid_record",
-            Self::Full => "full",
-            Self::TimedOut => "timed_out",
-            Self::Closed => "closed",
-            Self::Stopped => "stopped",
-            Self::OutOfSequence => "out_of_sequence",
-            Self::Aborted => "aborted",
-            Self::Fenced => "fenced",
-            Self::Rebalanced => "rebalanced",
-            Self::Broker => "broker",
-            Self::Misuse => "misuse",
-            Self::Internal => "internal",
-        }
+        self.into()
     }
 }
 

@@ -6,7 +6,7 @@ use std::task::Waker;
 use bytes::Bytes;
 
 use crate::time::Time;
-use crate::{Address, Error};
+use crate::{Address, Error, Result};
 
 /// One attempt to connect, and the connection that comes of it. A machine never reuses an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,7 +14,7 @@ pub struct ConnectionId(pub u64);
 
 /// Slow or foreign work, such as key derivation or a token provider. It may block.
 pub type Job = Box<dyn FnOnce() -> JobResult + Send>;
-pub type JobResult = Result<Box<dyn Any + Send>, Error>;
+pub type JobResult = Result<Box<dyn Any + Send>>;
 
 /// What a machine asks for. It keeps every deadline itself, and gives up with `Close`.
 pub enum Action {
@@ -41,7 +41,7 @@ pub enum Event<'a> {
     Closed(Error),
 }
 
-/// A state machine that does no I/O and reads no clock.
+/// A state machine that does no I/O.
 ///
 /// Its driver repeats: pass on events, `turn`, carry out the actions, and if `park` agrees, sleep
 /// until an event, the waker or the deadline.

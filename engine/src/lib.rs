@@ -1,5 +1,6 @@
 //! The internals of the `kring` producer. Nothing here is stable, except what `kring` exports.
 
+mod address;
 pub mod config;
 pub mod error;
 pub mod files;
@@ -17,5 +18,6 @@ pub mod sender;
 pub mod time;
 pub mod txn;
 
-pub use config::{Acks, Address, Compression, Io, Partitioner, Settings};
-pub use error::{Error, ErrorKind};
+pub use address::Address;
+pub use config::{Acks, Compression, Io, Partitioner, Settings};
+pub use error::{Error, ErrorKind, Result};

@@ -1,169 +1,236 @@
-//! All that one thread runs: a shard, and on the first core the tasks that serve every shard.
+//! One thread's state machine. It decides all that is sent, does no I/O and reads no clock.
 
-use std::sync::{Arc, Weak};
-use std::task::{Wake, Waker};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Poll;
 
-use crate::io_event::{Action, ConnectionId, Event, Machine};
-use crate::metadata::MetadataTask;
+use crate::io_event::{ConnectionId, Event};
+use crate::metadata::{MetadataMessage, MetadataTask, MetadataWaiters, TopicSnapshot};
+use crate::metrics::Measurement;
 use crate::network::Context;
-use crate::producer::Shard;
-use crate::runtime::exit::out_of_reach;
-use crate::runtime::flush_tracker::Barrier;
-use crate::runtime::hub::{Hub, closed};
-use crate::runtime::inbox::Mail;
-use crate::runtime::lifecycle::Stage;
-use crate::runtime::sync::Wakeups;
-use crate::time::Time;
-use crate::txn::TransactionManager;
-use crate::{Error, ErrorKind};
+use crate::producer::delivery::unreachable_at_exit;
+use crate::producer::message::ProduceMessage;
+use crate::producer::source::BatchSource;
+use crate::producer::{ProduceContext, ProduceTask};
+use crate::protocol::CoordinatorKind;
+use crate::time::{Now, Time};
+use crate::txn::{TransactionManager, TxnMessage, TxnOutput, TxnStatus};
+use crate::{Error, Result, Settings};
 
+/// Its runtime repeats: pass on events and messages, `turn`, carry out the actions in `cx.net`, and
+/// sleep until the deadline there.
 pub struct Sender {
-    hub: Arc<Hub>,
-    index: usize,
-    cx: Context,
-    shard: Shard,
-    tasks: Option<Tasks>,
-    mail: Vec<Mail>,
-    is_finished: bool,
+    pub cx: ProduceContext,
+    pub produce: ProduceTask,
+    /// Only the first shard has these two, and they serve every shard.
+    pub metadata: Option<MetadataTask>,
+    txn: Option<TransactionManager>,
+    messages: VecDeque<Message>,
+    has_started: bool,
 }
 
-struct Tasks {
-    cluster: MetadataTask,
-    coordinator: Option<TransactionManager>,
-    waker: Waker,
-    /// Once the producer is closing.
-    drain: Option<Barrier>,
+pub enum Message {
+    Produce(ProduceMessage),
+    /// For the first shard only, as is the next.
+    Metadata(MetadataMessage),
+    /// With the transaction's serial number.
+    Txn(u64, TxnMessage),
+}
+
+/// What callers may come to see.
+pub enum Notice {
+    Started,
+    /// It must not be seen before the messages that were posted earlier.
+    Topic(Arc<TopicSnapshot>),
+    Txn(TxnStatus),
+    /// The producer is finished.
+    FatalError(Error),
+}
+
+/// All that a sender needs from outside, I/O apart.
+pub trait Runtime: MetadataWaiters {
+    type Source: BatchSource;
+
+    fn source(&mut self) -> &mut Self::Source;
+
+    /// To another shard. Messages to one shard keep their order.
+    fn post(&mut self, shard: usize, message: Message);
+
+    fn notify(&mut self, notice: Notice);
+
+    fn record(&mut self, measurements: impl Iterator<Item = Measurement>);
+
+    /// Polls each call of `Topic::ready` that waits for connections, by its topic and deadline.
+    fn poll_preconnects(&mut self, poll: impl FnMut(u32, Time) -> Poll<Result<()>>);
 }
 
 impl Sender {
-    pub fn new(hub: Arc<Hub>, index: usize) -> Self {
-        let mut cx = Context::new(hub.settings.clone(), hub.clock.now(), hub.seed());
-        let tasks = (index == 0).then(|| {
-            let waker = Waker::from(Arc::new(Nudge(Arc::downgrade(&hub))));
-            let _ = hub.unread_failures.reminder.set(waker.clone());
-            let is_transactional = hub.transactional_id.is_some();
-            let coordinator = is_transactional
-                .then(|| TransactionManager::new(hub.clone(), &mut cx, waker.clone()));
-            Tasks {
-                cluster: MetadataTask::new(hub.clone(), &mut cx),
-                coordinator,
-                waker,
-                drain: None,
-            }
-        });
-        let shard = Shard::new(hub.clone(), index);
-        Self { hub, index, cx, shard, tasks, mail: Vec::new(), is_finished: false }
+    pub fn new(settings: &Arc<Settings>, shard: usize, now: Time, seed: u64) -> Self {
+        let mut cx = ProduceContext::new(Context::new(settings.clone(), now, seed), shard);
+        let metadata = (shard == 0).then(|| MetadataTask::new(&mut cx.net));
+        let has_txn = shard == 0 && settings.transactional_id.is_some();
+        let txn = has_txn.then(|| TransactionManager::new(&mut cx.net));
+        let produce = ProduceTask::new(settings);
+        Self { cx, produce, metadata, txn, messages: VecDeque::new(), has_started: shard > 0 }
     }
 
-    fn read_mail(&mut self) {
-        self.hub.mailboxes[self.index].collect(self.cx.now, &mut self.mail);
-        for mail in self.mail.drain(..) {
-            match (mail, &mut self.tasks) {
-                (Mail::Shard(mail), _) => self.shard.on_mail(&mut self.cx, mail),
-                (Mail::Cluster(mail), Some(tasks)) => tasks.cluster.on_mail(&mut self.cx, mail),
-                (Mail::Coordinator(mail), Some(Tasks { coordinator: Some(coordinator), .. })) => {
-                    coordinator.on_mail(&mut self.cx, mail);
-                }
-                (Mail::Nudge | Mail::Cluster(_) | Mail::Coordinator(_), _) => {}
-            }
+    /// It is read in the next turn.
+    #[inline]
+    pub fn on_message(&mut self, message: Message) {
+        self.messages.push_back(message);
+    }
+
+    pub fn on_event(&mut self, now: Time, id: ConnectionId, event: Event<'_>) {
+        self.cx.net.now = now;
+        let controls = self.txn.iter_mut().flat_map(|it| &mut it.clients).map(|it| &mut it.control);
+        let mut controls = controls.chain(self.metadata.as_mut().map(|it| &mut it.control));
+        match controls.find(|control| control.connection.owns(id)) {
+            Some(control) => control.connection.on_event(&mut self.cx.net, event),
+            None => self.produce.on_event(&mut self.cx, id, event),
         }
+    }
+
+    pub fn turn(&mut self, now: Now, runtime: &mut impl Runtime) {
+        self.read_replies(now, runtime);
+        if let Err(cause) = self.run_tasks(runtime) {
+            self.cx.outbox.fatal_error.get_or_insert(cause);
+            self.route(runtime);
+        }
+    }
+
+    /// Each task finds what those before it have left. An error is the end of the producer.
+    fn run_tasks(&mut self, runtime: &mut impl Runtime) -> Result<()> {
+        self.metadata.as_mut().map_or(Ok(()), |it| it.read_replies(&mut self.cx.net))?;
+        self.route(runtime);
+        if let (Some(txn), Some(metadata)) = (&mut self.txn, &self.metadata)
+            && metadata.is_bootstrapped()
+        {
+            txn.turn(&mut self.cx.net, metadata)?;
+            self.route(runtime);
+        }
+        self.produce.send_requests(&mut self.cx, runtime.source());
+        runtime.poll_preconnects(|topic, by| self.produce.preconnect(&mut self.cx, topic, by));
+        if let Some(metadata) = &mut self.metadata {
+            metadata.review_waiters(&mut self.cx.net, runtime);
+            metadata.send_requests(&mut self.cx.net)?;
+        }
+        if self.route(runtime) {
+            self.cx.net.wake_by(self.cx.net.now);
+        }
+        self.check_exit()
+    }
+
+    /// In place of a turn, when the producer stops: fails every batch that has had no answer.
+    pub fn abandon(&mut self, now: Now, cause: &Error, runtime: &mut impl Runtime) {
+        self.read_replies(now, runtime);
+        self.produce.abandon(&mut self.cx, runtime.source(), cause);
+        self.route(runtime);
+    }
+
+    /// Why some broker is out of reach, if one is.
+    pub fn last_error(&self) -> Option<Error> {
+        let of_metadata = || self.metadata.as_ref()?.control.connection.last_error();
+        self.produce.last_error().or_else(of_metadata).cloned()
+    }
+
+    fn read_replies(&mut self, now: Now, runtime: &mut impl Runtime) {
+        (self.cx.net.now, self.cx.net.deadline) = (now.monotonic, Time::NEVER);
+        (self.cx.net.since_boot, self.cx.net.wall_ms) = (now.since_boot, now.wall_ms);
+        self.deliver();
+        self.produce.read_replies(&mut self.cx, runtime.source());
     }
 
     /// An exit does not wait for a cluster that cannot be reached.
-    fn check_reach(&self) {
-        let Some(Tasks { cluster, coordinator, .. }) = &self.tasks else { return };
-        let mut contacts =
-            coordinator.iter().map(TransactionManager::contact).chain([&cluster.contact]);
-        if let Some(contact) = contacts.find(|contact| contact.has_tried_all(&self.hub)) {
-            self.hub.stop(&out_of_reach(contact.link.last_error().cloned()));
-        }
+    fn check_exit(&self) -> Result<()> {
+        let Some(metadata) = self.metadata.as_ref().filter(|_| self.cx.is_exiting) else {
+            return Ok(());
+        };
+        let of_txn =
+            self.txn.iter().map(|it| &it.clients[CoordinatorKind::Transaction as usize].control);
+        let mut controls = of_txn.chain([&metadata.control]);
+        let failed = controls.find(|it| it.has_tried_all(&self.cx.net));
+        failed.map_or(Ok(()), |it| Err(unreachable_at_exit(it.connection.last_error().cloned())))
     }
 
-    /// The first core decides when a closing producer is done, since the others may need it.
-    fn drain(&mut self, deadline: Time) {
-        let Some(tasks) = &mut self.tasks else { return };
-        let barrier = tasks.drain.get_or_insert_with(|| self.hub.lanes.barrier(&self.hub));
-        if barrier.is_done(Some(&tasks.waker)) && self.hub.desk.is_idle() {
-            self.hub.stop(&closed());
-        } else if self.cx.is_due(deadline) {
-            let trouble = self.shard.trouble().or(tasks.cluster.contact.link.last_error());
-            let message = "the producer was closed, and its time to deliver ran out";
-            self.hub.stop(&Error::new(ErrorKind::Closed, message).after(trouble.cloned()));
-        }
-    }
-}
-
-impl Machine for Sender {
-    fn on_event(&mut self, now: Time, id: ConnectionId, event: Event<'_>) {
-        if self.is_finished {
-            return;
-        }
-        self.cx.now = now;
-        let link = self.tasks.as_mut().and_then(|Tasks { cluster, coordinator, .. }| {
-            let mut links = coordinator
-                .iter_mut()
-                .flat_map(TransactionManager::links)
-                .chain([&mut cluster.contact.link]);
-            links.find(|link| link.owns(id))
-        });
-        match link {
-            Some(link) => link.on_event(&mut self.cx, event),
-            None => self.shard.on_event(&mut self.cx, id, event),
-        }
-    }
-
-    fn turn(&mut self, now: Time) {
-        if self.is_finished {
-            return;
-        }
-        (self.cx.now, self.cx.deadline) = (now, Time::NEVER);
-        self.read_mail();
-        if let Stage::Stopping(cause) = self.hub.life.stage() {
-            self.shard.abandon(&cause);
-            self.is_finished = true;
-            return;
-        }
-        self.shard.turn(&mut self.cx);
-        if let Some(Tasks { cluster, coordinator, .. }) = &mut self.tasks {
-            cluster.turn(&mut self.cx);
-            if let Some(coordinator) = coordinator.as_mut().filter(|_| cluster.is_reached()) {
-                coordinator.turn(&mut self.cx);
+    /// Passes on all that the tasks have left, and tells whether any of them got a message. Batches
+    /// are settled last, so whoever sees one end finds every report of it made.
+    fn route(&mut self, runtime: &mut impl Runtime) -> bool {
+        let mut has_delivered = false;
+        loop {
+            self.empty_outboxes(runtime);
+            if self.messages.is_empty() {
+                break;
             }
-            if let Some(due) = self.hub.unread_failures.log_if_due(now) {
-                self.cx.wake_by(due);
+            self.deliver();
+            has_delivered = true;
+        }
+        let outbox = &mut self.cx.outbox;
+        if !outbox.measurements.is_empty() {
+            runtime.record(outbox.measurements.drain(..));
+        }
+        if let Some(cause) = outbox.fatal_error.take() {
+            runtime.notify(Notice::FatalError(cause));
+        } else if !self.has_started
+            && self.metadata.as_ref().is_some_and(MetadataTask::has_started)
+            && self.txn.as_ref().is_none_or(TransactionManager::has_started)
+        {
+            self.has_started = true;
+            runtime.notify(Notice::Started);
+        }
+        self.produce.settle(&mut self.cx, runtime.source());
+        has_delivered
+    }
+
+    fn empty_outboxes(&mut self, runtime: &mut impl Runtime) {
+        let (own, outbox) = (self.cx.shard, &mut self.cx.outbox);
+        let mut send = |runtime: &mut _, shard, message| match shard == own {
+            true => self.messages.push_back(message),
+            false => Runtime::post(runtime, shard, message),
+        };
+        for message in outbox.to_metadata.drain(..) {
+            send(runtime, 0, Message::Metadata(message));
+        }
+        for (topic, has_records) in std::mem::take(&mut outbox.to_refresh) {
+            send(runtime, 0, Message::Metadata(MetadataMessage::Refresh { topic, has_records }));
+        }
+        for (serial, report) in outbox.to_txn.drain(..) {
+            send(runtime, 0, Message::Txn(serial, TxnMessage::Report(report)));
+        }
+        for (shard, message) in outbox.to_shards.drain(..) {
+            send(runtime, shard, Message::Produce(message));
+        }
+        if let Some(update) = self.metadata.as_mut().and_then(MetadataTask::take_update) {
+            for shard in 0..self.cx.settings.shards {
+                send(runtime, shard, Message::Produce(ProduceMessage::Metadata(update.clone())));
+            }
+            update.topics.iter().for_each(|topic| runtime.notify(Notice::Topic(topic.clone())));
+        }
+        for output in self.txn.iter_mut().flat_map(|txn| txn.outbox.drain(..)) {
+            match output {
+                TxnOutput::Status(status) => runtime.notify(Notice::Txn(status)),
+                TxnOutput::ToShard(shard, txn, update) => {
+                    send(runtime, shard, Message::Produce(ProduceMessage::Txn(txn, update)))
+                }
+                TxnOutput::RefreshMetadata(topic) => {
+                    let refresh = MetadataMessage::Refresh { topic, has_records: true };
+                    send(runtime, 0, Message::Metadata(refresh));
+                }
+                TxnOutput::Measured(measurement) => runtime.record([measurement].into_iter()),
             }
         }
-        if self.hub.exit.has_begun() {
-            self.check_reach();
-        }
-        if let Stage::Draining(deadline) = self.hub.life.stage() {
-            self.drain(deadline);
-        }
     }
 
-    fn next_action(&mut self) -> Option<Action> {
-        self.cx.actions.pop_front()
-    }
-
-    fn park(&mut self, waker: &Waker) -> Option<Time> {
-        self.hub.mailboxes[self.index].park(waker, self.cx.deadline, self.shard.busy())
-    }
-
-    fn has_mail(&self) -> bool {
-        self.hub.mailboxes[self.index].has_mail()
-    }
-
-    fn is_finished(&self) -> bool {
-        self.is_finished
-    }
-}
-
-struct Nudge(Weak<Hub>);
-
-impl Wake for Nudge {
-    fn wake(self: Arc<Self>) {
-        if let Some(hub) = self.0.upgrade() {
-            hub.first_mailbox().post(Mail::Nudge, &mut Wakeups::default());
+    fn deliver(&mut self) {
+        let Self { cx, produce, metadata, txn, messages, .. } = self;
+        while let Some(message) = messages.pop_front() {
+            match (message, &mut *metadata, &mut *txn) {
+                (Message::Produce(message), ..) => produce.on_message(cx, message),
+                (Message::Metadata(message), Some(task), _) => task.on_message(&cx.net, message),
+                (Message::Txn(serial, message), _, Some(txn)) => {
+                    txn.on_message(&cx.net, serial, message)
+                }
+                _ => unreachable!("the message is for the first shard"),
+            }
         }
     }
 }

@@ -16,6 +16,14 @@ impl Time {
     }
 }
 
+/// The clocks, read once for a turn.
+#[derive(Clone, Copy)]
+pub struct Now {
+    pub monotonic: Time,
+    pub since_boot: Time,
+    pub wall_ms: i64,
+}
+
 impl Add<Duration> for Time {
     type Output = Self;
 

@@ -6,10 +6,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use kring_engine::io::BlockingConnection;
 use kring_engine::protocol::Writer;
 use kring_engine::{Address, Error, ErrorKind, Settings};
 
+use super::connection::BlockingConnection;
 use super::metadata::ClusterMetadata;
 
 /// How long a cluster may take to elect a leader, or to tell every broker of a new topic.

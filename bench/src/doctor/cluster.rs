@@ -4,12 +4,12 @@ use std::thread;
 use std::time::Instant;
 
 use kring::Error;
-use kring_engine::io::BlockingConnection;
 use kring_engine::protocol::{ApiKey, ProduceWriter, Versions};
 use kring_engine::{Address, Settings};
 
 use super::findings::Findings;
 use crate::admin::Admin;
+use crate::admin::BlockingConnection;
 use crate::exit::{Exit, Failure};
 use crate::units::show_micros;
 

@@ -11,7 +11,7 @@ use super::backend::Socket;
 use super::outbox::Outbox;
 use super::tls::TlsSession;
 use crate::io_event::{ConnectionId, Event};
-use crate::{Address, Error, ErrorKind};
+use crate::{Address, Error, ErrorKind, Result};
 
 pub struct Connection<S> {
     pub id: ConnectionId,
@@ -38,7 +38,7 @@ impl<S: Socket> Connection<S> {
         id: ConnectionId,
         address: Address,
         (stream, tls): (TcpStream, Option<TlsSession>),
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let socket = S::new(stream).map_err(|cause| lost(&address, &cause))?;
         let (outbox, unconfirmed) = Default::default();
         let write_state = WriteState::Unflushed;
@@ -96,11 +96,7 @@ impl<S: Socket> Connection<S> {
     }
 
     /// Emits what has happened since the last call. After an error, only `close` is left.
-    pub fn poll(
-        &mut self,
-        cx: &mut Context<'_>,
-        emit: &mut impl FnMut(Event<'_>),
-    ) -> Result<(), Error> {
+    pub fn poll(&mut self, cx: &mut Context<'_>, emit: &mut impl FnMut(Event<'_>)) -> Result<()> {
         // Writes first: a request's buffers must be free by the time its reply is handled.
         self.flush(cx, false, emit);
         let still_open = self.socket.poll_receive(cx, |bytes| match &mut self.tls {

@@ -17,13 +17,13 @@ use super::offload::offload;
 use super::timer::Timer;
 use super::tls::TlsSession;
 use crate::time::Time;
-use crate::{Address, Error, ErrorKind, Settings};
+use crate::{Address, Error, ErrorKind, Result, Settings};
 
 /// Connects, and prepares TLS where it is configured. Dropping the future closes its socket.
 pub async fn dial(
     settings: Arc<Settings>,
     address: Address,
-) -> Result<(TcpStream, Option<TlsSession>), Error> {
+) -> Result<(TcpStream, Option<TlsSession>)> {
     let deadline = Clock::System.now() + settings.connect_timeout;
     let session = TlsSession::prepare(&settings, &address).await?;
     let candidates = resolve(&settings, &address).await?;
@@ -55,7 +55,7 @@ pub async fn dial(
 }
 
 /// Gives at least one address.
-async fn resolve(settings: &Settings, address: &Address) -> Result<Vec<SocketAddr>, Error> {
+async fn resolve(settings: &Settings, address: &Address) -> Result<Vec<SocketAddr>> {
     if let Ok(literal) = address.host.parse::<IpAddr>() {
         return Ok(vec![SocketAddr::new(literal, address.port)]);
     }

@@ -22,7 +22,7 @@ use super::tls::TlsSession;
 use super::waker::DriverWaker;
 use crate::io_event::{Action, ConnectionId, Event, JobResult, Machine};
 use crate::time::Time;
-use crate::{Address, Error, Settings};
+use crate::{Address, Result, Settings};
 
 /// Writes on the ring cost about two system calls in all, and direct ones cost one each.
 const BATCH_SUBMIT_FROM: usize = 3;
@@ -32,7 +32,7 @@ type Task<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 struct Dial {
     id: ConnectionId,
     address: Address,
-    task: Task<Result<(TcpStream, Option<TlsSession>), Error>>,
+    task: Task<Result<(TcpStream, Option<TlsSession>)>>,
 }
 
 /// Used only on the runtime that made it. On io_uring, it leaks its sockets unless it is closed.
@@ -67,7 +67,7 @@ impl<M: Machine> Pass<'_, M> {
 }
 
 impl<B: Backend> Driver<B> {
-    pub fn new(settings: Arc<Settings>) -> Result<Self, Error> {
+    pub fn new(settings: Arc<Settings>) -> Result<Self> {
         let timer =
             Timer::new().map_err(|cause| descriptors::failure("cannot make a timer", &cause))?;
         let driver_waker = Arc::<DriverWaker>::default();

@@ -11,12 +11,12 @@ use super::backend::{Backend, READ_SIZE, Socket};
 use super::descriptors;
 use super::outbox::Outbox;
 use super::waker::DriverWaker;
-use crate::Error;
+use crate::Result;
 
 pub struct Epoll(pub Runtime);
 
 impl Epoll {
-    pub fn new() -> Result<Self, Error> {
+    pub fn new() -> Result<Self> {
         // With its `signal` feature, tokio takes this many, and panics if it lacks some of them.
         let built = descriptors::check_spare(6)
             .and_then(|()| Builder::new_current_thread().enable_io().build());

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use crate::security::fork::{PerProcess, Process};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 /// For each kind of job and address, so that one bad name holds up no other.
 const LIMIT: usize = 8;
@@ -26,7 +26,7 @@ pub struct Permit {
 }
 
 /// Refuses a job while too many like it are abandoned.
-pub fn admit(what: &str) -> Result<Permit, Error> {
+pub fn admit(what: &str) -> Result<Permit> {
     let mut jobs = JOBS.lock();
     jobs.retain(|job| job.process.is_current() && job.thread.strong_count() > 0);
     let abandoned =

@@ -24,6 +24,6 @@ mod tls;
 mod uring;
 mod waker;
 
-pub use blocking::BlockingConnection;
+pub use blocking::BlockingDriver;
 pub use probe::probe_uring;
 pub use threads::start;

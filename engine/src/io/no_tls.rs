@@ -7,12 +7,12 @@ use std::task::{Context, Poll};
 use super::backend::Socket;
 use super::outbox::Outbox;
 use crate::io_event::Event;
-use crate::{Address, Error, Settings};
+use crate::{Address, Error, Result, Settings};
 
 pub enum TlsSession {}
 
 impl TlsSession {
-    pub async fn prepare(_: &Settings, _: &Address) -> Result<Option<Self>, Error> {
+    pub async fn prepare(_: &Settings, _: &Address) -> Result<Option<Self>> {
         Ok(None)
     }
 
@@ -34,7 +34,7 @@ impl TlsSession {
         _: &[u8],
         _: &Address,
         _: &mut impl FnMut(Event<'_>),
-    ) -> Result<bool, Error> {
+    ) -> Result<bool> {
         match *self {}
     }
 

@@ -8,7 +8,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tokio::sync::oneshot;
 
 use super::job_limit::{self, Permit};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 thread_local! {
     /// Where this thread could run before it was pinned.
@@ -16,7 +16,7 @@ thread_local! {
 }
 
 /// Pins this thread, but not those that it offloads to.
-pub fn pin_to(core: usize) -> Result<(), Error> {
+pub fn pin_to(core: usize) -> Result<()> {
     let refusal = |cause: &dyn std::fmt::Display| {
         let message = format!(
             "cannot pin a shard to core {core}: {cause}; \
@@ -37,8 +37,8 @@ pub fn pin_to(core: usize) -> Result<(), Error> {
 /// `what` names the work and its broker.
 pub async fn offload<T: Send + 'static>(
     what: String,
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Error> {
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let Permit { thread, waiter: _waiter } = job_limit::admit(&what)?;
     let (sender, receiver) = oneshot::channel();
     let (cores, name) = (FORMER_CORES.get(), what.clone());
@@ -57,7 +57,7 @@ pub async fn offload<T: Send + 'static>(
 pub fn spawn<T: Send + 'static>(
     name: String,
     body: impl FnOnce() -> T + Send + 'static,
-) -> Result<thread::JoinHandle<T>, Error> {
+) -> Result<thread::JoinHandle<T>> {
     thread::Builder::new().name(name).spawn(body).map_err(|cause| {
         let message =
             format!("cannot start a thread: {cause}; check `ulimit -u` and the cgroup's pids.max");
@@ -66,7 +66,7 @@ pub fn spawn<T: Send + 'static>(
 }
 
 /// Turns a panic into an error.
-pub fn catch<T>(what: &str, work: impl FnOnce() -> T) -> Result<T, Error> {
+pub fn catch<T>(what: &str, work: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
         let literal = panic.downcast_ref::<&str>().copied();
         let text = literal.or(panic.downcast_ref::<String>().map(String::as_str));

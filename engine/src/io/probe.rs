@@ -10,13 +10,13 @@ use rustix::process::{Resource, getrlimit};
 use super::descriptors;
 use super::epoll::Epoll;
 use super::offload::spawn;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 /// The most that fit two pages of locked memory. A full queue only costs a system call.
 pub const RING_ENTRIES: u32 = 64;
 
 /// Checks that this process may use io_uring. The error names what forbids it, and the remedy.
-pub fn probe_uring() -> Result<(), Error> {
+pub fn probe_uring() -> Result<()> {
     Probe::new().map(drop)
 }
 
@@ -24,14 +24,14 @@ pub fn probe_uring() -> Result<(), Error> {
 pub struct Probe(IoUring);
 
 impl Probe {
-    pub fn new() -> Result<Self, Error> {
+    pub fn new() -> Result<Self> {
         // Closing a ring interrupts the threads that used it, so the caller's must not be one.
         let thread = spawn("kring-probe".into(), try_ring)?;
         thread.join().unwrap_or_else(|panic| resume_unwind(panic)).map(Self).map_err(explain)
     }
 
     /// Checks that there is room for one more runtime and its ring. Call it right before.
-    pub fn check_room(&self) -> Result<(), Error> {
+    pub fn check_room(&self) -> Result<()> {
         self.check_locked_memory().map_err(explain)?;
         // How many descriptors tokio takes depends on the features that the program turns on.
         let _same_runtime = Epoll::new()?;

@@ -15,7 +15,7 @@ use super::uring::Uring;
 use super::waker::DriverWaker;
 use crate::io_event::Machine;
 use crate::security::fork::PerProcess;
-use crate::{Error, Io, Settings};
+use crate::{Error, Io, Result, Settings};
 
 const SHARD: &str = "a shard";
 
@@ -30,7 +30,7 @@ pub fn start<M: Machine + 'static>(
     settings: &Arc<Settings>,
     make: impl Fn(usize) -> M + Send + Sync + 'static,
     on_exit: impl Fn(usize, Option<Error>) + Send + Sync + 'static,
-) -> Result<Io, Error> {
+) -> Result<Io> {
     let launcher =
         Launcher { settings: settings.clone(), make: Arc::new(make), on_exit: Arc::new(on_exit) };
     let on_uring = || {
@@ -61,8 +61,8 @@ struct Launcher<M> {
 impl<M: Machine + 'static> Launcher<M> {
     fn launch<B: Backend>(
         &self,
-        open: impl Fn() -> Result<B, Error> + Clone + Send + 'static,
-    ) -> Result<(), Error> {
+        open: impl Fn() -> Result<B> + Clone + Send + 'static,
+    ) -> Result<()> {
         let mut waiting = Vec::new();
         // One at a time, so that the first failure is the only one.
         let prepared = (0..self.settings.shards).try_for_each(|shard| {
@@ -83,11 +83,11 @@ impl<M: Machine + 'static> Launcher<M> {
         prepared
     }
 
-    fn thread_body<B: Backend, O: FnOnce() -> Result<B, Error> + Send>(
+    fn thread_body<B: Backend, O: FnOnce() -> Result<B> + Send>(
         &self,
         open: O,
         shard: usize,
-        report: mpsc::Sender<Result<(), Error>>,
+        report: mpsc::Sender<Result<()>>,
         permission: mpsc::Receiver<()>,
     ) -> impl FnOnce() + Send + use<B, O, M> {
         let (settings, make, on_exit) =
@@ -107,10 +107,10 @@ impl<M: Machine + 'static> Launcher<M> {
 }
 
 fn prepare<B: Backend>(
-    open: impl FnOnce() -> Result<B, Error>,
+    open: impl FnOnce() -> Result<B>,
     settings: Arc<Settings>,
     shard: usize,
-) -> Result<(B, Driver<B>), Error> {
+) -> Result<(B, Driver<B>)> {
     if let Some(&core) = settings.cores.get(shard) {
         pin_to(core)?;
     }
@@ -126,7 +126,7 @@ fn prepare<B: Backend>(
 async fn serve<M: Machine>(
     mut driver: Driver<impl Backend>,
     make: impl FnOnce() -> M,
-) -> Result<(), Error> {
+) -> Result<()> {
     let mut machine = catch(SHARD, make)?;
     let outcome = {
         let mut run = pin!(driver.run(&mut machine));

@@ -11,7 +11,7 @@ use super::offload::offload;
 use super::outbox::{Outbox, send};
 use crate::io_event::Event;
 use crate::security::{tls_error, tls_session};
-use crate::{Address, Error, ErrorKind, Settings};
+use crate::{Address, Error, ErrorKind, Result, Settings};
 
 /// Plain text per system call: sixteen full records, which are sent while still in cache.
 const SEND_SIZE: usize = 256 << 10;
@@ -27,7 +27,7 @@ pub struct TlsSession {
 
 impl TlsSession {
     /// Gives a session if TLS is configured.
-    pub async fn prepare(settings: &Settings, address: &Address) -> Result<Option<Self>, Error> {
+    pub async fn prepare(settings: &Settings, address: &Address) -> Result<Option<Self>> {
         let Some(config) = settings.security.tls.clone() else { return Ok(None) };
         let host = address.host.clone();
         // It may read certificate files.
@@ -70,7 +70,7 @@ impl TlsSession {
         mut records: &[u8],
         address: &Address,
         emit: &mut impl FnMut(Event<'_>),
-    ) -> Result<bool, Error> {
+    ) -> Result<bool> {
         while !records.is_empty() {
             let taken = self.tls.read_tls(&mut records);
             taken.map_err(|cause| {

@@ -17,12 +17,12 @@ use super::operation::Operation;
 use super::outbox::{IOV_MAX, Outbox};
 use super::probe::{Probe, RING_ENTRIES, explain};
 use super::waker::DriverWaker;
-use crate::Error;
+use crate::Result;
 
 pub struct Uring(Runtime);
 
 impl Uring {
-    pub fn new(probe: &Probe) -> Result<Self, Error> {
+    pub fn new(probe: &Probe) -> Result<Self> {
         probe.check_room()?;
         Runtime::new(tokio_uring::builder().entries(RING_ENTRIES)).map(Self).map_err(explain)
     }

@@ -1,7 +1,7 @@
 //! [`Stats`] in Prometheus's text format. Labels hold only numbers and our own names.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display, Formatter};
+use std::fmt::Display;
 
 use super::{Percentiles, Stats, Traffic};
 use crate::ErrorKind;
@@ -32,60 +32,58 @@ const SUMMARIES: [Summary; 2] = [
     ("wire_seconds", "From sending a request until its reply.", |t| &t.wire_time),
 ];
 
-pub struct Exposition<'a>(pub &'a Stats);
-
-impl Display for Exposition<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.traffic(f)?;
-        self.producer(f)
+impl Stats {
+    /// The snapshot in Prometheus's text format. Every metric's name starts with `kring_`.
+    pub fn to_prometheus(&self) -> String {
+        let mut text = String::new();
+        self.traffic(&mut text);
+        self.producer(&mut text);
+        text
     }
-}
 
-impl Exposition<'_> {
-    fn traffic(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    fn traffic(&self, f: &mut String) {
         let mut rows = Vec::new();
-        for (index, shard) in self.0.shards.iter().enumerate() {
+        for (index, shard) in self.shards.iter().enumerate() {
             let labels = |broker: &dyn Display| format!("shard=\"{index}\",broker=\"{broker}\"");
             rows.extend(shard.brokers.iter().map(|(node, traffic)| (labels(node), traffic)));
             rows.push((labels(&"none"), &shard.unassigned));
         }
         for (name, help, value) in COUNTERS {
-            family(f, name, "counter", help)?;
-            rows.iter().try_for_each(|(labels, t)| sample(f, name, labels, value(t)))?;
+            family(f, name, "counter", help);
+            rows.iter().for_each(|(labels, t)| sample(f, name, labels, value(t)));
         }
         let name = "throttle_seconds_total";
-        family(f, name, "counter", "Pauses imposed for exceeding a quota.")?;
+        family(f, name, "counter", "Pauses imposed for exceeding a quota.");
         for (labels, traffic) in &rows {
-            sample(f, name, labels, traffic.throttle_time.as_secs_f64())?;
+            sample(f, name, labels, traffic.throttle_time.as_secs_f64());
         }
         for (name, help, kinds) in BY_KIND {
-            family(f, name, "counter", help)?;
+            family(f, name, "counter", help);
             for (labels, traffic) in &rows {
                 for (kind, count) in kinds(traffic) {
-                    sample(f, name, &format!("{labels},kind=\"{}\"", kind.name()), count)?;
+                    sample(f, name, &format!("{labels},kind=\"{}\"", kind.name()), count);
                 }
             }
         }
         for (name, help, times) in SUMMARIES {
-            family(f, name, "summary", help)?;
-            rows.iter().try_for_each(|(labels, t)| summary(f, name, labels, times(t)))?;
+            family(f, name, "summary", help);
+            rows.iter().for_each(|(labels, t)| summary(f, name, labels, times(t)));
         }
-        Ok(())
     }
 
-    fn producer(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Stats { shards, transactions: txn, budget_used, budget, .. } = self.0;
+    fn producer(&self, f: &mut String) {
+        let Stats { shards, transactions: txn, budget_used, budget, .. } = self;
         let name = "epoch_bumps_total";
-        family(f, name, "counter", "New epochs that shards took after a failure.")?;
+        family(f, name, "counter", "New epochs that shards took after a failure.");
         for (index, shard) in shards.iter().enumerate() {
-            sample(f, name, &format!("shard=\"{index}\""), shard.epoch_bumps)?;
+            sample(f, name, &format!("shard=\"{index}\""), shard.epoch_bumps);
         }
         for (name, help, value) in [
             ("budget_used_bytes", "The part of the memory budget in use.", budget_used),
             ("budget_bytes", "The memory budget.", budget),
         ] {
-            family(f, name, "gauge", help)?;
-            sample(f, name, "", value)?;
+            family(f, name, "gauge", help);
+            sample(f, name, "", value);
         }
         for (name, help, value) in [
             ("transactions_committed_total", "Transactions committed.", txn.committed),
@@ -93,32 +91,32 @@ impl Exposition<'_> {
             ("transaction_refusals_total", "Requests refused while one was ending.", txn.refused),
             ("transaction_epoch_bumps_total", "New epochs after a failure.", txn.epoch_bumps),
         ] {
-            family(f, name, "counter", help)?;
-            sample(f, name, "", value)?;
+            family(f, name, "counter", help);
+            sample(f, name, "", value);
         }
-        family(f, "commit_seconds", "summary", "How long commits took.")?;
-        summary(f, "commit_seconds", "", &txn.commit_time)
+        family(f, "commit_seconds", "summary", "How long commits took.");
+        summary(f, "commit_seconds", "", &txn.commit_time);
     }
 }
 
-fn family(f: &mut Formatter<'_>, name: &str, kind: &str, help: &str) -> fmt::Result {
-    writeln!(f, "# HELP kring_{name} {help}\n# TYPE kring_{name} {kind}")
+fn family(f: &mut String, name: &str, kind: &str, help: &str) {
+    *f += &format!("# HELP kring_{name} {help}\n# TYPE kring_{name} {kind}\n")
 }
 
-fn sample(f: &mut Formatter<'_>, name: &str, labels: &str, value: impl Display) -> fmt::Result {
+fn sample(f: &mut String, name: &str, labels: &str, value: impl Display) {
     match labels {
-        "" => writeln!(f, "kring_{name} {value}"),
-        _ => writeln!(f, "kring_{name}{{{labels}}} {value}"),
+        "" => *f += &format!("kring_{name} {value}\n"),
+        _ => *f += &format!("kring_{name}{{{labels}}} {value}\n"),
     }
 }
 
-fn summary(f: &mut Formatter<'_>, name: &str, labels: &str, times: &Percentiles) -> fmt::Result {
+fn summary(f: &mut String, name: &str, labels: &str, times: &Percentiles) {
     let Percentiles { count, sum, p50, p99, p999, max } = *times;
     let comma = if labels.is_empty() { "" } else { "," };
     for (quantile, time) in [("0.5", p50), ("0.99", p99), ("0.999", p999), ("1", max)] {
         let seconds = if count == 0 { f64::NAN } else { time.as_secs_f64() };
-        sample(f, name, &format!("{labels}{comma}quantile=\"{quantile}\""), seconds)?;
+        sample(f, name, &format!("{labels}{comma}quantile=\"{quantile}\""), seconds);
     }
-    sample(f, &format!("{name}_sum"), labels, sum.as_secs_f64())?;
-    sample(f, &format!("{name}_count"), labels, count)
+    sample(f, &format!("{name}_sum"), labels, sum.as_secs_f64());
+    sample(f, &format!("{name}_count"), labels, count);
 }

@@ -1,92 +1,87 @@
-//! The writing side: what shards and the coordinator task call, and how it becomes [`Stats`].
+//! Sums a sender's measurements, and turns them into [`Stats`].
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::histogram::Histogram;
-use super::{ShardStats, Stats, Traffic, TransactionStats};
-use crate::{Error, ErrorKind};
+use super::stats::{ShardStats, Stats, Traffic, TransactionStats};
+use crate::ErrorKind;
 
-/// One shard's figures. A negative node, as a bootstrap server has, counts as none.
+/// Each of the first kinds starts with a broker's node id, which is negative for none.
+#[derive(Clone, Copy, Debug)]
+pub enum Measurement {
+    Connected(i32),
+    BatchSent { node: i32, raw: usize, wire: usize, capacity: usize, queued: Duration },
+    BatchRetried(i32),
+    Acknowledged { node: i32, records: u32 },
+    RecordsFailed { node: i32, records: u32, maybe_written: bool, kind: ErrorKind },
+    RequestAnswered(i32, Duration),
+    RequestFailed(i32, ErrorKind),
+    Throttled(i32, Duration),
+    EpochBumped,
+    Committed(Duration),
+    Aborted,
+    ConcurrentTransactions,
+    TxnEpochBumped,
+}
+
+/// One shard's figures.
 #[derive(Clone, Debug, Default)]
 pub struct Recorder {
-    brokers: BTreeMap<i32, Box<Tally>>,
+    brokers: BTreeMap<i32, Tally>,
     unassigned: Tally,
     epoch_bumps: u64,
+    transactions: TransactionStats,
+    commit_time: Histogram,
 }
 
 impl Recorder {
-    pub(crate) fn acknowledged(&mut self, node: i32, records: u64) {
-        self.counts(Some(node)).acknowledged += records;
-    }
-
-    pub(crate) fn failed(
-        &mut self,
-        node: Option<i32>,
-        records: u64,
-        maybe_written: bool,
-        error: &Error,
-    ) {
-        let counts = self.counts(node);
-        if maybe_written {
-            counts.maybe_written += records;
-        } else {
-            counts.not_written += records;
+    pub fn record(&mut self, measurement: Measurement) {
+        match measurement {
+            Measurement::Connected(node) => self.counts(node).connections += 1,
+            Measurement::BatchSent { node, raw, wire, capacity, queued } => {
+                let Tally { counts, queue_time, .. } = self.tally(node);
+                counts.batches += 1;
+                counts.raw_bytes += raw as u64;
+                counts.wire_bytes += wire as u64;
+                // A record larger than the batch size makes a full batch, not an overfull one.
+                counts.capacity_bytes += capacity.max(raw) as u64;
+                queue_time.record(queued);
+            }
+            Measurement::BatchRetried(node) => self.counts(node).retries += 1,
+            Measurement::Acknowledged { node, records } => {
+                self.counts(node).acknowledged += u64::from(records);
+            }
+            Measurement::RecordsFailed { node, records, maybe_written: is_in_doubt, kind } => {
+                let Traffic { maybe_written, not_written, record_failures, .. } = self.counts(node);
+                *if is_in_doubt { maybe_written } else { not_written } += u64::from(records);
+                *record_failures.entry(kind).or_default() += u64::from(records);
+            }
+            Measurement::RequestAnswered(node, took) => self.tally(node).wire_time.record(took),
+            Measurement::RequestFailed(node, kind) => {
+                *self.counts(node).request_errors.entry(kind).or_default() += 1;
+            }
+            Measurement::Throttled(node, pause) => {
+                let total = &mut self.counts(node).throttle_time;
+                *total = total.saturating_add(pause);
+            }
+            Measurement::EpochBumped => self.epoch_bumps += 1,
+            Measurement::Committed(took) => {
+                self.transactions.committed += 1;
+                self.commit_time.record(took);
+            }
+            Measurement::Aborted => self.transactions.aborted += 1,
+            Measurement::ConcurrentTransactions => self.transactions.refused += 1,
+            Measurement::TxnEpochBumped => self.transactions.epoch_bumps += 1,
         }
-        *counts.record_failures.entry(error.kind()).or_default() += records;
     }
 
-    pub(crate) fn batch_sent(
-        &mut self,
-        node: i32,
-        raw_bytes: usize,
-        wire_bytes: usize,
-        capacity: usize,
-        queued: Duration,
-    ) {
-        let Tally { counts, queue_time, .. } = self.tally(Some(node));
-        counts.batches += 1;
-        counts.raw_bytes += raw_bytes as u64;
-        counts.wire_bytes += wire_bytes as u64;
-        // A record larger than the batch size makes a full batch, not an overfull one.
-        counts.capacity_bytes += capacity.max(raw_bytes) as u64;
-        queue_time.record(queued);
-    }
-
-    pub(crate) fn retried(&mut self, node: i32) {
-        self.counts(Some(node)).retries += 1;
-    }
-
-    pub(crate) fn request_done(&mut self, node: i32, wire: Duration) {
-        self.tally(Some(node)).wire_time.record(wire);
-    }
-
-    pub(crate) fn throttled(&mut self, node: i32, pause: Duration) {
-        let total = &mut self.counts(Some(node)).throttle_time;
-        *total = total.saturating_add(pause);
-    }
-
-    pub(crate) fn error(&mut self, node: Option<i32>, kind: ErrorKind) {
-        *self.counts(node).request_errors.entry(kind).or_default() += 1;
-    }
-
-    pub(crate) fn connected(&mut self, node: i32) {
-        self.counts(Some(node)).connections += 1;
-    }
-
-    pub(crate) fn epoch_bumped(&mut self) {
-        self.epoch_bumps += 1;
-    }
-
-    fn counts(&mut self, node: Option<i32>) -> &mut Traffic {
+    fn counts(&mut self, node: i32) -> &mut Traffic {
         &mut self.tally(node).counts
     }
 
-    fn tally(&mut self, node: Option<i32>) -> &mut Tally {
-        match node {
-            Some(node @ 0..) => self.brokers.entry(node).or_default(),
-            _ => &mut self.unassigned,
-        }
+    fn tally(&mut self, node: i32) -> &mut Tally {
+        if node < 0 { &mut self.unassigned } else { self.brokers.entry(node).or_default() }
     }
 
     fn snapshot(&self) -> ShardStats {
@@ -140,49 +135,21 @@ fn merge_kinds(ours: &mut BTreeMap<ErrorKind, u64>, theirs: &BTreeMap<ErrorKind,
     }
 }
 
-/// The coordinator task's figures.
-#[derive(Clone, Debug, Default)]
-pub struct TransactionRecorder {
-    counts: TransactionStats,
-    commit_time: Histogram,
-}
-
-impl TransactionRecorder {
-    pub(crate) fn committed(&mut self, took: Duration) {
-        self.counts.committed += 1;
-        self.commit_time.record(took);
-    }
-
-    pub(crate) fn aborted(&mut self) {
-        self.counts.aborted += 1;
-    }
-
-    /// A request got CONCURRENT_TRANSACTIONS.
-    pub(crate) fn refused(&mut self) {
-        self.counts.refused += 1;
-    }
-
-    pub(crate) fn epoch_bumped(&mut self) {
-        self.counts.epoch_bumps += 1;
-    }
-}
-
 impl Stats {
-    pub(crate) fn collect(
-        shards: &[Recorder],
-        transactions: &TransactionRecorder,
-        budget_used: usize,
-        budget: usize,
-    ) -> Self {
+    /// The first shard runs the transaction manager.
+    pub(crate) fn collect(shards: &[Recorder], budget_used: usize, budget: usize) -> Self {
         let mut total = Tally::default();
         for shard in shards {
             total.merge(&shard.unassigned);
             shard.brokers.values().for_each(|tally| total.merge(tally));
         }
-        let commit_time = transactions.commit_time.percentiles();
+        let transactions = shards.first().map(|first| TransactionStats {
+            commit_time: first.commit_time.percentiles(),
+            ..first.transactions
+        });
         Self {
             shards: shards.iter().map(Recorder::snapshot).collect(),
-            transactions: TransactionStats { commit_time, ..transactions.counts },
+            transactions: transactions.unwrap_or_default(),
             budget_used,
             budget,
             total: total.snapshot(),

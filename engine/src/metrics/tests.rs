@@ -1,30 +1,33 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::histogram::Histogram;
 use super::*;
-use crate::Error;
+use crate::ErrorKind;
 
 const MS: Duration = Duration::from_millis(1);
 
 fn busy_producer() -> Stats {
+    use ErrorKind::{Connection, TimedOut, UnknownTopic};
+    use Measurement::*;
+    let traffic = [
+        Connected(1),
+        BatchSent { node: 1, raw: 600, wire: 200, capacity: 1000, queued: MS },
+        BatchSent { node: 2, raw: 2400, wire: 800, capacity: 1000, queued: 3 * MS },
+        RequestAnswered(1, 5 * MS),
+        Acknowledged { node: 1, records: 7 },
+        BatchRetried(2),
+        Throttled(2, 250 * MS),
+        RequestFailed(-1, Connection),
+        RecordsFailed { node: 2, records: 3, maybe_written: true, kind: TimedOut },
+        RecordsFailed { node: -1, records: 4, maybe_written: false, kind: UnknownTopic },
+        EpochBumped,
+        Committed(8 * MS),
+    ];
+    let all = [&traffic[..], &[Aborted; 2], &[ConcurrentTransactions; 3], &[TxnEpochBumped; 4]];
     let mut shard = Recorder::default();
-    shard.connected(1);
-    shard.batch_sent(1, 600, 200, 1000, MS);
-    shard.batch_sent(2, 2400, 800, 1000, 3 * MS);
-    shard.request_done(1, 5 * MS);
-    shard.acknowledged(1, 7);
-    shard.retried(2);
-    shard.throttled(2, 250 * MS);
-    shard.error(Some(-1), ErrorKind::Connection);
-    shard.failed(Some(2), 3, true, &Error::new(ErrorKind::TimedOut, "late"));
-    shard.failed(None, 4, false, &Error::new(ErrorKind::UnknownTopic, "missing"));
-    shard.epoch_bumped();
-    let mut transactions = TransactionRecorder::default();
-    transactions.committed(8 * MS);
-    (0..2).for_each(|_| transactions.aborted());
-    (0..3).for_each(|_| transactions.refused());
-    (0..4).for_each(|_| transactions.epoch_bumped());
-    Stats::collect(&[shard.clone(), shard], &transactions, 10, 64)
+    all.concat().into_iter().for_each(|measurement| shard.record(measurement));
+    Stats::collect(&[shard.clone(), shard], 10, 64)
 }
 
 #[test]

@@ -5,10 +5,10 @@ use std::fmt::Display;
 
 use bytes::Bytes;
 
-use super::Context;
+use super::context::Context;
 use crate::io_event::{Action, ConnectionId};
 use crate::protocol::{self, Frames, Header, Request, Versions};
-use crate::{Address, Error, ErrorKind};
+use crate::{Address, Error, ErrorKind, Result, Settings};
 
 pub struct Channel {
     pub id: ConnectionId,
@@ -19,7 +19,7 @@ pub struct Channel {
     next_correlation: i32,
     awaited: VecDeque<i32>,
     /// Some servers answer a request with acks=0 all the same.
-    may_get_strays: bool,
+    may_get_unawaited: bool,
 }
 
 impl Channel {
@@ -34,36 +34,30 @@ impl Channel {
             has_been_up: false,
             next_correlation: 0,
             awaited: VecDeque::new(),
-            may_get_strays: false,
+            may_get_unawaited: false,
         }
     }
 
-    pub fn ask(&mut self, cx: &mut Context, request: &impl Request, version: i16) {
-        self.write(cx, version, true, |header| (vec![protocol::frame(request, header)], ()));
+    pub fn send(&mut self, cx: &mut Context, request: &impl Request, version: i16) {
+        let frame = protocol::frame(request, self.header(&cx.settings, version));
+        self.write(cx, vec![frame], true);
     }
 
-    pub fn decode<R: Request>(&self, version: i16, frame: &[u8]) -> Result<R::Reply, Error> {
-        protocol::decode::<R>(version, frame).map_err(|error| blame(&self.address, &error))
+    pub fn decode<R: Request>(&self, version: i16, frame: &[u8]) -> Result<R::Reply> {
+        let decoded = protocol::decode::<R>(version, frame);
+        decoded.map(|(reply, _)| reply).map_err(|error| naming_sender(&self.address, &error))
     }
 
-    pub fn write<T>(
-        &mut self,
-        cx: &mut Context,
-        version: i16,
-        is_answered: bool,
-        encode: impl FnOnce(Header<'_>) -> (Vec<Bytes>, T),
-    ) -> T {
-        let correlation = self.next_correlation;
-        self.next_correlation = correlation.wrapping_add(1) & i32::MAX;
-        if is_answered {
-            self.awaited.push_back(correlation);
-        } else {
-            self.may_get_strays = true;
-        }
-        let (parts, tag) =
-            encode(Header { version, correlation, client_id: &cx.settings.client_id });
+    /// That of the next request.
+    pub fn header<'a>(&self, settings: &'a Settings, version: i16) -> Header<'a> {
+        Header { version, correlation: self.next_correlation, client_id: &settings.client_id }
+    }
+
+    pub fn write(&mut self, cx: &mut Context, parts: Vec<Bytes>, is_answered: bool) {
+        self.awaited.extend(is_answered.then_some(self.next_correlation));
+        self.may_get_unawaited |= !is_answered;
+        self.next_correlation = self.next_correlation.wrapping_add(1) & i32::MAX;
         cx.actions.push_back(Action::Write { id: self.id, parts, confirm: !is_answered });
-        tag
     }
 
     /// Whether the only request after ApiVersions is still unanswered.
@@ -72,15 +66,15 @@ impl Channel {
     }
 
     /// The reply to the oldest request that awaits one, if it is whole.
-    pub fn next_reply(&mut self) -> Result<Option<Bytes>, Error> {
-        let from = |error| blame(&self.address, &error);
+    pub fn next_reply(&mut self) -> Result<Option<Bytes>> {
+        let from = |error| naming_sender(&self.address, &error);
         while let Some(frame) = self.frames.next().map_err(from)? {
             let correlation = protocol::correlation(&frame).map_err(from)?;
             if self.awaited.front() == Some(&correlation) {
                 self.awaited.pop_front();
                 return Ok(Some(frame));
             }
-            if !self.may_get_strays {
+            if !self.may_get_unawaited {
                 let message =
                     format!("the reply with correlation id {correlation} is to no request");
                 return Err(from(Error::new(ErrorKind::Protocol, message)));
@@ -91,6 +85,6 @@ impl Channel {
 }
 
 /// Says who sent a reply that cannot be read.
-pub fn blame(sender: &impl Display, error: &Error) -> Error {
+pub fn naming_sender(sender: &impl Display, error: &Error) -> Error {
     Error::new(error.kind(), format!("{sender}: {error}"))
 }

@@ -1,22 +1,29 @@
-//! What the state machines of one core share: the time, chance, and their wishes for I/O.
+//! What the tasks of one sender share: the time, a random source, and their requests for I/O.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Settings;
 use crate::io_event::{Action, ConnectionId};
 use crate::protocol::Versions;
 use crate::time::Time;
+use crate::{Address, Settings};
 
 /// Whatever the settings say, nothing that keeps failing or ending is repeated faster than this.
 pub const SHORTEST_CYCLE: Duration = Duration::from_millis(20);
 
+pub type Brokers = BTreeMap<i32, Address>;
+
 pub struct Context {
     pub settings: Arc<Settings>,
     pub now: Time,
+    /// As the turn began. Unlike `now`, it runs while the machine is suspended, as a broker's does.
+    pub since_boot: Time,
+    pub wall_ms: i64,
     /// The earliest time that anything has asked about since the turn began.
     pub deadline: Time,
+    /// By node id, as the metadata task last gave them.
+    pub brokers: Brokers,
     pub actions: VecDeque<Action>,
     random: fastrand::Rng,
     next_id: u64,
@@ -29,7 +36,10 @@ impl Context {
         Self {
             settings,
             now,
+            since_boot: Time(0),
+            wall_ms: 0,
             deadline: Time::NEVER,
+            brokers: Brokers::new(),
             actions: VecDeque::new(),
             random: fastrand::Rng::with_seed(seed),
             next_id: 0,
@@ -37,7 +47,7 @@ impl Context {
         }
     }
 
-    /// If the time is still to come, the core will turn again then. There are no other timers, so
+    /// If the time is still to come, the sender will turn again then. There are no other timers, so
     /// whatever waits must ask at every turn.
     pub fn is_due(&mut self, time: Time) -> bool {
         if time > self.now {
@@ -69,6 +79,7 @@ impl Context {
         self.random.u16(..).into()
     }
 
+    /// The cluster's `transaction.version` (KIP-890).
     pub fn transaction_level(&self) -> i16 {
         self.features.1
     }

@@ -1,18 +1,19 @@
-//! A link for one request at a time, to a given broker or to any.
+//! A connection for one request at a time, to a given broker or to any.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::network::{BrokerConnection, ConnectionEvent, Context, Sent, blame};
-use crate::protocol::{self, ApiKey, Reply, Request, Versions};
-use crate::runtime::hub::Hub;
+use super::channel::naming_sender;
+use super::connection::{BrokerConnection, ConnectionEvent, SentRequest};
+use super::context::Context;
+use crate::protocol::{self, ApiKey, Request, Versions};
 use crate::time::Time;
-use crate::{Address, Error};
+use crate::{Address, Error, Result};
 
 pub struct ControlConnection {
-    pub link: BrokerConnection<()>,
+    pub connection: BrokerConnection<()>,
     /// With none, the known brokers take turns, and then the bootstrap addresses (KIP-899).
     target: Option<Address>,
     turn: usize,
@@ -24,21 +25,21 @@ pub struct RawReply {
 }
 
 pub enum ControlEvent {
-    RawReply(RawReply),
+    Reply(RawReply),
     /// The request may or may not have been carried out.
     Lost(Error),
-    /// The link is down, and the target forgotten. This follows `Lost`.
+    /// The connection is down, and the target forgotten. This follows `Lost`.
     Down(Error),
 }
 
 impl ControlConnection {
     pub fn new(cx: &mut Context) -> Self {
-        Self { link: BrokerConnection::new(Time(0)), target: None, turn: cx.random_index() }
+        Self { connection: BrokerConnection::new(Time(0)), target: None, turn: cx.random_index() }
     }
 
-    pub fn aim(&mut self, cx: &mut Context, target: Option<Address>) {
-        if target.is_some() && self.link.address() != target.as_ref() {
-            self.link.hang_up(cx);
+    pub fn set_target(&mut self, cx: &mut Context, target: Option<Address>) {
+        if target.is_some() && self.connection.address() != target.as_ref() {
+            self.connection.close(cx);
         }
         self.target = target;
     }
@@ -48,51 +49,49 @@ impl ControlConnection {
     }
 
     /// Leaves a broker that answers, but not usefully.
-    pub fn move_on(&mut self, cx: &mut Context) {
-        self.link.hang_up(cx);
+    pub fn try_next_broker(&mut self, cx: &mut Context) {
+        self.connection.close(cx);
         self.turn += 1;
     }
 
     /// Whether every address has had its turn since one last answered.
-    pub fn has_tried_all(&self, hub: &Hub) -> bool {
-        self.link.has_failed_to_connect(hub.brokers.lock().len() + hub.settings.bootstrap.len())
+    pub fn has_tried_all(&self, cx: &Context) -> bool {
+        self.connection.has_failed_to_connect(cx.brokers.len() + cx.settings.bootstrap.len())
     }
 
-    pub fn ready(&mut self, cx: &mut Context, hub: &Hub) -> Option<&Versions> {
-        if self.link.in_flight() > 0 {
+    pub fn ready(&mut self, cx: &mut Context) -> Option<&Versions> {
+        if self.connection.in_flight() > 0 {
             return None;
         }
-        let any = || {
-            let brokers = hub.brokers.lock();
-            let seeds = &hub.settings.bootstrap;
-            let mut all = brokers.values().chain(seeds);
-            all.nth(self.turn % (brokers.len() + seeds.len())).expect("in range").clone()
-        };
-        self.link.ready(cx, || self.target.clone().unwrap_or_else(any))
+        self.connection.ready(cx, |cx| {
+            let all = cx.brokers.values().chain(&cx.settings.bootstrap);
+            let any = || all.clone().nth(self.turn % all.count());
+            self.target.as_ref().or_else(any).expect("in range").clone()
+        })
     }
 
-    /// Sends the request if the link is ready, and tells whether it did.
-    pub fn ask<R: Request>(
+    /// Sends the request if the connection is ready, and tells whether it did.
+    pub fn send<R: Request>(
         &mut self,
         cx: &mut Context,
-        hub: &Hub,
         request: &R,
         versions: RangeInclusive<i16>,
-    ) -> Result<bool, Error> {
-        let Some(theirs) = self.ready(cx, hub) else { return Ok(false) };
-        let version = theirs.pick(R::KEY, versions)?;
-        let sent = Sent { version, at: cx.now, timeout: timeout(cx, R::KEY), is_answered: true };
-        self.link.send(cx, sent, |header| (vec![protocol::frame(request, header)], ()));
+    ) -> Result<bool> {
+        let Some(theirs) = self.ready(cx) else { return Ok(false) };
+        let (version, timeout) = (theirs.pick(R::KEY, versions)?, timeout(cx, R::KEY));
+        let sent = SentRequest { version, at: cx.now, timeout, is_answered: true };
+        let frame = protocol::frame(request, self.connection.header(&cx.settings, version));
+        self.connection.send(cx, sent, vec![frame], ());
         Ok(true)
     }
 
-    pub fn hear(&mut self, cx: &mut Context) -> Option<ControlEvent> {
-        self.link.tick(cx);
+    pub fn next_event(&mut self, cx: &mut Context) -> Option<ControlEvent> {
+        self.connection.tick(cx);
         loop {
-            match self.link.next_news()? {
+            match self.connection.next_event()? {
                 ConnectionEvent::Up | ConnectionEvent::Written(()) => {}
-                ConnectionEvent::Reply((), Sent { version, .. }, frame) => {
-                    return Some(ControlEvent::RawReply(RawReply { version, frame }));
+                ConnectionEvent::Reply((), SentRequest { version, .. }, frame) => {
+                    return Some(ControlEvent::Reply(RawReply { version, frame }));
                 }
                 ConnectionEvent::Lost((), _, error) => return Some(ControlEvent::Lost(error)),
                 ConnectionEvent::Down(error) => {
@@ -104,20 +103,16 @@ impl ControlConnection {
         }
     }
 
-    /// A reply that cannot be read costs the connection.
-    pub fn read<R: Request>(
-        &mut self,
-        cx: &mut Context,
-        answer: &RawReply,
-    ) -> Result<R::Reply, Error> {
-        let reply = protocol::decode::<R>(answer.version, &answer.frame).map_err(|error| {
-            self.link.address().map_or(error.clone(), |address| blame(address, &error))
+    /// A reply that cannot be read closes the connection.
+    pub fn decode<R: Request>(&mut self, cx: &mut Context, raw: &RawReply) -> Result<R::Reply> {
+        let reply = protocol::decode::<R>(raw.version, &raw.frame).map_err(|error| {
+            self.connection.address().map_or(error.clone(), |it| naming_sender(it, &error))
         });
         match &reply {
-            Ok(reply) => self.link.throttle(cx, reply.throttle()),
-            Err(error) => self.link.fail(cx, error.clone()),
+            Ok((_, throttle)) => self.connection.throttle(cx, *throttle),
+            Err(error) => self.connection.fail(cx, error.clone()),
         }
-        reply
+        reply.map(|(reply, _)| reply)
     }
 }
 

@@ -4,45 +4,44 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::prefix::Prefix;
+use super::batch::ProducerBatch;
+use super::partial_resend::PartialResend;
 use crate::protocol::Code;
 use crate::protocol::error_action::may_have_written;
 use crate::record::body::Boundary;
 use crate::record::header::BatchSequence;
-use crate::runtime::sealed::Batch;
-use crate::runtime::sync::Wakeups;
 use crate::time::Time;
 
-/// A broker recognises a repeat of only this many of a producer's latest batches.
-const BROKER_MEMORY: usize = 5;
+/// A broker recognises a repeat of only this many of a producer's latest batches (KIP-98).
+const MAX_IN_FLIGHT: usize = 5;
 
 /// After this long the broker may have forgotten us, and would take any sequence number.
-const PROOF_LASTS: Duration = Duration::from_secs(60);
+const PIPELINING_LASTS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct InFlightBatches {
     /// A batch that ends out of turn, and may be in the log, leaves a gap that still counts.
-    entries: VecDeque<Option<Sent>>,
+    entries: VecDeque<Option<InFlightBatch>>,
     /// Attempts that await an answer, those of batches that were given up included.
     in_flight: usize,
     /// Where the last attempt went.
     broker: i32,
     /// When that broker last accepted a batch, if it has refused none since.
-    proven: Option<Time>,
+    accepted_at: Option<Time>,
     /// One of these batches is dated so far back that the broker may forget us at any time.
     is_backdated: bool,
     next_id: u32,
 }
 
-/// Its records and stamp never change, since a broker knows a repeat by its range alone.
-pub struct Sent {
+/// Its records and sequence numbers never change, since a broker knows a repeat by its range alone.
+pub struct InFlightBatch {
     pub id: u32,
-    pub batch: Batch,
-    pub stamp: Option<BatchSequence>,
+    pub batch: ProducerBatch,
+    pub sequence: Option<BatchSequence>,
     pub attempts: u32,
     pub is_in_flight: bool,
     pub doubt: Doubt,
-    pub prefix: Prefix,
+    pub partial: PartialResend,
     /// How often the broker has found it corrupt.
     pub corruptions: u8,
 }
@@ -69,7 +68,7 @@ impl Doubt {
     }
 }
 
-impl Sent {
+impl InFlightBatch {
     pub fn is_in_doubt(&self) -> bool {
         self.doubt != Doubt::None
     }
@@ -80,11 +79,11 @@ impl Sent {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Next {
-    Repeat(usize),
+pub enum NextSend {
+    Resend(usize),
     Fresh,
-    /// TxnRequest the leader whether it has the oldest batch.
-    Inquiry,
+    /// Ask the leader whether it has the oldest batch.
+    CheckLog,
 }
 
 impl InFlightBatches {
@@ -92,7 +91,7 @@ impl InFlightBatches {
         self.entries.len()
     }
 
-    pub fn is_quiet(&self) -> bool {
+    pub fn awaits_no_answer(&self) -> bool {
         self.in_flight == 0
     }
 
@@ -109,67 +108,68 @@ impl InFlightBatches {
         self.entries.iter().all(|entry| entry.as_ref().is_some_and(|sent| !sent.may_be_written()))
     }
 
-    pub fn batches(&self) -> impl Iterator<Item = &Sent> {
+    pub fn batches(&self) -> impl Iterator<Item = &InFlightBatch> {
         self.entries.iter().flatten()
     }
 
     /// A broker that knows nothing of us takes any sequence number, so a second batch could pass
     /// a refused first. Batches therefore go one at a time until this broker has accepted one.
-    pub fn next(&self, broker: i32, now: Time) -> Option<Next> {
-        let is_proven =
-            broker == self.broker && self.proven.is_some_and(|at| now < at + PROOF_LASTS);
-        if !is_proven && self.in_flight > 0 {
+    pub fn next(&self, broker: i32, now: Time) -> Option<NextSend> {
+        let may_pipeline =
+            broker == self.broker && self.accepted_at.is_some_and(|at| now < at + PIPELINING_LASTS);
+        if !may_pipeline && self.in_flight > 0 {
             return None;
         }
-        let width = if is_proven { BROKER_MEMORY } else { 1 };
-        let waits = |entry: &Option<Sent>| entry.as_ref().is_some_and(|sent| !sent.is_in_flight);
+        let width = if may_pipeline { MAX_IN_FLIGHT } else { 1 };
+        let waits =
+            |entry: &Option<InFlightBatch>| entry.as_ref().is_some_and(|sent| !sent.is_in_flight);
         match self.entries.iter().position(waits) {
-            Some(at) => (at < width).then_some(Next::Repeat(at)),
-            None => (self.entries.len() < width).then_some(Next::Fresh),
+            Some(at) => (at < width).then_some(NextSend::Resend(at)),
+            None => (self.entries.len() < width).then_some(NextSend::Fresh),
         }
     }
 
-    pub fn at(&self, at: usize) -> &Sent {
+    pub fn at(&self, at: usize) -> &InFlightBatch {
         self.entries[at].as_ref().expect("an unsettled batch")
     }
 
-    pub fn at_mut(&mut self, at: usize) -> &mut Sent {
+    pub fn at_mut(&mut self, at: usize) -> &mut InFlightBatch {
         self.entries[at].as_mut().expect("an unsettled batch")
     }
 
-    pub fn push(&mut self, batch: Batch, stamp: Option<BatchSequence>) -> usize {
+    pub fn push(&mut self, batch: ProducerBatch, sequence: Option<BatchSequence>) -> usize {
         self.is_backdated &= !self.entries.is_empty();
-        let sent = self.entry(batch, stamp);
+        let sent = self.entry(batch, sequence);
         self.entries.push_back(Some(sent));
         self.entries.len() - 1
     }
 
-    fn entry(&mut self, batch: Batch, stamp: Option<BatchSequence>) -> Sent {
+    fn entry(&mut self, batch: ProducerBatch, sequence: Option<BatchSequence>) -> InFlightBatch {
         self.next_id = self.next_id.wrapping_add(1);
-        Sent {
+        InFlightBatch {
             id: self.next_id,
             batch,
-            stamp,
+            sequence,
             attempts: 0,
             is_in_flight: false,
             doubt: Doubt::None,
-            prefix: Prefix::default(),
+            partial: PartialResend::default(),
             corruptions: 0,
         }
     }
 
-    pub fn mark_sent(&mut self, at: usize, broker: i32, is_backdated: bool) -> &mut Sent {
+    pub fn mark_sent(&mut self, at: usize, broker: i32, is_backdated: bool) -> &mut InFlightBatch {
         self.is_backdated |= is_backdated;
         if std::mem::replace(&mut self.broker, broker) != broker || is_backdated {
-            self.proven = None;
+            self.accepted_at = None;
         }
-        let sent = self.occupy(at);
+        let sent = self.mark_awaited(at);
         sent.attempts = sent.attempts.saturating_add(1);
         sent
     }
 
-    /// Holds the batch as an attempt does, until `land`.
-    pub fn occupy(&mut self, at: usize) -> &mut Sent {
+    /// Holds the batch as an attempt does, until `mark_answered`.
+    pub fn mark_awaited(&mut self, at: usize) -> &mut InFlightBatch {
         self.in_flight += 1;
         let sent = self.at_mut(at);
         sent.is_in_flight = true;
@@ -185,33 +185,33 @@ impl InFlightBatches {
         sent.is_in_flight = false;
         if doubt != Doubt::None {
             sent.doubt = sent.doubt.max(doubt);
-            sent.prefix.note_doubt();
+            sent.partial.note_doubt();
         }
         Some(at)
     }
 
     /// Takes the first `count` records of a batch, which the broker has.
     ///
-    /// Without sequence numbers nothing is proven, since only waiting keeps batches in order.
-    pub fn accept(&mut self, at: usize, count: u32, now: Time, wakeups: &mut Wakeups) -> Batch {
-        let Sent { batch, stamp, doubt, .. } = self.at(at);
+    /// Without sequence numbers nothing is pipelined, since only waiting keeps batches in order.
+    pub fn accept(&mut self, at: usize, count: u32, now: Time) -> ProducerBatch {
+        let InFlightBatch { batch, sequence, doubt, .. } = self.at(at);
         if count < batch.count() {
-            let doubt = if stamp.is_some() { Doubt::None } else { *doubt };
-            self.split(at, Boundary::Before(&[count]), wakeups);
+            let doubt = if sequence.is_some() { Doubt::None } else { *doubt };
+            self.split(at, Boundary::Before(&[count]));
             self.at_mut(at + 1).doubt = doubt;
         }
         let sent = self.entries[at].take().expect("an unsettled batch");
         self.drop_leading_gaps();
-        self.proven = sent.stamp.filter(|_| !self.is_backdated).map(|_| now);
+        self.accepted_at = sent.sequence.filter(|_| !self.is_backdated).map(|_| now);
         sent.batch
     }
 
-    pub fn distrust(&mut self) {
-        self.proven = None;
+    pub fn stop_pipelining(&mut self) {
+        self.accepted_at = None;
     }
 
     /// Takes a batch that is given up.
-    pub fn remove(&mut self, at: usize) -> Sent {
+    pub fn remove(&mut self, at: usize) -> InFlightBatch {
         let sent = self.entries[at].take().expect("an unsettled batch");
         if !sent.may_be_written() {
             self.entries.remove(at);
@@ -229,17 +229,17 @@ impl InFlightBatches {
     /// What was written to a topic that has been deleted is in no log.
     pub fn forget_old_topic(&mut self) {
         for sent in self.entries.iter_mut().flatten().filter(|it| it.doubt == Doubt::TopicUnknown) {
-            (sent.doubt, sent.prefix) = (Doubt::None, Prefix::default());
+            (sent.doubt, sent.partial) = (Doubt::None, PartialResend::default());
         }
     }
 
-    pub fn remove_first(&mut self, matches: impl Fn(&Sent) -> bool) -> Option<Sent> {
-        let at = self.entries.iter().position(|entry| entry.as_ref().is_some_and(&matches))?;
+    pub fn remove_first(&mut self, is: impl Fn(&InFlightBatch) -> bool) -> Option<InFlightBatch> {
+        let at = self.entries.iter().position(|entry| entry.as_ref().is_some_and(&is))?;
         Some(self.remove(at))
     }
 
     /// Takes the last batch, and tells whether a later one may be in the log.
-    pub fn pop_last(&mut self, mut is_overtaken: bool) -> Option<(Sent, bool)> {
+    pub fn pop_last(&mut self, mut is_overtaken: bool) -> Option<(InFlightBatch, bool)> {
         loop {
             match self.entries.pop_back()? {
                 Some(sent) => return Some((sent, is_overtaken)),
@@ -249,18 +249,14 @@ impl InFlightBatches {
     }
 
     /// The pieces share the batch's range, so the batches behind it keep theirs. Gives their places.
-    pub fn split(
-        &mut self,
-        at: usize,
-        boundary: Boundary<'_>,
-        wakeups: &mut Wakeups,
-    ) -> Range<usize> {
-        let Sent { batch, mut stamp, .. } = self.entries[at].take().expect("an unsettled batch");
+    pub fn split(&mut self, at: usize, boundary: Boundary<'_>) -> Range<usize> {
+        let InFlightBatch { batch, mut sequence, .. } =
+            self.entries[at].take().expect("an unsettled batch");
         let mut behind = self.entries.split_off(at + 1);
         self.entries.pop_back();
-        for piece in batch.split(boundary, wakeups) {
-            let next_stamp = stamp.map(|stamp| stamp.after(piece.count()));
-            let sent = self.entry(piece, std::mem::replace(&mut stamp, next_stamp));
+        for piece in batch.split(boundary) {
+            let next = sequence.map(|sequence| sequence.after(piece.count()));
+            let sent = self.entry(piece, std::mem::replace(&mut sequence, next));
             self.entries.push_back(Some(sent));
         }
         let pieces = at..self.entries.len();

@@ -1,6 +1,10 @@
-//! From a record's key to its partition.
+//! Which partition a record goes to.
 
 use crate::Partitioner;
+use crate::metadata::{NO_LEADER, TopicPartition, TopicSnapshot};
+
+/// Keyless records stay on a partition for this many bytes, or for a batch if that is less.
+const STICKY_BYTES: usize = 64 << 10;
 
 /// Where a record is to go, as far as can be told without the topic's metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,7 +15,13 @@ pub enum Route {
     Any,
 }
 
-/// A custom partitioner is not asked here. Its keys get a route that keeps them in line.
+impl Route {
+    pub fn partition(self) -> Option<u32> {
+        if let Self::Partition(index) = self { Some(index) } else { None }
+    }
+}
+
+/// A custom partitioner is not asked here. Its keys get a route that keeps them in order.
 #[inline(always)]
 pub fn route(partitioner: &Partitioner, partition: Option<u32>, key: Option<&[u8]>) -> Route {
     match (partition, key, partitioner) {
@@ -24,6 +34,53 @@ pub fn route(partitioner: &Partitioner, partition: Option<u32>, key: Option<&[u8
         }
         (_, Some(key), Partitioner::Crc32) => Route::Hash(crc32fast::hash(key)),
         (_, Some(key), Partitioner::Fnv1a) => Route::Hash((fnv1a(key) as i32).unsigned_abs()),
+    }
+}
+
+/// The shard that writes a partition, unless a small transaction keeps all on the first.
+#[inline]
+pub fn home_shard(tp: TopicPartition, shards: usize) -> usize {
+    (tp.topic as usize + tp.index as usize) % shards
+}
+
+/// The partition for keyless records, and how many more bytes it is to get (KIP-794).
+pub struct StickyPartitioner {
+    pub partition: u32,
+    pub bytes_left: usize,
+    random: fastrand::Rng,
+}
+
+impl StickyPartitioner {
+    pub fn new(seed: u64) -> Self {
+        Self { partition: 0, bytes_left: 0, random: fastrand::Rng::with_seed(seed) }
+    }
+
+    /// Gives no partition if the topic has no such one, as far as is known.
+    pub fn resolve(
+        &mut self,
+        topic: &TopicSnapshot,
+        route: Route,
+        len: usize,
+        backlog: impl Fn(u32) -> u32,
+    ) -> Option<u32> {
+        let count = Some(topic.count()).filter(|count| *count > 0)?;
+        match route {
+            Route::Hash(hash) => return Some(hash % count),
+            Route::Partition(index) => return (index < count).then_some(index),
+            Route::Any => {}
+        }
+        let has_leader = |index: &u32| topic.leader(*index).node != NO_LEADER;
+        if self.bytes_left < len || !has_leader(&self.partition) {
+            // Of two random partitions with a leader, the one with less backlog.
+            let candidates = [(); 2].map(|()| {
+                let start = self.random.u32(..count);
+                (start..count).chain(0..start).find(has_leader).unwrap_or(start)
+            });
+            self.partition = candidates.into_iter().min_by_key(|index| backlog(*index))?;
+            self.bytes_left = STICKY_BYTES.min(topic.batch_limit);
+        }
+        self.bytes_left = self.bytes_left.saturating_sub(len);
+        Some(self.partition)
     }
 }
 

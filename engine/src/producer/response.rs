@@ -1,79 +1,57 @@
-//! What a partition does with the answer to one of its batches.
+//! What a partition does with the answer to one of its requests.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::common::Common;
+use super::context::ProduceContext;
+use super::delivery::Written;
 use super::in_flight::Doubt;
+use super::log_check::LogFinding;
 use super::partition::{Partition, RetryState};
-use super::sequences::Numbering;
-use crate::Error;
-use crate::network::Context;
+use super::sequences::SequenceState;
+use crate::metadata::MetadataMessage;
+use crate::metrics::Measurement;
 use crate::protocol::error_action::{ErrorAction, FEW_TIMES, error_action};
 use crate::protocol::{ApiKey, Code, ProducedPartition};
 use crate::record::body::Boundary;
-use crate::runtime::receipt::Written;
-
-/// The first wait after a collision that healthy clusters have.
-const SOON: Duration = Duration::from_micros(100);
+use crate::{Error, Result};
 
 impl Partition {
-    pub fn on_answer(
-        &mut self,
-        cx: &mut Context,
-        common: &mut Common,
-        id: u32,
-        answer: &ProducedPartition,
-    ) {
-        let remedy = error_action(ApiKey::Produce, answer.code, common.mode());
-        if remedy == ErrorAction::Done {
+    pub fn on_answer(&mut self, cx: &mut ProduceContext, id: u32, answer: &ProducedPartition) {
+        let action = error_action(ApiKey::Produce, answer.code, cx.mode());
+        if action == ErrorAction::Done {
             let known = |value: i64| (answer.code == Code::NONE && value >= 0).then_some(value);
-            return self.on_written(
-                cx,
-                common,
-                id,
-                known(answer.base_offset),
-                known(answer.append_time),
-            );
+            return self.on_written(cx, id, [answer.base_offset, answer.append_time].map(known));
         }
-        self.window.distrust();
-        let Some(at) = self.window.mark_answered(id, Doubt::after(answer.code)) else { return };
+        self.in_flight.stop_pipelining();
+        let Some(at) = self.in_flight.mark_answered(id, Doubt::after(answer.code)) else { return };
         let of_record = answer.record_errors.iter().find_map(|error| error.message.as_ref());
         let error = self.refusal(answer.code, of_record.or(answer.message.as_ref()));
-        let sent = self.window.at_mut(at);
-        let is_dealt_with = match remedy {
+        let sent = self.in_flight.at_mut(at);
+        let is_dealt_with = match action {
             // The gap is that of an earlier batch, which will be sent again first.
-            ErrorAction::Resequence if at > 0 || sent.prefix.try_another() => true,
-            ErrorAction::Resequence if common.scope.is_none() => {
-                return self.resequence(cx, common, error);
-            }
-            // The gap is that of the batch that doomed the transaction, and this one fails with it.
-            ErrorAction::Resequence
-                if common.scope.as_ref().is_some_and(|it| it.doomed_by().is_some()) =>
-            {
-                true
-            }
-            ErrorAction::Split => self.shrink(cx, common, at),
+            ErrorAction::Resequence if at > 0 || sent.partial.try_another() => true,
+            ErrorAction::Resequence if cx.txn.is_none() => return self.resequence(cx, error),
+            // The gap is that of the batch that failed the transaction, and this one fails with it.
+            ErrorAction::Resequence if cx.abortable_error().is_some() => true,
+            ErrorAction::Split => self.shrink(cx, at),
             ErrorAction::RetryFewTimes
                 if sent.corruptions < FEW_TIMES && !sent.batch.is_suspect =>
             {
                 sent.corruptions += 1;
-                return self.retry(cx, common, at, ErrorAction::Retry, error);
+                return self.retry(cx, at, ErrorAction::Retry, error);
             }
-            ErrorAction::RetryFewTimes | ErrorAction::FailRecords => {
-                self.isolate(common, at, answer)
-            }
+            ErrorAction::RetryFewTimes | ErrorAction::FailRecords => self.isolate(cx, at, answer),
             ErrorAction::Retry | ErrorAction::RetrySoon | ErrorAction::FindLeader => {
-                return self.retry(cx, common, at, remedy, error);
+                return self.retry(cx, at, action, error);
             }
             _ => false,
         };
         if !is_dealt_with {
-            let sent = self.window.remove(at);
-            if remedy == ErrorAction::Stop {
-                common.hub.stop(&error);
+            if action == ErrorAction::Stop {
+                cx.outbox.fatal_error.get_or_insert_with(|| error.clone());
             }
-            self.give_up(common, sent, error);
+            self.give_up_at(cx, at, error);
         }
     }
 
@@ -84,43 +62,49 @@ impl Partition {
         }
     }
 
-    /// Tells whether less than the attempt that was too large can be sent.
-    fn shrink(&mut self, cx: &Context, common: &mut Common, at: usize) -> bool {
-        let sent = self.window.at_mut(at);
-        let (count, len) = (sent.prefix.count, sent.prefix.len);
-        if !sent.prefix.shorten() {
+    fn give_up_at(&mut self, cx: &mut ProduceContext, at: usize, error: Error) {
+        let sent = self.in_flight.remove(at);
+        self.give_up(cx, sent, error);
+    }
+
+    /// Tells whether less than the attempt that was too large can be sent (KIP-126).
+    fn shrink(&mut self, cx: &mut ProduceContext, at: usize) -> bool {
+        let sent = self.in_flight.at_mut(at);
+        let (count, bytes) = (sent.partial.count, sent.partial.len / 4 * 3);
+        if !sent.partial.shorten() {
             return false;
         }
         if !sent.is_in_doubt() {
-            self.window.split(at, Boundary::Before(&[count / 2]), &mut common.wakeups);
+            self.in_flight.split(at, Boundary::Before(&[count / 2]));
         }
         tracing::debug!(partition = %self, "splitting a batch that is too large");
-        self.topic.lower_batch_limit(len / 4 * 3, cx.now);
+        cx.outbox
+            .to_metadata
+            .push(MetadataMessage::LowerBatchLimit { topic: self.tp.topic, bytes });
         true
     }
 
-    /// Fails just the records that the reply names, or halves the batch if it names none. Tells
-    /// whether it could: the others will need new numbers, which no batch in doubt may get.
-    fn isolate(&mut self, common: &mut Common, at: usize, answer: &ProducedPartition) -> bool {
-        let sent = self.window.at_mut(at);
+    /// Fails just the records that the reply names (KIP-467), or halves the batch if it names none.
+    /// Tells whether it could: the others will need new numbers, which no batch in doubt may get.
+    fn isolate(&mut self, cx: &mut ProduceContext, at: usize, answer: &ProducedPartition) -> bool {
+        let sent = self.in_flight.at_mut(at);
         let count = sent.batch.count();
-        if count == 1 || sent.is_in_doubt() || common.hub.settings.stop_on_failure {
+        if count == 1 || sent.is_in_doubt() || cx.settings.stop_on_failure {
             return false;
         }
         let named = answer.record_errors.iter().map(|error| (error.index as u32, &error.message));
-        let culprits: BTreeMap<_, _> = named.filter(|(index, _)| *index < count).collect();
-        sent.batch.is_suspect = culprits.is_empty();
-        let mut starts: Vec<_> = culprits.keys().flat_map(|index| [*index, index + 1]).collect();
-        starts.extend(culprits.is_empty().then_some(count / 2));
-        let pieces = self.window.split(at, Boundary::Before(&starts), &mut common.wakeups);
+        let refused: BTreeMap<_, _> = named.filter(|(index, _)| *index < count).collect();
+        sent.batch.is_suspect = refused.is_empty();
+        let mut starts: Vec<_> = refused.keys().flat_map(|index| [*index, index + 1]).collect();
+        starts.extend(refused.is_empty().then_some(count / 2));
+        let pieces = self.in_flight.split(at, Boundary::Before(&starts));
 
         let (mut at, mut first) = (pieces.start, 0);
         for _ in pieces {
-            let count = self.window.at(at).batch.count();
-            if let Some(message) = culprits.get(&first) {
+            let count = self.in_flight.at(at).batch.count();
+            if let Some(message) = refused.get(&first) {
                 let error = self.refusal(answer.code, message.as_ref().or(answer.message.as_ref()));
-                let culprit = self.window.remove(at);
-                self.give_up(common, culprit, error);
+                self.give_up_at(cx, at, error);
             } else {
                 at += 1;
             }
@@ -129,86 +113,98 @@ impl Partition {
         true
     }
 
-    pub fn on_written(
-        &mut self,
-        cx: &Context,
-        common: &mut Common,
-        id: u32,
-        first_offset: Option<i64>,
-        append_time: Option<i64>,
-    ) {
-        let Some(at) = self.window.mark_answered(id, Doubt::None) else { return };
-        self.accept(cx, common, (at, self.window.at(at).prefix.count), first_offset, append_time);
+    /// `at_time` is the first offset and the log append time, where they are known.
+    pub fn on_written(&mut self, cx: &mut ProduceContext, id: u32, at_time: [Option<i64>; 2]) {
+        let Some(at) = self.in_flight.mark_answered(id, Doubt::None) else { return };
+        self.accept(cx, (at, self.in_flight.at(at).partial.count), at_time);
     }
 
-    /// Settles the first `count` records of a batch as written.
-    pub fn accept(
+    /// Settles the first records of a batch as written.
+    fn accept(
         &mut self,
-        cx: &Context,
-        common: &mut Common,
-        (at, count): (usize, u32),
-        first_offset: Option<i64>,
-        append_time: Option<i64>,
+        cx: &mut ProduceContext,
+        (at, records): (usize, u32),
+        [first_offset, append_time]: [Option<i64>; 2],
     ) {
-        let batch = self.window.accept(at, count, cx.now, &mut common.wakeups);
-        (self.setback, self.acknowledged_in) = (RetryState::default(), self.serial);
-        self.may_land_late &= self.numbering != Numbering::Sound;
-        common.recorder().acknowledged(self.window.last_broker(), count.into());
-        let written = Written { partition: self.key.index, first_offset, append_time };
-        self.log_end = written.skip(count).first_offset;
-        batch.settle(Ok(written), &mut common.wakeups);
+        let batch = self.in_flight.accept(at, records, cx.net.now);
+        (self.retry, self.last_txn.is_acknowledged) = (RetryState::default(), true);
+        self.sequences.may_arrive_late &= self.sequences.state != SequenceState::Valid;
+        cx.measure(Measurement::Acknowledged { node: self.in_flight.last_broker(), records });
+        let written = Written { partition: self.tp.index, first_offset, append_time };
+        self.log_end = written.skip(records).first_offset;
+        cx.outbox.settled.push((batch, Ok(written)));
     }
 
-    pub fn on_lost(&mut self, cx: &mut Context, common: &mut Common, id: u32, error: &Error) {
-        self.window.distrust();
-        if let Some(at) = self.window.mark_answered(id, Doubt::Unanswered) {
-            self.retry(cx, common, at, ErrorAction::FindLeader, error.clone());
+    pub fn on_lost(&mut self, cx: &mut ProduceContext, id: u32, error: &Error) {
+        self.in_flight.stop_pipelining();
+        if let Some(at) = self.in_flight.mark_answered(id, Doubt::Unanswered) {
+            self.retry(cx, at, ErrorAction::FindLeader, error.clone());
         }
     }
 
-    fn retry(
-        &mut self,
-        cx: &mut Context,
-        common: &mut Common,
-        at: usize,
-        remedy: ErrorAction,
-        error: Error,
-    ) {
-        if remedy == ErrorAction::FindLeader {
-            common.hub.ask_refresh(&self.topic, &mut common.wakeups);
+    fn retry(&mut self, cx: &mut ProduceContext, at: usize, action: ErrorAction, error: Error) {
+        if action == ErrorAction::FindLeader {
+            cx.refresh_metadata(self.tp.topic, true);
         }
-        if self.window.at(at).attempts > cx.settings.retries {
-            let sent = self.window.remove(at);
-            return self.give_up(common, sent, error);
+        if self.in_flight.at(at).attempts > cx.settings.retries {
+            return self.give_up_at(cx, at, error);
         }
-        common.recorder().error(Some(self.window.last_broker()), error.kind());
+        cx.measure(Measurement::RequestFailed(self.in_flight.last_broker(), error.kind()));
         // Batches behind the first fail with it, and must not lengthen the wait.
-        if at == 0 || self.setback.count == 0 {
-            self.rest(cx, remedy, error);
+        if at == 0 || self.retry.failures == 0 {
+            self.back_off(&mut cx.net, action, error);
         }
-    }
-
-    pub fn rest(&mut self, cx: &mut Context, remedy: ErrorAction, error: Error) {
-        let count = self.setback.count.saturating_add(1);
-        let rest_until = match remedy {
-            ErrorAction::RetrySoon if count == 1 => cx.now,
-            ErrorAction::RetrySoon => cx.back_off(SOON, cx.settings.retry_backoff_max, count),
-            _ => cx.retry_at(count),
-        };
-        self.setback = RetryState { count, rest_until, last_error: Some(error) };
     }
 
     /// The oldest batch is out of sequence. Unless we gave one up, the broker has lost something.
-    fn resequence(&mut self, cx: &mut Context, common: &mut Common, error: Error) {
-        if self.numbering == Numbering::Sound {
+    fn resequence(&mut self, cx: &mut ProduceContext, error: Error) {
+        if self.sequences.state == SequenceState::Valid {
             tracing::warn!(%error, "the broker has forgotten this producer or lost its records");
-            common.recorder().error(Some(self.window.last_broker()), error.kind());
-            if common.hub.settings.stop_on_failure {
-                let sent = self.window.remove(0);
-                return self.give_up(common, sent, error);
+            cx.measure(Measurement::RequestFailed(self.in_flight.last_broker(), error.kind()));
+            if cx.settings.stop_on_failure {
+                return self.give_up_at(cx, 0, error);
             }
         }
-        self.end_numbering(Numbering::Refused);
-        self.rest(cx, ErrorAction::RetrySoon, error);
+        self.invalidate_sequences(SequenceState::Refused);
+        self.back_off(&mut cx.net, ErrorAction::RetrySoon, error);
+    }
+
+    /// Gives the throttle time. An error means that the reply could not be read.
+    pub fn on_log_check_reply(
+        &mut self,
+        cx: &mut ProduceContext,
+        id: u32,
+        reply: (i16, &[u8]),
+    ) -> Result<Duration> {
+        let at = self.in_flight.mark_answered(id, Doubt::None);
+        let (Some(_), Some(mut check)) = (at, self.log_check.take()) else {
+            return Ok(Duration::ZERO);
+        };
+        let refusal = |code: Code| code.error(format_args!("asking what {self} has"));
+        let (finding, throttle) =
+            check.on_reply((self.in_flight.at(0), self.log_end), reply, refusal)?;
+        self.log_check = Some(check);
+        match finding {
+            LogFinding::Continue => {}
+            LogFinding::Refused(action, error) => {
+                cx.refresh_metadata(self.tp.topic, true);
+                self.back_off(&mut cx.net, action, error);
+            }
+            LogFinding::NotReplicatedYet => {
+                let error = Code::NOT_ENOUGH_REPLICAS_AFTER_APPEND.error(&*self);
+                self.back_off(&mut cx.net, ErrorAction::Retry, error);
+            }
+            LogFinding::Written(count) => self.accept(cx, (0, count), [None; 2]),
+            LogFinding::CannotTell(cause) => self.give_up_log_check(cx, cause),
+        }
+        Ok(throttle)
+    }
+
+    pub fn give_up_log_check(&mut self, cx: &mut ProduceContext, cause: Error) {
+        let message = format!(
+            "a batch for {self} is dated too far back to be repeated safely, and the leader cannot \
+             tell whether it has it"
+        );
+        self.give_up_at(cx, 0, Error::new(cause.kind(), message).after(Some(cause)));
     }
 }

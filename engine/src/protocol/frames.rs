@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 const PREFIX: usize = 4;
 /// Every reply has a correlation id.
@@ -24,7 +24,7 @@ impl Frames {
 
     /// The next whole reply, without its length prefix. After an error, close the connection.
     #[allow(clippy::should_implement_trait, reason = "`None` is not the end: more may be pushed")]
-    pub fn next(&mut self) -> Result<Option<Bytes>, Error> {
+    pub fn next(&mut self) -> Result<Option<Bytes>> {
         let Some(&prefix) = self.buffer.first_chunk() else { return Ok(None) };
         let length = self.length(prefix)?;
         if self.buffer.len() - PREFIX < length {
@@ -38,7 +38,7 @@ impl Frames {
         Ok(Some(frame))
     }
 
-    fn length(&self, prefix: [u8; PREFIX]) -> Result<usize, Error> {
+    fn length(&self, prefix: [u8; PREFIX]) -> Result<usize> {
         let length = u32::from_be_bytes(prefix) as usize;
         let not_kafka = |what: &str| {
             let advice = "check that this is the host and port of a Kafka listener";

@@ -1,6 +1,6 @@
 //! The ids that brokers give to producers and topics.
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 /// What identifies an idempotent producer to brokers (KIP-98).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,7 +13,7 @@ impl ProducerIdAndEpoch {
     pub const NONE: Self = Self { producer_id: -1, epoch: -1 };
 
     /// A success that carries no identity would turn idempotence off in silence.
-    pub fn checked(self) -> Result<Self, Error> {
+    pub fn checked(self) -> Result<Self> {
         if self.producer_id < 0 || self.epoch < 0 {
             let message = format!("the broker gave an impossible identity, {self:?}");
             return Err(Error::new(ErrorKind::Protocol, message));

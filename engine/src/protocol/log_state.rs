@@ -1,10 +1,9 @@
 //! Requests to a leader about one partition's log.
 
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
-use super::{ApiKey, Code, ProducerIdAndEpoch, Reader, Reply, Request, Writer};
-use crate::{Error, ErrorKind};
+use super::{ApiKey, Code, ProducerIdAndEpoch, Reader, Request, Writer};
+use crate::{Error, ErrorKind, Result};
 
 /// The partition's state for each producer (KIP-664). It needs Read on the topic.
 #[derive(Clone, Copy, Debug)]
@@ -23,13 +22,18 @@ impl Request for DescribeProducers<'_> {
         writer.string(self.topic);
         writer.array(&[self.partition], |writer, partition| writer.i32(*partition));
         writer.no_tags();
-        writer.no_tags();
+    }
+
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        only_partition(reader, |reader| {
+            let (code, _message) = (reader.code()?, reader.text()?);
+            Ok(DescribeProducersReply { code, producers: reader.array(producer)? })
+        })
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DescribeProducersReply {
-    pub throttle: Duration,
     pub code: Code,
     pub producers: Vec<ProducerState>,
 }
@@ -40,21 +44,7 @@ pub struct ProducerState {
     pub last_sequence: i32,
 }
 
-impl Reply for DescribeProducersReply {
-    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let throttle = reader.throttle()?;
-        only_partition(reader, |reader| {
-            let (code, _message) = (reader.code()?, reader.text()?);
-            Ok(Self { throttle, code, producers: reader.array(producer)? })
-        })
-    }
-
-    fn throttle(&self) -> Duration {
-        self.throttle
-    }
-}
-
-fn producer(reader: &mut Reader<'_>) -> Result<ProducerState, Error> {
+fn producer(reader: &mut Reader<'_>) -> Result<ProducerState> {
     let (producer_id, epoch, last_sequence) = (reader.i64()?, reader.i32()?, reader.i32()?);
     let (_timestamp, _coordinator_epoch, _open_from) =
         (reader.i64()?, reader.i32()?, reader.i64()?);
@@ -98,43 +88,35 @@ impl Request for ListOffsets<'_> {
         writer.i32(self.partition);
         writer.i32(self.leader_epoch);
         writer.i64(LATEST);
-        for _level in ["partition", "topic", "request"] {
-            writer.no_tags();
-        }
+        writer.no_tags();
+        writer.no_tags();
+    }
+
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        only_partition(reader, |reader| {
+            let (code, _timestamp) = (reader.code()?, reader.i64()?);
+            let (offset, _leader_epoch) = (reader.i64()?, reader.i32()?);
+            Ok(ListOffsetsReply { code, offset })
+        })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ListOffsetsReply {
-    pub throttle: Duration,
     pub code: Code,
     pub offset: i64,
 }
 
-impl Reply for ListOffsetsReply {
-    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let throttle = reader.throttle()?;
-        only_partition(reader, |reader| {
-            let (code, _timestamp) = (reader.code()?, reader.i64()?);
-            let (offset, _leader_epoch) = (reader.i64()?, reader.i32()?);
-            Ok(Self { throttle, code, offset })
-        })
-    }
-
-    fn throttle(&self) -> Duration {
-        self.throttle
-    }
-}
-
-/// Reads the rest of a reply about one partition. `fields` reads what follows its index.
+/// Reads a reply about one partition. `fields` reads what follows its index.
 fn only_partition<T>(
     reader: &mut Reader<'_>,
-    fields: impl FnOnce(&mut Reader<'_>) -> Result<T, Error>,
-) -> Result<T, Error> {
+    fields: impl FnOnce(&mut Reader<'_>) -> Result<T>,
+) -> Result<T> {
     let only_one = |reader: &mut Reader<'_>| match reader.count()? {
         1 => Ok(()),
         _ => Err(Error::new(ErrorKind::Protocol, "the reply is not about one partition")),
     };
+    reader.throttle_time()?;
     only_one(reader)?;
     let _topic = reader.string()?;
     only_one(reader)?;

@@ -1,10 +1,9 @@
 //! Metadata: the brokers, and who leads each partition.
 
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
-use super::{ApiKey, Code, Reader, Reply, Request, TopicId, Writer};
-use crate::{Address, Error};
+use super::{ApiKey, Code, Reader, Request, TopicId, Writer};
+use crate::{Address, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Metadata<'a> {
@@ -27,13 +26,22 @@ impl Request for Metadata<'_> {
         writer.bool(self.auto_create);
         let include_authorized_operations = false;
         writer.bool(include_authorized_operations);
-        writer.no_tags();
+    }
+
+    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        reader.throttle_time()?;
+        let brokers = reader.array(Reader::broker)?;
+        let cluster_id = reader.text()?;
+        let _controller = reader.i32()?;
+        let topics = reader.array(topic)?;
+        let code = if version >= 13 { reader.code()? } else { Code::NONE };
+        reader.skip_tags()?;
+        Ok(MetadataReply { brokers, cluster_id, topics, code })
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MetadataReply {
-    pub throttle: Duration,
     pub brokers: Vec<(i32, Address)>,
     /// Fit to print.
     pub cluster_id: Option<String>,
@@ -59,24 +67,7 @@ pub struct PartitionMetadata {
     pub leader_epoch: i32,
 }
 
-impl Reply for MetadataReply {
-    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let throttle = reader.throttle()?;
-        let brokers = reader.array(Reader::broker)?;
-        let cluster_id = reader.text()?;
-        let _controller = reader.i32()?;
-        let topics = reader.array(topic)?;
-        let code = if version >= 13 { reader.code()? } else { Code::NONE };
-        reader.skip_tags()?;
-        Ok(Self { throttle, brokers, cluster_id, topics, code })
-    }
-
-    fn throttle(&self) -> Duration {
-        self.throttle
-    }
-}
-
-fn topic(reader: &mut Reader<'_>) -> Result<TopicMetadata, Error> {
+fn topic(reader: &mut Reader<'_>) -> Result<TopicMetadata> {
     let code = reader.code()?;
     let name = reader.nullable_string()?.unwrap_or_default().to_owned();
     let id = reader.topic_id()?;
@@ -87,7 +78,7 @@ fn topic(reader: &mut Reader<'_>) -> Result<TopicMetadata, Error> {
     Ok(TopicMetadata { code, name, id, partitions })
 }
 
-fn partition(reader: &mut Reader<'_>) -> Result<PartitionMetadata, Error> {
+fn partition(reader: &mut Reader<'_>) -> Result<PartitionMetadata> {
     let (_code, index) = (reader.code()?, reader.i32()?);
     let (leader, leader_epoch) = (reader.i32()?, reader.i32()?);
     for _replicas in ["all", "in sync", "offline"] {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::message::decode_reply;
-use super::{ApiKey, Code, Header, Reader, Reply, TopicId, Writer};
-use crate::{Address, Error};
+use super::message::{Throttled, decode_reply};
+use super::{ApiKey, Code, Header, Reader, TopicId, Writer};
+use crate::{Address, Result};
 
 /// A smaller part costs less to copy than to give an I/O vector of its own.
 const COPY_BELOW: usize = 1 << 10;
@@ -113,7 +113,6 @@ impl ProduceWriter {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProduceReply {
     pub topics: Vec<ProducedTopic>,
-    pub throttle: Duration,
     /// The addresses of the leaders that the partitions hint at (KIP-951).
     pub endpoints: Vec<(i32, Address)>,
 }
@@ -150,15 +149,13 @@ pub struct RecordError {
 
 impl ProduceReply {
     /// `frame` is what follows the length prefix.
-    pub fn decode_frame(version: i16, frame: &[u8]) -> Result<Self, Error> {
-        decode_reply(ApiKey::Produce, version, frame)
+    pub fn decode_frame(version: i16, frame: &[u8]) -> Result<Throttled<Self>> {
+        decode_reply(ApiKey::Produce, version, frame, Self::decode)
     }
-}
 
-impl Reply for ProduceReply {
-    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
+    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self> {
         let topics = reader.array(|reader| topic(version, reader))?;
-        let throttle = reader.throttle()?;
+        reader.throttle_time()?;
         let mut endpoints = Vec::new();
         reader.tags(|tag, reader| {
             if tag == ENDPOINTS_TAG {
@@ -166,15 +163,11 @@ impl Reply for ProduceReply {
             }
             Ok(())
         })?;
-        Ok(Self { topics, throttle, endpoints })
-    }
-
-    fn throttle(&self) -> Duration {
-        self.throttle
+        Ok(Self { topics, endpoints })
     }
 }
 
-fn topic(version: i16, reader: &mut Reader<'_>) -> Result<ProducedTopic, Error> {
+fn topic(version: i16, reader: &mut Reader<'_>) -> Result<ProducedTopic> {
     let (name, id) = if version >= ProduceWriter::TOPIC_IDS_FROM {
         (String::new(), reader.topic_id()?)
     } else {
@@ -185,7 +178,7 @@ fn topic(version: i16, reader: &mut Reader<'_>) -> Result<ProducedTopic, Error> 
     Ok(ProducedTopic { name, id, partitions })
 }
 
-fn partition(reader: &mut Reader<'_>) -> Result<ProducedPartition, Error> {
+fn partition(reader: &mut Reader<'_>) -> Result<ProducedPartition> {
     let (index, code) = (reader.i32()?, reader.code()?);
     let (base_offset, append_time, _log_start) = (reader.i64()?, reader.i64()?, reader.i64()?);
     let record_errors = reader.array(|reader| {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Code, ProducerIdAndEpoch, TopicId};
-use crate::{Address, Error, ErrorKind};
+use crate::{Address, Error, ErrorKind, Result};
 
 /// The arrays decoded from a frame may take this many times its size, plus [`SPARE_MEMORY`].
 const MEMORY_PER_BYTE: usize = 8;
@@ -18,11 +18,12 @@ pub struct Reader<'a> {
     rest: &'a [u8],
     flexible: bool,
     memory_left: usize,
+    pub(super) throttle: Duration,
 }
 
 macro_rules! big_endian {
     ($($int:ident)*) => {$(
-        pub fn $int(&mut self) -> Result<$int, Error> {
+        pub fn $int(&mut self) -> Result<$int> {
             self.fixed().map($int::from_be_bytes)
         }
     )*};
@@ -31,11 +32,11 @@ macro_rules! big_endian {
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8], flexible: bool) -> Self {
         let memory_left = bytes.len().saturating_mul(MEMORY_PER_BYTE).saturating_add(SPARE_MEMORY);
-        Self { rest: bytes, flexible, memory_left }
+        Self { rest: bytes, flexible, memory_left, throttle: Duration::ZERO }
     }
 
     /// A reader at the body of a reply, past its header.
-    pub fn reply(frame: &'a [u8], flexible: bool) -> Result<Self, Error> {
+    pub fn reply(frame: &'a [u8], flexible: bool) -> Result<Self> {
         let mut reader = Self::new(frame, flexible);
         reader.i32()?;
         reader.skip_tags()?;
@@ -50,13 +51,13 @@ impl<'a> Reader<'a> {
         self.rest.len()
     }
 
-    pub fn take(&mut self, length: usize) -> Result<&'a [u8], Error> {
+    pub fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         let (taken, rest) = self.rest.split_at_checked(length).ok_or_else(cut_short)?;
         self.rest = rest;
         Ok(taken)
     }
 
-    fn fixed<const N: usize>(&mut self) -> Result<[u8; N], Error> {
+    fn fixed<const N: usize>(&mut self) -> Result<[u8; N]> {
         let (taken, rest) = self.rest.split_first_chunk().ok_or_else(cut_short)?;
         self.rest = rest;
         Ok(*taken)
@@ -64,15 +65,15 @@ impl<'a> Reader<'a> {
 
     big_endian!(i8 i16 i32 i64 u32);
 
-    pub fn bool(&mut self) -> Result<bool, Error> {
+    pub fn bool(&mut self) -> Result<bool> {
         Ok(self.i8()? != 0)
     }
 
-    pub fn uvarint(&mut self) -> Result<u32, Error> {
+    pub fn uvarint(&mut self) -> Result<u32> {
         self.uvarlong()?.try_into().map_err(|_| overlong_varint())
     }
 
-    fn uvarlong(&mut self) -> Result<u64, Error> {
+    fn uvarlong(&mut self) -> Result<u64> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let [byte] = self.fixed()?;
@@ -88,11 +89,11 @@ impl<'a> Reader<'a> {
     }
 
     /// A zigzag varint, as in records.
-    pub fn varint(&mut self) -> Result<i32, Error> {
+    pub fn varint(&mut self) -> Result<i32> {
         self.varlong()?.try_into().map_err(|_| overlong_varint())
     }
 
-    pub fn varlong(&mut self) -> Result<i64, Error> {
+    pub fn varlong(&mut self) -> Result<i64> {
         let zigzag = self.uvarlong()?;
         Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
@@ -100,8 +101,8 @@ impl<'a> Reader<'a> {
     /// `None` for null. Whatever is counted takes at least a byte each, so it must fit the frame.
     fn length<T: Into<i64>>(
         &mut self,
-        classic: impl FnOnce(&mut Self) -> Result<T, Error>,
-    ) -> Result<Option<usize>, Error> {
+        classic: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Option<usize>> {
         let length =
             if self.flexible { i64::from(self.uvarint()?) - 1 } else { classic(self)?.into() };
         match usize::try_from(length) {
@@ -112,42 +113,39 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn nullable_bytes(&mut self) -> Result<Option<&'a [u8]>, Error> {
+    pub fn nullable_bytes(&mut self) -> Result<Option<&'a [u8]>> {
         self.length(Self::i32)?.map(|length| self.take(length)).transpose()
     }
 
-    pub fn bytes(&mut self) -> Result<&'a [u8], Error> {
+    pub fn bytes(&mut self) -> Result<&'a [u8]> {
         self.nullable_bytes()?.ok_or_else(unexpected_null)
     }
 
-    pub(super) fn string_bytes(&mut self) -> Result<Option<&'a [u8]>, Error> {
+    pub(super) fn string_bytes(&mut self) -> Result<Option<&'a [u8]>> {
         self.length(Self::i16)?.map(|length| self.take(length)).transpose()
     }
 
-    pub fn nullable_string(&mut self) -> Result<Option<&'a str>, Error> {
+    pub fn nullable_string(&mut self) -> Result<Option<&'a str>> {
         let string = self.string_bytes()?.map(str::from_utf8).transpose();
         string.map_err(|_| malformed("a string is not UTF-8"))
     }
 
-    pub fn string(&mut self) -> Result<&'a str, Error> {
+    pub fn string(&mut self) -> Result<&'a str> {
         self.nullable_string()?.ok_or_else(unexpected_null)
     }
 
     /// A nullable string meant for people, made [`printable`]. An empty one is `None`.
-    pub fn text(&mut self) -> Result<Option<String>, Error> {
+    pub fn text(&mut self) -> Result<Option<String>> {
         Ok(self.string_bytes()?.filter(|text| !text.is_empty()).map(printable))
     }
 
     /// The length of an array, no greater than the bytes that remain. Null counts as empty.
-    pub fn count(&mut self) -> Result<usize, Error> {
+    pub fn count(&mut self) -> Result<usize> {
         Ok(self.length(Self::i32)?.unwrap_or(0))
     }
 
     /// An array. Where its elements are structs, `element` must read their tags too.
-    pub fn array<T>(
-        &mut self,
-        mut element: impl FnMut(&mut Self) -> Result<T, Error>,
-    ) -> Result<Vec<T>, Error> {
+    pub fn array<T>(&mut self, mut element: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let count = self.count()?;
         self.memory_left = (self.memory_left.checked_sub(count.saturating_mul(size_of::<T>())))
             .ok_or_else(|| malformed("it lists more entries than its size allows"))?;
@@ -158,16 +156,13 @@ impl<'a> Reader<'a> {
         Ok(elements)
     }
 
-    pub fn skip_i32_array(&mut self) -> Result<(), Error> {
+    pub fn skip_i32_array(&mut self) -> Result<()> {
         let count = self.count()?;
         self.take(count.saturating_mul(4)).map(drop)
     }
 
     /// The tagged fields that end a flexible struct. `field` can read no further than its own.
-    pub fn tags(
-        &mut self,
-        mut field: impl FnMut(u32, &mut Self) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+    pub fn tags(&mut self, mut field: impl FnMut(u32, &mut Self) -> Result<()>) -> Result<()> {
         if !self.flexible {
             return Ok(());
         }
@@ -181,28 +176,28 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    pub fn skip_tags(&mut self) -> Result<(), Error> {
+    pub fn skip_tags(&mut self) -> Result<()> {
         self.tags(|_, _| Ok(()))
     }
 
-    pub fn code(&mut self) -> Result<Code, Error> {
+    pub fn code(&mut self) -> Result<Code> {
         self.i16().map(Code)
     }
 
-    pub fn topic_id(&mut self) -> Result<TopicId, Error> {
+    pub fn topic_id(&mut self) -> Result<TopicId> {
         self.fixed().map(TopicId)
     }
 
-    pub(super) fn identity(&mut self) -> Result<ProducerIdAndEpoch, Error> {
+    pub(super) fn identity(&mut self) -> Result<ProducerIdAndEpoch> {
         Ok(ProducerIdAndEpoch { producer_id: self.i64()?, epoch: self.i16()? })
     }
 
-    pub(super) fn throttle(&mut self) -> Result<Duration, Error> {
-        Ok(Duration::from_millis(self.i32()?.try_into().unwrap_or(0)))
+    pub(super) fn throttle_time(&mut self) -> Result<()> {
+        self.i32().map(|millis| self.throttle = Duration::from_millis(millis.max(0) as u64))
     }
 
     /// A broker's id and address, as Metadata and Produce list them.
-    pub(super) fn broker(&mut self) -> Result<(i32, Address), Error> {
+    pub(super) fn broker(&mut self) -> Result<(i32, Address)> {
         let (node, host, port) = (self.i32()?, self.string()?, self.i32()?);
         let _rack = self.string_bytes()?;
         self.skip_tags()?;
@@ -211,7 +206,7 @@ impl<'a> Reader<'a> {
 }
 
 /// Hosts are checked here because they go on to appear in errors and logs.
-pub(super) fn address(host: &str, port: i32) -> Result<Address, Error> {
+pub(super) fn address(host: &str, port: i32) -> Result<Address> {
     if host.len() > MAX_HOST_BYTES || host.contains(is_unprintable) {
         return Err(malformed("a broker's host is not a host name"));
     }

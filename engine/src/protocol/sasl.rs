@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{ApiKey, Code, Reader, Reply, Request, Writer, printable};
-use crate::Error;
+use super::{ApiKey, Code, Reader, Request, Writer, printable};
+use crate::Result;
 
 const MAX_MECHANISMS: usize = 16;
 
@@ -21,6 +21,15 @@ impl Request for SaslHandshake<'_> {
     fn encode(&self, _: i16, writer: &mut Writer) {
         writer.string(self.mechanism);
     }
+
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        let code = reader.code()?;
+        let offered = reader.array(Reader::string)?.into_iter().take(MAX_MECHANISMS);
+        Ok(SaslHandshakeReply {
+            code,
+            mechanisms: offered.map(|name| printable(name.as_bytes())).collect(),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,18 +37,6 @@ pub struct SaslHandshakeReply {
     pub code: Code,
     /// The first 16 that the listener offers, fit to print.
     pub mechanisms: Vec<String>,
-}
-
-impl Reply for SaslHandshakeReply {
-    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let code = reader.code()?;
-        let offered = reader.array(Reader::string)?.into_iter().take(MAX_MECHANISMS);
-        Ok(Self { code, mechanisms: offered.map(|name| printable(name.as_bytes())).collect() })
-    }
-
-    fn throttle(&self) -> Duration {
-        Duration::ZERO
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -54,7 +51,15 @@ impl Request for SaslAuthenticate<'_> {
 
     fn encode(&self, _: i16, writer: &mut Writer) {
         writer.bytes(self.bytes);
-        writer.no_tags();
+    }
+
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        let (code, message) = (reader.code()?, reader.string_bytes()?.unwrap_or_default().to_vec());
+        let bytes = reader.nullable_bytes()?.unwrap_or_default().to_vec();
+        let lifetime_ms = reader.i64()?;
+        reader.skip_tags()?;
+        let lifetime = (lifetime_ms > 0).then(|| Duration::from_millis(lifetime_ms as u64));
+        Ok(SaslAuthenticateReply { code, message, bytes, lifetime })
     }
 }
 
@@ -66,19 +71,4 @@ pub struct SaslAuthenticateReply {
     pub bytes: Vec<u8>,
     /// How long the login lasts (KIP-368), or `None` if it does not expire.
     pub lifetime: Option<Duration>,
-}
-
-impl Reply for SaslAuthenticateReply {
-    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let (code, message) = (reader.code()?, reader.string_bytes()?.unwrap_or_default().to_vec());
-        let bytes = reader.nullable_bytes()?.unwrap_or_default().to_vec();
-        let lifetime_ms = reader.i64()?;
-        reader.skip_tags()?;
-        let lifetime = (lifetime_ms > 0).then(|| Duration::from_millis(lifetime_ms as u64));
-        Ok(Self { code, message, bytes, lifetime })
-    }
-
-    fn throttle(&self) -> Duration {
-        Duration::ZERO
-    }
 }

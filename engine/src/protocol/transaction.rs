@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::reader::address;
-use super::{ApiKey, Code, ProducerIdAndEpoch, Reader, Reply, Request, Writer};
-use crate::{Address, Error};
+use super::{ApiKey, Code, ProducerIdAndEpoch, Reader, Request, Writer};
+use crate::{Address, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct FindCoordinator<'a> {
@@ -29,31 +29,24 @@ impl Request for FindCoordinator<'_> {
     fn encode(&self, _: i16, writer: &mut Writer) {
         writer.string(self.key);
         writer.i8(self.kind as i8);
-        writer.no_tags();
+    }
+
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        reader.throttle_time()?;
+        let (code, message) = (reader.code()?, reader.text()?);
+        let (_node, host, port) = (reader.i32()?, reader.string()?, reader.i32()?);
+        reader.skip_tags()?;
+        let address = if code == Code::NONE { address(host, port) } else { address("", 0) }?;
+        Ok(FindCoordinatorReply { code, message, address })
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FindCoordinatorReply {
-    pub throttle: Duration,
     pub code: Code,
     pub message: Option<String>,
     /// Empty unless `code` is [`Code::NONE`].
     pub address: Address,
-}
-
-impl Reply for FindCoordinatorReply {
-    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let (throttle, code, message) = (reader.throttle()?, reader.code()?, reader.text()?);
-        let (_node, host, port) = (reader.i32()?, reader.string()?, reader.i32()?);
-        reader.skip_tags()?;
-        let address = if code == Code::NONE { address(host, port) } else { address("", 0) }?;
-        Ok(Self { throttle, code, message, address })
-    }
-
-    fn throttle(&self) -> Duration {
-        self.throttle
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,32 +60,16 @@ pub struct InitProducerId<'a> {
 impl Request for InitProducerId<'_> {
     const KEY: ApiKey = ApiKey::InitProducerId;
     const VERSIONS: RangeInclusive<i16> = 4..=5;
-    type Reply = InitProducerIdReply;
+    type Reply = CoordinatorReply;
 
     fn encode(&self, _: i16, writer: &mut Writer) {
         writer.nullable_string(self.transactional_id);
         writer.millis(self.timeout);
         writer.identity(self.identity);
-        writer.no_tags();
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct InitProducerIdReply {
-    pub throttle: Duration,
-    pub code: Code,
-    pub identity: ProducerIdAndEpoch,
-}
-
-impl Reply for InitProducerIdReply {
-    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let (throttle, code, identity) = (reader.throttle()?, reader.code()?, reader.identity()?);
-        reader.skip_tags()?;
-        Ok(Self { throttle, code, identity })
     }
 
-    fn throttle(&self) -> Duration {
-        self.throttle
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        CoordinatorReply::decode(reader, true)
     }
 }
 
@@ -108,17 +85,18 @@ impl Request for AddPartitionsToTxn<'_> {
     const KEY: ApiKey = ApiKey::AddPartitionsToTxn;
     /// Later versions are for brokers only (KIP-890).
     const VERSIONS: RangeInclusive<i16> = 3..=3;
-    type Reply = AddPartitionsToTxnReply;
+    type Reply = PartitionCodes;
 
     fn encode(&self, _: i16, writer: &mut Writer) {
         writer.string(self.transactional_id);
         writer.identity(self.identity);
         by_topic(writer, self.partitions, |entry| entry.0, |writer, entry| writer.i32(entry.1));
-        writer.no_tags();
+    }
+
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        PartitionCodes::decode(reader)
     }
 }
-
-pub type AddPartitionsToTxnReply = PartitionCodes;
 
 #[derive(Clone, Copy, Debug)]
 pub struct AddOffsetsToTxn<'a> {
@@ -130,31 +108,16 @@ pub struct AddOffsetsToTxn<'a> {
 impl Request for AddOffsetsToTxn<'_> {
     const KEY: ApiKey = ApiKey::AddOffsetsToTxn;
     const VERSIONS: RangeInclusive<i16> = 3..=4;
-    type Reply = AddOffsetsToTxnReply;
+    type Reply = CoordinatorReply;
 
     fn encode(&self, _: i16, writer: &mut Writer) {
         writer.string(self.transactional_id);
         writer.identity(self.identity);
         writer.string(self.group_id);
-        writer.no_tags();
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AddOffsetsToTxnReply {
-    pub throttle: Duration,
-    pub code: Code,
-}
-
-impl Reply for AddOffsetsToTxnReply {
-    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let (throttle, code) = (reader.throttle()?, reader.code()?);
-        reader.skip_tags()?;
-        Ok(Self { throttle, code })
     }
 
-    fn throttle(&self) -> Duration {
-        self.throttle
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        CoordinatorReply::decode(reader, false)
     }
 }
 
@@ -183,7 +146,7 @@ impl Request for TxnOffsetCommit<'_> {
     const KEY: ApiKey = ApiKey::TxnOffsetCommit;
     /// Version 5 adds the group to the transaction (KIP-890): protocol V1 must stop at 4.
     const VERSIONS: RangeInclusive<i16> = 3..=5;
-    type Reply = TxnOffsetCommitReply;
+    type Reply = PartitionCodes;
 
     fn encode(&self, _: i16, writer: &mut Writer) {
         writer.string(self.transactional_id);
@@ -193,7 +156,10 @@ impl Request for TxnOffsetCommit<'_> {
         writer.string(self.member_id);
         writer.nullable_string(self.instance_id);
         by_topic(writer, self.offsets, |entry| entry.topic, CommittedOffset::encode);
-        writer.no_tags();
+    }
+
+    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        PartitionCodes::decode(reader)
     }
 }
 
@@ -208,8 +174,6 @@ impl CommittedOffset<'_> {
     }
 }
 
-pub type TxnOffsetCommitReply = PartitionCodes;
-
 #[derive(Clone, Copy, Debug)]
 pub struct EndTxn<'a> {
     pub transactional_id: &'a str,
@@ -221,41 +185,37 @@ impl Request for EndTxn<'_> {
     const KEY: ApiKey = ApiKey::EndTxn;
     /// Version 5 bumps the epoch (KIP-890): protocol V1 must stop at 4.
     const VERSIONS: RangeInclusive<i16> = 3..=5;
-    type Reply = EndTxnReply;
+    type Reply = CoordinatorReply;
 
     fn encode(&self, _: i16, writer: &mut Writer) {
         writer.string(self.transactional_id);
         writer.identity(self.identity);
         writer.bool(self.commit);
-        writer.no_tags();
+    }
+
+    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+        CoordinatorReply::decode(reader, version >= 5)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct EndTxnReply {
-    pub throttle: Duration,
+pub struct CoordinatorReply {
     pub code: Code,
-    /// The identity for the next transaction. [`ProducerIdAndEpoch::NONE`] before version 5.
+    /// For what follows. [`ProducerIdAndEpoch::NONE`] where the reply has none.
     pub identity: ProducerIdAndEpoch,
 }
 
-impl Reply for EndTxnReply {
-    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let (throttle, code) = (reader.throttle()?, reader.code()?);
-        let identity = if version >= 5 { reader.identity()? } else { ProducerIdAndEpoch::NONE };
-        reader.skip_tags()?;
-        Ok(Self { throttle, code, identity })
-    }
-
-    fn throttle(&self) -> Duration {
-        self.throttle
+impl CoordinatorReply {
+    fn decode(reader: &mut Reader<'_>, has_identity: bool) -> Result<Self> {
+        let code = reader.throttle_time().and_then(|()| reader.code())?;
+        let identity = if has_identity { reader.identity()? } else { ProducerIdAndEpoch::NONE };
+        reader.skip_tags().map(|()| Self { code, identity })
     }
 }
 
 /// A reply with a code for each partition of each topic.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PartitionCodes {
-    pub throttle: Duration,
     pub topics: Vec<(String, Vec<(i32, Code)>)>,
 }
 
@@ -266,11 +226,9 @@ impl PartitionCodes {
             partitions.iter().map(move |&(index, code)| (topic.as_str(), index, code))
         })
     }
-}
 
-impl Reply for PartitionCodes {
-    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
-        let throttle = reader.throttle()?;
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.throttle_time()?;
         let topics = reader.array(|reader| {
             let name = reader.string()?.to_owned();
             let partitions = reader.array(|reader| {
@@ -282,11 +240,7 @@ impl Reply for PartitionCodes {
             Ok((name, partitions))
         })?;
         reader.skip_tags()?;
-        Ok(Self { throttle, topics })
-    }
-
-    fn throttle(&self) -> Duration {
-        self.throttle
+        Ok(Self { topics })
     }
 }
 

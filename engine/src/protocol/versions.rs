@@ -1,10 +1,9 @@
 //! ApiVersions: what a broker speaks, and which version to use with it.
 
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
-use super::{ApiKey, Code, Reader, Reply, Request, Writer};
-use crate::{Error, ErrorKind};
+use super::{ApiKey, Code, Reader, Request, Writer};
+use crate::{Error, ErrorKind, Result};
 
 /// From this version on, EndTxn and TxnOffsetCommit mean transaction protocol V2 (KIP-890).
 pub const V2_FROM: i16 = 5;
@@ -29,21 +28,9 @@ impl Request for ApiVersions<'_> {
             writer.string(self.software_name);
             writer.string(self.software_version);
         }
-        writer.no_tags();
     }
-}
 
-/// With [`Code::UNSUPPORTED_VERSION`], `versions` holds at most the range of ApiVersions itself:
-/// ask again at the top of it, or at version 0 if it is missing.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ApiVersionsReply {
-    pub code: Code,
-    pub versions: Versions,
-    pub throttle: Duration,
-}
-
-impl Reply for ApiVersionsReply {
-    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self, Error> {
+    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
         let code = reader.code()?;
         // A broker that does not know our version answers in the layout of version 0.
         let version = if code == Code::UNSUPPORTED_VERSION { 0 } else { version };
@@ -53,7 +40,9 @@ impl Reply for ApiVersionsReply {
             reader.skip_tags()?;
             Ok(range)
         })?;
-        let throttle = if version >= 1 { reader.throttle()? } else { Duration::ZERO };
+        if version >= 1 {
+            reader.throttle_time()?;
+        }
         let mut versions = Versions { ranges, ..Versions::default() };
         reader.tags(|tag, reader| {
             match tag {
@@ -63,15 +52,19 @@ impl Reply for ApiVersionsReply {
             }
             Ok(())
         })?;
-        Ok(Self { code, versions, throttle })
-    }
-
-    fn throttle(&self) -> Duration {
-        self.throttle
+        Ok(ApiVersionsReply { code, versions })
     }
 }
 
-fn transaction_level(features: &mut Reader<'_>) -> Result<i16, Error> {
+/// With [`Code::UNSUPPORTED_VERSION`], `versions` holds at most the range of ApiVersions itself:
+/// ask again at the top of it, or at version 0 if it is missing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApiVersionsReply {
+    pub code: Code,
+    pub versions: Versions,
+}
+
+fn transaction_level(features: &mut Reader<'_>) -> Result<i16> {
     let mut level = 0;
     for _ in 0..features.count()? {
         let (name, max_level, _min_level) = (features.string()?, features.i16()?, features.i16()?);
@@ -114,7 +107,7 @@ impl Versions {
     }
 
     /// The highest of `ours` that the broker speaks too.
-    pub fn pick(&self, key: ApiKey, ours: RangeInclusive<i16>) -> Result<i16, Error> {
+    pub fn pick(&self, key: ApiKey, ours: RangeInclusive<i16>) -> Result<i16> {
         let (low, high) = ours.into_inner();
         let problem = match self.range(key as i16) {
             Some((min, max)) if min.max(low) <= max.min(high) => return Ok(max.min(high)),

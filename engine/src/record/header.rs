@@ -1,7 +1,6 @@
 //! The batch header. It is written apart from the records, so that no buffer is ever patched.
 
 use bytes::{BufMut, Bytes};
-use crc_fast::{CrcAlgorithm, Digest};
 
 use super::body::Span;
 use crate::protocol::ProducerIdAndEpoch;
@@ -34,15 +33,15 @@ impl BatchSequence {
     }
 }
 
-/// `payload` is the records as sent, compressed or not. There is no stamp without idempotence.
+/// `payload` is the records as sent, compressed or not. There is no sequence without idempotence.
 pub fn encode(
     span: &Span,
     attributes: i16,
-    stamp: Option<BatchSequence>,
+    first: Option<BatchSequence>,
     payload: &[Bytes],
 ) -> [u8; HEADER_LEN] {
     let payload_len: usize = payload.iter().map(Bytes::len).sum();
-    let BatchSequence { identity, sequence } = stamp
+    let BatchSequence { identity, sequence } = first
         .unwrap_or(BatchSequence { identity: ProducerIdAndEpoch::NONE, sequence: Sequence(-1) });
     let mut header = [0; HEADER_LEN];
     let mut rest = &mut header[..];
@@ -59,10 +58,8 @@ pub fn encode(
     rest.put_i16(identity.epoch);
     rest.put_i32(sequence.0);
     rest.put_u32(span.count);
-    let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
-    digest.update(&header[CRC_END..]);
-    payload.iter().for_each(|part| digest.update(part));
-    let crc = digest.finalize() as u32;
+    let crc = crc32c::crc32c(&header[CRC_END..]);
+    let crc = payload.iter().fold(crc, |crc, part| crc32c::crc32c_append(crc, part));
     header[CRC_END - 4..CRC_END].copy_from_slice(&crc.to_be_bytes());
     header
 }

@@ -1,18 +1,15 @@
-//! The one memory budget. It counts capacity, and is charged by the chunk, not by the record.
+//! Back-pressure: the one memory budget. It counts capacity, and is charged by the chunk.
 
 use std::collections::BTreeMap;
-use std::task::Waker;
 
 use bytes::Bytes;
 
+use super::budget_waiters::{BudgetWaiters, OrderKey, QueuePosition};
 use super::sync::{AtomicBool, Mutex, Ordering::Relaxed, Wakeups};
-use super::waiters::{Place, Stream, Waiters};
+use crate::producer::accumulator::{BATCH_OVERHEAD, Placement};
 use crate::record::buffer::Chunks;
 use crate::record::encoding::Prefix;
 use crate::record::pool::{LARGEST_CHUNK, Pool, SMALLEST_CHUNK};
-
-/// What a batch costs beyond its records: its completion, its ticket and its places in queues.
-pub const BATCH_OVERHEAD: usize = 768;
 
 /// A broker may hold this many times what is still free. So one stalled broker takes four fifths
 /// at most, and however many stall, the others have room.
@@ -25,29 +22,19 @@ pub struct Charge {
     pub bytes: usize,
 }
 
-/// What a record needs.
-pub struct Need {
-    /// Bytes of fresh chunks.
-    pub shortfall: usize,
-    /// The size of chunk that would suit the batch.
-    pub preferred_chunk: usize,
-    /// Memory that is not in chunks.
-    pub other: usize,
-}
-
 pub struct Budget {
     limit: usize,
     largest_chunk: usize,
     has_waiters: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<BudgetState>,
 }
 
 #[derive(Default)]
-struct State {
+struct BudgetState {
     used: usize,
     held: BTreeMap<i32, usize>,
     pool: Pool,
-    waiters: Waiters,
+    waiters: BudgetWaiters,
 }
 
 impl Budget {
@@ -74,62 +61,63 @@ impl Budget {
         self.has_waiters.load(Relaxed)
     }
 
-    /// Adds the need to the charge, if there is room and nobody waits ahead of this sender.
+    /// Gives chunks and the bytes charged, if there is room and no other send waits ahead.
     pub fn take(
         &self,
-        charge: &mut Charge,
-        need: Need,
-        stream: Stream,
-        place: Option<Place>,
-    ) -> Option<Chunks> {
+        need: &Placement,
+        key: OrderKey,
+        position: Option<QueuePosition>,
+    ) -> Option<(Chunks, usize)> {
         let chunk = need.shortfall.max(need.preferred_chunk).next_power_of_two();
         let chunk = chunk.clamp(SMALLEST_CHUNK, self.largest_chunk);
         let chunks = need.shortfall.div_ceil(chunk);
         let bytes = chunks * chunk + need.other;
 
         let state = &mut *self.state.lock();
-        if !state.waiters.is_turn_of(place, charge.broker, stream) {
+        if !state.waiters.is_turn_of(position, need.broker, key) {
             return None;
         }
         if bytes == 0 {
-            return Some(Chunks::new());
+            return Some((Chunks::new(), 0));
         }
         let free = self.limit.checked_sub(state.used + bytes)?;
-        let held = state.held.entry(charge.broker).or_default();
+        let held = state.held.entry(need.broker).or_default();
         if *held > 0 && *held + bytes > free.saturating_mul(SHARE_OF_FREE) {
             return None;
         }
         *held += bytes;
         state.used += bytes;
-        charge.bytes += bytes;
         let chunks = (0..chunks).map(|_| state.pool.take(chunk)).collect();
         state.pool.shrink_to(free);
-        Some(chunks)
+        Some((chunks, bytes))
     }
 
-    /// Charges for a compressed copy, room or no room: a shard cannot wait. Only batches that have
+    /// Charges for compressed copies, room or no room: a shard cannot wait. Only batches that have
     /// been sent have one, so the requests in flight bound the excess.
-    pub fn overdraw(&self, charge: &mut Charge, bytes: usize) {
+    pub fn replace_copies(&self, old: usize, new: usize, wakeups: &mut Wakeups) {
         let mut state = self.state.lock();
-        *state.held.entry(charge.broker).or_default() += bytes;
-        state.used += bytes;
-        charge.bytes += bytes;
+        state.used = state.used + new - old;
+        if new < old {
+            state.waiters.wake_first(wakeups);
+        }
     }
 
     pub fn release(
         &self,
-        charge: Charge,
-        chunks: impl IntoIterator<Item = Bytes>,
+        charges: impl Iterator<Item = Charge>,
+        chunks: impl Iterator<Item = Bytes>,
         wakeups: &mut Wakeups,
     ) {
         let mut state = self.state.lock();
-        state.used -= charge.bytes;
-        *state.held.entry(charge.broker).or_default() -= charge.bytes;
-        chunks.into_iter().for_each(|chunk| state.pool.give(chunk));
+        for charge in charges {
+            state.used -= charge.bytes;
+            *state.held.entry(charge.broker).or_default() -= charge.bytes;
+        }
+        chunks.for_each(|chunk| state.pool.give(chunk));
         state.waiters.wake_first(wakeups);
     }
 
-    pub fn with_waiters<T>(&self, change: impl FnOnce(&mut Waiters, &mut Wakeups) -> T) -> T {
+    pub fn with_waiters<T>(&self, change: impl FnOnce(&mut BudgetWaiters, &mut Wakeups) -> T) -> T {
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         let result = change(&mut state.waiters, &mut wakeups);
@@ -137,11 +125,7 @@ impl Budget {
         result
     }
 
-    pub fn join(&self, broker: i32, stream: Stream, waker: &Waker) -> Place {
-        self.with_waiters(|waiters, _| waiters.join(broker, stream, waker))
-    }
-
-    pub fn free_the_pool(&self) {
+    pub fn free_pool(&self) {
         self.state.lock().pool.shrink_to(0);
     }
 }

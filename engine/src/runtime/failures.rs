@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::fmt;
 use std::ops::Bound::{Excluded, Included};
 use std::sync::Arc;
 
-use super::receipt::{DeliveryError, Fate};
 use super::sync::Mutex;
 use crate::Error;
+use crate::producer::delivery::{DeliveryError, Fate};
 use crate::security::fork::Process;
 
 /// Records that failed, as a flush or a close reports them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("records failed ({not_written} not written, {maybe_written} in doubt): {cause}")]
 #[non_exhaustive]
 pub struct Undelivered {
     /// How many are certainly not in the log.
@@ -22,15 +22,6 @@ pub struct Undelivered {
     /// Why the first of them failed.
     pub cause: Error,
 }
-
-impl fmt::Display for Undelivered {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { not_written, maybe_written, cause } = self;
-        write!(f, "records failed ({not_written} not written, {maybe_written} in doubt): {cause}")
-    }
-}
-
-impl std::error::Error for Undelivered {}
 
 /// A sum of failures, with the first one's cause.
 #[derive(Clone, Default)]
@@ -60,39 +51,39 @@ impl FailureSum {
 
 /// The failures of a lane, or of a group of lanes.
 ///
-/// Generations are told apart only where a [`Mark`] lies between them, so this grows with the
+/// Generations are told apart only where a [`GenerationMark`] lies between them, so this grows with the
 /// handles and flushes that exist, and not with the failures.
 #[derive(Default)]
 pub struct Failures {
-    ledger: Mutex<Ledger>,
+    sums: Mutex<FailureSpans>,
     /// Handles are cloned and dropped in a forked child too, where the lock may be held for good.
     process: Process,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct FailureSpans {
     /// By the last generation of each. Generation 0 has no record, and needs no span.
-    spans: BTreeMap<u64, Span>,
+    spans: BTreeMap<u64, FailureSpan>,
     after_the_spans: FailureSum,
     /// Some handle has reported all up to this generation. It counts as a mark.
     reported: u64,
 }
 
-struct Span {
+struct FailureSpan {
     marks: usize,
-    tally: FailureSum,
+    sum: FailureSum,
 }
 
-impl Ledger {
-    fn tally_of(&mut self, generation: u64) -> &mut FailureSum {
+impl FailureSpans {
+    fn sum_of(&mut self, generation: u64) -> &mut FailureSum {
         let span = self.spans.range_mut(generation..).next();
-        span.map_or(&mut self.after_the_spans, |(_, span)| &mut span.tally)
+        span.map_or(&mut self.after_the_spans, |(_, span)| &mut span.sum)
     }
 
     /// The generation must be marked already, or be the newest.
     fn mark(&mut self, generation: u64) {
         if generation > 0 {
-            let new = || Span { marks: 0, tally: std::mem::take(&mut self.after_the_spans) };
+            let new = || FailureSpan { marks: 0, sum: std::mem::take(&mut self.after_the_spans) };
             self.spans.entry(generation).or_insert_with(new).marks += 1;
         }
     }
@@ -101,8 +92,8 @@ impl Ledger {
         let Entry::Occupied(mut span) = self.spans.entry(generation) else { return };
         span.get_mut().marks -= 1;
         if span.get().marks == 0 {
-            let mut joined = span.remove().tally;
-            let next = self.tally_of(generation);
+            let mut joined = span.remove().sum;
+            let next = self.sum_of(generation);
             joined.add(next);
             *next = joined;
         }
@@ -111,61 +102,61 @@ impl Ledger {
 
 impl Failures {
     pub fn add(&self, generation: u64, failed: &FailureSum) {
-        self.ledger.lock().tally_of(generation).add(failed);
+        self.sums.lock().sum_of(generation).add(failed);
     }
 
     /// `newest` is read under the lock, so that no failure of a later generation comes first.
-    pub fn mark_newest(self: &Arc<Self>, newest: impl FnOnce() -> u64) -> Mark {
+    pub fn mark_newest(self: &Arc<Self>, newest: impl FnOnce() -> u64) -> GenerationMark {
         self.mark(|_| newest())
     }
 
     /// Marks where the failures start that no handle has reported.
-    pub fn mark_reported(self: &Arc<Self>) -> Mark {
-        self.mark(|ledger| ledger.reported)
+    pub fn mark_reported(self: &Arc<Self>) -> GenerationMark {
+        self.mark(|sums| sums.reported)
     }
 
-    fn mark(self: &Arc<Self>, generation: impl FnOnce(&Ledger) -> u64) -> Mark {
+    fn mark(self: &Arc<Self>, generation: impl FnOnce(&FailureSpans) -> u64) -> GenerationMark {
         if !self.process.is_current() {
-            return Mark { failures: self.clone(), generation: 0 };
+            return GenerationMark { failures: self.clone(), generation: 0 };
         }
-        let mut ledger = self.ledger.lock();
-        let generation = generation(&ledger);
-        ledger.mark(generation);
-        Mark { failures: self.clone(), generation }
+        let mut sums = self.sums.lock();
+        let generation = generation(&sums);
+        sums.mark(generation);
+        GenerationMark { failures: self.clone(), generation }
     }
 }
 
 /// The end of a generation. While it exists, failures before it and after it are kept apart.
-pub struct Mark {
+pub struct GenerationMark {
     pub failures: Arc<Failures>,
     pub generation: u64,
 }
 
-impl Mark {
+impl GenerationMark {
     /// Sums the failures between an earlier mark and this one, and notes that they are reported.
     pub fn report_since(&self, since: &Self) -> Result<(), Undelivered> {
-        let (mut ledger, mut sum) = (self.failures.ledger.lock(), FailureSum::default());
-        let spans = ledger.spans.range((Excluded(since.generation), Included(self.generation)));
-        spans.for_each(|(_, span)| sum.add(&span.tally));
-        if ledger.reported < self.generation {
-            let earlier = std::mem::replace(&mut ledger.reported, self.generation);
-            ledger.mark(self.generation);
-            ledger.unmark(earlier);
+        let (mut sums, mut sum) = (self.failures.sums.lock(), FailureSum::default());
+        let spans = sums.spans.range((Excluded(since.generation), Included(self.generation)));
+        spans.for_each(|(_, span)| sum.add(&span.sum));
+        if sums.reported < self.generation {
+            let earlier = std::mem::replace(&mut sums.reported, self.generation);
+            sums.mark(self.generation);
+            sums.unmark(earlier);
         }
         sum.0.map_or(Ok(()), Err)
     }
 }
 
-impl Clone for Mark {
+impl Clone for GenerationMark {
     fn clone(&self) -> Self {
         self.failures.mark(|_| self.generation)
     }
 }
 
-impl Drop for Mark {
+impl Drop for GenerationMark {
     fn drop(&mut self) {
         if self.generation > 0 && self.failures.process.is_current() {
-            self.failures.ledger.lock().unmark(self.generation);
+            self.failures.sums.lock().unmark(self.generation);
         }
     }
 }
@@ -187,7 +178,7 @@ mod tests {
             assert_eq!(until.report_since(&busy).unwrap_err().not_written, 1);
             busy = until;
         }
-        assert_eq!(failures.ledger.lock().spans.len(), 1);
+        assert_eq!(failures.sums.lock().spans.len(), 1);
         assert_eq!(busy.report_since(&idle).unwrap_err().not_written, 1000);
     }
 }

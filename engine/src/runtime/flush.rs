@@ -4,30 +4,35 @@ use std::cmp::{max_by_key, min_by_key};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::failures::{Failures, Mark, Undelivered};
-use super::flush_tracker::Barrier;
+use super::failures::{Failures, GenerationMark, Undelivered};
+use super::flush_tracker::FlushBarrier;
 use super::sync::Mutex;
+use crate::Error;
 use crate::security::fork::Process;
 
 /// One handle's place among the failures. A clone starts with those that nobody has reported.
-pub struct Reporter {
+pub struct FailureReporter {
     failures: Arc<Failures>,
-    cursor: Arc<Mutex<Cursor>>,
+    cursor: Arc<Mutex<ReportedFailures>>,
 }
 
-struct Cursor {
-    reported: Mark,
+struct ReportedFailures {
+    reported: GenerationMark,
     /// The generations that the handle's last flush was the first to cover.
-    last_flush: Option<[Mark; 2]>,
+    last_flush: Option<[GenerationMark; 2]>,
 }
 
-fn generation(mark: &&Mark) -> u64 {
+fn generation(mark: &&GenerationMark) -> u64 {
     mark.generation
 }
 
-impl Reporter {
+fn forked(cause: Error) -> Result<(), Undelivered> {
+    Err(Undelivered { not_written: 0, maybe_written: 0, cause })
+}
+
+impl FailureReporter {
     pub fn new(failures: &Arc<Failures>) -> Self {
-        let cursor = Cursor { reported: failures.mark_reported(), last_flush: None };
+        let cursor = ReportedFailures { reported: failures.mark_reported(), last_flush: None };
         Self { failures: failures.clone(), cursor: Arc::new(Mutex::new(cursor)) }
     }
 
@@ -36,14 +41,10 @@ impl Reporter {
         &self,
         process: Process,
         newest: impl FnOnce() -> u64,
-        barrier: impl FnOnce(u64) -> Barrier,
+        barrier: impl FnOnce(u64) -> FlushBarrier,
     ) -> Flush {
         if let Err(cause) = process.check() {
-            return Flush(State::Ended(Err(Undelivered {
-                not_written: 0,
-                maybe_written: 0,
-                cause,
-            })));
+            return Flush(FlushState::Ended(forked(cause)));
         }
         let [since, until] = {
             let cursor = &mut *self.cursor.lock();
@@ -58,11 +59,11 @@ impl Reporter {
             cursor.last_flush.insert([since, until]).clone()
         };
         let (barrier, cursor) = (barrier(until.generation), self.cursor.clone());
-        Flush(State::Waiting { process, barrier, cursor, since, until })
+        Flush(FlushState::Waiting { process, barrier, cursor, since, until })
     }
 }
 
-impl Clone for Reporter {
+impl Clone for FailureReporter {
     fn clone(&self) -> Self {
         Self::new(&self.failures)
     }
@@ -72,15 +73,15 @@ impl Clone for Reporter {
 ///
 /// It reports the generations since its handle's last flush, and earlier ones that are still
 /// unreported by then, as when that flush was dropped.
-pub struct Flush(State);
+pub struct Flush(FlushState);
 
-enum State {
+enum FlushState {
     Waiting {
         process: Process,
-        barrier: Barrier,
-        cursor: Arc<Mutex<Cursor>>,
-        since: Mark,
-        until: Mark,
+        barrier: FlushBarrier,
+        cursor: Arc<Mutex<ReportedFailures>>,
+        since: GenerationMark,
+        until: GenerationMark,
     },
     Ended(Result<(), Undelivered>),
 }
@@ -89,9 +90,10 @@ impl Flush {
     /// With no waker, it only looks.
     pub fn poll(&mut self, waker: Option<&Waker>) -> Poll<Result<(), Undelivered>> {
         let report = match &mut self.0 {
-            State::Ended(report) => return Poll::Ready(report.clone()),
-            State::Waiting { process, barrier, cursor, since, until } => match process.check() {
-                Err(cause) => Err(Undelivered { not_written: 0, maybe_written: 0, cause }),
+            FlushState::Ended(report) => return Poll::Ready(report.clone()),
+            FlushState::Waiting { process, barrier, cursor, since, until } => match process.check()
+            {
+                Err(cause) => forked(cause),
                 Ok(()) if !barrier.is_done(waker) => return Poll::Pending,
                 Ok(()) => {
                     let reported = &mut cursor.lock().reported;
@@ -103,7 +105,7 @@ impl Flush {
                 }
             },
         };
-        self.0 = State::Ended(report.clone());
+        self.0 = FlushState::Ended(report.clone());
         Poll::Ready(report)
     }
 }

@@ -14,25 +14,29 @@ use smallvec::SmallVec;
 use super::sync::{Mutex, Wakeups};
 
 /// The generation of each record in one of a lane's batches, which a flush does not seal.
-#[derive(Clone)]
 pub struct Generations {
     pub first: u64,
-    /// Each later one, after the index of its first record. The pieces of a split batch share it.
-    later: Option<Arc<Vec<(u32, u64)>>>,
+    last: u64,
+    /// Each after the first, with the index of its first record.
+    later: Vec<(u32, u64)>,
 }
 
 impl Generations {
     pub fn new(first: u64) -> Self {
-        Self { first, later: None }
+        Self { first, last: first, later: Vec::new() }
     }
 
-    pub fn start(&mut self, index: u32, generation: u64) {
-        Arc::make_mut(self.later.get_or_insert_default()).push((index, generation));
+    #[inline(always)]
+    pub fn add(&mut self, index: u32, generation: u64) {
+        if generation != self.last {
+            self.last = generation;
+            self.later.push((index, generation));
+        }
     }
 
     /// Each generation among these records, and how many of them it has.
     pub fn counts(&self, records: Range<u32>) -> impl Iterator<Item = (u64, u32)> {
-        let later = self.later.as_deref().map_or(&[][..], Vec::as_slice);
+        let later = &self.later;
         let begun_by = |at: u32| later.partition_point(|(index, _)| *index <= at);
         let (earlier, later) = later[..begun_by(records.end)].split_at(begun_by(records.start));
         let first = earlier.last().copied().unwrap_or((0, self.first));
@@ -47,16 +51,16 @@ impl Generations {
 
 /// Counts a lane's unsettled batches by the generation of their first record.
 #[derive(Default)]
-pub struct Progress(Mutex<State>);
+pub struct FlushTracker(Mutex<Unsettled>);
 
 #[derive(Default)]
-struct State {
+struct Unsettled {
     /// Oldest first. A generation leaves when it is settled, so there are no more than batches.
     unsettled: VecDeque<(u64, usize)>,
     watchers: Vec<(u64, Waker)>,
 }
 
-impl Progress {
+impl FlushTracker {
     pub fn open(&self, generation: u64) {
         let mut state = self.0.lock();
         match state.unsettled.back_mut() {
@@ -65,16 +69,18 @@ impl Progress {
         }
     }
 
-    pub fn settle(&self, generation: u64, wakeups: &mut Wakeups) {
-        let mut state = self.0.lock();
-        let at = state.unsettled.partition_point(|(earlier, _)| *earlier < generation);
-        state.unsettled[at].1 -= 1;
-        if state.unsettled[at].1 == 0 {
-            state.unsettled.remove(at);
-            let oldest = state.unsettled.front().map_or(u64::MAX, |(oldest, _)| *oldest);
-            let passed = state.watchers.extract_if(.., |(awaited, _)| *awaited < oldest);
-            wakeups.add(passed.map(|(_, waker)| waker));
+    pub fn settle(&self, generations: impl Iterator<Item = u64>, wakeups: &mut Wakeups) {
+        let Unsettled { unsettled, watchers } = &mut *self.0.lock();
+        for generation in generations {
+            let at = unsettled.partition_point(|(earlier, _)| *earlier < generation);
+            unsettled[at].1 -= 1;
+            if unsettled[at].1 == 0 {
+                unsettled.remove(at);
+            }
         }
+        let oldest = unsettled.front().map_or(u64::MAX, |(oldest, _)| *oldest);
+        let passed = watchers.extract_if(.., |(awaited, _)| *awaited < oldest);
+        wakeups.add(passed.map(|(_, waker)| waker));
     }
 
     fn has_passed(&self, generation: u64, waker: Option<&Waker>) -> bool {
@@ -91,12 +97,12 @@ impl Progress {
 }
 
 /// Waits until some lanes have settled every record up to a generation.
-pub struct Barrier {
-    pub(super) lanes: SmallVec<[Arc<Progress>; 1]>,
+pub struct FlushBarrier {
+    pub(super) lanes: SmallVec<[Arc<FlushTracker>; 1]>,
     pub(super) generation: u64,
 }
 
-impl Barrier {
+impl FlushBarrier {
     /// With no waker, it only looks.
     pub fn is_done(&mut self, waker: Option<&Waker>) -> bool {
         while self.lanes.last().is_some_and(|lane| lane.has_passed(self.generation, waker)) {

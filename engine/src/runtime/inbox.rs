@@ -1,171 +1,171 @@
-//! Messages to a core, and the rule for when one is worth waking it.
+//! Mail for each shard, and the rule for when it is worth waking the shard.
 
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
-use super::lane::Lane;
-use super::promise::Promise;
-use super::scope::Scope;
+use tokio::sync::oneshot;
+
+use super::flush_tracker::FlushBarrier;
+use super::lane::{Lane, LaneTxn};
 use super::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups};
-use super::topic::{PartitionKey, Topic};
-use crate::Error;
-use crate::protocol::ProducerIdAndEpoch;
+use crate::producer::message::{BatchOpened, ProduceMessage};
+use crate::producer::partitioner::home_shard;
+use crate::sender::Message;
 use crate::time::Time;
+use crate::txn::TxnMessage;
+use crate::{Error, Result, Settings};
 
 pub enum Mail {
-    Shard(ShardMail),
-    /// For the first core only, as is the next.
-    Cluster(ClusterMail),
-    Coordinator(CoordinatorMail),
-    /// Something that the core polls has changed.
-    Nudge,
+    BatchOpened(Arc<Lane>, BatchOpened),
+    ForSender(Message),
+    Preconnect(Arc<Preconnect>),
+    /// Something that the shard polls has changed.
+    Wake,
+    /// The lane has begun to park records for this topic. For the first shard only, as are the rest.
+    Parked(u32, Arc<Lane>),
+    TopicReady(u32, ReadySender),
+    /// The transaction with this serial number has ended, and has settled once the barrier is done.
+    EndTxn(u64, Box<TxnMessage>, FlushBarrier),
 }
 
-pub enum ShardMail {
-    Opened(BatchOpened),
-    /// Batches that are open now must not linger.
-    SendNow,
-    /// Leaders, addresses, topics or the producer id have changed.
-    Rerouted,
-    /// The cluster has asked for a fresh start from the bootstrap addresses.
-    Disconnect,
-    /// The coordinator has added partitions to the transaction.
-    Released,
-    /// The transaction will not commit.
-    Doomed,
-    /// Connect to the topic's leaders.
-    Warm(Arc<Preconnect>),
-}
+pub type ReadySender = oneshot::Sender<Result<()>>;
 
-pub enum ClusterMail {
-    Refresh(Arc<Topic>),
-    /// The lane has begun to hold records until metadata has their topic or partition.
-    Parked(Arc<Topic>, Arc<Lane>),
-    Ready(Arc<Topic>, Promise<Result<(), Error>>),
-    /// A partition has used up the epochs of this producer id.
-    Exhausted(ProducerIdAndEpoch),
-}
-
-pub enum CoordinatorMail {
-    Enrol(Arc<Scope>, Vec<PartitionKey>),
-    /// The transaction's lanes are closed. It commits unless it is doomed.
-    End(Arc<Scope>),
-}
-
-/// A lane has opened a batch. The shard takes the lane's oldest when it can send it.
-pub struct BatchOpened {
-    pub lane: Arc<Lane>,
-    pub key: PartitionKey,
-    pub opened: Time,
-    /// How many of the lane's batches for the partition have become full with this.
-    pub filled: u8,
-}
-
-/// One call of `Topic::ready`. It succeeds when every shard has connected.
+/// A call of `Topic::ready` that has its metadata. It succeeds when every shard has connected.
 pub struct Preconnect {
-    pub shards_left: AtomicUsize,
-    pub topic: Arc<Topic>,
+    pub topic: u32,
     pub deadline: Time,
-    pub promise: Mutex<Option<Promise<Result<(), Error>>>>,
+    pub shards_left: AtomicUsize,
+    pub result: Mutex<Option<ReadySender>>,
 }
 
-impl Preconnect {
-    pub fn is_awaited(&self) -> bool {
-        self.promise.lock().as_ref().is_some_and(Promise::is_awaited)
-    }
-
-    pub fn shard_is_ready(&self) {
-        if self.shards_left.fetch_sub(1, Relaxed) == 1 {
-            self.end(Ok(()));
-        }
-    }
-
-    pub fn end(&self, result: Result<(), Error>) {
-        let promise = self.promise.lock().take();
-        if let Some(promise) = promise {
-            promise.keep(result);
-        }
-    }
+/// One for each shard.
+pub struct Inboxes {
+    all: Vec<Inbox>,
+    linger: Duration,
+    batch_lifetime: Duration,
 }
 
-/// When a ticket can first lead to a request, and to which broker.
-#[derive(Clone, Copy)]
-pub struct Urgency {
-    pub due: Time,
-    /// When it must stop growing, which a throttled broker's reply may come after.
-    pub expires: Time,
-    pub broker: i32,
-    pub is_full: bool,
-}
-
-/// A broker whose reply will wake the shard anyway.
-#[derive(Clone, Copy)]
-pub struct Busy {
-    pub broker: i32,
-    pub takes_full_batches: bool,
-}
+/// A broker whose reply will wake the shard anyway, and whether it would take a full batch.
+type Busy = (i32, bool);
 
 pub type AlarmId = (Time, u64);
 
 #[derive(Default)]
-pub struct Mailbox {
+pub struct Inbox {
     has_mail: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<InboxState>,
 }
 
 #[derive(Default)]
-struct State {
+struct InboxState {
     mail: Vec<Mail>,
-    /// The core's waker while it sleeps, and until when it does.
+    /// The shard's waker while it sleeps, and until when it does.
     sleeper: Option<(Waker, Time)>,
     busy: Vec<Busy>,
     /// The deadlines of callers' futures, which have no timer of their own.
     alarms: BTreeMap<AlarmId, Waker>,
     next_alarm: u64,
-    /// A ticket has come since the last `SendNow`.
+    /// A batch has been opened since the last `SendNow`.
     may_linger: bool,
-    closed: bool,
+    is_closed: bool,
 }
 
-impl State {
+impl Inboxes {
+    pub fn new(settings: &Settings) -> Self {
+        let all = (0..settings.shards).map(|_| Inbox::default()).collect();
+        Self { all, linger: settings.linger, batch_lifetime: settings.batch_lifetime() }
+    }
+
+    pub fn of(&self, shard: usize) -> &Inbox {
+        &self.all[shard]
+    }
+
+    /// The first shard also runs the metadata task, the transaction manager and callers' alarms.
+    pub fn first(&self) -> &Inbox {
+        self.of(0)
+    }
+
+    /// Not under a lock, as is the next.
+    pub fn post_to_first(&self, mail: Mail) {
+        self.first().post(mail, &mut Wakeups::default());
+    }
+
+    pub fn post_to_all(&self, mail: impl Fn() -> Mail) {
+        self.all.iter().for_each(|inbox| inbox.post(mail(), &mut Wakeups::default()));
+    }
+
+    /// Call it under the lane's lock, so that whoever closes the lane finds it posted.
+    pub fn post_opened(&self, lane: &Arc<Lane>, batch: BatchOpened, wakeups: &mut Wakeups) {
+        let is_spread = lane.txn().is_none_or(|txn| txn.is_spread);
+        let inbox = self.of(if is_spread { home_shard(batch.tp, self.all.len()) } else { 0 });
+        inbox.push(Mail::BatchOpened(lane.clone(), batch), wakeups, |state| {
+            state.may_linger = true;
+            let is_full = batch.filled > 0;
+            let must_wait =
+                |&(node, takes_full): &_| node == batch.leader && !(is_full && takes_full);
+            match () {
+                // Its partition must be added to the transaction.
+                _ if batch.is_first && lane.txn().is_some() => Time(0),
+                // It must stop growing then, which a throttled broker's reply may come after.
+                _ if state.busy.iter().any(must_wait) => batch.opened + self.batch_lifetime,
+                _ if is_full => batch.opened,
+                _ => batch.opened + self.linger,
+            }
+        });
+    }
+
+    /// Ends the linger of every open batch.
+    pub fn send_now(&self, wakeups: &mut Wakeups) {
+        for inbox in self.all.iter().filter(|_| !self.linger.is_zero()) {
+            let mut state = inbox.state.lock();
+            if mem::take(&mut state.may_linger) {
+                state.mail.push(Mail::ForSender(Message::Produce(ProduceMessage::SendNow)));
+                inbox.has_mail.store(true, Relaxed);
+                state.wake_by(Time(0), wakeups);
+            }
+        }
+    }
+
+    /// Has the transaction's lanes refuse further records, and tells the manager.
+    pub fn fail_txn(&self, txn: Option<&LaneTxn>, cause: &Error, wakeups: &mut Wakeups) {
+        if let Some(txn) = txn.filter(|txn| txn.error.set(cause.clone()).is_ok()) {
+            let message = TxnMessage::AbortableError(cause.clone());
+            self.first().post(Mail::ForSender(Message::Txn(txn.context.serial, message)), wakeups);
+        }
+    }
+}
+
+impl InboxState {
     fn wake_by(&mut self, due: Time, wakeups: &mut Wakeups) {
         wakeups.add(self.sleeper.take_if(|(_, until)| due < *until).map(|(waker, _)| waker));
     }
 }
 
-impl Mailbox {
+impl Inbox {
     pub fn post(&self, mail: Mail, wakeups: &mut Wakeups) {
-        self.post_with(mail, None, wakeups);
+        self.push(mail, wakeups, |_| Time(0));
     }
 
-    pub fn post_with(&self, mail: Mail, urgency: Option<Urgency>, wakeups: &mut Wakeups) {
-        let mut state = self.state.lock();
-        if state.closed {
-            return;
+    /// `by` tells by when the shard must have read it.
+    #[inline]
+    fn push(&self, mail: Mail, wakeups: &mut Wakeups, by: impl FnOnce(&mut InboxState) -> Time) {
+        let state = &mut *self.state.lock();
+        if !state.is_closed {
+            state.mail.push(mail);
+            self.has_mail.store(true, Relaxed);
+            let due = by(state);
+            state.wake_by(due, wakeups);
         }
-        match mail {
-            Mail::Shard(ShardMail::Opened(_)) => state.may_linger = true,
-            Mail::Shard(ShardMail::SendNow) if !mem::take(&mut state.may_linger) => return,
-            _ => {}
-        }
-        state.mail.push(mail);
-        self.has_mail.store(true, Relaxed);
-        let Some(Urgency { due, expires, broker, is_full }) = urgency else {
-            return wakeups.add(state.sleeper.take().map(|(waker, _)| waker));
-        };
-        let must_wait =
-            |busy: &Busy| busy.broker == broker && !(is_full && busy.takes_full_batches);
-        let wake_by = if state.busy.iter().any(must_wait) { expires } else { due };
-        state.wake_by(wake_by, wakeups);
     }
 
     pub fn has_mail(&self) -> bool {
         self.has_mail.load(Relaxed)
     }
 
-    /// Swaps the mail into an empty vector, and rings the alarms that are due.
+    /// Swaps the mail into an empty vector, and wakes for the alarms that are due.
     pub fn collect(&self, now: Time, into: &mut Vec<Mail>) {
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
@@ -177,7 +177,7 @@ impl Mailbox {
         }
     }
 
-    /// Gives the time until which the core may sleep, unless there is mail.
+    /// Gives the time until which the shard may sleep, unless there is mail.
     pub fn park(
         &self,
         waker: &Waker,
@@ -210,10 +210,10 @@ impl Mailbox {
         let _waker = alarm.and_then(|id| self.state.lock().alarms.remove(&id));
     }
 
-    /// From now on mail is dropped, which breaks the promises in it.
+    /// From now on mail is dropped, which ends the calls that wait for it.
     pub fn close(&self) {
-        let state =
-            mem::replace(&mut *self.state.lock(), State { closed: true, ..State::default() });
+        let closed = InboxState { is_closed: true, ..InboxState::default() };
+        let state = mem::replace(&mut *self.state.lock(), closed);
         state.alarms.into_values().for_each(Waker::wake);
     }
 }

@@ -1,30 +1,25 @@
-//! A producer's life: starting, running, draining, stopping and gone.
+//! Whether a producer is starting, running, draining, stopping or terminated.
 
 use std::task::{Poll, Waker};
-use std::time::Duration;
 
-use super::hub::{Hub, closed};
-use super::inbox::Mail;
-use super::sync::{AtomicBool, Mutex, Ordering::Relaxed, Wakeups, Watchers};
-use crate::Error;
+use super::sync::{Mutex, WakerSet, Wakeups};
 use crate::time::Time;
+use crate::{Error, ErrorKind, Result};
 
-pub struct Lifecycle {
-    /// Spares the cores a lock at every turn. Mail follows each change.
-    is_ending: AtomicBool,
-    state: Mutex<State>,
-}
+pub struct Lifecycle(Mutex<LifecycleState>);
 
-struct State {
+#[derive(Default)]
+struct LifecycleState {
     has_started: bool,
     stage: Stage,
-    running_cores: usize,
-    is_gone: bool,
-    watchers: Watchers,
+    running_shards: usize,
+    is_terminated: bool,
+    wakers: WakerSet,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub enum Stage {
+    #[default]
     Running,
     /// Nothing is admitted, and what was is delivered until the deadline.
     Draining(Time),
@@ -33,114 +28,74 @@ pub enum Stage {
 }
 
 impl Lifecycle {
-    pub fn new(cores: usize) -> Self {
-        let state = State {
-            has_started: false,
-            stage: Stage::Running,
-            running_cores: cores,
-            is_gone: false,
-            watchers: Watchers::default(),
-        };
-        Self { is_ending: AtomicBool::new(false), state: Mutex::new(state) }
+    pub fn new(running_shards: usize) -> Self {
+        Self(Mutex::new(LifecycleState { running_shards, ..Default::default() }))
     }
 
+    /// Mail follows each change.
     pub fn stage(&self) -> Stage {
-        if self.is_ending.load(Relaxed) { self.state.lock().stage.clone() } else { Stage::Running }
+        self.0.lock().stage.clone()
     }
 
     pub fn start(&self) {
         let mut wakeups = Wakeups::default();
-        let mut state = self.state.lock();
+        let mut state = self.0.lock();
         state.has_started = true;
-        state.watchers.wake(&mut wakeups);
+        state.wakers.wake(&mut wakeups);
+    }
+
+    /// A stage only ever follows an earlier one, a deadline only comes nearer, and the first cause
+    /// stands. Tells whether it was not yet stopping.
+    pub fn advance(&self, next: Stage) -> bool {
+        let stage = &mut self.0.lock().stage;
+        *stage = match (&*stage, next) {
+            (Stage::Stopping(_), _) => return false,
+            (Stage::Draining(earlier), Stage::Draining(new)) => Stage::Draining(new.min(*earlier)),
+            (_, next) => next,
+        };
+        true
+    }
+
+    /// Gives the cause of the stop if this was the last shard.
+    pub fn on_shard_ended(&self) -> Option<Error> {
+        let mut state = self.0.lock();
+        state.running_shards -= 1;
+        match &state.stage {
+            Stage::Stopping(cause) if state.running_shards == 0 => Some(cause.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn terminate(&self, wakeups: &mut Wakeups) {
+        let mut state = self.0.lock();
+        state.is_terminated = true;
+        state.wakers.wake(wakeups);
     }
 
     /// A start that fails is reported only once the threads have ended.
-    pub fn poll_started(&self, waker: Option<&Waker>) -> Poll<Result<(), Error>> {
-        let mut state = self.state.lock();
+    pub fn poll_started(&self, waker: Option<&Waker>) -> Poll<Result<()>> {
+        let mut state = self.0.lock();
         match &state.stage {
             _ if state.has_started => return Poll::Ready(Ok(())),
-            Stage::Stopping(cause) if state.is_gone => return Poll::Ready(Err(cause.clone())),
-            _ => state.watchers.add(waker),
+            Stage::Stopping(cause) if state.is_terminated => {
+                return Poll::Ready(Err(cause.clone()));
+            }
+            _ => state.wakers.add(waker),
         }
         Poll::Pending
     }
 
     /// Ready once every thread has ended and every descriptor is closed.
-    pub fn poll_gone(&self, waker: Option<&Waker>) -> Poll<()> {
-        let mut state = self.state.lock();
-        if state.is_gone {
+    pub fn poll_terminated(&self, waker: Option<&Waker>) -> Poll<()> {
+        let mut state = self.0.lock();
+        if state.is_terminated {
             return Poll::Ready(());
         }
-        state.watchers.add(waker);
+        state.wakers.add(waker);
         Poll::Pending
     }
 }
 
-impl Hub {
-    /// Refuses new records, aborts an open transaction, and delivers the rest within the timeout.
-    pub fn close(&self, timeout: Duration) {
-        let deadline = self.clock.now() + timeout;
-        self.move_on(&closed(), |stage| match stage {
-            Stage::Running => Some(Stage::Draining(deadline)),
-            Stage::Draining(earlier) => Some(Stage::Draining(deadline.min(*earlier))),
-            Stage::Stopping(_) => None,
-        });
-    }
-
-    /// For when the last handle is dropped. A close that is under way keeps its own deadline.
-    pub fn close_in_background(&self) {
-        if self.process.is_current() && matches!(self.life.stage(), Stage::Running) {
-            self.close(self.settings.delivery_timeout);
-        }
-    }
-
-    /// Ends the producer at once. The first cause stands.
-    pub fn stop(&self, cause: &Error) {
-        self.move_on(cause, |stage| match stage {
-            Stage::Running | Stage::Draining(_) => Some(Stage::Stopping(cause.clone())),
-            Stage::Stopping(_) => None,
-        });
-    }
-
-    /// Lanes are closed first, so that a core that sees the new stage has every ticket in its mail.
-    fn move_on(&self, refusal: &Error, next: impl FnOnce(&Stage) -> Option<Stage>) {
-        if !self.process.is_current() {
-            return;
-        }
-        self.lanes.close(self, refusal);
-        self.desk.close(self, refusal);
-        let mut wakeups = Wakeups::default();
-        {
-            let mut state = self.life.state.lock();
-            let Some(stage) = next(&state.stage) else { return };
-            state.stage = stage;
-        }
-        self.life.is_ending.store(true, Relaxed);
-        self.hurry(&mut wakeups);
-        self.mailboxes.iter().for_each(|mailbox| mailbox.post(Mail::Nudge, &mut wakeups));
-    }
-
-    /// The last call for each core, however it ended.
-    pub fn core_ended(&self, core: usize, panic: Option<Error>) {
-        self.stop(&panic.unwrap_or_else(closed));
-        self.mailboxes[core].close();
-        let cause = {
-            let mut state = self.life.state.lock();
-            state.running_cores -= 1;
-            match &state.stage {
-                Stage::Stopping(cause) if state.running_cores == 0 => cause.clone(),
-                _ => return,
-            }
-        };
-        // Woken last, so that a waker that panics leaves nobody waiting.
-        let mut wakeups = Wakeups::default();
-        self.lanes.sweep(&cause, &mut wakeups);
-        self.desk.sweep(&cause, &mut wakeups);
-        self.budget.free_the_pool();
-        self.unread_failures.log_the_rest();
-        let mut state = self.life.state.lock();
-        state.is_gone = true;
-        state.watchers.wake(&mut wakeups);
-    }
+pub fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the producer is closed")
 }

@@ -1,32 +1,42 @@
-//! All that callers' threads and shards share.
+//! The threaded runtime: all that callers' threads and shards share, and so every lock.
 //!
-//! Locks are taken in this order: the desk, a group of lanes, a lane, then any one of the rest.
+//! A lock is taken under another only here:
+//!
+//! | Holding | Takes |
+//! |---|---|
+//! | A lane | The budget, a flush tracker, the topics, one topic, the backlogs, an inbox |
+//! | The topics | An inbox |
+//! | The queue for `begin` | A transaction's result |
+//! | A transaction's result | The dropped commits |
+//! | A handle's place among the failures | The failures |
+//!
 //! No waker is woken, and no caller's buffer dropped, while a lock is held.
 
-pub mod budget;
-pub mod desk;
-pub mod ending;
+pub mod admission;
+pub mod begin;
+pub mod blocking;
+mod budget;
+mod budget_waiters;
+pub mod commit_outcome;
 pub mod exit;
 pub mod failures;
 pub mod flush;
-pub mod flush_tracker;
-pub mod hub;
+mod flush_tracker;
 pub mod inbox;
 pub mod lane;
-#[cfg(not(all(test, feature = "loom")))]
-mod lane_lock;
-pub mod lifecycle;
-pub mod outcome;
-pub mod prepaid_arc;
-pub mod promise;
+pub mod lane_group;
+pub mod lane_source;
+mod lifecycle;
+mod metadata_waiters;
 #[cfg(all(test, feature = "loom"))]
 mod races;
 pub mod receipt;
-pub mod scope;
-pub mod sealed;
-pub mod sending;
+pub mod send;
+mod settlement;
+pub mod shard;
 pub mod sync;
+pub mod threaded;
 pub mod topic;
-pub mod unread;
-pub mod wait;
-mod waiters;
+pub mod transaction;
+mod txn_result;
+mod unread;

@@ -7,41 +7,45 @@ use std::time::Duration;
 
 use loom::thread;
 
-use super::flush::Reporter;
-use super::hub::Hub;
-use super::inbox::{Mail, ShardMail};
-use super::lane::{Lane, Record};
-use super::receipt::{Receipt, Written};
-use super::scope::{Scope, Session};
+use super::admission::ProducerRecord;
+use super::flush::FailureReporter;
+use super::inbox::Mail;
+use super::lane::Lane;
+use super::lane_group::flush_lane;
+use super::lane_source::LaneSource;
+use super::receipt::Receipt;
+use super::send::poll_send;
+use super::shard::Shard;
 use super::sync::Wakeups;
-use super::topic::{Leader, Topic};
+use super::threaded::ThreadedProducer;
+use super::topic::Topic;
 use crate::io::clock::Clock;
+use crate::io_event::Machine;
+use crate::metadata::{Leader, TopicSnapshot};
+use crate::producer::delivery::Written;
+use crate::producer::message::TxnContext;
+use crate::producer::source::BatchSource;
+use crate::protocol::ProducerIdAndEpoch;
 use crate::protocol::error_action::Mode;
-use crate::protocol::{ProducerIdAndEpoch, TopicId};
 use crate::record::encoding::{Content, Value};
 use crate::time::Time;
-use crate::{Error, ErrorKind, Settings};
+use crate::txn::TxnStatus;
+use crate::{Error, ErrorKind, Result, Settings};
 
 const BUDGET: usize = 64 << 10;
 static MOST_OF_THE_BUDGET: [u8; BUDGET * 2 / 3] = [0; BUDGET * 2 / 3];
 
-fn model(check: impl Fn(Arc<Hub>, Arc<Topic>) + Send + Sync + 'static) {
+/// A producer with one partition, which the test serves in place of a shard and its broker.
+#[derive(Clone)]
+struct Fixture {
+    producer: Arc<ThreadedProducer>,
+    topic: Arc<Topic>,
+}
+
+fn model(check: fn(Fixture)) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(3);
-    let check = Arc::new(check);
-    builder.check(move || {
-        let check = check.clone();
-        spawn(move || {
-            let settings = Settings { memory_budget: BUDGET, ..Settings::default() };
-            let hub = Hub::new(settings, None, Clock::Virtual(Arc::default()), 0).unwrap();
-            let topic = hub.topic("t").unwrap();
-            topic.update(Time(0), TopicId::default(), &[Leader { node: 0, epoch: 0 }]);
-            serve(&hub, &mut 0);
-            check(hub, topic);
-        })
-        .join()
-        .unwrap();
-    });
+    builder.check(move || spawn(move || check(Fixture::new())).join().unwrap());
 }
 
 /// Loom's own stacks are too small for unoptimised code.
@@ -49,30 +53,50 @@ fn spawn<T: Send + 'static>(run: impl FnOnce() -> T + Send + 'static) -> thread:
     thread::Builder::new().stack_size(1 << 16).spawn(run).unwrap()
 }
 
-fn record<'a>(topic: &'a Arc<Topic>, value: &'a [u8]) -> Record<'a> {
-    let content = Content { value: Value::Borrowed(value), ..Content::default() };
-    Record { topic, content, partition: Some(0), timestamp: None }
-}
+impl Fixture {
+    fn new() -> Self {
+        let settings = Settings { memory_budget: BUDGET, shards: 2, ..Settings::default() };
+        let producer =
+            ThreadedProducer::new(settings, None, Clock::Virtual(Arc::default()), 0).unwrap();
+        let fixture = Self { topic: producer.admission.topics.get_or_add("t").unwrap(), producer };
+        let leaders = vec![Leader { node: 0, epoch: 0 }];
+        let known = TopicSnapshot { leaders, ..(*fixture.topic.snapshot()).clone() };
+        fixture.topic.publish(Arc::new(known));
+        fixture.serve(&mut 0);
+        fixture
+    }
 
-fn send_from_a_thread(
-    lane: &Arc<Lane>,
-    topic: &Arc<Topic>,
-) -> thread::JoinHandle<Result<Receipt, Error>> {
-    let (lane, topic) = (lane.clone(), topic.clone());
-    spawn(move || lane.try_send(&record(&topic, b"v")))
-}
+    fn record<'a>(&'a self, value: &'a [u8]) -> ProducerRecord<'a> {
+        let content = Content { value: Value::Borrowed(value), ..Content::default() };
+        ProducerRecord { topic: &self.topic, content, partition: Some(0), timestamp: None }
+    }
 
-/// Does as a shard and its broker would with the mail that has come.
-fn serve(hub: &Hub, log_end: &mut i64) {
-    let mut mail = Vec::new();
-    hub.first_mailbox().collect(Time(0), &mut mail);
-    for mail in mail {
-        if let Mail::Shard(ShardMail::Opened(ticket)) = mail {
-            let (batch, _) = ticket.lane.counter().take(&ticket);
+    fn send(&self, lane: &Arc<Lane>, value: &[u8]) -> Result<Receipt> {
+        self.producer.admission.try_send(lane, &self.record(value))
+    }
+
+    fn send_from_a_thread(&self, lane: &Arc<Lane>) -> thread::JoinHandle<Result<Receipt>> {
+        let (fixture, lane) = (self.clone(), lane.clone());
+        spawn(move || fixture.send(&lane, b"v"))
+    }
+
+    /// Writes the batches that have been opened, and gives the other mail.
+    fn serve(&self, log_end: &mut i64) -> Vec<Mail> {
+        let (ThreadedProducer { admission, settlement, .. }, mut mail) =
+            (&*self.producer, Vec::new());
+        admission.inboxes.first().collect(Time(0), &mut mail);
+        let mut source = LaneSource::new(settlement.clone(), admission.topics.clone(), false);
+        source.count_opened(&mail);
+        mail.retain(|mail| {
+            let Mail::BatchOpened(lane, opened) = mail else { return true };
+            let id = source.add(lane.clone(), opened.tp);
+            let (batch, _) = source.take_ready(|take| take(id));
             let written = Written { partition: 0, first_offset: Some(*log_end), append_time: None };
             *log_end += i64::from(batch.count());
-            batch.settle(Ok(written), &mut Wakeups::default());
-        }
+            source.settle([(batch, Ok(written))].into_iter(), 0);
+            false
+        });
+        mail
     }
 }
 
@@ -95,46 +119,50 @@ fn flag() -> (Arc<Flag>, Waker) {
 }
 
 #[test]
-fn an_append_that_races_the_seal_lands_once_and_in_order() {
-    model(|hub, topic| {
-        let (lane, mut log_end) = (hub.lane(), 0);
-        let first = lane.try_send(&record(&topic, b"v")).unwrap();
-        let second = send_from_a_thread(&lane, &topic);
-        serve(&hub, &mut log_end);
+fn an_append_that_races_the_seal_is_written_once_and_in_order() {
+    model(|it| {
+        let (lane, mut log_end) = (it.producer.lanes.add(), 0);
+        let first = it.send(&lane, b"v").unwrap();
+        let second = it.send_from_a_thread(&lane);
+        it.serve(&mut log_end);
         let second = second.join().unwrap().unwrap();
-        serve(&hub, &mut log_end);
+        it.serve(&mut log_end);
         assert_eq!((offset(&first), offset(&second), log_end), (Some(0), Some(1), 2));
-        assert_eq!(hub.budget.used(), 0);
+        assert_eq!(it.producer.admission.budget.used(), 0);
     });
 }
 
 #[test]
 fn an_append_that_races_a_commit_is_refused_or_holds_the_barrier() {
-    model(|hub, topic| {
-        let session = Session { identity: ProducerIdAndEpoch::NONE, mode: Mode::TransactionV2 };
-        let scope = Arc::new(Scope::new(&hub, 1, session, false));
+    model(|it| {
+        let (identity, mode) = (ProducerIdAndEpoch::NONE, Mode::TransactionV2);
+        let ready = TxnStatus::Ready(TxnContext { serial: 1, identity, mode });
+        it.producer.transactions.publish(ready, &mut Wakeups::default());
+        let Poll::Ready(Ok(txn)) = it.producer.transactions.begin().poll(Waker::noop()) else {
+            panic!("it did not begin");
+        };
         let sender = spawn({
-            let (hub, scope) = (hub.clone(), scope.clone());
-            move || scope.lane(&hub).try_send(&record(&topic, b"v"))
+            let (it, txn) = (it.clone(), txn.clone());
+            move || it.send(&txn.lanes.add(), b"v")
         });
-        drop(scope.commit(&hub, None));
-        let mut barrier = scope.lanes.barrier(&hub);
-        let was_open = barrier.is_done(None);
+        drop(txn.commit(None));
+        let Some(Mail::EndTxn(_, _, mut barrier)) = it.serve(&mut 0).pop() else {
+            panic!("a batch was opened after the end");
+        };
+        assert!(barrier.is_done(None) && txn.txn().error.get().is_none());
         match sender.join().unwrap() {
-            Ok(_) => assert!(!was_open, "EndTxn would have passed the record"),
+            Ok(receipt) => assert_eq!(offset(&receipt), Some(0), "EndTxn would have passed it"),
             Err(error) => assert_eq!(error.kind(), ErrorKind::Closed),
         }
-        serve(&hub, &mut 0);
-        assert!(barrier.is_done(None) && scope.doomed_by().is_none());
     });
 }
 
 #[test]
 fn an_append_that_races_a_close_is_refused_or_already_in_the_mail() {
-    model(|hub, topic| {
-        let sender = send_from_a_thread(&hub.lane(), &topic);
-        hub.close(Duration::MAX);
-        serve(&hub, &mut 0);
+    model(|it| {
+        let sender = it.send_from_a_thread(&it.producer.lanes.add());
+        it.producer.close(Duration::MAX);
+        it.serve(&mut 0);
         match sender.join().unwrap() {
             Ok(receipt) => assert_eq!(offset(&receipt), Some(0)),
             Err(error) => assert_eq!(error.kind(), ErrorKind::Closed),
@@ -144,25 +172,37 @@ fn an_append_that_races_a_close_is_refused_or_already_in_the_mail() {
 
 #[test]
 fn a_shard_that_parks_as_a_record_comes_is_woken() {
-    model(|hub, topic| {
+    model(|it| {
         let (woken, waker) = flag();
-        let sender = send_from_a_thread(&hub.lane(), &topic);
-        let has_parked = hub.first_mailbox().park(&waker, Time::NEVER, [].into_iter()).is_some();
+        let sender = it.send_from_a_thread(&it.producer.lanes.add());
+        let inbox = it.producer.admission.inboxes.first();
+        let has_parked = inbox.park(&waker, Time::NEVER, [].into_iter()).is_some();
         sender.join().unwrap().unwrap();
         assert_eq!(woken.0.load(SeqCst), has_parked);
-        serve(&hub, &mut 0);
+        it.serve(&mut 0);
+    });
+}
+
+#[test]
+fn a_shard_that_turns_as_the_producer_stops_finishes_or_turns_again() {
+    model(|it| {
+        let ((woken, waker), mut shard) = (flag(), Shard::new(it.producer.clone(), 1));
+        let stopper = spawn(move || it.producer.stop(&Error::new(ErrorKind::Closed, "stop")));
+        shard.turn(Time(0));
+        let sleeps = !shard.is_finished() && shard.park(&waker).is_some();
+        stopper.join().unwrap();
+        assert_eq!(woken.0.load(SeqCst), sleeps);
     });
 }
 
 #[test]
 fn a_receipt_and_a_flush_that_are_polled_as_the_batch_settles_are_woken() {
-    model(|hub, topic| {
-        let lane = hub.lane();
-        let (mut receipt, mut flush) = (
-            lane.try_send(&record(&topic, b"v")).unwrap(),
-            lane.flush(&Reporter::new(&lane.failures)),
-        );
-        let shard = spawn(move || serve(&hub, &mut 0));
+    model(|it| {
+        let lane = it.producer.lanes.add();
+        let mut receipt = it.send(&lane, b"v").unwrap();
+        let mut flush =
+            flush_lane(&it.producer.admission, &lane, &FailureReporter::new(&lane.failures));
+        let shard = spawn(move || drop(it.serve(&mut 0)));
         let [(receipt_woken, receipt_waker), (flush_woken, flush_waker)] = [flag(), flag()];
         let is_flushed = flush.poll(Some(&flush_waker)).is_ready();
         let is_received = receipt.poll(&receipt_waker).is_ready();
@@ -174,24 +214,26 @@ fn a_receipt_and_a_flush_that_are_polled_as_the_batch_settles_are_woken() {
 }
 
 #[test]
-fn a_sender_that_starts_to_wait_as_room_is_freed_or_the_lane_closes_is_woken() {
-    for closes in [false, true] {
-        model(move |hub, topic| {
-            let (lane, large) = (hub.lane(), record(&topic, &MOST_OF_THE_BUDGET));
-            lane.try_send(&large).unwrap();
-            let other = spawn({
-                let hub = hub.clone();
-                move || if closes { hub.close(Duration::MAX) } else { serve(&hub, &mut 0) }
-            });
-            let ((woken, waker), mut waiting) = (flag(), None);
-            let mut result = lane.poll_send(&large, None, &mut waiting, &waker);
-            other.join().unwrap();
-            if result.is_pending() {
-                assert!(woken.0.load(SeqCst), "the sender would wait for its deadline");
-                result = lane.poll_send(&large, None, &mut waiting, &waker);
-            }
-            assert_eq!(result.map(|result| result.is_err()), Poll::Ready(closes));
-            serve(&hub, &mut 0);
+fn a_send_that_starts_to_wait_as_room_is_freed_or_the_lane_closes_is_woken() {
+    fn check(it: Fixture, closes: bool) {
+        let (lane, large) = (it.producer.lanes.add(), it.record(&MOST_OF_THE_BUDGET));
+        it.send(&lane, &MOST_OF_THE_BUDGET).unwrap();
+        let other = spawn({
+            let it = it.clone();
+            move || if closes { it.producer.close(Duration::MAX) } else { drop(it.serve(&mut 0)) }
         });
+        let ((woken, waker), mut blocked) = (flag(), None);
+        let mut poll =
+            || poll_send((&it.producer.admission, &lane), &large, None, &mut blocked, &waker);
+        let mut result = poll();
+        other.join().unwrap();
+        if result.is_pending() {
+            assert!(woken.0.load(SeqCst), "the send would wait for its deadline");
+            result = poll();
+        }
+        assert_eq!(result.map(|result| result.is_err()), Poll::Ready(closes));
+        it.serve(&mut 0);
     }
+    model(|it| check(it, false));
+    model(|it| check(it, true));
 }

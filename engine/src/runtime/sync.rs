@@ -1,4 +1,4 @@
-//! Locks, atomics and wakers, in forms that the loom tests can stand in for.
+//! Locks, atomics and wakers, in forms that loom can watch.
 
 use std::task::Waker;
 
@@ -8,10 +8,6 @@ use smallvec::SmallVec;
 #[cfg(not(all(test, feature = "loom")))]
 use std::sync as chosen;
 
-#[cfg(all(test, feature = "loom"))]
-pub use self::{Mutex as LaneLock, MutexGuard as LaneGuard};
-#[cfg(not(all(test, feature = "loom")))]
-pub use super::lane_lock::{LaneGuard, LaneLock};
 pub use chosen::MutexGuard;
 pub use chosen::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
@@ -48,11 +44,12 @@ impl Wakeups {
     }
 }
 
-/// The wakers of those who wait for one thing, each once.
+/// The wakers of those who wait for one thing, each once. `event-listener` would wake them under its
+/// own lock, where one that polls or drops its future at once would deadlock.
 #[derive(Default)]
-pub struct Watchers(SmallVec<[Waker; 1]>);
+pub struct WakerSet(SmallVec<[Waker; 1]>);
 
-impl Watchers {
+impl WakerSet {
     pub fn add(&mut self, waker: Option<&Waker>) {
         let is_new = |waker: &&Waker| !self.0.iter().any(|known| known.will_wake(waker));
         self.0.extend(waker.filter(is_new).cloned());

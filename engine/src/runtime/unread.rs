@@ -1,11 +1,12 @@
 //! Logs records that failed with nobody reading their receipts.
 
+use std::panic::catch_unwind;
 use std::sync::OnceLock;
 use std::task::Waker;
 use std::time::Duration;
 
 use super::failures::FailureSum;
-use super::sync::{AtomicBool, Mutex, Ordering::Relaxed};
+use super::sync::Mutex;
 use crate::io::clock::Clock;
 use crate::time::Time;
 
@@ -16,22 +17,24 @@ pub struct UnreadFailures {
     clock: Clock,
     /// What is held back, and when the next line may be logged.
     state: Mutex<(FailureSum, Time)>,
-    is_holding: AtomicBool,
-    /// Has the first core call `log_if_due`.
+    /// Has the first shard call `log_if_due`.
     pub reminder: OnceLock<Waker>,
+    /// Once the process is exiting: every failure since, read or not, and those not yet logged.
+    pub at_exit: Mutex<Option<FailureSum>>,
 }
 
 impl UnreadFailures {
     pub fn new(clock: Clock) -> Self {
-        let (state, is_holding, reminder) = Default::default();
-        Self { clock, state, is_holding, reminder }
+        let (state, reminder, at_exit) = Default::default();
+        Self { clock, state, reminder, at_exit }
     }
 
     pub fn add(&self, failed: &FailureSum) {
         let was_holding = {
             let (held, _) = &mut *self.state.lock();
+            let was_holding = held.0.is_some();
             held.add(failed);
-            self.is_holding.swap(true, Relaxed)
+            was_holding
         };
         if self.log_if_due(self.clock.now()).is_some() && !was_holding {
             self.reminder.get().inspect(|reminder| reminder.wake_by_ref());
@@ -40,28 +43,24 @@ impl UnreadFailures {
 
     /// Tells when what is still held back will be due.
     pub fn log_if_due(&self, now: Time) -> Option<Time> {
-        if self.is_holding.load(Relaxed) {
-            let mut state = self.state.lock();
-            if now < state.1 {
-                return Some(state.1);
-            }
-            state.1 = now + GAP;
-            drop(state);
-            self.log_the_rest();
+        match &mut *self.state.lock() {
+            (FailureSum(None), _) => return None,
+            (_, next) if now < *next => return Some(*next),
+            (_, next) => *next = now + GAP,
         }
+        self.log_the_rest();
         None
     }
 
     pub fn log_the_rest(&self) {
         if let FailureSum(Some(failed)) = self.take_the_rest() {
-            tracing::warn!("{failed}; their receipts were dropped unread");
+            // A subscriber that panics must not keep others from being told.
+            let _ = catch_unwind(|| tracing::warn!("{failed}; their receipts were dropped unread"));
         }
     }
 
     pub fn take_the_rest(&self) -> FailureSum {
-        let (held, _) = &mut *self.state.lock();
-        self.is_holding.store(false, Relaxed);
-        std::mem::take(held)
+        std::mem::take(&mut self.state.lock().0)
     }
 }
 

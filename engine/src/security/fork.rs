@@ -1,9 +1,9 @@
-//! The process around a producer: its forks, and its exit.
+//! Keeps a forked child from using what its parent's threads held.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 /// How many forks lie between the first process and this one.
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -36,7 +36,7 @@ impl Process {
 
     /// Call it before taking a lock: one that a thread held at the fork is never released.
     #[inline(always)]
-    pub fn check(self) -> Result<(), Error> {
+    pub fn check(self) -> Result<()> {
         if self.is_current() { Ok(()) } else { Err(forked()) }
     }
 }
@@ -64,10 +64,4 @@ impl<T> PerProcess<T> {
         let own = &self.0[Process::current().0 as usize % self.0.len()];
         own.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// Has `handler` called when `main` returns, or `exit` is called.
-pub fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: the handler takes no argument, and as `extern "C"` it cannot unwind into libc.
-    unsafe { libc::atexit(handler) };
 }

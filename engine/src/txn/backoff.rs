@@ -1,8 +1,9 @@
-//! When to knock at a coordinator that is still writing the last transaction's markers.
+//! Backoff for CONCURRENT_TRANSACTIONS, which a coordinator answers while it is still writing the
+//! last transaction's markers.
 //!
 //! Other clients sleep for 20 ms at each refusal. This learns how long the markers take, waits for
 //! half of that, and then tries in small steps. Waiting out the whole time would be slower: on a
-//! replicated cluster the first knock is refused however late it comes, so the wait would only grow.
+//! replicated cluster the first request is refused however late it comes, so the wait would only grow.
 
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ const LONGEST_STEP: Duration = Duration::from_secs(1);
 pub struct ConcurrentTxnBackoff {
     /// The least of these is the estimate, so that one stall does not slow what follows.
     samples: [Option<Duration>; 3],
-    /// When the last transaction ended, until the next one is let in.
+    /// When the last transaction ended, until the next one is accepted.
     ended: Option<Time>,
     /// When the first and the last refused requests were sent.
     refused: Option<(Time, Time)>,
@@ -66,20 +67,21 @@ mod tests {
     fn refusals_are_few_and_little_time_is_lost_however_long_the_markers_take() {
         let round_trip = Duration::from_micros(100);
         for markers in [300, 2_000, 15_000, 200_000, 3_000_000].map(Duration::from_micros) {
-            let (mut pacer, mut now, mut refusals) = (ConcurrentTxnBackoff::default(), Time(0), 0);
+            let (mut backoff, mut now, mut refusals) =
+                (ConcurrentTxnBackoff::default(), Time(0), 0);
             let mut random = fastrand::Rng::with_seed(1);
             let mut least_possible = Duration::ZERO;
             for _ in 0..100 {
-                pacer.transaction_ended(now);
+                backoff.transaction_ended(now);
                 let took = markers * random.u32(50..150) / 100;
                 least_possible += took + round_trip;
                 let written = now + took;
-                now = now.max(pacer.first_attempt());
+                now = now.max(backoff.first_attempt());
                 while now < written {
                     refusals += 1;
-                    now = now + round_trip + pacer.refused(now);
+                    now = now + round_trip + backoff.refused(now);
                 }
-                pacer.accepted(now);
+                backoff.accepted(now);
                 now = now + round_trip;
             }
             assert!(refusals <= 500, "{refusals} refusals with markers of {markers:?}");
@@ -88,21 +90,21 @@ mod tests {
     }
 
     #[test]
-    fn the_wait_does_not_grow_when_markers_finish_only_after_a_knock() {
-        let [markers, after_knock, round_trip] = [4000, 1000, 200].map(Duration::from_micros);
-        let (mut pacer, mut now) = (ConcurrentTxnBackoff::default(), Time(0));
+    fn the_wait_does_not_grow_when_markers_finish_only_after_a_request() {
+        let [markers, after_request, round_trip] = [4000, 1000, 200].map(Duration::from_micros);
+        let (mut backoff, mut now) = (ConcurrentTxnBackoff::default(), Time(0));
         for _ in 0..100 {
-            pacer.transaction_ended(now);
-            let (knock_counts_from, mut written) = (now + markers, Time::NEVER);
-            now = now.max(pacer.first_attempt());
+            backoff.transaction_ended(now);
+            let (request_counts_from, mut written) = (now + markers, Time::NEVER);
+            now = now.max(backoff.first_attempt());
             while now < written {
-                if now >= knock_counts_from {
-                    written = written.min(now + after_knock);
+                if now >= request_counts_from {
+                    written = written.min(now + after_request);
                 }
-                now = now + round_trip + pacer.refused(now);
+                now = now + round_trip + backoff.refused(now);
             }
-            pacer.accepted(now);
+            backoff.accepted(now);
         }
-        assert!((now - Time(0)) / 100 < (markers + after_knock) * 3 / 2, "{now:?}");
+        assert!((now - Time(0)) / 100 < (markers + after_request) * 3 / 2, "{now:?}");
     }
 }

@@ -2,17 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use crate::network::Context;
-use crate::network::control::{ControlConnection, ControlEvent, RawReply};
+use crate::network::{Context, ControlConnection, ControlEvent, RawReply};
 use crate::protocol::error_action::{ErrorAction, Mode, error_action};
 use crate::protocol::{ApiKey, CoordinatorKind, FindCoordinator, Request};
-use crate::runtime::hub::Hub;
 use crate::security::shown_id;
 use crate::time::Time;
-use crate::{Address, Error, ErrorKind};
+use crate::{Address, Error, ErrorKind, Result};
 
 pub struct CoordinatorClient {
-    pub contact: ControlConnection,
+    pub control: ControlConnection,
     kind: CoordinatorKind,
     key: String,
     is_finding: bool,
@@ -21,24 +19,22 @@ pub struct CoordinatorClient {
     finds: u32,
     /// Refusals of the look-up in a row, and the last.
     refused: (u32, Option<Error>),
-    doubt: Option<UnconfirmedFence>,
+    unconfirmed: Option<UnconfirmedFence>,
 }
 
-/// A refusal that counts only if another broker says that its author is the coordinator.
+/// A refusal that counts only if another broker says that its sender is the coordinator.
 struct UnconfirmedFence {
-    author: Address,
+    sender: Address,
     /// The brokers that have not been tried yet.
-    witnesses: Vec<Address>,
-    remedy: ErrorAction,
+    others: Vec<Address>,
+    action: ErrorAction,
     error: Error,
 }
 
-pub enum Outcome {
-    RawReply(RawReply),
-    /// The request may or may not have been carried out.
-    Lost(Error),
-    /// The refusal that was doubted is the true coordinator's.
-    Upheld(ErrorAction, Error),
+pub enum CoordinatorEvent {
+    Reply(RawReply),
+    /// The request was lost, or its refusal is confirmed as the true coordinator's.
+    Failed(ErrorAction, Error),
     /// The consumer group may not be looked up, which ends only the transaction.
     GroupDenied(Error),
     /// The coordinator cannot be found, and never will be.
@@ -46,28 +42,20 @@ pub enum Outcome {
 }
 
 impl CoordinatorClient {
-    fn new(cx: &mut Context, kind: CoordinatorKind) -> Self {
-        let (contact, key) = (ControlConnection::new(cx), String::new());
-        Self {
-            contact,
-            kind,
-            key,
-            is_finding: false,
-            find_at: Time(0),
-            finds: 0,
-            refused: (0, None),
-            doubt: None,
-        }
+    pub fn new(cx: &mut Context, kind: CoordinatorKind) -> Self {
+        let (key, is_finding, find_at, finds, refused, unconfirmed) = Default::default();
+        let control = ControlConnection::new(cx);
+        Self { control, kind, key, is_finding, find_at, finds, refused, unconfirmed }
     }
 
-    /// Sends the request if the key's coordinator is at hand, and tells whether it did.
-    pub fn ask<R: Request>(
+    /// Sends the request if the key's coordinator is connected, and tells whether it did.
+    pub fn send<R: Request>(
         &mut self,
         cx: &mut Context,
-        hub: &Hub,
         key: &str,
-        (request, versions): (&R, RangeInclusive<i16>),
-    ) -> Result<bool, Error> {
+        request: &R,
+        versions: RangeInclusive<i16>,
+    ) -> Result<bool> {
         if self.is_finding {
             return Ok(false);
         }
@@ -75,85 +63,84 @@ impl CoordinatorClient {
             key.clone_into(&mut self.key);
             self.forget(cx);
         }
-        if self.contact.target().is_some() {
-            return self.contact.ask(cx, hub, request, versions);
+        if self.control.target().is_some() {
+            return self.control.send(cx, request, versions);
         }
         if cx.is_due(self.find_at) {
-            self.find(cx, hub)?;
+            self.find(cx)?;
         }
         Ok(false)
     }
 
-    fn find(&mut self, cx: &mut Context, hub: &Hub) -> Result<(), Error> {
+    fn find(&mut self, cx: &mut Context) -> Result<()> {
         let request = FindCoordinator { key: &self.key, kind: self.kind };
-        self.is_finding = self.contact.ask(cx, hub, &request, FindCoordinator::VERSIONS)?;
+        self.is_finding = self.control.send(cx, &request, FindCoordinator::VERSIONS)?;
         Ok(())
     }
 
     /// A broker that was frozen, and replaced meanwhile, refuses from stale memory when it wakes.
-    /// So this asks another broker who the coordinator is, and `hear` then tells what the refusal
+    /// So this asks another broker who the coordinator is, and an event then tells what the refusal
     /// comes to.
-    pub fn doubt(&mut self, cx: &mut Context, hub: &Hub, remedy: ErrorAction, error: Error) {
-        let author = self.contact.target().expect("the coordinator has just answered").clone();
-        let mut witnesses: Vec<_> = hub.brokers.lock().values().cloned().collect();
+    pub fn confirm(&mut self, cx: &mut Context, action: ErrorAction, error: Error) {
+        let sender = self.control.target().expect("the coordinator has just answered").clone();
+        let mut others: Vec<_> = cx.brokers.values().cloned().collect();
         // A different one first each time, in case that one is stale too.
-        let first = cx.random_index() % witnesses.len().max(1);
-        witnesses.rotate_left(first);
-        witnesses.retain(|witness| *witness != author);
-        self.doubt = Some(UnconfirmedFence { author, witnesses, remedy, error });
+        others.rotate_left(cx.random_index() % cx.brokers.len().max(1));
+        others.retain(|other| *other != sender);
+        self.unconfirmed = Some(UnconfirmedFence { sender, others, action, error });
         self.forget(cx);
     }
 
-    /// Asks the next witness that can be reached. When none is left, the refusal stands.
-    fn inquire(&mut self, cx: &mut Context, hub: &Hub) -> Option<Outcome> {
-        let doubt = self.doubt.as_mut().filter(|_| !self.is_finding)?;
-        if self.contact.target().is_none() {
-            self.contact.aim(cx, doubt.witnesses.pop());
+    /// Sends FindCoordinator to the next reachable broker. When none is left, the refusal stands.
+    fn ask_another(&mut self, cx: &mut Context) -> Option<CoordinatorEvent> {
+        let fence = self.unconfirmed.as_mut().filter(|_| !self.is_finding)?;
+        if self.control.target().is_none() {
+            self.control.set_target(cx, fence.others.pop());
         }
-        if self.contact.target().is_some() && self.find(cx, hub).is_ok() {
+        if self.control.target().is_some() && self.find(cx).is_ok() {
             return None;
         }
-        let doubt = self.doubt.take()?;
-        self.contact.aim(cx, Some(doubt.author.clone()));
-        Some(doubt.uphold())
+        let fence = self.unconfirmed.take()?;
+        self.control.set_target(cx, Some(fence.sender.clone()));
+        Some(fence.confirmed())
     }
 
     pub fn forget(&mut self, cx: &mut Context) {
-        self.contact.aim(cx, None);
+        self.control.set_target(cx, None);
     }
 
-    fn trouble(&self) -> Option<&Error> {
-        self.contact.link.last_error().or(self.refused.1.as_ref())
+    pub fn last_error(&self) -> Option<&Error> {
+        self.control.connection.last_error().or(self.refused.1.as_ref())
     }
 
-    pub fn hear(&mut self, cx: &mut Context, hub: &Hub) -> Option<Outcome> {
-        while let Some(heard) = self.contact.hear(cx) {
-            match (heard, std::mem::take(&mut self.is_finding)) {
-                (ControlEvent::RawReply(answer), true) => {
-                    if let Some(outcome) = self.on_found(cx, &answer) {
-                        return Some(outcome);
+    pub fn next_event(&mut self, cx: &mut Context) -> Option<CoordinatorEvent> {
+        while let Some(event) = self.control.next_event(cx) {
+            match (event, std::mem::take(&mut self.is_finding)) {
+                (ControlEvent::Reply(raw), true) => {
+                    if let Some(event) = self.on_found(cx, &raw) {
+                        return Some(event);
                     }
                 }
-                (ControlEvent::RawReply(answer), false) => {
+                (ControlEvent::Reply(raw), false) => {
                     self.finds = 0;
-                    return Some(Outcome::RawReply(answer));
+                    return Some(CoordinatorEvent::Reply(raw));
                 }
-                (ControlEvent::Lost(error), false) => return Some(Outcome::Lost(error)),
+                (ControlEvent::Lost(error), false) => return Some(lost(error)),
                 (ControlEvent::Lost(_) | ControlEvent::Down(_), _) => {}
             }
         }
-        self.inquire(cx, hub)
+        self.ask_another(cx)
     }
 
-    fn on_found(&mut self, cx: &mut Context, answer: &RawReply) -> Option<Outcome> {
-        let reply = self.contact.read::<FindCoordinator>(cx, answer).ok()?;
+    fn on_found(&mut self, cx: &mut Context, raw: &RawReply) -> Option<CoordinatorEvent> {
+        let reply = self.control.decode::<FindCoordinator>(cx, raw).ok()?;
         let key = shown_id(&self.key);
         let error = || {
             let said = reply.message.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
             reply.code.error(format_args!("finding the coordinator of {key:?}{said}"))
         };
-        let doubt = self.doubt.take();
-        self.contact.aim(cx, None);
+        let fence = self.unconfirmed.take();
+        self.control.set_target(cx, None);
         match error_action(ApiKey::FindCoordinator, reply.code, Mode::TransactionV1) {
             ErrorAction::Done => {
                 tracing::debug!(key, address = %reply.address, "found the coordinator");
@@ -161,56 +148,37 @@ impl CoordinatorClient {
                 // Brokers go on naming a dead coordinator until they notice.
                 self.finds = self.finds.saturating_add(1);
                 self.find_at = cx.retry_at(self.finds.max(2));
-                self.contact.aim(cx, Some(reply.address.clone()));
-                doubt.map(|it| if it.author == reply.address { it.uphold() } else { it.dismiss() })
+                self.control.set_target(cx, Some(reply.address.clone()));
+                fence.map(|it| if it.sender == reply.address { it.confirmed() } else { it.stale() })
             }
             ErrorAction::Retry => {
                 self.refused = (self.refused.0.saturating_add(1), Some(error()));
                 self.find_at = cx.retry_at(self.refused.0);
-                self.contact.move_on(cx);
-                doubt.map(UnconfirmedFence::dismiss)
+                self.control.try_next_broker(cx);
+                fence.map(UnconfirmedFence::stale)
             }
-            _ if doubt.is_some() => doubt.map(UnconfirmedFence::uphold),
+            _ if fence.is_some() => fence.map(UnconfirmedFence::confirmed),
             ErrorAction::Abort if self.kind == CoordinatorKind::Group => {
-                Some(Outcome::GroupDenied(error()))
+                Some(CoordinatorEvent::GroupDenied(error()))
             }
-            _ => Some(Outcome::Unfindable(error())),
+            _ => Some(CoordinatorEvent::Unfindable(error())),
         }
     }
+}
+
+/// The request may or may not have been carried out.
+fn lost(error: Error) -> CoordinatorEvent {
+    CoordinatorEvent::Failed(ErrorAction::FindCoordinator, error)
 }
 
 impl UnconfirmedFence {
-    fn uphold(self) -> Outcome {
-        Outcome::Upheld(self.remedy, self.error)
+    fn confirmed(self) -> CoordinatorEvent {
+        CoordinatorEvent::Failed(self.action, self.error)
     }
 
-    fn dismiss(self) -> Outcome {
-        let message = format!("{} refused, but is no longer the coordinator", self.author);
+    fn stale(self) -> CoordinatorEvent {
+        let message = format!("{} refused, but is no longer the coordinator", self.sender);
         tracing::info!(refusal = %self.error, "{message}");
-        Outcome::Lost(Error::new(ErrorKind::Connection, message).after(Some(self.error)))
-    }
-}
-
-/// The calls to the transaction's coordinator, and to the consumer group's.
-pub struct CoordinatorClients {
-    pub transaction: CoordinatorClient,
-    pub group: CoordinatorClient,
-}
-
-impl CoordinatorClients {
-    pub fn new(cx: &mut Context) -> Self {
-        let transaction = CoordinatorClient::new(cx, CoordinatorKind::Transaction);
-        Self { transaction, group: CoordinatorClient::new(cx, CoordinatorKind::Group) }
-    }
-
-    pub fn to(&mut self, kind: CoordinatorKind) -> &mut CoordinatorClient {
-        match kind {
-            CoordinatorKind::Transaction => &mut self.transaction,
-            CoordinatorKind::Group => &mut self.group,
-        }
-    }
-
-    pub fn trouble(&self) -> Option<&Error> {
-        self.transaction.trouble().or(self.group.trouble())
+        lost(Error::new(ErrorKind::Connection, message).after(Some(self.error)))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::runtime::topic::check_name;
-use crate::{Error, ErrorKind};
+use crate::metadata::check_name;
+use crate::{Error, ErrorKind, Result};
 
 const LONGEST_ID: usize = i16::MAX as usize;
 
@@ -67,8 +67,8 @@ pub enum SeekTo {
 
 pub type ByPartition<T> = BTreeMap<String, BTreeMap<u32, T>>;
 
-/// The next offsets to read, for one group.
-pub struct Offsets {
+/// The next offsets to read, for one group (KIP-447).
+pub struct GroupOffsets {
     pub group: GroupMetadata,
     pub positions: ByPartition<i64>,
 }
@@ -79,11 +79,11 @@ pub struct ConsumedOffsets {
     consumed: ByPartition<(i64, i64)>,
     /// Every partition whose position was given.
     given: ByPartition<()>,
-    pub to_commit: Vec<Offsets>,
+    pub to_commit: Vec<GroupOffsets>,
 }
 
 impl ConsumedOffsets {
-    pub fn consume(&mut self, topic: &str, partition: u32, offset: i64) -> Result<(), Error> {
+    pub fn consume(&mut self, topic: &str, partition: u32, offset: i64) -> Result<()> {
         if !(0..i64::MAX).contains(&offset) {
             return Err(misuse(format!("{offset} is not the offset of a record in topic {topic}")));
         }
@@ -98,7 +98,7 @@ impl ConsumedOffsets {
         &mut self,
         group: &GroupMetadata,
         (topic, partition, position): (&str, u32, i64),
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         if position < 0 {
             return Ok(());
         }
@@ -109,7 +109,7 @@ impl ConsumedOffsets {
         }
         let known = self.to_commit.iter().position(|offsets| offsets.group == *group);
         let at = known.unwrap_or_else(|| {
-            self.to_commit.push(Offsets { group: group.clone(), positions: BTreeMap::new() });
+            self.to_commit.push(GroupOffsets { group: group.clone(), positions: BTreeMap::new() });
             self.to_commit.len() - 1
         });
         partitions(&mut self.to_commit[at].positions, topic, partition)?
@@ -118,7 +118,7 @@ impl ConsumedOffsets {
     }
 
     /// Turns what was consumed into positions. Without a group, each partition must have had one.
-    pub fn prepare_commit(&mut self, group: Option<&GroupMetadata>) -> Result<(), Error> {
+    pub fn prepare_commit(&mut self, group: Option<&GroupMetadata>) -> Result<()> {
         for (topic, partitions) in self.consumed.clone() {
             for (partition, (_, last)) in partitions {
                 let is_given =
@@ -159,7 +159,7 @@ fn partitions<'a, T>(
     all: &'a mut ByPartition<T>,
     topic: &str,
     partition: u32,
-) -> Result<&'a mut BTreeMap<u32, T>, Error> {
+) -> Result<&'a mut BTreeMap<u32, T>> {
     if i32::try_from(partition).is_err() {
         return Err(misuse(format!("{partition} is not a partition of topic {topic}")));
     }
@@ -180,16 +180,17 @@ mod tests {
 
     #[test]
     fn consumed_input_commits_one_past_its_last_record_and_rewinds_to_its_first() {
-        let (mut inputs, group) = (ConsumedOffsets::default(), GroupMetadata::new("g"));
+        let (mut offsets, group) = (ConsumedOffsets::default(), GroupMetadata::new("g"));
         for offset in [41, 40, 43] {
-            inputs.consume("in", 0, offset).unwrap();
+            offsets.consume("in", 0, offset).unwrap();
         }
-        inputs.position(&group, ("in", 1, 7)).unwrap();
-        inputs.position(&group, ("in", 2, -1001)).unwrap();
-        assert_eq!(inputs.prepare_commit(None).unwrap_err().kind(), ErrorKind::Misuse);
-        inputs.prepare_commit(Some(&group)).unwrap();
-        assert_eq!(inputs.to_commit[0].positions["in"], BTreeMap::from([(0, 44), (1, 7)]));
-        let rewind: Vec<_> = inputs.rewind().iter().map(|seek| (seek.partition, seek.to)).collect();
+        offsets.position(&group, ("in", 1, 7)).unwrap();
+        offsets.position(&group, ("in", 2, -1001)).unwrap();
+        assert_eq!(offsets.prepare_commit(None).unwrap_err().kind(), ErrorKind::Misuse);
+        offsets.prepare_commit(Some(&group)).unwrap();
+        assert_eq!(offsets.to_commit[0].positions["in"], BTreeMap::from([(0, 44), (1, 7)]));
+        let rewind: Vec<_> =
+            offsets.rewind().iter().map(|seek| (seek.partition, seek.to)).collect();
         assert_eq!(rewind, [(0, SeekTo::Offset(40)), (1, SeekTo::Committed)]);
     }
 }

@@ -1,55 +1,31 @@
-//! The coordinator task's five requests: how each is sent, and what its answer comes to.
+//! How each request to a coordinator is sent, and what its answer comes to.
 
 use std::ops::RangeInclusive;
 
 use super::coordinator::CoordinatorClient;
-use super::transaction::Transaction;
-use crate::network::Context;
-use crate::network::control::RawReply;
+use super::transaction::{Transaction, TxnRequest};
+use crate::metadata::MetadataTask;
+use crate::network::{Context, ControlConnection, RawReply};
 use crate::protocol::error_action::{ErrorAction, Mode, error_action};
 use crate::protocol::{
-    AddOffsetsToTxn, AddPartitionsToTxn, ApiKey, Code, CommittedOffset, CoordinatorKind, EndTxn,
-    InitProducerId, PartitionCodes, ProducerIdAndEpoch, Request, TxnOffsetCommit, V2_FROM,
+    AddOffsetsToTxn, AddPartitionsToTxn, ApiKey, Code, CommittedOffset, EndTxn, InitProducerId,
+    PartitionCodes, ProducerIdAndEpoch, Request, TxnOffsetCommit, V2_FROM, printable,
 };
-use crate::runtime::hub::Hub;
 use crate::security::shown_id;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum TxnRequest {
-    /// With the identity to bump, or with none to take over the transactional id.
-    Init(ProducerIdAndEpoch),
-    /// So many from the front of those that wait.
-    AddPartitions(usize),
-    /// For the group at this index.
-    AddOffsets(usize),
-    CommitOffsets(usize),
-    /// Adds what the transaction has already, to learn whether the epoch is still ours.
-    Verify,
-    End {
-        commit: bool,
-    },
-}
-
-/// An answer, reduced to its weightiest code.
-pub enum Verdict {
-    /// With the identity that it gave, or none.
+/// A reply, reduced to its most serious code.
+pub enum TxnReply {
+    /// With the producer id and epoch that it gave, or none.
     Accepted(ProducerIdAndEpoch),
     Refused(ErrorAction, Error),
 }
 
 impl TxnRequest {
-    pub fn addressee(self) -> CoordinatorKind {
-        match self {
-            Self::CommitOffsets(_) => CoordinatorKind::Group,
-            _ => CoordinatorKind::Transaction,
-        }
-    }
-
     fn on_the_wire(self, transaction: Option<&Transaction>) -> Self {
         match (self, transaction.and_then(|transaction| transaction.first_partition)) {
-            (Self::Verify, Some(_)) => Self::AddPartitions(1),
-            (Self::Verify, None) => Self::AddOffsets(0),
+            (Self::VerifyEpoch, Some(_)) => Self::AddPartitions(1),
+            (Self::VerifyEpoch, None) => Self::AddOffsets(0),
             _ => self,
         }
     }
@@ -58,42 +34,38 @@ impl TxnRequest {
     pub fn send(
         self,
         cx: &mut Context,
-        hub: &Hub,
-        call: &mut CoordinatorClient,
+        metadata: &MetadataTask,
+        client: &mut CoordinatorClient,
         transaction: Option<&Transaction>,
-    ) -> Result<bool, Error> {
-        let transactional_id = hub.transactional_id.as_deref().expect("a transactional producer");
-        if let Self::Init(identity) = self {
-            let timeout = hub.settings.transaction_timeout;
+    ) -> Result<bool> {
+        let settings = cx.settings.clone();
+        let transactional_id = settings.transactional_id.as_deref().unwrap_or_default();
+        if let Self::InitProducerId(identity) = self {
+            let timeout = cx.settings.transaction_timeout;
             let request =
                 InitProducerId { transactional_id: Some(transactional_id), timeout, identity };
-            return call.ask(cx, hub, transactional_id, (&request, InitProducerId::VERSIONS));
+            return client.send(cx, transactional_id, &request, InitProducerId::VERSIONS);
         }
         let transaction = transaction.expect("every other request is a transaction's");
-        let (scope, is_v2) = (&transaction.scope, transaction.is_v2());
-        let identity = scope.session.identity;
+        let (identity, is_v2) = (transaction.context.identity, transaction.is_v2());
         match self.on_the_wire(Some(transaction)) {
-            Self::Init(_) | Self::Verify => unreachable!("handled above"),
+            Self::InitProducerId(_) | Self::VerifyEpoch => unreachable!("handled above"),
             Self::AddPartitions(count) => {
-                let keys = match self {
-                    Self::Verify => transaction.first_partition.as_slice(),
-                    _ => &transaction.to_add[..count],
-                };
-                let topics: Vec<_> = keys.iter().map(|key| hub.topic_at(key.topic)).collect();
-                let names = topics.iter().map(|topic| &*topic.name);
-                let partitions: Vec<_> =
-                    names.zip(keys.iter().map(|key| key.index as i32)).collect();
-                let request =
-                    AddPartitionsToTxn { transactional_id, identity, partitions: &partitions };
-                call.ask(cx, hub, transactional_id, (&request, AddPartitionsToTxn::VERSIONS))
+                let known = transaction.first_partition.filter(|_| self == Self::VerifyEpoch);
+                let all = known.into_iter().chain(transaction.to_add.iter().map(|(tp, _)| *tp));
+                let named =
+                    all.map(|tp| (&*metadata.topics[tp.topic as usize].name, tp.index as i32));
+                let partitions = &Vec::from_iter(named.take(count));
+                let request = AddPartitionsToTxn { transactional_id, identity, partitions };
+                client.send(cx, transactional_id, &request, AddPartitionsToTxn::VERSIONS)
             }
             Self::AddOffsets(group) => {
-                let group_id = &scope.inputs.lock().to_commit[group].group.group_id;
+                let group_id = &transaction.offsets[group].group.group_id;
                 let request = AddOffsetsToTxn { transactional_id, identity, group_id };
-                call.ask(cx, hub, transactional_id, (&request, AddOffsetsToTxn::VERSIONS))
+                client.send(cx, transactional_id, &request, AddOffsetsToTxn::VERSIONS)
             }
             Self::CommitOffsets(group) => {
-                let wanted = &scope.inputs.lock().to_commit[group];
+                let wanted = &transaction.offsets[group];
                 let offsets = wanted.positions.iter().flat_map(|(topic, positions)| {
                     positions.iter().map(move |(&partition, &offset)| {
                         let partition = partition as i32;
@@ -109,93 +81,84 @@ impl TxnRequest {
                     instance_id: wanted.group.instance_id.as_deref(),
                     offsets: &offsets.collect::<Vec<_>>(),
                 };
-                call.ask(cx, hub, request.group_id, (&request, versions::<TxnOffsetCommit>(is_v2)))
+                let versions = versions::<TxnOffsetCommit>(is_v2);
+                client.send(cx, request.group_id, &request, versions)
             }
-            Self::End { commit } => {
-                let request = EndTxn { transactional_id, identity, commit };
-                call.ask(cx, hub, transactional_id, (&request, versions::<EndTxn>(is_v2)))
+            Self::Commit | Self::Abort => {
+                let request = EndTxn { transactional_id, identity, commit: self == Self::Commit };
+                client.send(cx, transactional_id, &request, versions::<EndTxn>(is_v2))
             }
         }
     }
 
-    /// An error means that the answer could not be read, so the request counts as lost.
+    /// An error means that the reply could not be read, so the request counts as lost.
     pub fn read(
         self,
         cx: &mut Context,
-        hub: &Hub,
-        (call, answer): (&mut CoordinatorClient, &RawReply),
+        control: &mut ControlConnection,
+        raw: &RawReply,
         transaction: Option<&Transaction>,
-    ) -> Result<Verdict, Error> {
-        let mode = transaction.map_or(Mode::TransactionV1, |txn| txn.scope.session.mode);
-        let contact = &mut call.contact;
-        let group = |at: usize| {
-            let inputs = transaction.expect("offsets are a transaction's").scope.inputs.lock();
-            let wanted = &inputs.to_commit[at];
-            (wanted.group.group_id.clone(), wanted.positions.values().map(|all| all.len()).sum())
-        };
+    ) -> Result<TxnReply> {
+        let mode = transaction.map_or(Mode::TransactionV1, |txn| txn.context.mode);
+        let offsets = |at: usize| &transaction.expect("offsets are a transaction's").offsets[at];
+        let none = ProducerIdAndEpoch::NONE;
         let (key, code, identity, doing) = match self.on_the_wire(transaction) {
-            Self::Verify => unreachable!("it is sent as an add"),
-            Self::Init(_) => {
-                let reply = contact.read::<InitProducerId>(cx, answer)?;
+            Self::VerifyEpoch => unreachable!("it is sent as an add"),
+            Self::InitProducerId(_) => {
+                let reply = control.decode::<InitProducerId>(cx, raw)?;
                 (ApiKey::InitProducerId, reply.code, reply.identity, "initialising".into())
             }
             Self::AddPartitions(count) => {
-                let reply = contact.read::<AddPartitionsToTxn>(cx, answer)?;
-                let (code, place) = weightiest(&reply, (ApiKey::AddPartitionsToTxn, mode), count)?;
-                (
-                    ApiKey::AddPartitionsToTxn,
-                    code,
-                    ProducerIdAndEpoch::NONE,
-                    format!("adding {place}"),
-                )
+                let reply = control.decode::<AddPartitionsToTxn>(cx, raw)?;
+                let (code, place) =
+                    most_serious(&reply, (ApiKey::AddPartitionsToTxn, mode), count)?;
+                (ApiKey::AddPartitionsToTxn, code, none, format!("adding {place}"))
             }
             Self::AddOffsets(at) => {
-                let reply = contact.read::<AddOffsetsToTxn>(cx, answer)?;
-                let doing = format!("adding group {:?}", group(at).0);
-                (ApiKey::AddOffsetsToTxn, reply.code, ProducerIdAndEpoch::NONE, doing)
+                let reply = control.decode::<AddOffsetsToTxn>(cx, raw)?;
+                let doing = format!("adding group {:?}", offsets(at).group.group_id);
+                (ApiKey::AddOffsetsToTxn, reply.code, none, doing)
             }
             Self::CommitOffsets(at) => {
-                let (reply, (group, count)) =
-                    (contact.read::<TxnOffsetCommit>(cx, answer)?, group(at));
-                let (code, place) = weightiest(&reply, (ApiKey::TxnOffsetCommit, mode), count)?;
+                let reply = control.decode::<TxnOffsetCommit>(cx, raw)?;
+                let count = offsets(at).positions.values().map(|all| all.len()).sum();
+                let (code, place) = most_serious(&reply, (ApiKey::TxnOffsetCommit, mode), count)?;
+                let group = &offsets(at).group.group_id;
                 let doing = format!("sending the offset of group {group:?} in {place}");
-                (ApiKey::TxnOffsetCommit, code, ProducerIdAndEpoch::NONE, doing)
+                (ApiKey::TxnOffsetCommit, code, none, doing)
             }
-            Self::End { commit } => {
-                let reply = contact.read::<EndTxn>(cx, answer)?;
-                let doing = if commit { "committing" } else { "aborting" };
+            Self::Commit | Self::Abort => {
+                let reply = control.decode::<EndTxn>(cx, raw)?;
+                let doing = if self == Self::Commit { "committing" } else { "aborting" };
                 (ApiKey::EndTxn, reply.code, reply.identity, doing.into())
             }
         };
-        let id = shown_id(hub.transactional_id.as_deref().unwrap_or_default());
+        let id = shown_id(cx.settings.transactional_id.as_deref().unwrap_or_default());
         Ok(match error_action(key, code, mode) {
-            ErrorAction::Done => Verdict::Accepted(identity),
-            remedy => Verdict::Refused(
-                remedy,
+            ErrorAction::Done => TxnReply::Accepted(identity),
+            action => TxnReply::Refused(
+                action,
                 code.error(format_args!("{doing} for transactional id {id:?}")),
             ),
         })
     }
 }
 
+/// The version is what tells the coordinator which protocol is meant (KIP-890).
 fn versions<R: Request>(is_v2: bool) -> RangeInclusive<i16> {
     if is_v2 { V2_FROM..=*R::VERSIONS.end() } else { *R::VERSIONS.start()..=V2_FROM - 1 }
 }
 
 /// A partition that is missing from the reply is no success.
-fn weightiest(
+fn most_serious(
     reply: &PartitionCodes,
     (key, mode): (ApiKey, Mode),
     expected: usize,
-) -> Result<(Code, String), Error> {
+) -> Result<(Code, String)> {
     match reply.codes().max_by_key(|(.., code)| error_action(key, *code, mode)) {
-        Some((topic, partition, code)) if code != Code::NONE => Ok((
-            code,
-            format!(
-                "partition {partition} of topic {}",
-                crate::protocol::printable(topic.as_bytes())
-            ),
-        )),
+        Some((topic, partition, code)) if code != Code::NONE => {
+            Ok((code, format!("partition {partition} of topic {}", printable(topic.as_bytes()))))
+        }
         _ if reply.codes().count() == expected => Ok((Code::NONE, String::new())),
         _ => {
             let message = format!("the reply to {key:?} does not answer for each partition");

@@ -1,47 +1,46 @@
-//! One transaction's way to its end: which request comes next, and what each answer changes.
+//! One transaction's state machine: which request comes next, and what each answer changes.
 
-use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
-use super::request::TxnRequest;
+use self::TxnStep::*;
+use super::offsets::GroupOffsets;
+use crate::metadata::TopicPartition;
 use crate::network::Context;
+use crate::producer::message::TxnContext;
 use crate::protocol::error_action::{ErrorAction, Mode, may_have_written};
-use crate::protocol::{Code, CoordinatorKind};
-use crate::runtime::flush_tracker::Barrier;
-use crate::runtime::hub::Hub;
-use crate::runtime::inbox::{Mail, ShardMail};
-use crate::runtime::outcome::CommitError;
-use crate::runtime::scope::Scope;
-use crate::runtime::sync::Ordering::{Relaxed, Release};
-use crate::runtime::sync::Wakeups;
-use crate::runtime::topic::PartitionKey;
+use crate::protocol::{Code, CoordinatorKind, ProducerIdAndEpoch};
 use crate::time::Time;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 pub struct Transaction {
-    pub scope: Arc<Scope>,
-    step: Step,
-    /// Held by their shards until the coordinator has added them.
-    pub to_add: Vec<PartitionKey>,
-    pub first_partition: Option<PartitionKey>,
-    pub footprint: Footprint,
+    pub context: TxnContext,
+    step: TxnStep,
+    /// Each waits on this shard until the coordinator has added it.
+    pub to_add: Vec<(TopicPartition, usize)>,
+    pub first_partition: Option<TopicPartition>,
+    pub offsets: Vec<GroupOffsets>,
+    pub at_coordinator: AtCoordinator,
+    /// The first reason why it cannot commit.
+    pub abortable_error: Option<Error>,
+    /// Sequence numbers were spent, or a request may still arrive, under its epoch.
+    pub needs_new_epoch: bool,
+    /// A commit has been sent, and not refused for certain.
+    pub is_commit_in_doubt: bool,
+    /// A commit went unanswered. From then on only the same commit, or a refusal of it, may follow.
+    has_lost_commit: bool,
     /// When its first add left, by the time since boot. The broker's timeout runs from no earlier.
     first_add: Option<Time>,
     /// The coordinator has answered an add since the abort was decided.
-    is_verified: bool,
+    is_epoch_verified: bool,
     /// When its caller asked for the commit or the abort.
     pub end_asked: Time,
     /// When its caller must have an answer, whatever is known by then.
-    answer_by: Time,
-    /// A commit went unanswered. From then on only the same commit, or a refusal of it, may follow.
-    has_lost_commit: bool,
+    pub answer_by: Time,
 }
 
-enum Step {
-    Open,
-    /// The lanes are closed, and the barrier waits for every batch that they had admitted.
-    Draining(Barrier),
+enum TxnStep {
+    /// Until it has been ended and every batch is settled.
+    Producing,
     /// For the group at this index.
     AddingOffsets(usize),
     CommittingOffsets(usize),
@@ -51,24 +50,31 @@ enum Step {
 
 /// Whether the coordinator holds anything of the transaction.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-pub enum Footprint {
-    None,
-    Possible,
-    Certain,
+pub enum AtCoordinator {
+    No,
+    Maybe,
+    Yes,
 }
 
-pub enum Next {
-    Wait,
-    TxnRequest(TxnRequest),
-    /// It ends with no request, since the coordinator knows nothing of it.
-    Done,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TxnRequest {
+    /// With the id whose epoch to raise (KIP-360), or with none to take over the transactional id.
+    InitProducerId(ProducerIdAndEpoch),
+    /// So many from the front of those that wait.
+    AddPartitions(usize),
+    /// For the group at this index.
+    AddOffsets(usize),
+    CommitOffsets(usize),
+    /// Adds what the transaction has already, to learn whether the epoch is still ours.
+    VerifyEpoch,
+    Commit,
+    Abort,
 }
 
 /// What a refusal comes to.
-pub enum Setback {
-    /// The request is to be sent again.
-    Passing,
-    Doomed,
+pub enum AfterRefusal {
+    Retry,
+    MustAbort,
     /// The add that went unanswered did not open a transaction after all.
     NeverOpened,
     /// A successor has the transactional id.
@@ -76,251 +82,191 @@ pub enum Setback {
     Fatal,
 }
 
+impl TxnRequest {
+    pub fn coordinator(self) -> CoordinatorKind {
+        match self {
+            Self::CommitOffsets(_) => CoordinatorKind::Group,
+            _ => CoordinatorKind::Transaction,
+        }
+    }
+}
+
 impl Transaction {
-    pub fn new(scope: Arc<Scope>) -> Self {
+    pub fn new(context: TxnContext) -> Self {
         Self {
-            scope,
-            step: Step::Open,
+            context,
+            step: Producing,
             to_add: Vec::new(),
             first_partition: None,
-            footprint: Footprint::None,
+            offsets: Vec::new(),
+            at_coordinator: AtCoordinator::No,
+            abortable_error: None,
+            needs_new_epoch: false,
+            is_commit_in_doubt: false,
+            has_lost_commit: false,
             first_add: None,
-            is_verified: false,
+            is_epoch_verified: false,
             end_asked: Time::NEVER,
             answer_by: Time::NEVER,
-            has_lost_commit: false,
         }
     }
 
     pub fn is_v2(&self) -> bool {
-        self.scope.session.mode == Mode::TransactionV2
+        self.context.mode == Mode::TransactionV2
     }
 
-    fn is_committing(&self) -> bool {
-        matches!(self.step, Step::Committing)
+    pub fn set_abortable_error(&mut self, cause: Error) {
+        self.abortable_error.get_or_insert(cause);
     }
 
-    pub fn enrol(&mut self, hub: &Hub, keys: Vec<PartitionKey>) {
-        self.first_partition = self.first_partition.or(keys.first().copied());
-        self.to_add.extend(keys);
-        if self.is_v2() && !hub.settings.explicit_add {
-            self.note_add(hub);
-            self.release(hub, self.to_add.len());
+    /// Unlike an error that comes too late, this stops a commit that is about to be sent.
+    pub fn rule_out_commit(&mut self, cause: Error) {
+        self.set_abortable_error(cause);
+        if let Committing = self.step {
+            self.step = Aborting;
         }
     }
 
-    pub fn note_add(&mut self, hub: &Hub) {
-        self.first_add.get_or_insert_with(|| hub.clock.since_boot());
+    pub fn start_timeout(&mut self, since_boot: Time) {
+        self.first_add.get_or_insert(since_boot);
     }
 
     /// Its age, if that is enough for the broker to have timed it out.
-    fn overstay(&self, hub: &Hub) -> Option<Duration> {
-        let age = hub.clock.since_boot() - self.first_add?;
-        (age >= hub.settings.transaction_timeout).then_some(age)
+    fn age_past_timeout(&self, cx: &Context) -> Option<Duration> {
+        Some(cx.since_boot - self.first_add?).filter(|age| *age >= cx.settings.transaction_timeout)
     }
 
-    fn release(&mut self, hub: &Hub, count: usize) {
-        self.footprint = Footprint::Certain;
-        let mut shards = vec![false; hub.mailboxes.len()];
-        for key in self.to_add.drain(..count) {
-            hub.topic_at(key.topic)
-                .partition(key.index)
-                .enrolled_in
-                .store(self.scope.serial, Release);
-            shards[hub.owner(key, Some(&self.scope))] = true;
-        }
-        let mut wakeups = Wakeups::default();
-        for (mailbox, _) in hub.mailboxes.iter().zip(shards).filter(|(_, is_told)| *is_told) {
-            mailbox.post(Mail::Shard(ShardMail::Released), &mut wakeups);
-        }
+    /// Only this leads to EndTxn, so none passes a batch, or the report of one that failed.
+    pub fn on_drained(&mut self) {
+        self.step = self.offsets_step(0);
     }
 
-    pub fn end(&mut self, cx: &Context, hub: &Hub) {
-        self.step = Step::Draining(self.scope.lanes.barrier(hub));
-        (self.end_asked, self.answer_by) = (cx.now, cx.now + cx.settings.delivery_timeout);
+    fn offsets_step(&self, group: usize) -> TxnStep {
+        if self.abortable_error.is_some() {
+            Aborting
+        } else if group == self.offsets.len() {
+            Committing
+        } else if self.is_v2() {
+            CommittingOffsets(group)
+        } else {
+            AddingOffsets(group)
+        }
     }
 
     /// Only while no request is outstanding.
-    pub fn next(&mut self, hub: &Hub, waker: &Waker) -> Next {
-        if let Step::Draining(barrier) = &mut self.step
-            && barrier.is_done(Some(waker))
-        {
-            self.step = self.offsets_step(0);
+    pub fn next_request(&mut self, cx: &Context) -> Option<TxnRequest> {
+        let has_error = self.abortable_error.is_some();
+        if has_error && matches!(self.step, AddingOffsets(_) | CommittingOffsets(_)) {
+            self.step = Aborting;
         }
-        // Read after the barrier, since a batch that fails dooms before it counts as settled.
-        let is_doomed = self.scope.doomed_by().is_some();
-        if is_doomed && matches!(self.step, Step::AddingOffsets(_) | Step::CommittingOffsets(_)) {
-            self.step = Step::Aborting;
-        }
-        Next::TxnRequest(match self.step {
-            Step::Open | Step::Draining(_) if is_doomed || self.to_add.is_empty() => {
-                return Next::Wait;
+        // While a successor is between two attempts at InitProducerId, an abort with our old epoch
+        // succeeds and takes the id back (KIP-890). An add is refused, and changes nothing.
+        let must_verify = self.is_v2() && !self.is_epoch_verified;
+        Some(match self.step {
+            Producing if has_error || self.to_add.is_empty() => return None,
+            Producing => TxnRequest::AddPartitions(self.to_add.len()),
+            AddingOffsets(group) => TxnRequest::AddOffsets(group),
+            CommittingOffsets(group) => TxnRequest::CommitOffsets(group),
+            Committing => TxnRequest::Commit,
+            Aborting if must_verify && self.age_past_timeout(cx).is_none() => {
+                TxnRequest::VerifyEpoch
             }
-            Step::Open | Step::Draining(_) => TxnRequest::AddPartitions(self.to_add.len()),
-            Step::AddingOffsets(group) => TxnRequest::AddOffsets(group),
-            Step::CommittingOffsets(group) => TxnRequest::CommitOffsets(group),
-            Step::Committing | Step::Aborting if self.footprint == Footprint::None => {
-                return Next::Done;
-            }
-            Step::Committing => TxnRequest::End { commit: true },
-            // While a successor is between two attempts at InitProducerId, an abort with our old
-            // epoch succeeds and takes the id back (KIP-890). An add is refused, and changes nothing.
-            Step::Aborting if self.is_v2() && !self.is_verified && self.overstay(hub).is_none() => {
-                TxnRequest::Verify
-            }
-            Step::Aborting => TxnRequest::End { commit: false },
+            Aborting => TxnRequest::Abort,
         })
     }
 
-    fn offsets_step(&self, group: usize) -> Step {
-        if self.scope.doomed_by().is_some() {
-            Step::Aborting
-        } else if group == self.scope.inputs.lock().to_commit.len() {
-            Step::Committing
-        } else if self.is_v2() {
-            Step::CommittingOffsets(group)
-        } else {
-            Step::AddingOffsets(group)
-        }
+    /// Whether it is over with no EndTxn, since the coordinator knows nothing of it.
+    pub fn needs_no_end_txn(&self) -> bool {
+        self.at_coordinator == AtCoordinator::No && matches!(self.step, Committing | Aborting)
     }
 
-    pub fn on_accepted(&mut self, hub: &Hub, ask: TxnRequest) {
-        self.footprint = Footprint::Certain;
-        match ask {
-            TxnRequest::AddPartitions(count) => self.release(hub, count),
-            TxnRequest::AddOffsets(group) => self.step = Step::CommittingOffsets(group),
+    pub fn on_accepted(&mut self, request: TxnRequest) {
+        self.at_coordinator = AtCoordinator::Yes;
+        match request {
+            TxnRequest::AddOffsets(group) => self.step = CommittingOffsets(group),
             TxnRequest::CommitOffsets(group) => self.step = self.offsets_step(group + 1),
-            TxnRequest::Verify => self.is_verified = true,
-            TxnRequest::Init(_) | TxnRequest::End { .. } => {}
+            TxnRequest::VerifyEpoch => self.is_epoch_verified = true,
+            _ => {}
         }
     }
 
     pub fn on_refused(
         &mut self,
-        hub: &Hub,
-        ask: TxnRequest,
-        remedy: ErrorAction,
+        cx: &Context,
+        request: TxnRequest,
+        action: ErrorAction,
         error: &Error,
-    ) -> Setback {
+    ) -> AfterRefusal {
         let code = error.broker_code().map(Code);
-        self.note_traces(ask, remedy, code);
-        let is_abort = ask == TxnRequest::End { commit: false };
-        let may_be_unopened = self.footprint == Footprint::Possible && !self.is_v2();
-        match remedy {
+        self.note_effects(request, action, code);
+        let is_abort = request == TxnRequest::Abort;
+        let may_be_unopened = self.at_coordinator == AtCoordinator::Maybe && !self.is_v2();
+        // The coordinator refuses our epoch alike for a timeout and for a successor. Only the
+        // transaction's age tells them apart.
+        let is_fenced = request.coordinator() == CoordinatorKind::Transaction
+            && refuses_epoch(error).is_some()
+            && self.age_past_timeout(cx).is_none();
+        match action {
             _ if is_abort && may_be_unopened && code == Some(Code::INVALID_TXN_STATE) => {
-                Setback::NeverOpened
+                AfterRefusal::NeverOpened
             }
-            ErrorAction::Abort if self.is_fenced(hub, ask, error) => Setback::Fenced,
+            ErrorAction::Abort if is_fenced => AfterRefusal::Fenced,
             // The partition is at fault, so this tells nothing of the epoch.
-            ErrorAction::Abort | ErrorAction::FindLeader if ask == TxnRequest::Verify => {
-                self.is_verified = true;
-                Setback::Doomed
+            ErrorAction::Abort | ErrorAction::FindLeader if request == TxnRequest::VerifyEpoch => {
+                self.is_epoch_verified = true;
+                AfterRefusal::MustAbort
             }
             ErrorAction::Abort if !is_abort => {
-                self.rule_out_commit(hub, error);
-                Setback::Doomed
+                self.rule_out_commit(error.clone());
+                self.needs_new_epoch = true;
+                // Under V2 the abort gives the epoch that follows a timeout.
+                if self.is_v2() {
+                    self.at_coordinator = self.at_coordinator.max(AtCoordinator::Maybe);
+                }
+                AfterRefusal::MustAbort
             }
-            ErrorAction::Abort | ErrorAction::Stop => Setback::Fatal,
-            ErrorAction::FindLeader => {
-                let topics = self.to_add.iter().map(|key| hub.topic_at(key.topic));
-                topics.for_each(|topic| hub.ask_refresh(&topic, &mut Wakeups::default()));
-                Setback::Passing
-            }
-            _ => Setback::Passing,
+            ErrorAction::Abort | ErrorAction::Stop => AfterRefusal::Fatal,
+            _ => AfterRefusal::Retry,
         }
-    }
-
-    /// The coordinator refuses our epoch alike for a timeout and for a successor. Only the
-    /// transaction's age tells them apart.
-    fn is_fenced(&self, hub: &Hub, ask: TxnRequest, error: &Error) -> bool {
-        ask.addressee() == CoordinatorKind::Transaction
-            && refuses_epoch(error).is_some()
-            && self.overstay(hub).is_none()
     }
 
     /// Notes what a request that failed may have done all the same.
-    fn note_traces(&mut self, ask: TxnRequest, remedy: ErrorAction, code: Option<Code>) {
-        // Under V2 one partition's offset opens the transaction, whatever the others get.
-        if let TxnRequest::CommitOffsets(_) = ask {
-            self.footprint = self.footprint.max(Footprint::Possible);
-        }
+    fn note_effects(&mut self, request: TxnRequest, action: ErrorAction, code: Option<Code>) {
         // A code that we do not know says nothing of what the coordinator did.
-        if remedy == ErrorAction::FindCoordinator
-            || remedy == ErrorAction::Stop && code.is_none_or(may_have_written)
-        {
-            self.on_lost(ask);
+        let is_lost = action == ErrorAction::FindCoordinator
+            || action == ErrorAction::Stop && code.is_none_or(may_have_written);
+        // Under V2 one partition's offset opens the transaction, whatever the others get.
+        if is_lost || matches!(request, TxnRequest::CommitOffsets(_)) {
+            self.at_coordinator = self.at_coordinator.max(AtCoordinator::Maybe);
         }
-        if ask == (TxnRequest::End { commit: true }) {
+        // A lost request may yet be carried out. Under V1 nothing ties it to this transaction, so a
+        // new epoch must shut it out of the next.
+        self.needs_new_epoch |= is_lost;
+        if request == TxnRequest::Commit {
             // Under V1 a late InitProducerId of ours erases a commit, and leaves the epoch as it is.
-            self.has_lost_commit &= !(self.is_v2() && code == Some(Code::INVALID_TXN_STATE));
-            self.scope.commit_in_doubt.store(self.has_lost_commit, Relaxed);
+            let is_ruled_out = self.is_v2() && code == Some(Code::INVALID_TXN_STATE);
+            self.has_lost_commit = (self.has_lost_commit || is_lost) && !is_ruled_out;
+            self.is_commit_in_doubt = self.has_lost_commit;
         }
     }
 
-    /// The request may have been carried out, or may be yet. Under V1 nothing ties it to this
-    /// transaction, so a new epoch must shut it out of the next.
-    fn on_lost(&mut self, ask: TxnRequest) {
-        self.footprint = self.footprint.max(Footprint::Possible);
-        self.scope.needs_new_epoch.store(true, Relaxed);
-        self.has_lost_commit |= ask == TxnRequest::End { commit: true };
-    }
-
-    fn rule_out_commit(&mut self, hub: &Hub, cause: &Error) {
-        self.scope.doom(hub, cause, &mut Wakeups::default());
-        self.scope.needs_new_epoch.store(true, Relaxed);
-        // Under V2 the abort gives the epoch that follows a timeout.
-        if self.is_v2() {
-            self.footprint = self.footprint.max(Footprint::Possible);
-        }
-        if self.is_committing() {
-            self.step = Step::Aborting;
-        }
-    }
-
-    /// Answers the caller, once, if the end is overdue. The work towards it goes on.
-    pub fn answer_if_overdue(
-        &mut self,
-        cx: &mut Context,
-        hub: &Hub,
-        last_cause: impl FnOnce() -> Option<Error>,
-    ) {
-        if !cx.is_due(self.answer_by) {
-            return;
-        }
-        self.answer_by = Time::NEVER;
-        let message =
-            format!("the transaction did not end within {:?}", cx.settings.delivery_timeout);
-        let cause = Error::new(ErrorKind::TimedOut, message).after(last_cause());
-        tracing::warn!(%cause, "a transaction is overdue");
-        if self.scope.commit_in_doubt.load(Relaxed) {
-            return self.scope.set_overdue(cause);
-        }
-        self.scope.doom(hub, &cause, &mut Wakeups::default());
-        if self.is_committing() {
-            self.step = Step::Aborting;
-        }
-        hub.desk.publish_overdue(self.result(hub));
-    }
-
-    pub fn result(&self, hub: &Hub) -> Result<(), CommitError> {
-        match self.scope.doomed_by().filter(|_| !self.is_committing()) {
-            None => Ok(()),
-            Some(cause) => {
-                let cause = self.explain(hub, cause.clone(), ErrorKind::TimedOut);
-                Err(CommitError::Aborted { cause, rewind: Vec::new() })
-            }
+    /// An error is why it aborts.
+    pub fn result(&self, cx: &Context) -> Result<()> {
+        match (&self.step, self.abortable_error.clone()) {
+            (Committing, _) | (_, None) => Ok(()),
+            (_, Some(cause)) => Err(self.explain(cx, cause, ErrorKind::TimedOut)),
         }
     }
 
     /// A broker reports a timeout as if the producer had been fenced.
-    pub fn explain(&self, hub: &Hub, error: Error, kind: ErrorKind) -> Error {
-        let (Some(code), Some(age)) = (refuses_epoch(&error), self.overstay(hub)) else {
+    pub fn explain(&self, cx: &Context, error: Error, kind: ErrorKind) -> Error {
+        let (Some(code), Some(age)) = (refuses_epoch(&error), self.age_past_timeout(cx)) else {
             return error;
         };
         let message = format!(
             "the transaction was open for {age:.1?}, longer than its timeout of {:?}, so the \
              broker most likely aborted it",
-            hub.settings.transaction_timeout
+            cx.settings.transaction_timeout
         );
         Error::new(kind, message).with_code(code).after(Some(error))
     }

@@ -1,12 +1,11 @@
-//! A shard's thread, which does for its `Sender` only what `Machine` promises.
+//! A shard's thread, which does for its `Shard` only what `Machine` promises.
 
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
 use kring_engine::io_event::{Action, ConnectionId, Event, Machine};
-use kring_engine::runtime::hub::Hub;
-use kring_engine::sender::Sender;
+use kring_engine::runtime::{shard::Shard, threaded::ThreadedProducer};
 use kring_engine::time::Time;
 
 use super::network::{Network, OwnedEvent};
@@ -18,12 +17,12 @@ const SPIN_TURNS: u32 = 500;
 const SPIN_SPAN: Duration = Duration::from_millis(50);
 
 pub struct Thread {
-    hub: Weak<Hub>,
+    producer: Weak<ThreadedProducer>,
     pub turns: u64,
     pub stalled_until: Duration,
     index: usize,
     shard: usize,
-    core: Option<Sender>,
+    pub machine: Option<Shard>,
     waker: Waker,
     inbox: Vec<(ConnectionId, OwnedEvent)>,
     is_asleep: bool,
@@ -34,12 +33,17 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn start(index: usize, hub: Arc<Hub>, shard: usize, scheduler: &mut Scheduler) -> Self {
+    pub fn start(
+        index: usize,
+        producer: Arc<ThreadedProducer>,
+        shard: usize,
+        scheduler: &mut Scheduler,
+    ) -> Self {
         scheduler.schedule_soon(Step::Thread(index, ThreadStep::Turn));
         Self {
-            core: Some(Sender::new(hub.clone(), shard)),
+            machine: Some(Shard::new(producer.clone(), shard)),
             waker: scheduler.waker(move || Step::Thread(index, ThreadStep::Woken)),
-            hub: Arc::downgrade(&hub),
+            producer: Arc::downgrade(&producer),
             turns: 0,
             stalled_until: Duration::ZERO,
             index,
@@ -51,8 +55,8 @@ impl Thread {
         }
     }
 
-    pub fn serves(&self, hub: &Arc<Hub>) -> bool {
-        self.hub.as_ptr() == Arc::as_ptr(hub)
+    pub fn serves(&self, producer: &Arc<ThreadedProducer>) -> bool {
+        self.producer.as_ptr() == Arc::as_ptr(producer)
     }
 
     pub fn deliver(&mut self, id: ConnectionId, event: OwnedEvent, scheduler: &mut Scheduler) {
@@ -79,7 +83,7 @@ impl Thread {
 
     pub fn kill(&mut self, scheduler: &mut Scheduler, network: &mut Network) {
         network.close_all(self.index, scheduler);
-        self.core = None;
+        self.machine = None;
     }
 
     fn wake(&mut self, scheduler: &mut Scheduler) {
@@ -89,7 +93,7 @@ impl Thread {
     }
 
     fn turn(&mut self, scheduler: &mut Scheduler, network: &mut Network) {
-        let Some(core) = &mut self.core else { return };
+        let Some(machine) = &mut self.machine else { return };
         let now = Time::default() + scheduler.now();
         self.turns += 1;
         if std::mem::take(&mut self.has_input) || self.idle.1 > SPIN_SPAN {
@@ -100,12 +104,12 @@ impl Thread {
 
         for (id, event) in self.inbox.drain(..) {
             match event {
-                OwnedEvent::Received(bytes) => core.on_event(now, id, Event::Received(&bytes)),
-                OwnedEvent::Other(event) => core.on_event(now, id, event),
+                OwnedEvent::Received(bytes) => machine.on_event(now, id, Event::Received(&bytes)),
+                OwnedEvent::Other(event) => machine.on_event(now, id, event),
             }
         }
-        core.turn(now);
-        while let Some(action) = core.next_action() {
+        machine.turn(now);
+        while let Some(action) = machine.next_action() {
             match action {
                 Action::Connect { id, address } => {
                     network.connect((self.index, id), address, scheduler)
@@ -120,17 +124,20 @@ impl Thread {
                 Action::Close { id } => network.close((self.index, id), scheduler),
             }
         }
-        if core.is_finished() {
+        if machine.is_finished() {
             self.kill(scheduler, network);
-            self.hub.upgrade().expect("the simulation holds it").core_ended(self.shard, None);
+            self.producer
+                .upgrade()
+                .expect("the simulation holds it")
+                .on_shard_ended(self.shard, None);
         } else {
             scheduler.schedule_soon(Step::Thread(self.index, ThreadStep::Park));
         }
     }
 
     fn park(&mut self, scheduler: &mut Scheduler) {
-        let Some(core) = &mut self.core else { return };
-        match core.park(&self.waker).filter(|_| !self.has_input) {
+        let Some(machine) = &mut self.machine else { return };
+        match machine.park(&self.waker).filter(|_| !self.has_input) {
             None => scheduler.schedule_soon(Step::Thread(self.index, ThreadStep::Turn)),
             Some(deadline) => {
                 self.is_asleep = true;

@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use kring::{Config, Error, Producer, TransactionalProducer, internal};
 use kring_engine::io::clock::Clock;
-use kring_engine::runtime::hub::Hub;
+use kring_engine::runtime::threaded::ThreadedProducer;
+use kring_engine::sender::Sender;
 use kring_mock::sim::Simulation;
 use kring_mock::{Builder, Cluster, Record};
 
@@ -39,7 +40,7 @@ pub struct World {
     pub scheduler: Scheduler,
     pub network: Network,
     threads: Vec<Thread>,
-    hubs: Vec<Arc<Hub>>,
+    runtimes: Vec<Arc<ThreadedProducer>>,
     pub tasks: Vec<Option<TaskEntry>>,
 }
 
@@ -53,7 +54,7 @@ impl Sim {
         log::install();
         let cluster = Rc::new(Simulation::new(cluster).expect("the cluster's settings are valid"));
         let (scheduler, network) = (Scheduler::new(seed), Network::new(cluster.clone()));
-        let world = World { scheduler, network, threads: vec![], hubs: vec![], tasks: vec![] };
+        let world = World { scheduler, network, threads: vec![], runtimes: vec![], tasks: vec![] };
         Self { cluster, world: Rc::new(RefCell::new(world)) }
     }
 
@@ -88,25 +89,36 @@ impl Sim {
 
     /// How many producers have been started.
     pub fn producers(&self) -> usize {
-        self.world.borrow().hubs.len()
+        self.world.borrow().runtimes.len()
     }
 
     /// The insides of a producer. Producers are numbered from 0 as they start.
-    pub fn hub(&self, producer: usize) -> Arc<Hub> {
-        self.world.borrow().hubs[producer].clone()
+    pub fn runtime(&self, producer: usize) -> Arc<ThreadedProducer> {
+        self.world.borrow().runtimes[producer].clone()
+    }
+
+    /// Lets a test at the state of a producer's first shard, unless that has ended.
+    pub fn with_sender<T>(
+        &self,
+        producer: usize,
+        look: impl FnOnce(&mut Sender) -> T,
+    ) -> Option<T> {
+        let World { threads, runtimes, .. } = &mut *self.world.borrow_mut();
+        let first = threads.iter_mut().find(|thread| thread.serves(&runtimes[producer]))?;
+        Some(look(&mut first.machine.as_mut()?.sender))
     }
 
     /// Ends a producer as `kill -9` would: its connections close, and it never runs again.
     pub fn kill(&self, producer: usize) {
-        let World { scheduler, network, threads, hubs, .. } = &mut *self.world.borrow_mut();
-        let own = threads.iter_mut().filter(|thread| thread.serves(&hubs[producer]));
+        let World { scheduler, network, threads, runtimes, .. } = &mut *self.world.borrow_mut();
+        let own = threads.iter_mut().filter(|thread| thread.serves(&runtimes[producer]));
         own.for_each(|thread| thread.kill(scheduler, network));
     }
 
     /// Holds one shard's thread off its processor for a while.
     pub fn stall(&self, producer: usize, shard: usize, span: Duration) {
-        let World { scheduler, threads, hubs, .. } = &mut *self.world.borrow_mut();
-        let mut own = threads.iter_mut().filter(|thread| thread.serves(&hubs[producer]));
+        let World { scheduler, threads, runtimes, .. } = &mut *self.world.borrow_mut();
+        let mut own = threads.iter_mut().filter(|thread| thread.serves(&runtimes[producer]));
         let until = &mut own.nth(shard).expect("the shard exists").stalled_until;
         *until = (scheduler.now() + span).max(*until);
     }
@@ -123,8 +135,9 @@ impl Sim {
 
     /// Puts a producer this much further from the brokers, one way, for its later connections.
     pub fn set_distance(&self, producer: usize, distance: Duration) {
-        let World { network, threads, hubs, .. } = &mut *self.world.borrow_mut();
-        let own = threads.iter().enumerate().filter(|(_, thread)| thread.serves(&hubs[producer]));
+        let World { network, threads, runtimes, .. } = &mut *self.world.borrow_mut();
+        let own =
+            threads.iter().enumerate().filter(|(_, thread)| thread.serves(&runtimes[producer]));
         network.distances.extend(own.map(|(index, _)| (index, distance)));
     }
 
@@ -237,15 +250,16 @@ impl Sim {
         }
     }
 
-    fn start(&self, config: &Config, id: Option<&str>) -> Result<Arc<Hub>, Error> {
+    fn start(&self, config: &Config, id: Option<&str>) -> Result<Arc<ThreadedProducer>, Error> {
         let clock = self.clock();
-        let World { scheduler, threads, hubs, .. } = &mut *self.world.borrow_mut();
-        let hub = Hub::new(internal::settings(config)?, id, clock, scheduler.rng.u64(..))?;
-        for shard in 0..hub.settings.shards {
-            threads.push(Thread::start(threads.len(), hub.clone(), shard, scheduler));
+        let World { scheduler, threads, runtimes, .. } = &mut *self.world.borrow_mut();
+        let runtime =
+            ThreadedProducer::new(internal::settings(config)?, id, clock, scheduler.rng.u64(..))?;
+        for shard in 0..runtime.admission.settings.shards {
+            threads.push(Thread::start(threads.len(), runtime.clone(), shard, scheduler));
         }
-        hubs.push(hub.clone());
-        Ok(hub)
+        runtimes.push(runtime.clone());
+        Ok(runtime)
     }
 
     /// Takes the next step that is due by `end`. If there is none, time moves on to `end`.

@@ -59,7 +59,7 @@ fn a_reply_may_be_64_mib_and_no_more() {
 
 /// How a broker that speaks ApiVersions 1 to 3 refuses version 4.
 fn refusal() -> ApiVersionsReply {
-    protocol::decode::<ApiVersions>(4, b"\0\0\0\x01\0\x23\0\0\0\x01\0\x12\0\x01\0\x03").unwrap()
+    protocol::decode::<ApiVersions>(4, b"\0\0\0\x01\0\x23\0\0\0\x01\0\x12\0\x01\0\x03").unwrap().0
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn the_densest_real_replies_fit_the_memory_limit() {
     body.raw(&[0; 9]);
     body.array(&[(); 50_000], |body, ()| body.raw(b"\x02t\x02\0\0\0\0\0\0\0\0"));
     body.no_tags();
-    let reply = protocol::decode::<AddPartitionsToTxn>(3, body.as_slice()).unwrap();
+    let (reply, _) = protocol::decode::<AddPartitionsToTxn>(3, body.as_slice()).unwrap();
     assert_eq!(reply.codes().filter(|&entry| entry == ("t", 0, Code::NONE)).count(), 50_000);
 }
 
@@ -138,6 +138,7 @@ fn an_address_that_cannot_be_one_is_refused() {
         body.i32(port);
         body.no_tags();
         protocol::decode::<FindCoordinator>(3, body.as_slice())
+            .map(|(reply, _)| reply)
             .map(|reply| reply.address.to_string())
     };
     assert_eq!(find("::1", 65_535), Ok("[::1]:65535".into()));

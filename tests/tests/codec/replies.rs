@@ -64,7 +64,7 @@ fn damage(r: &mut Random, mut frame: Vec<u8>) -> Vec<u8> {
 }
 
 fn check<R: Request<Reply: PartialEq>, Theirs: Encodable + HeaderVersion>(
-    make: impl Fn(&mut Random) -> (Theirs, R::Reply),
+    make: impl Fn(&mut Random) -> (Theirs, Throttled<R::Reply>),
 ) {
     check_decoder(R::VERSIONS, protocol::decode::<R>, make);
 }
@@ -72,7 +72,7 @@ fn check<R: Request<Reply: PartialEq>, Theirs: Encodable + HeaderVersion>(
 #[test]
 fn api_versions() {
     let decode = |version, frame: &[u8]| {
-        let ApiVersionsReply { code, versions, throttle } =
+        let (ApiVersionsReply { code, versions }, throttle) =
             protocol::decode::<ApiVersions>(version, frame)?;
         let ranges: Vec<_> = (0..4).filter_map(|key| versions.range(key)).collect();
         Ok((code, ranges, throttle, versions.features_epoch, versions.transaction_level))
@@ -107,7 +107,7 @@ fn sasl_handshake() {
         let theirs = SaslHandshakeResponse::default()
             .with_error_code(ours.code.0)
             .with_mechanisms(ours.mechanisms.iter().map(|name| text(name)).collect());
-        (theirs, ours)
+        (theirs, (ours, Duration::ZERO))
     });
 }
 
@@ -124,7 +124,13 @@ fn sasl_authenticate() {
             .with_unknown_tagged_fields(r.tags());
         let lifetime = lifetime.map(|(_, span)| span);
         let message = message.unwrap_or_default().into();
-        (theirs, SaslAuthenticateReply { code, message, bytes: bytes.into(), lifetime })
+        (
+            theirs,
+            (
+                SaslAuthenticateReply { code, message, bytes: bytes.into(), lifetime },
+                Duration::ZERO,
+            ),
+        )
     });
 }
 
@@ -150,7 +156,7 @@ fn metadata() {
             .with_error_code(code.0)
             .with_unknown_tagged_fields(r.tags());
         let code = r.since(13, code, Code::NONE);
-        (theirs, MetadataReply { throttle, brokers, cluster_id, topics, code })
+        (theirs, (MetadataReply { brokers, cluster_id, topics, code }, throttle))
     });
 }
 
@@ -203,7 +209,7 @@ fn produce() {
             .with_throttle_time_ms(millis)
             .with_node_endpoints(their_endpoints.collect())
             .with_unknown_tagged_fields(r.tags());
-        (theirs, ProduceReply { topics, throttle, endpoints })
+        (theirs, (ProduceReply { topics, endpoints }, throttle))
     });
 }
 
@@ -241,7 +247,7 @@ fn find_coordinator() {
         let ((millis, throttle), code, message) = (r.millis(), r.code(), r.maybe_string());
         let found = code == Code::NONE;
         let address = if found { r.address() } else { Address { host: String::new(), port: 0 } };
-        let ours = FindCoordinatorReply { throttle, code, message, address };
+        let ours = FindCoordinatorReply { code, message, address };
         let theirs = FindCoordinatorResponse::default()
             .with_throttle_time_ms(millis)
             .with_error_code(code.0)
@@ -249,7 +255,7 @@ fn find_coordinator() {
             .with_node_id(r.i32().into())
             .with_host(text(&ours.address.host))
             .with_port(if found { ours.address.port.into() } else { -1 });
-        (theirs.with_unknown_tagged_fields(r.tags()), ours)
+        (theirs.with_unknown_tagged_fields(r.tags()), (ours, throttle))
     });
 }
 
@@ -263,7 +269,7 @@ fn init_producer_id() {
             .with_producer_id(identity.producer_id.into())
             .with_producer_epoch(identity.epoch)
             .with_unknown_tagged_fields(r.tags());
-        (theirs, InitProducerIdReply { throttle, code, identity })
+        (theirs, (CoordinatorReply { code, identity }, throttle))
     });
 }
 
@@ -273,7 +279,7 @@ fn add_offsets_to_txn() {
         let ((millis, throttle), code) = (r.millis(), r.code());
         let theirs = AddOffsetsToTxnResponse::default().with_unknown_tagged_fields(r.tags());
         let theirs = theirs.with_throttle_time_ms(millis).with_error_code(code.0);
-        (theirs, AddOffsetsToTxnReply { throttle, code })
+        (theirs, (CoordinatorReply { code, identity: ProducerIdAndEpoch::NONE }, throttle))
     });
 }
 
@@ -289,22 +295,25 @@ fn end_txn() {
             .with_unknown_tagged_fields(r.tags());
         (
             theirs,
-            EndTxnReply { throttle, code, identity: r.since(5, next, ProducerIdAndEpoch::NONE) },
+            (
+                CoordinatorReply { code, identity: r.since(5, next, ProducerIdAndEpoch::NONE) },
+                throttle,
+            ),
         )
     });
 }
 
-fn partition_codes(r: &mut Random) -> (i32, PartitionCodes) {
+fn partition_codes(r: &mut Random) -> (i32, Throttled<PartitionCodes>) {
     let (millis, throttle) = r.millis();
     let topics = r.some(|r| (r.string(), r.some(|r| (r.i32(), r.code()))));
-    (millis, PartitionCodes { throttle, topics })
+    (millis, (PartitionCodes { topics }, throttle))
 }
 
 #[test]
 fn add_partitions_to_txn() {
     check::<AddPartitionsToTxn, _>(|r| {
         let (millis, ours) = partition_codes(r);
-        let topics = ours.topics.iter().map(|(name, partitions)| {
+        let topics = ours.0.topics.iter().map(|(name, partitions)| {
             let partitions = partitions.iter().map(|&(index, code)| {
                 let result = AddPartitionsToTxnPartitionResult::default();
                 result.with_partition_index(index).with_partition_error_code(code.0)
@@ -322,7 +331,7 @@ fn txn_offset_commit() {
     check::<TxnOffsetCommit, _>(|r| {
         let (millis, ours) = partition_codes(r);
         let mut theirs = TxnOffsetCommitResponse::default().with_throttle_time_ms(millis);
-        for (name, partitions) in &ours.topics {
+        for (name, partitions) in &ours.0.topics {
             let mut topic = TxnOffsetCommitResponseTopic::default().with_name(text(name));
             for &(index, code) in partitions {
                 let result = TxnOffsetCommitResponsePartition::default().with_error_code(code.0);
@@ -364,7 +373,7 @@ fn describe_producers() {
             .with_throttle_time_ms(millis)
             .with_topics(vec![topic])
             .with_unknown_tagged_fields(r.tags());
-        (theirs, DescribeProducersReply { throttle, code, producers })
+        (theirs, (DescribeProducersReply { code, producers }, throttle))
     });
 }
 
@@ -387,7 +396,7 @@ fn list_offsets() {
             .with_throttle_time_ms(millis)
             .with_topics(vec![topic])
             .with_unknown_tagged_fields(r.tags());
-        (theirs, ListOffsetsReply { throttle, code, offset })
+        (theirs, (ListOffsetsReply { code, offset }, throttle))
     });
 }
 

@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kring::{ErrorKind, Fate, Lane, Partitioner, Producer, Record, Topic};
+use kring::{ErrorKind, Fate, Lane, Partitioner, Producer, Record, Topic, TransactionalProducer};
 use kring_mock::{Api, Effect, Fault};
 
 use crate::fixture::{
@@ -228,5 +228,22 @@ fn the_longest_timeouts_do_not_overflow() {
         let last = (0..20).map(send).fold(None, |_, receipt| Some(receipt)).unwrap();
         assert_eq!(last.wait_timeout(Duration::MAX).unwrap().unwrap().offset, Some(19));
         it.producer.close(Duration::MAX).wait().unwrap();
+    });
+}
+
+#[test]
+fn a_begin_whose_waker_panics_does_not_keep_the_producer_from_ending() {
+    on_both_back_ends(|io| {
+        let cluster = cluster(1, 1);
+        let connecting =
+            TransactionalProducer::connect(config(cluster.bootstrap_servers(), io), "id");
+        let producer = connecting.wait().unwrap();
+        let (open, mut next) = (producer.begin().wait().unwrap(), producer.begin());
+        assert!(poll_once(&mut next, &waker(|| panic!("a broken executor"))).is_pending());
+        drop(open);
+        wait_until("the shard has died", || cluster.counters().open_connections == 0);
+        let closing = catch_unwind(AssertUnwindSafe(|| producer.close(LONG)));
+        let mut closing = closing.unwrap_or_else(|_| producer.close(LONG));
+        wait_until("it is closed", || closing.try_wait().is_some());
     });
 }

@@ -1,7 +1,6 @@
 //! Tests over real loopback sockets and threads, each on both I/O back ends.
 
 mod bad_input;
-mod blocking;
 mod driver;
 mod driver_tls;
 mod fixture;

@@ -15,7 +15,7 @@ mod zstd;
 use bytes::Bytes;
 
 use self::interface::{Codec, Concatenate};
-use crate::{Compression, Error, ErrorKind};
+use crate::{Compression, Error, ErrorKind, Result};
 
 /// Buffers that grew for a larger batch are freed at the next smaller one.
 const KEPT_INPUT: usize = 4 << 20;
@@ -32,7 +32,7 @@ pub struct Compressor {
 
 impl Compressor {
     /// Checks the choice, and allocates nothing until the first batch.
-    pub fn new(compression: Compression, level: Option<i32>) -> Result<Self, Error> {
+    pub fn new(compression: Compression, level: Option<i32>) -> Result<Self> {
         let (name, attribute, default_level, levels) = match compression {
             Compression::None => ("none", 0, 0, None),
             Compression::Gzip => ("gzip", 1, 6, Some(0..=9)),

@@ -8,7 +8,7 @@ use super::entries::{Certificates, KeyAndChain};
 use super::format::{self, Passwords};
 use crate::files::{self, check_size};
 use crate::security::store::{KeyStore, StoreSource};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 /// The limit on a store, or on all the files of a directory.
 const MAX_MIB: usize = 4;
@@ -21,11 +21,11 @@ pub(in crate::security) struct StoreSnapshot {
 }
 
 impl StoreSnapshot {
-    pub fn take_all(stores: &[KeyStore]) -> Result<Vec<Self>, Error> {
+    pub fn take_all(stores: &[KeyStore]) -> Result<Vec<Self>> {
         stores.iter().cloned().map(Self::take).collect()
     }
 
-    fn take(store: KeyStore) -> Result<Self, Error> {
+    fn take(store: KeyStore) -> Result<Self> {
         let is_directory = matches!(&store.source, StoreSource::Path(path) if path.is_dir());
         let files = match &store.source {
             StoreSource::Inline(bytes) => {
@@ -38,7 +38,7 @@ impl StoreSnapshot {
     }
 
     /// At least one certificate.
-    pub fn certificates(&self) -> Result<Certificates, Error> {
+    pub fn certificates(&self) -> Result<Certificates> {
         let read = |bytes: &Vec<u8>| format::certificates(bytes, self.passwords());
         let certificates = match self.is_directory {
             false => read(&self.files[0]).map_err(|problem| self.error(problem))?,
@@ -51,7 +51,7 @@ impl StoreSnapshot {
         Ok(certificates)
     }
 
-    pub fn identity(&self) -> Result<KeyAndChain, Error> {
+    pub fn identity(&self) -> Result<KeyAndChain> {
         let ([bytes], false) = (&self.files[..], self.is_directory) else {
             return Err(self.error("it is a directory; name the file that holds the key"));
         };

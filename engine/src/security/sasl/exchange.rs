@@ -11,7 +11,7 @@ use super::scram;
 use crate::io_event::{Job, JobResult};
 use crate::protocol::{Code, printable};
 use crate::security::secret::{Credentials, Secret};
-use crate::{Address, Error, ErrorKind};
+use crate::{Address, Error, ErrorKind, Result};
 
 /// What a login needs next.
 pub enum Step {
@@ -59,7 +59,7 @@ impl Exchange {
     }
 
     /// Takes the bytes of a SaslAuthenticate reply that has no error code.
-    pub fn on_reply(&mut self, reply: &[u8]) -> Result<Step, Error> {
+    pub fn on_reply(&mut self, reply: &[u8]) -> Result<Step> {
         let step = match self.state.take() {
             Some(SentPassword(_)) => Ok(Step::Done),
             Some(SentClientFirst(first)) => first.on_reply(reply).map(|prove| {
@@ -89,7 +89,7 @@ impl Exchange {
         code.error(format_args!("logging in with {mechanism} to {address}{said}"))
     }
 
-    pub fn on_job(&mut self, result: JobResult) -> Result<Step, Error> {
+    pub fn on_job(&mut self, result: JobResult) -> Result<Step> {
         let state = self.state.take();
         let output = result.map_err(|error| match error.kind() {
             // The job did not start, which says nothing about the credentials.

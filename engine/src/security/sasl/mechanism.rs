@@ -7,7 +7,7 @@ use super::oauth::Token;
 use super::provider::TokenProvider;
 use super::scram::{ScramAccount, ScramHash};
 use crate::security::secret::Credentials;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 /// A SASL mechanism and its credentials. `Debug` hides the secrets.
 ///
@@ -88,7 +88,7 @@ impl Sasl {
         Self(Mechanism::Scram(Arc::new(ScramAccount::new(hash, credentials))))
     }
 
-    pub(in crate::security) fn check(&self) -> Result<(), Error> {
+    pub(in crate::security) fn check(&self) -> Result<()> {
         let Credentials { user, password } = match &self.0 {
             Mechanism::Plain(credentials) => credentials,
             Mechanism::Scram(account) => &account.credentials,

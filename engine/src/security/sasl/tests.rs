@@ -9,18 +9,18 @@ use super::scram::{self, ScramAccount, ScramHash};
 use super::{Exchange, Sasl, Step, Token};
 use crate::protocol::Code;
 use crate::security::secret::Credentials;
-use crate::{Address, Error, ErrorKind};
+use crate::{Address, Error, ErrorKind, Result};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// Starts a login, and runs it up to its first message.
-fn start(sasl: &Sasl) -> Result<(Exchange, String), Error> {
+fn start(sasl: &Sasl) -> Result<(Exchange, String)> {
     let (mut exchange, step) = Exchange::start(sasl, &Address { host: "b".into(), port: 1 });
     let message = message(&mut exchange, step)?;
     Ok((exchange, message))
 }
 
-fn message(exchange: &mut Exchange, step: Step) -> Result<String, Error> {
+fn message(exchange: &mut Exchange, step: Step) -> Result<String> {
     match step {
         Step::Send(bytes) => Ok(String::from_utf8(bytes).unwrap()),
         Step::Run(job) => exchange.on_job(job()).and_then(|step| message(exchange, step)),
@@ -36,7 +36,7 @@ fn log_in(sasl: &Sasl) -> String {
 }
 
 #[track_caller]
-fn assert_refused<T>(result: Result<T, Error>, words: &str) {
+fn assert_refused<T>(result: Result<T>, words: &str) {
     let Err(error) = result else { panic!("not refused with {words:?}") };
     assert_eq!(error.kind(), ErrorKind::Authentication, "{error}");
     assert!(error.to_string().contains(words), "{error}");

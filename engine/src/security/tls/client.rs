@@ -12,7 +12,7 @@ use super::options::TlsOptions;
 use super::verifier::{BrokerVerifier, TrustStore};
 use crate::security::fork::PerProcess;
 use crate::security::keys::{StoreSnapshot, with_public_key};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Default)]
 pub(super) struct ConfigCache(Arc<PerProcess<Option<CachedConfig>>>);
@@ -26,7 +26,7 @@ struct CachedConfig {
 }
 
 impl ConfigCache {
-    pub fn connect(&self, options: &TlsOptions, host: &str) -> Result<ClientConnection, Error> {
+    pub fn connect(&self, options: &TlsOptions, host: &str) -> Result<ClientConnection> {
         let config = self.load(options).or_else(|error| {
             // A rotation is seldom atomic: the new certificate may be there before its key.
             let cache = self.0.lock();
@@ -42,7 +42,7 @@ impl ConfigCache {
     }
 
     /// No file is read under the lock, where one read that blocks would stop all later ones.
-    pub fn load(&self, options: &TlsOptions) -> Result<Arc<ClientConfig>, Error> {
+    pub fn load(&self, options: &TlsOptions) -> Result<Arc<ClientConfig>> {
         let read_at = Instant::now();
         let from =
             [StoreSnapshot::take_all(&options.trust)?, StoreSnapshot::take_all(&options.identity)?];
@@ -70,7 +70,7 @@ fn build(
     options: &TlsOptions,
     [trusted, own]: &[Vec<StoreSnapshot>; 2],
     roots: Option<TrustStore>,
-) -> Result<ClientConfig, Error> {
+) -> Result<ClientConfig> {
     // Deprecated for having no post-quantum key exchange; aws-lc-rs has, but is a large C build.
     #[allow(deprecated)]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -93,7 +93,7 @@ fn build(
     Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
 }
 
-fn trust(stores: &[StoreSnapshot]) -> Result<TrustStore, Error> {
+fn trust(stores: &[StoreSnapshot]) -> Result<TrustStore> {
     let mut trust = TrustStore::new();
     for store in stores {
         if trust.add(store.certificates()?) == 0 {
@@ -103,7 +103,7 @@ fn trust(stores: &[StoreSnapshot]) -> Result<TrustStore, Error> {
     Ok(trust)
 }
 
-fn system_roots() -> Result<TrustStore, Error> {
+fn system_roots() -> Result<TrustStore> {
     let (mut trust, found) = (TrustStore::new(), rustls_native_certs::load_native_certs());
     if trust.add(found.certs) == 0 {
         let message = "this host has no root certificates: install ca-certificates, \
@@ -118,7 +118,7 @@ fn identity(
     chain: Option<Vec<CertificateDer<'static>>>,
     store: &StoreSnapshot,
     provider: &CryptoProvider,
-) -> Result<CertifiedKey, Error> {
+) -> Result<CertifiedKey> {
     let found = store.identity()?;
     let chain = chain.unwrap_or(found.chain);
     let Some(leaf) = chain.first() else {

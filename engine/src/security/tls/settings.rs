@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::options::TlsOptions;
-use crate::Error;
+use crate::Result;
 use crate::security::KeyStore;
 
 /// TLS 1.2 or 1.3 to every broker. It needs the `tls` feature, which is on by default.
@@ -71,7 +71,7 @@ impl Tls {
     }
 
     #[cfg(feature = "tls")]
-    pub(in crate::security) fn check(&self) -> Result<(), Error> {
+    pub(in crate::security) fn check(&self) -> Result<()> {
         if !self.options.verify_certificate {
             tracing::warn!("TLS certificates are not verified: anyone can pose as a broker");
         }
@@ -79,16 +79,16 @@ impl Tls {
     }
 
     #[cfg(not(feature = "tls"))]
-    pub(in crate::security) fn check(&self) -> Result<(), Error> {
+    pub(in crate::security) fn check(&self) -> Result<()> {
         let message = "TLS is configured, but kring was built without its `tls` feature";
-        Err(Error::new(crate::ErrorKind::Config, message))
+        Err(crate::Error::new(crate::ErrorKind::Config, message))
     }
 }
 
 /// Starts a session with a broker. It reads files, so it must not run on a shard.
 /// A function, so that the public `Tls` does not show rustls's types.
 #[cfg(feature = "tls")]
-pub fn tls_session(tls: &Tls, host: &str) -> Result<rustls::ClientConnection, Error> {
+pub fn tls_session(tls: &Tls, host: &str) -> Result<rustls::ClientConnection> {
     tls.cache.connect(&tls.options, host)
 }
 

@@ -181,10 +181,16 @@ impl Run {
     }
 
     fn check_leftovers(&self, producer: usize) {
-        let hub = self.sim.hub(producer);
-        let stats = hub.stats();
+        let runtime = self.sim.runtime(producer);
+        let stats = runtime.stats();
         assert_eq!(stats.budget_used, 0, "memory was not returned");
-        assert_eq!(Arc::strong_count(&hub), 2, "more than the simulation holds the producer");
+        assert_eq!(Arc::strong_count(&runtime), 2, "more than the simulation holds the producer");
+        // Every lane and batch refers to this.
+        assert_eq!(
+            Arc::strong_count(runtime.lanes.failures()),
+            1,
+            "a lane or a flush is left over"
+        );
 
         let admitted = self.admitted.borrow();
         let count = |fate| {
@@ -195,7 +201,9 @@ impl Run {
         let counted = [total.acknowledged, total.not_written, total.maybe_written];
         assert_eq!(counted, [None, Some(Fate::NotWritten), Some(Fate::MaybeWritten)].map(count));
 
-        let was_split = hub.topics().iter().any(|it| it.batch_limit() < self.plan.batch_size);
+        let mut topics =
+            TOPICS.iter().map(|name| runtime.admission.topics.get_or_add(name).unwrap());
+        let was_split = topics.any(|topic| topic.snapshot().batch_limit < self.plan.batch_size);
         self.reach(RareCase::Split, was_split);
         self.reach(RareCase::EpochRaised, stats.shards.iter().any(|shard| shard.epoch_bumps > 0));
         self.reach(RareCase::TransactionalEpochRaised, stats.transactions.epoch_bumps > 0);

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use kring::Producer;
+use kring_engine::metadata::TopicPartition;
+use kring_engine::producer::sequences::PartitionSequences;
 use kring_engine::record::header::{BatchSequence, Sequence};
 
 use super::flushes::{FlushChecker, FlushScope};
@@ -14,13 +16,17 @@ impl Run {
     pub async fn play_plain(&self) {
         let (producer, number) = self.connect(|config| self.sim.connect(config)).await;
         let topics = TOPICS.map(|name| producer.topic(name).unwrap());
-        if self.plan.starts_near_the_wrap
-            && topics[0].ready().await.is_ok()
-            && let Some(identity) = *self.sim.hub(number).producer_id.lock()
-        {
+        if self.plan.starts_near_the_wrap && topics[0].ready().await.is_ok() {
             let sequence = Sequence(i32::MAX - self.random.in_range(0..8) as i32);
-            let partition = self.sim.hub(number).topic(TOPICS[0]).unwrap().partition(0);
-            *partition.next_stamp.lock() = Some(BatchSequence { identity, sequence });
+            self.sim.with_sender(number, |sender| {
+                if let Some(identity) = sender.cx.cluster.producer_id {
+                    let next = Some(BatchSequence { identity, sequence });
+                    sender
+                        .produce
+                        .partition(&mut sender.cx, TopicPartition { topic: 0, index: 0 })
+                        .sequences = PartitionSequences { next, ..Default::default() };
+                }
+            });
         }
         let flush_checker = FlushChecker::new(self, FlushScope::Producer(number));
         let sender = || {

@@ -45,7 +45,7 @@ fn senders_that_wait_are_admitted_in_turn_whatever_their_size() {
         let senders = (0..100).zip(lens).map(|(turn, len)| sender(&story, &topic, turn, len));
         let senders = Vec::from_iter(senders);
         story.run_for(millis(500));
-        assert!(story.hub(0).budget.has_waiters());
+        assert!(story.runtime(0).admission.budget.has_waiters());
         assert_eq!(topic.partitions().is_none(), name == INPUT, "only its metadata is awaited");
 
         let offsets = senders.into_iter().map(|task| story.wait(task).offset.unwrap());
@@ -93,7 +93,7 @@ fn a_stalled_broker_and_those_who_wait_for_it_leave_room_for_the_others() {
     story.pause_broker(stalled as i32, secs(20)).unwrap();
     fill(&story, &keyed);
     let waiter = sender(&story, &story.orders, 0, 5000);
-    story.run_until(|| story.hub(0).budget.has_waiters());
+    story.run_until(|| story.runtime(0).admission.budget.has_waiters());
     assert!(story.producer.stats().budget_used <= BUDGET / 5 * 4);
 
     for _ in 0..50 {

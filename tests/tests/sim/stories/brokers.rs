@@ -20,7 +20,7 @@ fn bootstrapped_by_a_broker_that_left() -> Story {
     let seed = sim.address(2).unwrap();
     let story = Story::on(sim, |config| config.bootstrap(seed));
     story.stop_broker(2).unwrap();
-    story.run_until(|| story.hub(0).brokers.lock().len() == 2);
+    story.run_until(|| story.known_brokers().len() == 2);
     story.start_broker(2).unwrap();
     story
 }

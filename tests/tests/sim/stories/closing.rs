@@ -66,7 +66,7 @@ fn a_dropped_producer_delivers_in_the_background_and_then_ends() {
         drop(producer);
         assert_eq!(sim.wait(receipt).is_ok(), is_reachable);
         sim.run_for(secs(1));
-        assert_eq!((sim.counters().open_connections, sim.hub(0).budget.used()), (0, 0));
+        assert_eq!((sim.counters().open_connections, sim.runtime(0).stats().budget_used), (0, 0));
     }
 }
 

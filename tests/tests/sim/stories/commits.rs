@@ -207,3 +207,17 @@ fn an_unexplained_error_that_passes_does_not_cost_the_commit() {
         }
     }
 }
+
+#[test]
+fn an_abort_sends_no_batch_that_still_lingers_though_its_shard_hears_of_it_late() {
+    for story in both_protocols_with(|config| config.shards(2).linger(secs(10))) {
+        let transaction = story.begin();
+        story.add(&transaction, 1, "sent");
+        story.wait(transaction.flush()).unwrap();
+        let lingering = story.add(&transaction, 1, "lingering");
+        story.stall(0, 0, secs(1));
+        story.wait(transaction.abort()).unwrap();
+        assert_eq!(story.failure(lingering), (ErrorKind::Aborted, Fate::NotWritten));
+        assert_eq!(story.log(1), ["sent"]);
+    }
+}

@@ -56,7 +56,7 @@ fn a_hint_adds_its_broker_to_those_that_are_known() {
     story.move_leader(ORDERS, 0, 2).unwrap();
     story.promptly(story.send(0, "a")).unwrap();
     story.run_until_faults_fire();
-    assert_eq!(Vec::from_iter(story.hub(0).brokers.lock().keys().copied()), [0, 1, 2]);
+    assert_eq!(story.known_brokers(), [0, 1, 2]);
 }
 
 #[test]

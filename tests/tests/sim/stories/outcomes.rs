@@ -145,3 +145,18 @@ fn idempotence_without_acks_is_refused() {
     let config = sim.config().idempotence(true).acks(Acks::None);
     assert_eq!(sim.wait(sim.connect(config)).unwrap_err().kind(), ErrorKind::Config);
 }
+
+#[test]
+fn keyless_records_do_not_stay_on_a_stopped_partition() {
+    let story = Story::with(|config| config.stop_on_failure(true));
+    story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
+    story.failure(story.send(0, "bad"));
+    let mut refused = 0;
+    for _ in 0..50 {
+        let (lane, record) = (story.producer.lane(), Record::to(&story.orders).value("a"));
+        let tries = (0..50).take_while(|_| lane.try_send(record.clone()).is_err()).count();
+        assert!(tries < 50, "a lane chose the stopped partition for every record");
+        refused += tries;
+    }
+    assert!(refused > 0, "no lane chose the stopped partition");
+}

@@ -74,3 +74,23 @@ fn the_new_producer_id_at_epoch_overflow_is_adopted_even_if_its_reply_is_lost() 
         assert_eq!(story.batch_sequences(0), [(32_765, 0), (32_766, 0), (0, 0)]);
     }
 }
+
+#[test]
+fn sequences_that_reach_their_new_shard_after_a_new_epoch_are_not_used() {
+    let configure = |config: Config| config.shards(2).delivery_timeout(secs(10));
+    let story = TransactionalStory::protocol(1, cluster(), configure);
+    let send = |value| {
+        let transaction = story.begin();
+        story.add(&transaction, 1, value);
+        story.wait(transaction.commit())
+    };
+    // The first transaction is spread, so the second shard writes partition 1. The others are small.
+    send("a").unwrap();
+    story.stall(0, 1, secs(30));
+    assert_eq!(aborted(send("waits for its sequences")).kind(), ErrorKind::TimedOut);
+    send("b").unwrap();
+    story.run_for(secs(30));
+    send("c").unwrap();
+    assert_eq!(story.visible(1), ["a", "b", "c"]);
+    assert_eq!(story.batch_sequences(1), [(0, 0), (1, 0), (1, 1)]);
+}

@@ -1,6 +1,7 @@
 //! Sequence numbers and epochs (KIP-98, KIP-360): nothing is lost, repeated or reordered.
 
 use kring::Compression;
+use kring_engine::metadata::TopicPartition;
 use kring_engine::record::header::Sequence;
 
 use super::story::*;
@@ -158,8 +159,13 @@ fn the_sequence_goes_on_from_zero_in_the_middle_of_a_batch() {
     let story = Story::new();
     story.write(0, "0");
     story.expire_producers();
-    let partition = story.hub(0).topic(ORDERS).unwrap().partition(0);
-    partition.next_stamp.lock().as_mut().unwrap().sequence = Sequence(i32::MAX - 1);
+    story.with_sender(0, |sender| {
+        let sequences = &mut sender
+            .produce
+            .partition(&mut sender.cx, TopicPartition { topic: 0, index: 0 })
+            .sequences;
+        sequences.next.as_mut().unwrap().sequence = Sequence(i32::MAX - 1);
+    });
     story.inject_once(Fault::new(Api::Produce, Effect::DropReply));
     assert_eq!(story.offsets_of(story.send_all(0, &numbered(1..4))), [1, 2, 3]);
     story.write(0, "4");

@@ -123,8 +123,13 @@ impl<P> Story<P> {
         self.requests_of(api).last().expect("the request was made").version
     }
 
+    /// The node ids that the producer has addresses for.
+    pub fn known_brokers(&self) -> Vec<i32> {
+        self.with_sender(0, |it| it.cx.cluster.brokers.keys().copied().collect()).unwrap()
+    }
+
     pub fn traffic(&self) -> Traffic {
-        self.hub(0).stats().total().clone()
+        self.runtime(0).stats().total().clone()
     }
 
     /// The future's result, which must come when the span has just passed.
@@ -296,8 +301,10 @@ impl<P> Drop for Story<P> {
         }
         assert!(self.counters().faults_fired >= self.expected_faults.get(), "a fault never fired");
         self.clear_faults();
-        let hub = self.hub(0);
-        hub.close(secs(60));
-        self.run_until(|| hub.budget.used() == 0 && self.counters().open_connections == 0);
+        let runtime = self.runtime(0);
+        runtime.close(secs(60));
+        self.run_until(|| {
+            runtime.admission.budget.used() == 0 && self.counters().open_connections == 0
+        });
     }
 }

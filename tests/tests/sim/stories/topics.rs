@@ -242,3 +242,14 @@ fn no_setting_makes_look_ups_or_connections_come_without_a_pause() {
     story.write(0, "a");
     assert_eq!(story.connect_times().len(), before + 1);
 }
+
+#[test]
+fn a_look_at_ready_leaves_its_task_to_be_woken() {
+    let story = Story::new();
+    let mut ready = story.producer.topic(INPUT).unwrap().ready();
+    let polled = std::future::poll_fn(|cx| match std::pin::Pin::new(&mut ready).poll(cx) {
+        std::task::Poll::Pending => ready.try_wait().map_or(std::task::Poll::Pending, Into::into),
+        done => done,
+    });
+    story.promptly(polled).unwrap();
+}

@@ -88,3 +88,17 @@ fn a_failure_that_was_read_and_an_abort_that_was_asked_for_are_not_reported_agai
         assert_eq!(lines, NOTHING);
     }
 }
+
+#[test]
+fn a_log_subscriber_that_panics_at_unread_failures_does_not_stop_the_close() {
+    let story = Story::new();
+    story.inject_always(denied());
+    let panics = |_, line: String| assert!(!line.contains("dropped unread"));
+    kring_tests::sim::log::listen(panics, || {
+        for _ in 0..2 {
+            drop(story.send(0, "a"));
+            story.run_for(millis(100));
+        }
+        assert_eq!(story.wait(story.producer.close(secs(1))).unwrap_err().not_written, 2);
+    });
+}

@@ -1,0 +1,107 @@
+//! The figures that a user reads.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::histogram::Percentiles;
+use crate::ErrorKind;
+
+/// A snapshot of a producer. Counts and timings cover all the time since it connected.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// One entry for each shard, in order.
+    pub shards: Vec<ShardStats>,
+    /// All zero unless the producer is transactional.
+    pub transactions: TransactionStats,
+    /// The bytes of the memory budget that are in use now.
+    pub budget_used: usize,
+    /// The memory budget, in bytes.
+    pub budget: usize,
+    pub(super) total: Traffic,
+}
+
+impl Stats {
+    /// All shards and brokers together.
+    pub fn total(&self) -> &Traffic {
+        &self.total
+    }
+}
+
+/// What one shard has done.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ShardStats {
+    /// By the broker's node id.
+    pub brokers: BTreeMap<i32, Traffic>,
+    /// What belongs to no known broker, such as records that failed before they had a leader.
+    pub unassigned: Traffic,
+    /// How often the shard took a new epoch or producer id, to go on after a failed batch.
+    pub epoch_bumps: u64,
+}
+
+/// What went to one broker from one shard, or the sum of that.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// Records that were written.
+    pub acknowledged: u64,
+    /// Records that failed and are not in the log.
+    pub not_written: u64,
+    /// Records that failed and may be in the log.
+    pub maybe_written: u64,
+    /// Failed records, by cause.
+    pub record_failures: BTreeMap<ErrorKind, u64>,
+    /// Failed requests and connections, by cause, even if a retry then succeeded.
+    pub request_errors: BTreeMap<ErrorKind, u64>,
+    /// Batches sent.
+    pub batches: u64,
+    /// The size of those batches before compression.
+    pub raw_bytes: u64,
+    /// The size of those batches as sent.
+    pub wire_bytes: u64,
+    /// What `raw_bytes` would be if every batch had been full.
+    pub capacity_bytes: u64,
+    /// How often a batch had to be sent again.
+    pub retries: u64,
+    /// Connections made.
+    pub connections: u64,
+    /// The pauses that brokers imposed for exceeding a quota.
+    pub throttle_time: Duration,
+    /// For each batch, from its first record until it was sent.
+    pub queue_time: Percentiles,
+    /// For each request, from sending it until its reply.
+    pub wire_time: Percentiles,
+}
+
+impl Traffic {
+    /// How full the average batch was, from 0 to 1. `None` before the first batch.
+    pub fn batch_fill(&self) -> Option<f64> {
+        ratio(self.raw_bytes, self.capacity_bytes)
+    }
+
+    /// Bytes before compression for each byte sent. `None` before the first batch.
+    pub fn compression_ratio(&self) -> Option<f64> {
+        ratio(self.raw_bytes, self.wire_bytes)
+    }
+}
+
+fn ratio(numerator: u64, denominator: u64) -> Option<f64> {
+    (denominator > 0).then(|| numerator as f64 / denominator as f64)
+}
+
+/// What a transactional producer's transactions came to.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct TransactionStats {
+    /// Transactions committed.
+    pub committed: u64,
+    /// Transactions aborted, whether on request or not.
+    pub aborted: u64,
+    /// Requests refused because the previous transaction was still ending. Some are normal.
+    pub refused: u64,
+    /// How often the producer asked for a new epoch, to go on after a failure.
+    pub epoch_bumps: u64,
+    /// For each committed transaction, how long the commit took.
+    pub commit_time: Percentiles,
+}

@@ -1,0 +1,152 @@
+//! Passes what happens on a leader's connection to the partitions that it concerns.
+
+use std::time::Duration;
+
+use super::broker::{Broker, InFlightRequest, InFlightRequest::*, RequestContents};
+use super::context::ProduceContext;
+use super::delivery::unreachable_at_exit;
+use super::in_flight::Doubt;
+use super::partitions::Partitions;
+use super::request_limit;
+use super::source::BatchSource;
+use crate::metadata::{Leader, MetadataMessage};
+use crate::metrics::Measurement;
+use crate::network::{ConnectionEvent, SentRequest, naming_sender};
+use crate::protocol::{Code, ProduceReply};
+use crate::{Error, ErrorKind, Result};
+
+/// No cluster is rebuilt within this time, unless a connection to it breaks.
+const REBUILD_TIME: Duration = Duration::from_secs(1);
+
+pub struct ReplyHandler<'a> {
+    pub cx: &'a mut ProduceContext,
+    pub partitions: &'a mut Partitions,
+    pub node: i32,
+    pub broker: &'a mut Broker,
+}
+
+impl ReplyHandler<'_> {
+    pub fn read_events(&mut self, source: &mut impl BatchSource) {
+        self.broker.just_failed = None;
+        self.broker.connection.tick(&mut self.cx.net);
+        let (now, mut largest_lost) = (self.cx.net.now, None);
+        while let Some(event) = self.broker.connection.next_event() {
+            match event {
+                ConnectionEvent::Up => {
+                    self.cx.measure(Measurement::Connected(self.node));
+                    let recently = now.checked_sub(REBUILD_TIME).unwrap_or_default();
+                    let from = &mut self.broker.trusts_look_ups_from;
+                    *from = recently.max(self.cx.cluster.contact_lost).max(*from);
+                }
+                ConnectionEvent::Reply(request, sent, frame) => {
+                    match self.on_reply(&request, sent, &frame) {
+                        Ok(throttle) => self.throttle(throttle),
+                        Err(error) => self.broker.connection.fail(&mut self.cx.net, error),
+                    }
+                }
+                ConnectionEvent::Written(Produce(contents)) => {
+                    self.broker.limit.expire(now);
+                    for (tp, id) in contents.batches {
+                        self.partitions.change(tp).on_written(self.cx, id, [None; 2]);
+                    }
+                }
+                ConnectionEvent::Written(LogCheck(..)) => unreachable!("a log check is answered"),
+                ConnectionEvent::Lost(Produce(contents), sent, error) => {
+                    largest_lost =
+                        largest_lost.max(Some((contents.len, now - sent.at, sent.timeout)));
+                    self.on_lost(&contents, &request_limit::explain(contents.len, error));
+                }
+                ConnectionEvent::Lost(LogCheck(tp, id), ..) => {
+                    self.partitions.change(tp).in_flight.mark_answered(id, Doubt::None);
+                }
+                ConnectionEvent::Down(error) => {
+                    if let Some((len, took, timeout)) = largest_lost.take() {
+                        self.broker.limit.on_lost(now, len, took, timeout);
+                    }
+                    self.on_down(source, error);
+                }
+            }
+        }
+    }
+
+    /// Gives the throttle time. An error means that the reply could not be read.
+    fn on_reply(
+        &mut self,
+        request: &InFlightRequest,
+        sent: SentRequest,
+        frame: &[u8],
+    ) -> Result<Duration> {
+        match request {
+            Produce(contents) => self
+                .on_produced(contents, sent, frame)
+                .inspect_err(|error| self.on_lost(contents, error)),
+            &LogCheck(tp, id) => {
+                let partition = self.partitions.change(tp);
+                partition.on_log_check_reply(self.cx, id, (sent.version, frame))
+            }
+        }
+    }
+
+    fn on_produced(
+        &mut self,
+        contents: &RequestContents,
+        sent: SentRequest,
+        frame: &[u8],
+    ) -> Result<Duration> {
+        let Self { cx, partitions, node, broker } = self;
+        let (reply, throttle) = ProduceReply::decode_frame(sent.version, frame)
+            .map_err(|error| naming_sender(&format_args!("broker {node}"), &error))?;
+        let answers = contents.answers(&reply).ok_or_else(|| {
+            let message = format!("broker {node} did not answer once for each partition sent");
+            Error::new(ErrorKind::Protocol, message)
+        })?;
+        cx.measure(Measurement::RequestAnswered(*node, cx.net.now - sent.at));
+        broker.limit.on_answered(cx.net.now, contents.len, cx.net.now - sent.at, sent.timeout);
+        if !reply.endpoints.is_empty() {
+            let endpoints = reply.endpoints.iter().cloned().collect();
+            cx.outbox.to_metadata.push(MetadataMessage::Endpoints(endpoints));
+        }
+        for (topic, range) in &contents.topics {
+            for (&(tp, id), answer) in range.clone().map(|at| (&contents.batches[at], answers[at]))
+            {
+                if let Some((node, epoch)) = answer.leader.filter(|_| answer.code != Code::NONE) {
+                    let hint = MetadataMessage::LeaderHint(tp, topic.id, Leader { node, epoch });
+                    cx.outbox.to_metadata.push(hint);
+                }
+                partitions.change(tp).on_answer(cx, id, answer);
+            }
+        }
+        Ok(throttle)
+    }
+
+    fn throttle(&mut self, time: Duration) {
+        if !time.is_zero() {
+            self.cx.measure(Measurement::Throttled(self.node, time));
+            self.broker.connection.throttle(&self.cx.net, time);
+        }
+    }
+
+    fn on_lost(&mut self, contents: &RequestContents, error: &Error) {
+        for &(tp, id) in &contents.batches {
+            self.partitions.change(tp).on_lost(self.cx, id, error);
+        }
+    }
+
+    /// The broker's partitions may have moved. With acks=0, hanging up is its only way to say so.
+    fn on_down(&mut self, source: &mut impl BatchSource, error: Error) {
+        let Self { cx, partitions, node, broker } = self;
+        cx.measure(Measurement::RequestFailed(*node, error.kind()));
+        // By the second attempt, a look-up has had its chance to name another leader.
+        let gives_up = cx.is_exiting && broker.connection.has_failed_to_connect(2);
+        let led = partitions.iter().filter(|partition| partition.leader() == *node);
+        for tp in Vec::from_iter(led.map(|partition| partition.tp)) {
+            let partition = partitions.change(tp);
+            cx.refresh_metadata(tp.topic, partition.unsettled() > 0);
+            partition.log_check = None;
+            if gives_up {
+                partition.fail_unsent(cx, source, &unreachable_at_exit(Some(error.clone())));
+            }
+        }
+        (broker.trusts_look_ups_from, broker.just_failed) = (cx.net.now, Some(error));
+    }
+}

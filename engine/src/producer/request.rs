@@ -1,0 +1,253 @@
+//! Builds one request to a leader: which batches go in it, and their bytes.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+
+use super::batch::ProducerBatch;
+use super::broker::{Broker, InFlightRequest, RequestContents};
+use super::context::ProduceContext;
+use super::in_flight::NextSend;
+use super::log_check::{LogCheck, is_backdated};
+use super::partition::Partition;
+use super::partitions::Partitions;
+use super::request_limit::RequestLimit;
+use super::source::{BatchSource, TakeBatch};
+use crate::metadata::TopicPartition;
+use crate::metrics::Measurement;
+use crate::network::SentRequest;
+use crate::protocol::error_action::Mode;
+use crate::protocol::{ApiKey, ProduceWriter};
+use crate::record::body::{Body, Boundary};
+use crate::record::header;
+use crate::{Acks, Compression};
+
+/// A batch's header and its share of the request's framing, generously.
+const BATCH_FRAMING: usize = 96;
+
+/// It is kept between requests only for its memory.
+#[derive(Default)]
+pub struct RequestBuilder {
+    chosen: Vec<(TopicPartition, NextSend)>,
+    passed_over: Vec<TopicPartition>,
+}
+
+impl RequestBuilder {
+    /// Sends at most one request, for some of the partitions. The connection must be ready.
+    pub fn send(
+        &mut self,
+        cx: &mut ProduceContext,
+        source: &mut impl BatchSource,
+        (partitions, ready): (&mut Partitions, impl Iterator<Item = TopicPartition>),
+        broker: &mut Broker,
+    ) {
+        // From version 13 topics go by id (KIP-516), which an older broker's metadata may have lacked.
+        let versions = broker.connection.versions().expect("the connection is ready");
+        let (oldest, newest) = versions_for(cx.mode()).into_inner();
+        let [by_name, newest] = [newest.min(ProduceWriter::TOPIC_IDS_FROM - 1), newest]
+            .map(|newest| move || versions.pick(ApiKey::Produce, oldest..=newest));
+        let goes_by_id = newest().is_ok_and(|version| version >= ProduceWriter::TOPIC_IDS_FROM);
+
+        let lacks_id = source
+            .take_ready(|take| self.choose(cx, take, (partitions, ready), broker, goes_by_id));
+        self.passed_over.drain(..).rev().for_each(|tp| partitions.review_first(tp));
+        match (self.chosen.first(), if lacks_id { by_name() } else { newest() }) {
+            (None, _) => {}
+            (Some(_), Err(error)) => {
+                let chosen = self.chosen.iter();
+                chosen.for_each(|(tp, _)| partitions.change(*tp).fail_unsent(cx, source, &error));
+            }
+            (Some((tp, NextSend::CheckLog)), _) => check_log(cx, partitions.change(*tp), broker),
+            (Some(_), Ok(version)) => self.produce(cx, partitions, broker, version),
+        }
+        self.chosen.clear();
+    }
+
+    /// Tells whether a topic that was chosen has no id.
+    fn choose(
+        &mut self,
+        cx: &mut ProduceContext,
+        take: &mut TakeBatch<'_>,
+        (partitions, ready): (&mut Partitions, impl Iterator<Item = TopicPartition>),
+        broker: &Broker,
+        goes_by_id: bool,
+    ) -> bool {
+        let (only_full, mut lacks_id) = (broker.connection.in_flight() > 0, false);
+        let mut room = cx.settings.max_request_size.min(broker.limit.bytes());
+        for tp in ready {
+            let partition = partitions.get(tp).expect("a known partition");
+            let has_room = room > 0 || self.chosen.is_empty();
+            let is_wanted = |next: &NextSend| has_room && (!only_full || partition.is_full(*next));
+            let Some(next) = partition.next(cx.net.now).filter(is_wanted) else {
+                self.passed_over.push(tp);
+                continue;
+            };
+            // A name would also reach a cluster that was rebuilt, where our producer id is not ours.
+            let has_id = !partition.topic.id.is_zero();
+            let goes_by_name = !goes_by_id || !has_id || next == NextSend::CheckLog;
+            let is_unconfirmed = partition.confirmed_at < broker.trusts_look_ups_from;
+            if goes_by_name && is_unconfirmed && cx.raises_epochs() {
+                // The look-up's answer has it scheduled again.
+                cx.refresh_metadata(tp.topic, true);
+                continue;
+            }
+            let partition = partitions.change(tp);
+            let limit = partition.topic.batch_limit.min(broker.limit.bytes());
+            let framing = BATCH_FRAMING + partition.topic.name.len();
+            let len = match next {
+                NextSend::Fresh => partition.unsent.stage(take, limit) + framing,
+                NextSend::Resend(at) => partition.in_flight.at(at).batch.body.span.len + framing,
+                // It needs a request to itself.
+                NextSend::CheckLog => usize::MAX,
+            };
+            if len <= room || self.chosen.is_empty() {
+                self.chosen.push((tp, next));
+                lacks_id |= !has_id;
+            } else {
+                self.passed_over.push(tp);
+            }
+            room = room.saturating_sub(len);
+        }
+        lacks_id
+    }
+
+    fn produce(
+        &mut self,
+        cx: &mut ProduceContext,
+        partitions: &mut Partitions,
+        Broker { connection, limit, .. }: &mut Broker,
+        version: i16,
+    ) {
+        self.chosen.sort_unstable_by_key(|(tp, _)| *tp);
+        let by_topic = || self.chosen.chunk_by(|(a, _), (b, _)| a.topic == b.topic);
+        let acks = match cx.settings.acks {
+            Acks::None => 0,
+            Acks::Leader => 1,
+            Acks::All => -1,
+        };
+        let timeout = cx.settings.request_timeout.min(cx.settings.delivery_timeout);
+        let sent = SentRequest { version, at: cx.net.now, timeout, is_answered: acks != 0 };
+        let (header, id) =
+            (connection.header(&cx.settings, version), cx.settings.transactional_id.as_deref());
+        let mut request = ProduceWriter::new(header, id, acks, timeout, by_topic().count());
+        let mut contents = RequestContents::default();
+        contents.batches.reserve(self.chosen.len());
+        for batches in by_topic() {
+            let (topic, start) = (&partitions.change(batches[0].0).topic, contents.batches.len());
+            request.topic(&topic.name, topic.id, batches.len());
+            contents.topics.push((topic.clone(), start..start + batches.len()));
+            for &(tp, next) in batches {
+                let partition = partitions.change(tp);
+                let attempt = fit(cx, partition, next, limit);
+                let (id, len) = write(cx, partition, attempt, &mut request);
+                contents.len += len;
+                contents.batches.push((tp, id));
+            }
+        }
+        connection.send(&mut cx.net, sent, request.finish(), InFlightRequest::Produce(contents));
+    }
+}
+
+/// Gives the batch's place among those in flight, and its first records if it cannot go whole.
+fn fit(
+    cx: &ProduceContext,
+    Partition { topic, unsent, in_flight, sequences, .. }: &mut Partition,
+    next: NextSend,
+    limit: &RequestLimit,
+) -> (usize, Option<Body>) {
+    let bytes = topic.batch_limit.min(limit.bytes());
+    // A merged batch may be a little over the size. That matters only if nothing would tell.
+    let is_strict = bytes < cx.settings.batch_size || cx.settings.acks == Acks::None;
+    let is_over = |it: &ProducerBatch| is_strict && it.body.span.len > bytes && it.count() > 1;
+    let NextSend::Resend(at) = next else {
+        let mut batch = unsent.pop_merged(bytes);
+        if is_over(&batch) {
+            let mut pieces = batch.split(Boundary::Every(bytes));
+            pieces.drain(1..).rev().for_each(|piece| unsent.taken.push_front(piece));
+            batch = pieces.remove(0);
+        }
+        let txn = cx.txn.as_ref().map(|txn| txn.context);
+        let sequence = cx.settings.idempotence.then(|| sequences.assign(txn, batch.count()));
+        return (in_flight.push(batch, sequence), None);
+    };
+    let sent = in_flight.at(at);
+    if !sent.is_in_doubt() {
+        if is_over(&sent.batch) {
+            in_flight.split(at, Boundary::Every(bytes));
+        }
+        return (at, None);
+    }
+    let first_records = sent.partial.cut(&sent.batch.body, limit.bytes_in_doubt());
+    // What follows would only be out of sequence.
+    (at, first_records.inspect(|_| in_flight.stop_pipelining()))
+}
+
+/// Adds the attempt to a request. Gives the id that its answer will need, and its size.
+fn write(
+    cx: &mut ProduceContext,
+    partition: &mut Partition,
+    (at, first_records): (usize, Option<Body>),
+    request: &mut ProduceWriter,
+) -> (u32, usize) {
+    let (node, in_flight) = (partition.leader(), &mut partition.in_flight);
+    let span = first_records.as_ref().unwrap_or(&in_flight.at(at).batch.body).span;
+    let is_old =
+        cx.raises_epochs() && is_backdated(&cx.settings, cx.net.wall_ms - span.max_timestamp);
+    partition.log_check = None;
+    let sent = in_flight.mark_sent(at, node, is_old);
+    (sent.partial.count, sent.partial.len) = (span.count, span.len);
+
+    let compresses = cx.settings.compression != Compression::None;
+    let mut compress = |body: &Body| Bytes::copy_from_slice(cx.compressor.compress(&body.parts));
+    let payload = match &first_records {
+        Some(records) if compresses => &[compress(records)],
+        Some(records) => &records.parts[..],
+        None => {
+            if compresses && sent.batch.compressed.is_none() {
+                sent.batch.compressed = Some(compress(&sent.batch.body));
+            }
+            sent.batch.payload()
+        }
+    };
+    let transactional = if cx.txn.is_some() { header::TRANSACTIONAL } else { 0 };
+    let attributes = cx.compressor.attribute() | transactional;
+    let header = header::encode(&span, attributes, sent.sequence, payload);
+    request.partition(partition.tp.index as i32, &header, payload);
+
+    cx.measure(if sent.attempts == 1 {
+        let lens = [span.len, payload.iter().map(Bytes::len).sum()];
+        let [raw, wire] = lens.map(|len| len + header::HEADER_LEN);
+        let (capacity, queued) = (cx.settings.batch_size, cx.net.now - sent.batch.opened);
+        Measurement::BatchSent { node, raw, wire, capacity, queued }
+    } else {
+        Measurement::BatchRetried(node)
+    });
+    (sent.id, span.len)
+}
+
+/// If the broker speaks no version of the request, the batch fails.
+fn check_log(cx: &mut ProduceContext, partition: &mut Partition, to: &mut Broker) {
+    let subject = partition.log_check_subject();
+    let known = partition.log_check.take().filter(|known| known.subject == subject);
+    let check = partition.log_check.insert(known.unwrap_or(LogCheck::new(subject)));
+    let version = match check.version(to.connection.versions().expect("the connection is ready")) {
+        Ok(version) => version,
+        Err(cause) => return partition.give_up_log_check(cx, cause),
+    };
+    let (tp, id) = (partition.tp, partition.in_flight.mark_awaited(0).id);
+    let timeout = cx.settings.request_timeout;
+    let frame =
+        check.request(&partition.topic.name, tp.index, to.connection.header(&cx.settings, version));
+    let sent = SentRequest { version, at: cx.net.now, timeout, is_answered: true };
+    to.connection.send(&mut cx.net, sent, vec![frame], InFlightRequest::LogCheck(tp, id));
+}
+
+/// The request's version is what tells a broker which transaction protocol is meant (KIP-890).
+fn versions_for(mode: Mode) -> RangeInclusive<i16> {
+    let (oldest, newest) = ProduceWriter::VERSIONS.into_inner();
+    match mode {
+        Mode::Plain | Mode::Idempotent => oldest..=newest,
+        Mode::TransactionV1 => oldest..=11,
+        Mode::TransactionV2 => 12..=newest,
+    }
+}

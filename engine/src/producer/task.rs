@@ -1,0 +1,312 @@
+//! One sender's share of the partitions, and its connections to their leaders.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use super::broker::{Broker, find_broker};
+use super::context::ProduceContext;
+use super::message::{ProduceMessage, TxnContext, TxnReport, TxnUpdate};
+use super::partition::{LastTxn, Partition, RetryState};
+use super::partitioner::home_shard;
+use super::partitions::Partitions;
+use super::replies::ReplyHandler;
+use super::request::RequestBuilder;
+use super::scheduler::PartitionScheduler;
+
+use super::source::BatchSource;
+use crate::io_event::{ConnectionId, Event};
+use crate::metadata::{MetadataUpdate, TopicPartition, TopicSnapshot};
+use crate::network;
+use crate::time::Time;
+use crate::{Error, ErrorKind, Result, Settings};
+
+/// Looking for late batches visits every partition, so it is not done more often than this.
+const EXPIRY_STEP: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub struct ProduceTask {
+    topics: Vec<Arc<TopicSnapshot>>,
+    partitions: Partitions,
+    scheduler: PartitionScheduler,
+    brokers: BTreeMap<i32, Broker>,
+    builder: RequestBuilder,
+    batch_lifetime: Duration,
+    /// No batch is due to expire, or to stop growing, before this.
+    expire_at: Time,
+    newest_batch: Time,
+    /// Batches opened until then do not linger.
+    flushed_until: Time,
+}
+
+impl ProduceTask {
+    pub fn new(settings: &Settings) -> Self {
+        Self { batch_lifetime: settings.batch_lifetime(), ..Self::default() }
+    }
+
+    pub fn on_message(&mut self, cx: &mut ProduceContext, message: ProduceMessage) {
+        match message {
+            ProduceMessage::BatchOpened(id, batch, txn) => {
+                self.partition(cx, batch.tp).unsent.push(id, batch);
+                self.newest_batch = self.newest_batch.max(batch.opened);
+                self.expire_at = self.expire_at.min(batch.opened + self.batch_lifetime);
+                txn.inspect(|txn| self.add_to_txn(cx, batch.tp, *txn));
+            }
+            ProduceMessage::SendNow => {
+                self.flushed_until = self.newest_batch;
+                self.scheduler.send_now();
+            }
+            ProduceMessage::Metadata(update) => self.on_metadata(cx, &update),
+            ProduceMessage::StopPartition(tp, cause) => {
+                self.partition(cx, tp).stopped.get_or_insert(cause);
+            }
+            ProduceMessage::Txn(txn, update) => self.on_txn_update(cx, txn, update),
+            ProduceMessage::Exiting => cx.is_exiting = true,
+        }
+    }
+
+    pub fn partition(&mut self, cx: &mut ProduceContext, tp: TopicPartition) -> &mut Partition {
+        if self.partitions.get(tp).is_none() {
+            let topic = &self.topics[tp.topic as usize];
+            let mut partition = Partition::new(tp, topic.clone(), self.batch_lifetime);
+            partition.on_metadata(cx, topic);
+            self.partitions.insert(partition);
+        }
+        self.partitions.change(tp)
+    }
+
+    fn add_to_txn(&mut self, cx: &mut ProduceContext, tp: TopicPartition, txn: TxnContext) {
+        let (partition, shard, serial) = (self.partitions.change(tp), cx.shard, txn.serial);
+        if partition.last_txn.serial == serial {
+            return;
+        }
+        cx.enter_txn(txn);
+        partition.last_txn = LastTxn { serial, awaits_add: true, is_acknowledged: false };
+        partition.in_flight.stop_pipelining();
+        partition.retry = RetryState::default();
+        let reports = &mut cx.outbox.to_txn;
+        match reports.last_mut().filter(|(of, _)| *of == serial) {
+            Some((_, TxnReport::AddPartitions { partitions, .. })) => partitions.push(tp),
+            _ => reports.push((serial, TxnReport::AddPartitions { shard, partitions: vec![tp] })),
+        }
+    }
+
+    fn on_txn_update(&mut self, cx: &mut ProduceContext, context: TxnContext, update: TxnUpdate) {
+        let own = cx.shard;
+        match (update, cx.enter_txn(context)) {
+            // What is late may bring sequences that are out of date.
+            (_, None) => {}
+            (TxnUpdate::PartitionsAdded { shard, mut partitions }, _) if shard != own => {
+                for (tp, next) in &mut partitions {
+                    *next = self.partition(cx, *tp).sequences.next.take();
+                }
+                let update = TxnUpdate::PartitionsAdded { shard, partitions };
+                cx.outbox.to_shards.push((shard, ProduceMessage::Txn(context, update)));
+            }
+            (TxnUpdate::PartitionsAdded { partitions, .. }, _) => {
+                for (tp, next) in partitions {
+                    let Partition { last_txn, sequences, .. } = self.partitions.change(tp);
+                    (last_txn.awaits_add, sequences.next) = (false, next.or(sequences.next));
+                }
+            }
+            (TxnUpdate::AddDelayed(error), Some(txn)) => txn.add_error = error,
+            (TxnUpdate::AbortableError(error), Some(txn)) => {
+                txn.abortable_error = Some(error);
+                self.partitions.change_all(None, |_| {});
+            }
+        }
+    }
+
+    fn on_metadata(&mut self, cx: &mut ProduceContext, update: &MetadataUpdate) {
+        let Self { topics, partitions, brokers, .. } = self;
+        let old = mem::replace(&mut cx.cluster, update.cluster.clone());
+        for topic in &update.topics {
+            match topics.get_mut(topic.index as usize) {
+                Some(known) => *known = topic.clone(),
+                None => topics.push(topic.clone()),
+            }
+            partitions.change_all(Some(topic.index), |partition| partition.on_metadata(cx, topic));
+        }
+        if old == cx.cluster {
+            return;
+        }
+        cx.net.brokers.clone_from(&cx.cluster.brokers);
+        partitions.change_all(None, |it| it.on_metadata(cx, &topics[it.tp.topic as usize]));
+        for (node, broker) in brokers {
+            let message = match cx.cluster.brokers.get(node) {
+                Some(address) if *address != broker.address => {
+                    broker.address = address.clone();
+                    format!("broker {node} has moved to {address}")
+                }
+                _ if old.rebootstraps == cx.cluster.rebootstraps => continue,
+                _ => "the cluster asked for a fresh start".into(),
+            };
+            broker.connection.fail(&mut cx.net, Error::new(ErrorKind::Connection, message));
+            // Its requests are lost, and the next turn reads that.
+            cx.net.wake_by(cx.net.now);
+        }
+    }
+
+    pub fn on_event(&mut self, cx: &mut ProduceContext, id: ConnectionId, event: Event<'_>) {
+        if let Some(broker) = self.brokers.values_mut().find(|it| it.connection.owns(id)) {
+            broker.connection.on_event(&mut cx.net, event);
+        }
+    }
+
+    pub fn read_replies(&mut self, cx: &mut ProduceContext, source: &mut impl BatchSource) {
+        let Self { partitions, brokers, .. } = self;
+        for (&node, broker) in brokers {
+            ReplyHandler { cx, partitions, node, broker }.read_events(source);
+        }
+        self.schedule_changed(cx, source);
+    }
+
+    pub fn send_requests(&mut self, cx: &mut ProduceContext, source: &mut impl BatchSource) {
+        while let Some(tp) = self.scheduler.pop_due(&mut cx.net) {
+            self.partitions.change(tp);
+        }
+        self.schedule_changed(cx, source);
+        self.expire(cx, source);
+        for node in self.scheduler.ready_brokers() {
+            while self.may_send(cx, node) {
+                let broker = self.brokers.get_mut(&node).expect("a known broker");
+                let ready = (&mut self.partitions, self.scheduler.drain_ready(node));
+                self.builder.send(cx, source, ready, broker);
+                self.schedule_changed(cx, source);
+            }
+        }
+    }
+
+    /// Lets each partition that has changed recover, and then queues it under what it waits for.
+    fn schedule_changed(&mut self, cx: &mut ProduceContext, source: &mut impl BatchSource) {
+        let Self { partitions, scheduler, brokers, flushed_until, .. } = self;
+        partitions.review_changed(|partition| {
+            partition.recover(cx, source);
+            let (tp, node) = (partition.tp, partition.leader());
+            let Some(next) = partition.next(cx.net.now) else { return scheduler.set_idle(tp) };
+            let has_leader = find_broker(brokers, cx, node).is_some();
+            if !has_leader && partition.retry.not_before <= cx.net.now {
+                partition.find_leader(cx, source);
+            }
+            // A new leader need not wait for the old one's backoff.
+            let not_before = partition.retry.not_before;
+            if !has_leader || not_before > cx.net.now && node == partition.in_flight.last_broker() {
+                return scheduler.set_backoff(&mut cx.net, tp, not_before);
+            }
+            let (is_full, linger) = (partition.is_full(next), cx.settings.linger);
+            let oldest = if is_full || linger.is_zero() { None } else { partition.unsent.oldest() };
+            let due = oldest.filter(|at| at > flushed_until).map_or(Time(0), |at| at + linger);
+            scheduler.set_ready(tp, node, due, is_full);
+        });
+    }
+
+    /// Whether a request to the broker is worth sending now. If it will be soon, this connects.
+    fn may_send(&mut self, cx: &mut ProduceContext, node: i32) -> bool {
+        let queue = &self.scheduler.ready[&node];
+        if queue.partitions.is_empty() {
+            return false;
+        }
+        let Broker { connection, address, .. } =
+            self.brokers.get_mut(&node).expect("a known broker");
+        // A broker serves one request at a time, so a batch that could still grow gains nothing by
+        // waiting in its socket.
+        let (in_flight, settings) = (connection.in_flight(), &cx.settings);
+        let due = match in_flight {
+            0 => queue.due,
+            _ if queue.has_full && in_flight < settings.max_in_flight => Time(0),
+            _ => return false,
+        };
+        // A connection that is made any sooner would be closed as idle.
+        let connect_at = due.checked_sub(settings.idle_timeout).unwrap_or_default();
+        cx.net.is_due(connect_at)
+            && connection.ready(&mut cx.net, |_| address.clone()).is_some()
+            && cx.net.is_due(due)
+    }
+
+    fn expire(&mut self, cx: &mut ProduceContext, source: &mut impl BatchSource) {
+        if self.partitions.unsettled == 0 {
+            self.expire_at = Time::NEVER;
+        } else if cx.net.is_due(self.expire_at) {
+            let mut next = Time::NEVER;
+            self.partitions.change_all(None, |partition| {
+                let leader = self.brokers.get(&partition.leader());
+                let error = leader.and_then(|broker| broker.connection.last_error());
+                next = next.min(partition.expire(cx, source, cx.net.now, error));
+            });
+            self.expire_at = next.max(cx.net.now + EXPIRY_STEP);
+            cx.net.wake_by(self.expire_at);
+            self.schedule_changed(cx, source);
+        }
+    }
+
+    /// Connects to the leaders of those of the topic's partitions that this sender may be given.
+    pub fn preconnect(
+        &mut self,
+        cx: &mut ProduceContext,
+        topic: u32,
+        by: Time,
+    ) -> Poll<Result<()>> {
+        let snapshot = &self.topics[topic as usize];
+        let (shard, gets_all) = (cx.shard, cx.shard == 0 && cx.settings.transactional_id.is_some());
+        let shards = cx.settings.shards;
+        let is_ours =
+            |&index: &u32| gets_all || home_shard(TopicPartition { topic, index }, shards) == shard;
+        let mut unready = None;
+        for node in (0..snapshot.count()).filter(is_ours).map(|index| snapshot.leader(index).node) {
+            let Some(broker) = find_broker(&mut self.brokers, cx, node) else { continue };
+            if let Some(error) = &broker.just_failed {
+                cx.refresh_metadata(topic, false);
+                if network::is_lasting(error) {
+                    return Poll::Ready(Err(error.clone()));
+                }
+            }
+            if !broker.connection.is_up() {
+                broker.connection.ready(&mut cx.net, |_| broker.address.clone());
+                unready = Some((node, broker.connection.last_error().cloned()));
+            }
+        }
+        let Some((node, last_cause)) = unready else { return Poll::Ready(Ok(())) };
+        if !cx.net.is_due(by) {
+            return Poll::Pending;
+        }
+        let message = format!("broker {node}, a leader of {}, is out of reach", snapshot.name);
+        Poll::Ready(Err(Error::new(ErrorKind::TimedOut, message).after(last_cause)))
+    }
+
+    /// Fails every batch, because the producer is stopping.
+    pub fn abandon(
+        &mut self,
+        cx: &mut ProduceContext,
+        source: &mut impl BatchSource,
+        cause: &Error,
+    ) {
+        let batches: usize = self.partitions.iter().map(Partition::unsettled).sum();
+        if batches > 0 {
+            tracing::warn!(batches, %cause, "stopping with records undelivered");
+        }
+        self.partitions.change_all(None, |partition| {
+            partition.give_up_all(cx, cause, |_| true);
+            partition.fail_unsent(cx, source, cause);
+        });
+        self.partitions.copies = 0;
+    }
+
+    /// Gives the source the batches that have ended.
+    pub fn settle(&mut self, cx: &mut ProduceContext, source: &mut impl BatchSource) {
+        source.settle(cx.outbox.settled.drain(..), self.partitions.copies);
+    }
+
+    /// Each broker whose reply is awaited, and whether it would take a full batch meanwhile.
+    pub fn busy_brokers(&self, max_in_flight: usize) -> impl Iterator<Item = (i32, bool)> {
+        let requests = self.brokers.iter().map(|(node, it)| (*node, it.connection.in_flight()));
+        let busy = requests.filter(|(_, requests)| *requests > 0);
+        busy.map(move |(node, requests)| (node, requests < max_in_flight))
+    }
+
+    /// Why some broker is out of reach, if one is.
+    pub fn last_error(&self) -> Option<&Error> {
+        self.brokers.values().find_map(|broker| broker.connection.last_error())
+    }
+}

@@ -1,0 +1,132 @@
+//! One shard's [`BatchSource`]: it takes batches out of lanes, under their locks.
+
+use std::mem;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use slab::Slab;
+
+use super::inbox::Mail;
+use super::lane::{Lane, LaneState};
+use super::receipt::{Piece, Pieces};
+use super::settlement::{Settlement, TakenBatch};
+use super::sync::{MutexGuard, Ordering::Relaxed, Wakeups};
+use super::topic::Topics;
+use crate::metadata::TopicPartition;
+use crate::producer::batch::{BatchId, ProducerBatch, Segment};
+use crate::producer::delivery::{BatchResult, Fate};
+use crate::producer::partition_map::grow_to;
+use crate::producer::source::{BatchSource, EndedBatch, TakeBatch};
+use crate::{Error, ErrorKind};
+
+/// If it is dropped with batches unsettled, as when its shard panics, it fails those that it took.
+pub struct LaneSource {
+    settlement: Arc<Settlement>,
+    topics: Arc<Topics>,
+    stop_on_failure: bool,
+    /// By `BatchId`, as is the next.
+    origins: Slab<(Arc<Lane>, TopicPartition)>,
+    taken: Vec<Option<TakenBatch>>,
+    copies: usize,
+    /// Kept between calls only for their memory.
+    ended: (Vec<TakenBatch>, Vec<TopicPartition>, Vec<Bytes>),
+    /// Gathered, so that a caller is woken once for a reply and not once for each batch.
+    pub wakeups: Wakeups,
+}
+
+impl LaneSource {
+    pub fn new(settlement: Arc<Settlement>, topics: Arc<Topics>, stop_on_failure: bool) -> Self {
+        let (origins, taken, copies, ended, wakeups) = Default::default();
+        Self { settlement, topics, stop_on_failure, origins, taken, copies, ended, wakeups }
+    }
+
+    /// Adds to the partitions' backlogs, under one lock. Each of the batches must then be added.
+    pub fn count_opened(&self, mail: &[Mail]) {
+        let mut backlogs = None;
+        for mail in mail {
+            if let Mail::BatchOpened(_, batch) = mail {
+                *backlogs.get_or_insert_with(|| self.topics.backlogs.lock()).entry(batch.tp) += 1;
+            }
+        }
+    }
+
+    /// Notes a batch that the lane has opened.
+    #[inline]
+    pub fn add(&mut self, lane: Arc<Lane>, tp: TopicPartition) -> BatchId {
+        BatchId(self.origins.insert((lane, tp)))
+    }
+
+    #[inline]
+    fn end_segment(&mut self, segment: Segment, result: BatchResult) {
+        let Segment { id: BatchId(id), first, count } = segment;
+        if self.stop_on_failure
+            && let Err(error) = &result
+        {
+            let tp = self.origins[id].1;
+            self.topics.at(tp.topic).stop(Some(tp.index), &error.cause);
+        }
+        let batch = self.taken[id].as_mut().expect("the batch was taken");
+        batch.pieces.push(Piece { first, count, result });
+        batch.unsettled -= count;
+        if batch.unsettled == 0 {
+            self.ended.0.extend(self.taken[id].take());
+            self.ended.1.push(self.origins.remove(id).1);
+        }
+    }
+}
+
+impl BatchSource for LaneSource {
+    fn take_ready<T>(&mut self, choose: impl FnOnce(&mut TakeBatch<'_>) -> T) -> T {
+        // A lane stays locked from one of its batches to the next.
+        let mut locked: Option<(&Arc<Lane>, MutexGuard<'_, LaneState>)> = None;
+        choose(&mut |id| {
+            let (lane, tp) = &self.origins[id.0];
+            // Two shards that each held two lanes could deadlock.
+            drop(locked.take_if(|(held, _)| !Arc::ptr_eq(held, lane)));
+            let (_, state) = locked.get_or_insert_with(|| (lane, lane.state.lock()));
+            let taken = state.topic(tp.topic).and_then(|topic| topic.take(tp.index));
+            let (batch, was_full) = taken.expect("there is a batch for each id");
+            let (opened, (body, pending)) = (batch.opened, batch.seal());
+            lane.txn().inspect(|txn| _ = txn.bytes_taken.fetch_add(body.span.len, Relaxed));
+            let taken = TakenBatch { pending, pieces: Pieces::new(), unsettled: body.span.count };
+            *grow_to(&mut self.taken, id.0 as u32) = Some(taken);
+            (ProducerBatch::new(id, body, opened), was_full)
+        })
+    }
+
+    fn settle(&mut self, batches: impl Iterator<Item = EndedBatch>, copies: usize) {
+        for (mut batch, mut result) in batches {
+            // The rest of the batch is dropped before the pool gets these, and finds them unused.
+            self.ended.2.extend(batch.body.chunks.drain(..));
+            for segment in &batch.segments {
+                self.end_segment(*segment, result.clone());
+                result = result.map(|written| written.skip(segment.count));
+            }
+        }
+        if copies != self.copies {
+            let old = mem::replace(&mut self.copies, copies);
+            self.settlement.budget.replace_copies(old, copies, &mut self.wakeups);
+        }
+        let (batches, partitions, chunks) = &mut self.ended;
+        if !batches.is_empty() {
+            let mut backlogs = self.topics.backlogs.lock();
+            partitions.drain(..).for_each(|tp| *backlogs.entry(tp) -= 1);
+            drop(backlogs);
+            self.settlement.settle(batches, chunks, &mut self.wakeups);
+        }
+        self.wakeups.wake();
+    }
+}
+
+impl Drop for LaneSource {
+    fn drop(&mut self) {
+        let message = "a thread of the producer died: make a new producer";
+        let fail = |it: TakenBatch| {
+            it.failed(Error::new(ErrorKind::Internal, message), Fate::MaybeWritten)
+        };
+        let (batches, _, chunks) = &mut self.ended;
+        batches.extend(self.taken.drain(..).flatten().map(fail));
+        self.settlement.budget.replace_copies(self.copies, 0, &mut self.wakeups);
+        self.settlement.settle(batches, chunks, &mut self.wakeups);
+    }
+}

@@ -1,0 +1,239 @@
+//! A shard: one thread's [`Sender`], fed from its inbox and lent the lanes.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Wake, Waker};
+
+use super::flush_tracker::FlushBarrier;
+use super::inbox::{Inbox, Inboxes, Mail, Preconnect};
+use super::lane_source::LaneSource;
+use super::lifecycle::{Stage, closed};
+use super::metadata_waiters::TopicWaiters;
+use super::sync::Ordering::Relaxed;
+use super::threaded::ThreadedProducer;
+use crate::io_event::{Action, ConnectionId, Event, Machine};
+use crate::metadata::{MetadataMessage, MetadataWait, MetadataWaiters};
+use crate::metrics::Measurement;
+use crate::producer::message::{BatchOpened, ProduceMessage};
+use crate::sender::{Message, Notice, Runtime, Sender};
+use crate::time::{Now, Time};
+use crate::txn::TxnMessage;
+use crate::{Error, ErrorKind, Result};
+
+pub struct Shard {
+    pub sender: Sender,
+    runtime: ShardRuntime,
+    mail: Vec<Mail>,
+    /// Has the first shard turn.
+    waker: Waker,
+    /// The batches that EndTxn waits for, and their transaction's serial number.
+    end_txn_barrier: Option<(u64, FlushBarrier)>,
+    /// The batches that a close waits for.
+    close_barrier: Option<FlushBarrier>,
+    is_finished: bool,
+}
+
+struct ShardRuntime {
+    producer: Arc<ThreadedProducer>,
+    index: usize,
+    source: LaneSource,
+    waiters: BTreeMap<u32, TopicWaiters>,
+    preconnects: Vec<Arc<Preconnect>>,
+}
+
+impl Shard {
+    pub fn new(producer: Arc<ThreadedProducer>, index: usize) -> Self {
+        let ThreadedProducer { admission, settlement, seed, .. } = &*producer;
+        let (now, seed) = (admission.clock.now(), seed.wrapping_add(index as u64));
+        let sender = Sender::new(&admission.settings, index, now, seed);
+        let waker = Waker::from(Arc::new(WakeFirstShard(Arc::downgrade(&admission.inboxes))));
+        let _ = settlement.unread.reminder.set(waker.clone());
+        let stops = admission.settings.stop_on_failure;
+        let source = LaneSource::new(settlement.clone(), admission.topics.clone(), stops);
+        let (waiters, preconnects, mail, end_txn_barrier, close_barrier) = Default::default();
+        let runtime = ShardRuntime { producer, index, source, waiters, preconnects };
+        Self { sender, runtime, mail, waker, end_txn_barrier, close_barrier, is_finished: false }
+    }
+
+    fn inbox(&self) -> &Inbox {
+        self.runtime.producer.admission.inboxes.of(self.runtime.index)
+    }
+
+    fn read_mail(&mut self, now: Time) {
+        let ShardRuntime { producer, index, source, waiters, preconnects } = &mut self.runtime;
+        let (topics, sender) = (&producer.admission.topics, &mut self.sender);
+        producer.admission.inboxes.of(*index).collect(now, &mut self.mail);
+        source.count_opened(&self.mail);
+        for mail in self.mail.drain(..) {
+            let message = match mail {
+                Mail::BatchOpened(lane, batch @ BatchOpened { tp, .. }) => {
+                    if producer.admission.settings.stop_on_failure
+                        && let Some(cause) = topics.at(tp.topic).stopped_by(Some(tp.index))
+                    {
+                        sender
+                            .on_message(Message::Produce(ProduceMessage::StopPartition(tp, cause)));
+                    }
+                    let txn = lane.txn().map(|txn| txn.context);
+                    Message::Produce(ProduceMessage::BatchOpened(source.add(lane, tp), batch, txn))
+                }
+                Mail::ForSender(message) => message,
+                Mail::Parked(topic, lane) => {
+                    waiters.entry(topic).or_default().add_lane(lane);
+                    Message::Metadata(MetadataMessage::Await(topic))
+                }
+                Mail::TopicReady(topic, result) => {
+                    waiters.entry(topic).or_default().calls.push((result, now));
+                    Message::Metadata(MetadataMessage::Await(topic))
+                }
+                Mail::EndTxn(serial, end, barrier) => {
+                    self.end_txn_barrier = Some((serial, barrier));
+                    Message::Txn(serial, *end)
+                }
+                Mail::Preconnect(call) => {
+                    preconnects.push(call);
+                    continue;
+                }
+                Mail::Wake => continue,
+            };
+            sender.on_message(message);
+        }
+    }
+
+    /// Reads the mail, and has the sender turn. `drained` is a transaction whose barrier is done: the
+    /// mail then has the report of every batch that failed.
+    fn turn_sender(&mut self, now: Now, drained: Option<u64>) {
+        // Before the stage, or the mail that announces a stop could be read and the stop missed.
+        self.read_mail(now.monotonic);
+        if let Stage::Stopping(cause) = self.runtime.producer.lifecycle.stage() {
+            self.read_mail(now.monotonic);
+            self.sender.abandon(now, &cause, &mut self.runtime);
+            self.runtime.poll_preconnects(|_, _| Poll::Ready(Err(cause.clone())));
+            self.is_finished = true;
+            return;
+        }
+        drained
+            .inspect(|serial| self.sender.on_message(Message::Txn(*serial, TxnMessage::Drained)));
+        self.sender.turn(now, &mut self.runtime);
+    }
+
+    /// The first shard decides when a closing producer is done, since the others may need it.
+    fn drain(&mut self, deadline: Time) {
+        let producer = &self.runtime.producer;
+        let barrier = self.close_barrier.get_or_insert_with(|| producer.lanes.barrier());
+        if barrier.is_done(Some(&self.waker)) && producer.transactions.is_idle() {
+            producer.stop(&closed());
+        } else if self.sender.cx.net.is_due(deadline) {
+            let message = "the producer was closed, and its time to deliver ran out";
+            producer.stop(&Error::new(ErrorKind::Closed, message).after(self.sender.last_error()));
+        }
+    }
+}
+
+impl Machine for Shard {
+    fn on_event(&mut self, now: Time, id: ConnectionId, event: Event<'_>) {
+        if !self.is_finished {
+            self.sender.on_event(now, id, event);
+        }
+    }
+
+    fn turn(&mut self, monotonic: Time) {
+        if self.is_finished {
+            return;
+        }
+        let clock = &self.runtime.producer.admission.clock;
+        let now =
+            Now { monotonic, since_boot: clock.since_boot(), wall_ms: clock.coarse_wall_ms() };
+        self.turn_sender(now, None);
+        if self.is_finished || self.runtime.index > 0 {
+            return;
+        }
+        let drained =
+            self.end_txn_barrier.take_if(|(_, barrier)| barrier.is_done(Some(&self.waker)));
+        if let Some((serial, _)) = drained {
+            self.turn_sender(now, Some(serial));
+        }
+        if let Some(due) = self.runtime.producer.settlement.unread.log_if_due(monotonic) {
+            self.sender.cx.net.wake_by(due);
+        }
+        if let Stage::Draining(deadline) = self.runtime.producer.lifecycle.stage() {
+            self.drain(deadline);
+        }
+    }
+
+    fn next_action(&mut self) -> Option<Action> {
+        self.sender.cx.net.actions.pop_front()
+    }
+
+    fn park(&mut self, waker: &Waker) -> Option<Time> {
+        let Sender { cx, produce, .. } = &self.sender;
+        self.inbox().park(waker, cx.net.deadline, produce.busy_brokers(cx.settings.max_in_flight))
+    }
+
+    fn has_mail(&self) -> bool {
+        self.inbox().has_mail()
+    }
+
+    fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+}
+
+impl Runtime for ShardRuntime {
+    type Source = LaneSource;
+
+    fn source(&mut self) -> &mut LaneSource {
+        &mut self.source
+    }
+
+    fn post(&mut self, shard: usize, message: Message) {
+        let inbox = self.producer.admission.inboxes.of(shard);
+        inbox.post(Mail::ForSender(message), &mut self.source.wakeups);
+    }
+
+    fn notify(&mut self, notice: Notice) {
+        let ThreadedProducer { admission, transactions, lifecycle, .. } = &*self.producer;
+        match notice {
+            Notice::Started => lifecycle.start(),
+            Notice::Topic(snapshot) => admission.topics.at(snapshot.index).publish(snapshot),
+            Notice::Txn(status) => transactions.publish(status, &mut self.source.wakeups),
+            Notice::FatalError(cause) => self.producer.stop(&cause),
+        }
+    }
+
+    fn record(&mut self, measurements: impl Iterator<Item = Measurement>) {
+        let mut recorder = self.producer.settlement.recorders[self.index].lock();
+        measurements.for_each(|measurement| recorder.record(measurement));
+    }
+
+    fn poll_preconnects(&mut self, mut poll: impl FnMut(u32, Time) -> Poll<Result<()>>) {
+        self.preconnects.retain(|call| {
+            let Poll::Ready(result) = poll(call.topic, call.deadline) else {
+                return call.result.lock().as_ref().is_some_and(|caller| !caller.is_closed());
+            };
+            if result.is_err() || call.shards_left.fetch_sub(1, Relaxed) == 1 {
+                let caller = call.result.lock().take();
+                let _ = caller.map(|caller| caller.send(result));
+            }
+            false
+        });
+    }
+}
+
+impl MetadataWaiters for ShardRuntime {
+    fn review_waiters(&mut self, wait: &MetadataWait<'_>) -> Option<Time> {
+        let ThreadedProducer { admission, settlement, .. } = &*self.producer;
+        let oldest = self.waiters.get_mut(&wait.topic.index)?.review(wait, admission, settlement);
+        if oldest.is_none() {
+            self.waiters.remove(&wait.topic.index);
+        }
+        oldest
+    }
+}
+
+struct WakeFirstShard(Weak<Inboxes>);
+
+impl Wake for WakeFirstShard {
+    fn wake(self: Arc<Self>) {
+        self.0.upgrade().inspect(|inboxes| inboxes.post_to_first(Mail::Wake));
+    }
+}

@@ -1,0 +1,133 @@
+//! Puts a producer's parts together, and closes them in the right order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::admission::Admission;
+use super::begin::BeginQueue;
+use super::inbox::Mail;
+use super::lane_group::LaneGroup;
+use super::lifecycle::{Lifecycle, Stage, closed};
+use super::settlement::Settlement;
+use super::sync::{Mutex, Wakeups};
+use super::unread::UnreadFailures;
+use crate::io::clock::Clock;
+use crate::metrics::Stats;
+use crate::security::holds_secret;
+use crate::{Error, ErrorKind, Result, Settings};
+
+const LONGEST_TRANSACTIONAL_ID: usize = i16::MAX as usize;
+
+/// It has no state of its own, and none of its parts knows it.
+pub struct ThreadedProducer {
+    /// Every random source descends from it, so that a simulation replays.
+    pub seed: u64,
+    pub admission: Arc<Admission>,
+    pub settlement: Arc<Settlement>,
+    /// The lanes outside transactions.
+    pub lanes: LaneGroup,
+    pub transactions: Arc<BeginQueue>,
+    pub lifecycle: Lifecycle,
+}
+
+impl ThreadedProducer {
+    pub fn new(
+        mut settings: Settings,
+        transactional_id: Option<&str>,
+        clock: Clock,
+        seed: u64,
+    ) -> Result<Arc<Self>> {
+        if let Some(id) = transactional_id {
+            check_transactional(id, &settings)?;
+            settings.transactional_id = Some(id.into());
+            settings.delivery_timeout = settings.delivery_timeout.min(settings.transaction_timeout);
+            // A transaction stops at its first failure anyway, and the next must be free to go on.
+            settings.stop_on_failure = false;
+        }
+        let (shards, mut seeds) = (settings.shards, fastrand::Rng::with_seed(seed));
+        let admission = Arc::new(Admission::new(Arc::new(settings), clock.clone()));
+        let settlement = Settlement {
+            budget: admission.budget.clone(),
+            inboxes: admission.inboxes.clone(),
+            unread: Arc::new(UnreadFailures::new(clock)),
+            recorders: (0..shards).map(|_| Mutex::default()).collect(),
+        };
+        Ok(Arc::new(Self {
+            seed: seeds.u64(..),
+            settlement: Arc::new(settlement),
+            lanes: LaneGroup::new(admission.clone(), None, seeds.u64(..)),
+            transactions: Arc::new(BeginQueue::new(admission.clone(), seeds.u64(..))),
+            lifecycle: Lifecycle::new(shards),
+            admission,
+        }))
+    }
+
+    pub fn stats(&self) -> Stats {
+        let Admission { settings, process, budget, .. } = &*self.admission;
+        if !process.is_current() {
+            return Stats::collect(&[], 0, settings.memory_budget);
+        }
+        let shards: Vec<_> = self.settlement.recorders.iter().map(|it| it.lock().clone()).collect();
+        Stats::collect(&shards, budget.used(), settings.memory_budget)
+    }
+
+    /// Refuses new records, aborts an open transaction, and delivers the rest within the timeout.
+    pub fn close(&self, timeout: Duration) {
+        self.advance(&closed(), Stage::Draining(self.admission.clock.now() + timeout));
+    }
+
+    /// For when the last handle is dropped. A close that is under way keeps its own deadline.
+    pub fn close_in_background(&self) {
+        if self.admission.process.is_current() && matches!(self.lifecycle.stage(), Stage::Running) {
+            self.close(self.admission.settings.delivery_timeout);
+        }
+    }
+
+    /// Ends the producer at once.
+    pub fn stop(&self, cause: &Error) {
+        self.advance(cause, Stage::Stopping(cause.clone()));
+    }
+
+    /// Lanes are closed first, so that a shard that sees the new stage has had mail of every batch.
+    fn advance(&self, refusal: &Error, stage: Stage) {
+        if !self.admission.process.is_current() {
+            return;
+        }
+        self.lanes.close(refusal);
+        self.transactions.close(refusal);
+        if self.lifecycle.advance(stage) {
+            self.admission.inboxes.post_to_all(|| Mail::Wake);
+        }
+    }
+
+    /// The last call for each shard, however it ended.
+    pub fn on_shard_ended(&self, shard: usize, panic: Option<Error>) {
+        self.stop(&panic.unwrap_or_else(closed));
+        self.admission.inboxes.of(shard).close();
+        let Some(cause) = self.lifecycle.on_shard_ended() else { return };
+        // Woken last, so that a waker that panics leaves nobody waiting.
+        let mut wakeups = Wakeups::default();
+        self.settlement.fail_all(&self.lanes, &cause, &mut wakeups);
+        self.transactions.fail_last(&self.settlement, &cause, &mut wakeups);
+        self.admission.budget.free_pool();
+        self.settlement.unread.log_the_rest();
+        self.lifecycle.terminate(&mut wakeups);
+    }
+}
+
+fn check_transactional(id: &str, settings: &Settings) -> Result<()> {
+    let fault = if id.trim().is_empty() {
+        "the transactional id is empty: choose one that this instance keeps across restarts"
+    } else if id.len() > LONGEST_TRANSACTIONAL_ID {
+        "the transactional id is longer than 32,767 bytes"
+    } else if holds_secret(id) {
+        "the transactional id runs on into a secret property: give each on a line of its own"
+    } else if settings.linger >= settings.transaction_timeout {
+        "linger must be shorter than transaction_timeout, or records expire unsent"
+    } else if !settings.idempotence {
+        "transactions need idempotence: leave it on, with acks=all"
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Config, fault))
+}
