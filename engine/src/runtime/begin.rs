@@ -143,10 +143,8 @@ impl BeginQueue {
         let txn = LaneTxn { context, is_spread, bytes_taken, error };
         let seed = self.seed.wrapping_add(context.serial);
         let lanes = LaneGroup::new(self.admission.clone(), Some(txn), seed);
-        Arc::new(TxnHandle {
-            lanes,
-            result: Arc::new(TxnResult::new(self.dropped_commits.clone())),
-        })
+        let result = Arc::new(TxnResult::new(self.dropped_commits.clone()));
+        Arc::new(TxnHandle { lanes, result })
     }
 }
 

@@ -111,3 +111,9 @@ impl FlushBarrier {
         self.lanes.is_empty()
     }
 }
+
+/// Where a commit or abort waits: EndTxn is sent only once the transaction's batches have settled.
+pub struct EndTxnBarrier {
+    pub serial: u64,
+    pub batches: FlushBarrier,
+}

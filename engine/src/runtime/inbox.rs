@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::flush_tracker::FlushBarrier;
+use super::flush_tracker::EndTxnBarrier;
 use super::lane::{Lane, LaneTxn};
 use super::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups};
 use crate::producer::message::{BatchOpened, ProduceMessage};
@@ -27,8 +27,7 @@ pub enum Mail {
     /// The lane has begun to park records for this topic. For the first shard only, as are the rest.
     Parked(u32, Arc<Lane>),
     TopicReady(u32, ReadySender),
-    /// The transaction with this serial number has ended, and has settled once the barrier is done.
-    EndTxn(u64, Box<TxnMessage>, FlushBarrier),
+    EndTxn(Box<TxnMessage>, EndTxnBarrier),
 }
 
 pub type ReadySender = oneshot::Sender<Result<()>>;
@@ -210,10 +209,11 @@ impl Inbox {
         let _waker = alarm.and_then(|id| self.state.lock().alarms.remove(&id));
     }
 
-    /// From now on mail is dropped, which ends the calls that wait for it.
-    pub fn close(&self) {
+    /// From now on mail is dropped, which ends the calls that wait for it. Gives what was unread.
+    pub fn close(&self) -> Vec<Mail> {
         let closed = InboxState { is_closed: true, ..InboxState::default() };
         let state = mem::replace(&mut *self.state.lock(), closed);
-        state.alarms.into_values().for_each(Waker::wake);
+        Wakeups::default().add(state.alarms.into_values());
+        state.mail
     }
 }

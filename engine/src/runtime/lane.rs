@@ -19,7 +19,7 @@ pub const FLUSHED: u64 = 0;
 #[repr(align(64))]
 pub struct Lane {
     pub(super) state: Mutex<LaneState>,
-    pub(super) group: Arc<GroupShared>,
+    pub(super) group: Arc<SharedByLanes>,
     pub(super) flush_tracker: Arc<FlushTracker>,
     pub failures: Arc<Failures>,
 }
@@ -35,7 +35,7 @@ pub struct LaneState {
 }
 
 /// What the lanes of a producer, or of one transaction, have in common.
-pub struct GroupShared {
+pub struct SharedByLanes {
     pub failures: Arc<Failures>,
     pub newest_generation: AtomicU64,
     pub txn: Option<LaneTxn>,
@@ -63,7 +63,7 @@ pub struct PendingBatch {
 }
 
 impl Lane {
-    pub(super) fn new(group: Arc<GroupShared>, closed: Option<Error>, seed: u64) -> Self {
+    pub(super) fn new(group: Arc<SharedByLanes>, closed: Option<Error>, seed: u64) -> Self {
         let state = LaneState { topics: Vec::new(), closed, generation: FLUSHED, wall_ms: 0, seed };
         let (flush_tracker, failures) = Default::default();
         Self { state: Mutex::new(state), group, flush_tracker, failures }
@@ -86,7 +86,7 @@ impl LaneState {
     }
 }
 
-impl GroupShared {
+impl SharedByLanes {
     pub fn newest_generation(&self) -> u64 {
         self.newest_generation.load(Relaxed)
     }

@@ -8,17 +8,17 @@ use super::admission::Admission;
 use super::failures::Failures;
 use super::flush::{FailureReporter, Flush};
 use super::flush_tracker::FlushBarrier;
-use super::lane::{FLUSHED, GroupShared, Lane, LaneTxn};
+use super::lane::{FLUSHED, Lane, LaneTxn, SharedByLanes};
 use super::sync::{AtomicU64, Mutex, Wakeups};
 use crate::Error;
 
 pub struct LaneGroup {
     pub(super) admission: Arc<Admission>,
-    pub(super) shared: Arc<GroupShared>,
-    members: Mutex<GroupMembers>,
+    pub(super) shared: Arc<SharedByLanes>,
+    members: Mutex<LaneList>,
 }
 
-struct GroupMembers {
+struct LaneList {
     /// A lane lives as long as it has a handle or an unsettled record.
     lanes: Vec<Weak<Lane>>,
     closed: Option<Error>,
@@ -28,9 +28,9 @@ struct GroupMembers {
 impl LaneGroup {
     pub(super) fn new(admission: Arc<Admission>, txn: Option<LaneTxn>, seed: u64) -> Self {
         let shared =
-            GroupShared { failures: Arc::default(), newest_generation: AtomicU64::new(0), txn };
+            SharedByLanes { failures: Arc::default(), newest_generation: AtomicU64::new(0), txn };
         let members =
-            GroupMembers { lanes: Vec::new(), closed: None, seeds: fastrand::Rng::with_seed(seed) };
+            LaneList { lanes: Vec::new(), closed: None, seeds: fastrand::Rng::with_seed(seed) };
         Self { admission, shared: Arc::new(shared), members: Mutex::new(members) }
     }
 
@@ -43,7 +43,7 @@ impl LaneGroup {
         if let Err(forked) = self.admission.process.check() {
             return Arc::new(Lane::new(self.shared.clone(), Some(forked), 0));
         }
-        let GroupMembers { lanes, closed, seeds } = &mut *self.members.lock();
+        let LaneList { lanes, closed, seeds } = &mut *self.members.lock();
         if lanes.len() == lanes.capacity() {
             lanes.retain(|lane| lane.strong_count() > 0);
         }
@@ -94,8 +94,6 @@ fn end_generation(admission: &Admission, lanes: &[Arc<Lane>], generation: u64) -
     if lanes.iter().any(|lane| lane.txn().is_none_or(|txn| txn.error.get().is_none())) {
         admission.inboxes.send_now(&mut Wakeups::default());
     }
-    FlushBarrier {
-        lanes: lanes.iter().map(|lane| lane.flush_tracker.clone()).collect(),
-        generation,
-    }
+    let lanes = lanes.iter().map(|lane| lane.flush_tracker.clone()).collect();
+    FlushBarrier { lanes, generation }
 }

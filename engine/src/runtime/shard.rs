@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Wake, Waker};
 
-use super::flush_tracker::FlushBarrier;
+use super::flush_tracker::{EndTxnBarrier, FlushBarrier};
 use super::inbox::{Inbox, Inboxes, Mail, Preconnect};
 use super::lane_source::LaneSource;
 use super::lifecycle::{Stage, closed};
@@ -26,8 +26,7 @@ pub struct Shard {
     mail: Vec<Mail>,
     /// Has the first shard turn.
     waker: Waker,
-    /// The batches that EndTxn waits for, and their transaction's serial number.
-    end_txn_barrier: Option<(u64, FlushBarrier)>,
+    end_txn_barrier: Option<EndTxnBarrier>,
     /// The batches that a close waits for.
     close_barrier: Option<FlushBarrier>,
     is_finished: bool,
@@ -85,9 +84,8 @@ impl Shard {
                     waiters.entry(topic).or_default().calls.push((result, now));
                     Message::Metadata(MetadataMessage::Await(topic))
                 }
-                Mail::EndTxn(serial, end, barrier) => {
-                    self.end_txn_barrier = Some((serial, barrier));
-                    Message::Txn(serial, *end)
+                Mail::EndTxn(end, barrier) => {
+                    Message::Txn(self.end_txn_barrier.insert(barrier).serial, *end)
                 }
                 Mail::Preconnect(call) => {
                     preconnects.push(call);
@@ -147,10 +145,9 @@ impl Machine for Shard {
         if self.is_finished || self.runtime.index > 0 {
             return;
         }
-        let drained =
-            self.end_txn_barrier.take_if(|(_, barrier)| barrier.is_done(Some(&self.waker)));
-        if let Some((serial, _)) = drained {
-            self.turn_sender(now, Some(serial));
+        if let Some(done) = self.end_txn_barrier.take_if(|it| it.batches.is_done(Some(&self.waker)))
+        {
+            self.turn_sender(now, Some(done.serial));
         }
         if let Some(due) = self.runtime.producer.settlement.unread.log_if_due(monotonic) {
             self.sender.cx.net.wake_by(due);

@@ -1,5 +1,6 @@
 //! Locks, atomics and wakers, in forms that loom can watch.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 #[cfg(all(test, feature = "loom"))]
@@ -44,6 +45,15 @@ impl Wakeups {
     }
 }
 
+impl Drop for Wakeups {
+    fn drop(&mut self) {
+        // A waker that panics must not stop a close halfway, or abort a thread that is unwinding.
+        while !self.0.is_empty() {
+            let _ = catch_unwind(AssertUnwindSafe(|| self.wake()));
+        }
+    }
+}
+
 /// The wakers of those who wait for one thing, each once. `event-listener` would wake them under its
 /// own lock, where one that polls or drops its future at once would deadlock.
 #[derive(Default)]
@@ -57,11 +67,5 @@ impl WakerSet {
 
     pub fn wake(&mut self, wakeups: &mut Wakeups) {
         wakeups.add(self.0.drain(..));
-    }
-}
-
-impl Drop for Wakeups {
-    fn drop(&mut self) {
-        self.wake();
     }
 }

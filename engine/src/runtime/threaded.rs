@@ -103,9 +103,9 @@ impl ThreadedProducer {
     /// The last call for each shard, however it ended.
     pub fn on_shard_ended(&self, shard: usize, panic: Option<Error>) {
         self.stop(&panic.unwrap_or_else(closed));
-        self.admission.inboxes.of(shard).close();
+        // Dropped last: that wakes callers, whose wakers may panic.
+        let _unread = self.admission.inboxes.of(shard).close();
         let Some(cause) = self.lifecycle.on_shard_ended() else { return };
-        // Woken last, so that a waker that panics leaves nobody waiting.
         let mut wakeups = Wakeups::default();
         self.settlement.fail_all(&self.lanes, &cause, &mut wakeups);
         self.transactions.fail_last(&self.settlement, &cause, &mut wakeups);

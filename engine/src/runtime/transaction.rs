@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::commit_outcome::CommitOutcome;
+use super::flush_tracker::EndTxnBarrier;
 use super::inbox::Mail;
 use super::lane::LaneTxn;
 use super::lane_group::LaneGroup;
@@ -67,10 +68,7 @@ impl TxnHandle {
         self.lanes.close(&Error::new(ErrorKind::Closed, "the transaction has ended"));
         error().into_iter().for_each(|cause| _ = txn.error.set(cause));
         let end = Box::new(TxnMessage::End { offsets, error: txn.error.get().cloned() });
-        admission.inboxes.post_to_first(Mail::EndTxn(
-            txn.context.serial,
-            end,
-            self.lanes.barrier(),
-        ));
+        let barrier = EndTxnBarrier { serial: txn.context.serial, batches: self.lanes.barrier() };
+        admission.inboxes.post_to_first(Mail::EndTxn(end, barrier));
     }
 }

@@ -232,18 +232,20 @@ fn the_longest_timeouts_do_not_overflow() {
 }
 
 #[test]
-fn a_begin_whose_waker_panics_does_not_keep_the_producer_from_ending() {
+fn begins_whose_wakers_panic_do_not_keep_the_producer_from_ending() {
     on_both_back_ends(|io| {
         let cluster = cluster(1, 1);
         let connecting =
             TransactionalProducer::connect(config(cluster.bootstrap_servers(), io), "id");
         let producer = connecting.wait().unwrap();
         let (open, mut next) = (producer.begin().wait().unwrap(), producer.begin());
-        assert!(poll_once(&mut next, &waker(|| panic!("a broken executor"))).is_pending());
+        let mut last = producer.begin();
+        for begin in [&mut next, &mut last] {
+            assert!(poll_once(begin, &waker(|| panic!("a broken executor"))).is_pending());
+        }
         drop(open);
         wait_until("the shard has died", || cluster.counters().open_connections == 0);
-        let closing = catch_unwind(AssertUnwindSafe(|| producer.close(LONG)));
-        let mut closing = closing.unwrap_or_else(|_| producer.close(LONG));
+        let mut closing = producer.close(LONG);
         wait_until("it is closed", || closing.try_wait().is_some());
     });
 }
