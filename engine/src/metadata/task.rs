@@ -40,8 +40,8 @@ pub enum MetadataMessage {
         topic: u32,
         bytes: usize,
     },
-    /// A partition has used up the epochs of this producer id.
-    EpochsExhausted(ProducerIdAndEpoch),
+    /// A partition is running out of this producer id's epochs.
+    ReplaceProducerId(ProducerIdAndEpoch),
 }
 
 pub struct MetadataTask {
@@ -148,11 +148,8 @@ impl MetadataTask {
                 let limit = &mut self.change_topic(topic).batch_limit;
                 *limit = bytes.min(*limit);
             }
-            MetadataMessage::EpochsExhausted(used_up) => {
-                if self.cluster.producer_id == Some(used_up) {
-                    self.want_producer_id();
-                }
-            }
+            MetadataMessage::ReplaceProducerId(old) if self.cluster.producer_id != Some(old) => {}
+            MetadataMessage::ReplaceProducerId(_) => self.want_producer_id(),
         }
     }
 

@@ -28,8 +28,6 @@ pub struct BrokerConnection<T> {
     /// Since it was last up, the end of that connection included.
     failures_to_connect: usize,
     last_error: Option<Error>,
-    /// No broker of the cluster is known to answer without one.
-    may_need_login: bool,
 }
 
 enum ConnectionState {
@@ -72,7 +70,6 @@ impl<T> BrokerConnection<T> {
             failures: 0,
             failures_to_connect: 0,
             last_error: None,
-            may_need_login: true,
         }
     }
 
@@ -126,11 +123,6 @@ impl<T> BrokerConnection<T> {
         if let Up { times, .. } = &mut self.state {
             times.muted_until = times.muted_until.max(cx.now + span.min(LONGEST));
         }
-    }
-
-    /// For a broker of a cluster that has answered already.
-    pub fn within_cluster(self) -> Self {
-        Self { may_need_login: false, ..self }
     }
 
     /// For an owner that has another address to try.
@@ -246,9 +238,8 @@ impl<T> BrokerConnection<T> {
             Up { channel, times } => {
                 let Some(frame) = channel.next_reply()? else { return Ok(false) };
                 times.last_active = cx.now;
-                let answered = self.in_flight.pop_front();
-                self.events
-                    .extend(answered.map(|(tag, sent)| ConnectionEvent::Reply(tag, sent, frame)));
+                let reply = |(tag, sent)| ConnectionEvent::Reply(tag, sent, frame);
+                self.events.extend(self.in_flight.pop_front().map(reply));
                 (self.failures, self.last_error) = (0, None);
             }
         }
@@ -289,17 +280,13 @@ impl<T> BrokerConnection<T> {
         self.state = Up { channel, times };
     }
 
-    /// A broker that wants a login closes the connection at the first ordinary request.
+    /// A broker that wants a login hangs up at the first ordinary request, so it names no brokers.
     fn explain(&self, cx: &Context, error: Error) -> Error {
+        let may_need_login = cx.brokers.is_empty() && cx.settings.security.sasl.is_none();
         match &self.state {
-            Up { channel, .. }
-                if self.may_need_login
-                    && channel.is_at_first_request()
-                    && cx.settings.security.sasl.is_none() =>
-            {
-                let message =
-                    "the broker hung up at the first request, as one that needs SASL does";
-                Error::new(ErrorKind::Connection, message).after(Some(error))
+            Up { channel, .. } if may_need_login && channel.is_at_first_request() => {
+                let hint = "the broker hung up at the first request, as one that needs SASL does";
+                Error::new(ErrorKind::Connection, hint).after(Some(error))
             }
             // A broker that restarts hangs up on a TLS handshake, just as a plaintext port does.
             LoggingIn { .. } if error.kind() == ErrorKind::Tls && self.failures < 2 => {

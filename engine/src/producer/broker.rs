@@ -56,8 +56,7 @@ pub fn find_broker<'a>(
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(unknown) => unknown.insert(Broker {
             address: cx.cluster.brokers.get(&node)?.clone(),
-            connection: BrokerConnection::new(cx.net.now + STAGGER * cx.shard as u32)
-                .within_cluster(),
+            connection: BrokerConnection::new(cx.net.now + STAGGER * cx.shard as u32),
             limit: RequestLimit::default(),
             trusts_look_ups_from: Time(0),
             just_failed: None,

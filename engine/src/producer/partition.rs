@@ -53,6 +53,8 @@ pub struct LastTxn {
 pub struct RetryState {
     pub failures: u32,
     pub not_before: Time,
+    /// The leader that `not_before` applies to. Any other is tried at once.
+    pub leader: i32,
     pub last_error: Option<Error>,
 }
 
@@ -120,7 +122,8 @@ impl Partition {
             ErrorAction::RetrySoon => cx.back_off(SOON, cx.settings.retry_backoff_max, failures),
             _ => cx.retry_at(failures),
         };
-        self.retry = RetryState { failures, not_before, last_error: Some(error) };
+        let leader = self.in_flight.last_broker();
+        self.retry = RetryState { failures, not_before, leader, last_error: Some(error) };
     }
 
     /// Fails the batches that are past their deadline (KIP-91), and tells when to look again.
@@ -183,6 +186,7 @@ impl Partition {
         self.in_flight.stop_pipelining();
         if cx.raises_epochs() {
             self.invalidate_sequences(SequenceState::NeedsNewEpoch);
+            self.sequences.gap.get_or_insert_with(|| cause.clone());
         }
         self.sequences.may_arrive_late |= sent.may_be_written();
         let fate = if sent.may_be_written() { Fate::MaybeWritten } else { Fate::NotWritten };

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::context::ProduceContext;
 use super::delivery::{aborted, stopped, unreachable_at_exit};
 use super::partition::Partition;
-use super::sequences::SequenceState;
+use super::sequences::{SequenceState, is_running_out};
 use super::source::BatchSource;
-use crate::metadata::{MetadataMessage, TopicSnapshot};
+use crate::metadata::{MetadataMessage, NO_LEADER, TopicSnapshot};
 use crate::metrics::Measurement;
 use crate::protocol::Code;
 use crate::protocol::error_action::ErrorAction;
@@ -48,9 +48,8 @@ impl Partition {
         if is_gone {
             self.in_flight.forget_old_topic();
         }
-        if let Some(cause) =
-            cause.or_else(|| is_gone.then(|| self.topic.no_such_partition(self.tp.index)))
-        {
+        let gone = || is_gone.then(|| self.topic.no_such_partition(self.tp.index));
+        if let Some(cause) = cause.or_else(gone) {
             self.fail_unsent(cx, source, &cause);
         }
     }
@@ -65,6 +64,7 @@ impl Partition {
             self.fail_unsent(cx, source, &unreachable_at_exit(Some(error)));
         } else {
             self.back_off(&mut cx.net, ErrorAction::FindLeader, error);
+            self.retry.leader = NO_LEADER;
         }
     }
 
@@ -84,9 +84,12 @@ impl Partition {
             // Whatever may still arrive, the old producer id must not be used on this topic.
             (self.sequences.may_arrive_late, self.log_end) = (false, Some(0));
         } else if state == SequenceState::Refused || self.in_flight.is_free_of_doubt() {
-            let message = format!("a batch for {self} cannot safely be sent again");
-            let cause = Error::new(ErrorKind::OutOfSequence, message);
-            self.requeue(cx, &cause.after(self.retry.last_error.clone()));
+            let (why, cause) = match &self.sequences.gap {
+                Some(cause) => (", since an earlier one failed", Some(cause.clone())),
+                None => ("", self.retry.last_error.clone()),
+            };
+            let message = format!("a batch for {self} cannot safely be sent again{why}");
+            self.requeue(cx, &Error::new(ErrorKind::OutOfSequence, message).after(cause));
         }
         if self.in_flight.len() == 0 {
             self.bump_epoch(cx);
@@ -122,9 +125,11 @@ impl Partition {
     fn bump_epoch(&mut self, cx: &mut ProduceContext) {
         let Some(current) = cx.cluster.producer_id else { return };
         let is_first = self.sequences.next.is_none();
-        let Some(identity) = self.sequences.restart(current) else {
-            return cx.outbox.to_metadata.push(MetadataMessage::EpochsExhausted(current));
-        };
+        let identity = self.sequences.restart(current);
+        if identity.is_none_or(|ours| is_running_out(ours, current)) {
+            cx.outbox.to_metadata.push(MetadataMessage::ReplaceProducerId(current));
+        }
+        let Some(identity) = identity else { return };
         self.in_flight.stop_pipelining();
         if !is_first {
             tracing::info!(partition = %self, ?identity, "started a new epoch");

@@ -81,8 +81,7 @@ impl ReplyHandler<'_> {
                 .on_produced(contents, sent, frame)
                 .inspect_err(|error| self.on_lost(contents, error)),
             &LogCheck(tp, id) => {
-                let partition = self.partitions.change(tp);
-                partition.on_log_check_reply(self.cx, id, (sent.version, frame))
+                self.partitions.change(tp).on_log_check_reply(self.cx, id, (sent.version, frame))
             }
         }
     }

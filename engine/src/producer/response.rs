@@ -129,6 +129,9 @@ impl Partition {
         let batch = self.in_flight.accept(at, records, cx.net.now);
         (self.retry, self.last_txn.is_acknowledged) = (RetryState::default(), true);
         self.sequences.may_arrive_late &= self.sequences.state != SequenceState::Valid;
+        if cx.raises_epochs() && self.sequences.should_adopt(cx.cluster.producer_id) {
+            self.invalidate_sequences(SequenceState::NeedsNewEpoch);
+        }
         cx.measure(Measurement::Acknowledged { node: self.in_flight.last_broker(), records });
         let written = Written { partition: self.tp.index, first_offset, append_time };
         self.log_end = written.skip(records).first_offset;

@@ -1,8 +1,11 @@
 //! Assigns one partition's sequence numbers (KIP-98), and decides when they start again.
 
 use super::message::TxnContext;
+use crate::Error;
 use crate::protocol::ProducerIdAndEpoch;
 use crate::record::header::{BatchSequence, Sequence};
+
+const LAST_EPOCH: i16 = i16::MAX - 1;
 
 #[derive(Default)]
 pub struct PartitionSequences {
@@ -11,6 +14,8 @@ pub struct PartitionSequences {
     pub state: SequenceState,
     /// A batch was given up in doubt, and none has been accepted under a later epoch.
     pub may_arrive_late: bool,
+    /// Why a batch of this epoch was given up.
+    pub gap: Option<Error>,
 }
 
 /// Each state after the first holds fresh batches back, and overrides those before it.
@@ -46,7 +51,7 @@ impl PartitionSequences {
     /// a late attempt, so that comes first.
     pub fn should_adopt(&self, current: Option<ProducerIdAndEpoch>) -> bool {
         self.next.is_none_or(|BatchSequence { identity: ours, .. }| {
-            (!self.may_arrive_late || is_exhausted(ours))
+            !self.may_arrive_late
                 && current.is_some_and(|current| current.producer_id != ours.producer_id)
         })
     }
@@ -55,16 +60,19 @@ impl PartitionSequences {
     /// leader judges the epoch alone, so other partitions are not touched (KIP-360).
     pub fn restart(&mut self, current: ProducerIdAndEpoch) -> Option<ProducerIdAndEpoch> {
         let identity = match self.next.filter(|_| !self.should_adopt(Some(current))) {
-            None => current,
-            Some(old) if is_exhausted(old.identity) => return None,
-            Some(old) => ProducerIdAndEpoch { epoch: old.identity.epoch + 1, ..old.identity },
+            Some(BatchSequence { identity: old, .. }) if old.epoch < LAST_EPOCH => {
+                ProducerIdAndEpoch { epoch: old.epoch + 1, ..old }
+            }
+            Some(old) if old.identity.producer_id == current.producer_id => return None,
+            _ => current,
         };
         self.next = Some(BatchSequence { identity, sequence: Sequence(0) });
-        self.state = SequenceState::Valid;
+        (self.state, self.gap) = (SequenceState::Valid, None);
         Some(identity)
     }
 }
 
-fn is_exhausted(identity: ProducerIdAndEpoch) -> bool {
-    identity.epoch >= i16::MAX - 1
+/// An id is replaced at half of its epochs, so that the rest are left to shut out late attempts.
+pub fn is_running_out(ours: ProducerIdAndEpoch, current: ProducerIdAndEpoch) -> bool {
+    ours.producer_id == current.producer_id && ours.epoch > current.epoch.max(LAST_EPOCH / 2)
 }

@@ -15,7 +15,6 @@ use super::partitions::Partitions;
 use super::replies::ReplyHandler;
 use super::request::RequestBuilder;
 use super::scheduler::PartitionScheduler;
-
 use super::source::BatchSource;
 use crate::io_event::{ConnectionId, Event};
 use crate::metadata::{MetadataUpdate, TopicPartition, TopicSnapshot};
@@ -190,9 +189,8 @@ impl ProduceTask {
             if !has_leader && partition.retry.not_before <= cx.net.now {
                 partition.find_leader(cx, source);
             }
-            // A new leader need not wait for the old one's backoff.
-            let not_before = partition.retry.not_before;
-            if !has_leader || not_before > cx.net.now && node == partition.in_flight.last_broker() {
+            let RetryState { not_before, leader, .. } = partition.retry;
+            if !has_leader || not_before > cx.net.now && node == leader {
                 return scheduler.set_backoff(&mut cx.net, tp, not_before);
             }
             let (is_full, linger) = (partition.is_full(next), cx.settings.linger);

@@ -107,10 +107,15 @@ impl Run {
     fn check_order(&self, found: &Found) {
         let mut last = BTreeMap::new();
         let may_overtake = self.plan.mode == Mode::Plain(Acks::None) && !self.plan.is_fault_free();
+        let shuts_out_late = self.plan.mode == Mode::Idempotent && self.plan.first_epoch == 0;
         for record in self.admitted.borrow().iter().filter(|_| !may_overtake) {
-            let Ok(delivery) = record.result() else { continue };
+            let offset = match record.result() {
+                Ok(delivery) => delivery.offset,
+                Err(_) if shuts_out_late && found.contains_key(&record.spec.number) => None,
+                Err(_) => continue,
+            };
             let places = found[&record.spec.number].iter();
-            let reported = |place: &&Location| delivery.offset.is_none_or(|it| it == place.offset);
+            let reported = |place: &&Location| offset.is_none_or(|it| it == place.offset);
             let place = places.rev().find(reported).unwrap();
             let earlier = last.insert((record.lane, place.log), place.offset);
             assert!(earlier < Some(place.offset), "{:?} is out of order", record.spec);

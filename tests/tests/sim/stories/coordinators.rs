@@ -235,3 +235,15 @@ fn connect_follows_a_coordinator_that_dies_holding_its_request() {
     sim.wait(connecting).unwrap();
     assert_eq!(sim.request_count(Api::InitProducerId), 2);
 }
+
+#[test]
+fn a_coordinator_that_hangs_up_is_not_said_to_need_a_login() {
+    for story in both_protocols_with(|config| config.delivery_timeout(secs(10))) {
+        let transaction = story.begin_with("a");
+        story.inject_always(Fault::new(Api::FindCoordinator, Effect::Close));
+        story.inject_once(Fault::new(Api::EndTxn, Effect::DropReply));
+        let error = story.wait(transaction.commit()).unwrap_err();
+        assert!(matches!(error, CommitError::Unknown { .. }), "{error}");
+        assert!(!error.to_string().contains("SASL"), "{error}");
+    }
+}

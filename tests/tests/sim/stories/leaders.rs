@@ -91,3 +91,14 @@ fn a_leader_that_dies_is_waited_for_until_another_is_elected() {
     story.stop_broker(0).unwrap();
     assert_eq!(story.wait_for(secs(3), receipt).unwrap().unwrap().offset, Some(0));
 }
+
+#[test]
+fn a_leader_that_returns_is_written_to_as_soon_as_a_look_up_names_it() {
+    let story = Story::with(|config| config.delivery_timeout(secs(10)));
+    story.write(0, "a");
+    story.move_leader(ORDERS, 0, None).unwrap();
+    assert_eq!(story.failure(story.send(0, "expires")).0, ErrorKind::TimedOut);
+    story.run_for(secs(5));
+    story.move_leader(ORDERS, 0, 0).unwrap();
+    assert_eq!(story.promptly(story.send(0, "b")).unwrap().offset, Some(1));
+}

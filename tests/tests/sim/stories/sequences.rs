@@ -174,16 +174,61 @@ fn the_sequence_goes_on_from_zero_in_the_middle_of_a_batch() {
 
 #[test]
 fn an_exhausted_epoch_leads_to_a_new_producer_id() {
-    let story = Story::on(Sim::new(cluster().first_epoch(32_765)), |config| config);
+    let story = Story::on(Sim::new(cluster().first_epoch(32_766)), |config| config);
     story.write(0, "0");
     for value in &numbered(1..4) {
         story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
         story.failure(story.send(0, "bad"));
         story.write(0, value);
     }
-    assert_eq!(story.batch_sequences(0), [(32_765, 0), (32_766, 0), (32_765, 0), (32_766, 0)]);
-    assert_eq!(story.producer_ids(0), [1000, 1000, 1001, 1001]);
+    assert_eq!(story.batch_sequences(0), [(32_766, 0); 4]);
+    assert_eq!(story.producer_ids(0), [1000, 1001, 1002, 1003]);
     assert_eq!(story.log(0), numbered(0..4));
+}
+
+#[test]
+fn a_producer_id_is_replaced_while_it_has_epochs_left_to_shut_out_a_late_attempt() {
+    let story = Story::on(Sim::new(cluster().first_epoch(32_765)), |config| config.retries(1));
+    story.write(0, "0");
+    // More batches end in doubt than one id has epochs.
+    for value in &numbered(1..5) {
+        story.inject_times(2, Fault::new(Api::Produce, Effect::RunAfterClose));
+        assert_eq!(story.failure(story.send(0, "late")).1, Fate::MaybeWritten);
+        story.run_for(secs(1));
+        story.write(0, value);
+        story.release();
+    }
+    assert_eq!(story.log(0), numbered(0..5));
+    assert_eq!(story.producer_ids(0), [1000, 1000, 1001, 1002, 1003]);
+}
+
+#[test]
+fn a_producer_id_is_kept_for_half_of_its_epochs() {
+    let story = Story::on(Sim::new(cluster().first_epoch(16_382)), |config| config);
+    story.write(0, "0");
+    for value in &numbered(1..3) {
+        story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
+        story.failure(story.send(0, "bad"));
+        story.run_for(secs(1));
+        story.write(0, value);
+        story.write(0, value);
+    }
+    assert_eq!(story.batch_sequences(0)[2], (16_383, 1));
+    assert_eq!([2, 4].map(|at| story.producer_ids(0)[at]), [1000, 1001]);
+}
+
+#[test]
+fn a_batch_in_doubt_behind_one_that_failed_names_that_failure() {
+    let story = Story::with(unbatched);
+    story.write(0, "0");
+    story.inject_once(Fault::new(Api::Produce, Effect::Close));
+    story.inject_once(refuse(Api::Produce, Code::INVALID_RECORD));
+    let (bad, behind) = (story.send(0, "bad"), story.send(0, "behind"));
+    assert_eq!(story.failure(bad), (ErrorKind::InvalidRecord, Fate::MaybeWritten));
+    let error = story.wait(behind).unwrap_err();
+    assert_eq!(error.fate, Fate::MaybeWritten);
+    assert!(error.to_string().contains("since an earlier one failed"), "{error}");
+    assert_eq!(error.cause.last_cause().map(Error::kind), Some(ErrorKind::InvalidRecord));
 }
 
 #[test]
