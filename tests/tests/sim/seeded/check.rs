@@ -103,12 +103,16 @@ impl Run {
         }
     }
 
-    /// A lane's acknowledged records are in the order of admission, and so are transactions.
+    /// A lane's records are in the order of admission, even those that ended in doubt, and so are
+    /// transactions.
     fn check_order(&self, found: &Found) {
         let mut last = BTreeMap::new();
         let may_overtake = self.plan.mode == Mode::Plain(Acks::None) && !self.plan.is_fault_free();
-        let shuts_out_late = self.plan.mode == Mode::Idempotent && self.plan.first_epoch == 0;
+        let has_epochs = self.plan.mode == Mode::Idempotent && self.plan.first_epoch == 0;
         for record in self.admitted.borrow().iter().filter(|_| !may_overtake) {
+            // A topic that was made again gets a new producer id, which fences nothing.
+            let shuts_out_late =
+                has_epochs && !self.causes.borrow().deleted.contains(record.spec.topic);
             let offset = match record.result() {
                 Ok(delivery) => delivery.offset,
                 Err(_) if shuts_out_late && found.contains_key(&record.spec.number) => None,
