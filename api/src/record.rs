@@ -32,9 +32,8 @@ impl<'a> Record<'a> {
 
     /// Sets the value.
     #[inline]
-    pub fn value(mut self, value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
-        self.0.content.value = Value::Borrowed(value.as_ref());
-        self
+    pub fn value(self, value: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.with_value(Value::Borrowed(value.as_ref()))
     }
 
     /// Sets a value that, from 4 KiB, is not copied: the socket reads it from your buffer.
@@ -42,9 +41,8 @@ impl<'a> Record<'a> {
     /// The budget is charged its length. A slice keeps the whole of its buffer alive, though.
     /// The buffer may be dropped on one of the producer's threads, where it must not block.
     #[inline]
-    pub fn value_bytes(mut self, value: Bytes) -> Self {
-        self.0.content.value = Value::Shared(value);
-        self
+    pub fn value_bytes(self, value: Bytes) -> Self {
+        self.with_value(Value::Shared(value))
     }
 
     /// Adds a header. Names may repeat. More than four headers cost an allocation.
@@ -77,5 +75,11 @@ impl<'a> Record<'a> {
     pub fn timestamp(mut self, milliseconds: i64) -> Self {
         self.0.timestamp = Some(milliseconds);
         self
+    }
+
+    /// An assignment would drop the old value in place, for which the compiler copies the record.
+    #[inline(always)]
+    fn with_value(self, value: Value<'a>) -> Self {
+        Self(ProducerRecord { content: Content { value, ..self.0.content }, ..self.0 })
     }
 }
