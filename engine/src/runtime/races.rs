@@ -146,10 +146,10 @@ fn an_append_that_races_a_commit_is_refused_or_holds_the_barrier() {
             move || it.send(&txn.lanes.add(), b"v")
         });
         drop(txn.commit(None));
-        let Some(Mail::EndTxn(_, _, mut barrier)) = it.serve(&mut 0).pop() else {
+        let Some(Mail::EndTxn(_, mut barrier)) = it.serve(&mut 0).pop() else {
             panic!("a batch was opened after the end");
         };
-        assert!(barrier.is_done(None) && txn.txn().error.get().is_none());
+        assert!(barrier.batches.is_done(None) && txn.txn().error.get().is_none());
         match sender.join().unwrap() {
             Ok(receipt) => assert_eq!(offset(&receipt), Some(0), "EndTxn would have passed it"),
             Err(error) => assert_eq!(error.kind(), ErrorKind::Closed),
