@@ -2,11 +2,11 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use kring_engine::runtime::blocking::{block_for, block_on, ready, spin_on};
-use kring_engine::runtime::send::{BlockedSend, poll_send};
+use kring_engine::runtime::send::{BlockedSend, Waiter, first_attempt, poll_send};
 use kring_engine::runtime::{admission::Admission, flush, lane::Lane, receipt};
 
 use crate::{Delivery, DeliveryError, Error, Record, Undelivered};
@@ -44,22 +44,30 @@ impl<'a> Sending<'a> {
     // Inlined so that the record is never moved in memory, which is worth 8% of its CPU.
     #[inline(always)]
     pub fn wait(mut self) -> Result<Receipt, Error> {
-        // Most records need no waker. One that must wait is polled again, with the thread's.
-        match self.attempt(Waker::noop()) {
-            Poll::Ready(result) => result,
-            Poll::Pending => self.block(),
+        match self.first_attempt() {
+            Some(result) => result,
+            None => self.block(),
         }
     }
 
     #[cold]
     fn block(&mut self) -> Result<Receipt, Error> {
-        block_on(|waker| self.attempt(waker))
+        block_on(|waker| self.retry(Waiter::Thread(waker)))
     }
 
     #[inline(always)]
-    fn attempt(&mut self, waker: &Waker) -> Poll<Result<Receipt, Error>> {
+    fn first_attempt(&mut self) -> Option<Result<Receipt, Error>> {
         assert!(!self.has_resolved, "the send has already resolved");
-        let poll = poll_send(self.to, &self.record.0, self.timeout, &mut self.blocked, waker);
+        if self.blocked.is_some() {
+            return None;
+        }
+        let result = first_attempt(self.to, &self.record.0)?;
+        self.has_resolved = true;
+        Some(result.map(Receipt))
+    }
+
+    fn retry(&mut self, waiter: Waiter<'_>) -> Poll<Result<Receipt, Error>> {
+        let poll = poll_send(self.to, &self.record.0, self.timeout, &mut self.blocked, waiter);
         self.has_resolved = poll.is_ready();
         poll.map_ok(Receipt)
     }
@@ -70,7 +78,11 @@ impl Future for Sending<'_> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.get_mut().attempt(cx.waker())
+        let send = self.get_mut();
+        match send.first_attempt() {
+            Some(result) => Poll::Ready(result),
+            None => send.retry(Waiter::Future(cx.waker())),
+        }
     }
 }
 

@@ -141,7 +141,6 @@ impl Harness {
     fn seal(&mut self) {
         let mut mail = Vec::new();
         self.admission.inboxes.first().collect(Time(0), &mut mail);
-        self.source.count_opened(&mail);
         let opened = mail.into_iter().filter_map(|mail| match mail {
             Mail::BatchOpened(lane, batch) => {
                 Some((batch.tp.index, self.source.add(lane, batch.tp)))

@@ -22,7 +22,7 @@ pub struct Settings {
     /// After a failed record, fail every later one for its partition.
     pub stop_on_failure: bool,
     pub partitioner: Partitioner,
-    /// TxnRequest brokers to create missing topics, where they allow it.
+    /// Ask brokers to create missing topics, where they allow it.
     pub auto_create_topics: bool,
 
     pub compression: Compression,
@@ -56,6 +56,8 @@ pub struct Settings {
     pub reconnect_backoff: Duration,
     pub reconnect_backoff_max: Duration,
     pub metadata_max_age: Duration,
+    /// A topic with no handle is forgotten once it has had no record for this long.
+    pub metadata_max_idle: Duration,
     /// A connection that is unused for this long is closed.
     pub idle_timeout: Duration,
 
@@ -111,6 +113,7 @@ impl Default for Settings {
             reconnect_backoff: Duration::from_millis(50),
             reconnect_backoff_max: Duration::from_secs(1),
             metadata_max_age: Duration::from_secs(300),
+            metadata_max_idle: Duration::from_secs(300),
             // Azure's load balancers drop idle connections, in silence, after four minutes.
             idle_timeout: Duration::from_secs(180),
             transactional_id: None,

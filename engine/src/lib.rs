@@ -15,6 +15,7 @@ pub mod record;
 pub mod runtime;
 pub mod security;
 pub mod sender;
+pub mod sparse_vec;
 pub mod time;
 pub mod txn;
 

@@ -1,6 +1,7 @@
 //! One thread's state machine. It decides all that is sent, does no I/O and reads no clock.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -9,7 +10,7 @@ use crate::metadata::{MetadataMessage, MetadataTask, MetadataWaiters, TopicSnaps
 use crate::metrics::Measurement;
 use crate::network::Context;
 use crate::producer::delivery::unreachable_at_exit;
-use crate::producer::message::ProduceMessage;
+use crate::producer::message::{HealthReport, ProduceMessage};
 use crate::producer::source::BatchSource;
 use crate::producer::{ProduceContext, ProduceTask};
 use crate::protocol::CoordinatorKind;
@@ -43,6 +44,7 @@ pub enum Notice {
     /// It must not be seen before the messages that were posted earlier.
     Topic(Arc<TopicSnapshot>),
     Txn(TxnStatus),
+    Health(HealthReport),
     /// The producer is finished.
     FatalError(Error),
 }
@@ -109,7 +111,7 @@ impl Sender {
             self.route(runtime);
         }
         self.produce.send_requests(&mut self.cx, runtime.source());
-        runtime.poll_preconnects(|topic, by| self.produce.preconnect(&mut self.cx, topic, by));
+        self.preconnect(runtime);
         if let Some(metadata) = &mut self.metadata {
             metadata.review_waiters(&mut self.cx.net, runtime);
             metadata.send_requests(&mut self.cx.net)?;
@@ -118,6 +120,16 @@ impl Sender {
             self.cx.net.wake_by(self.cx.net.now);
         }
         self.check_exit()
+    }
+
+    fn preconnect(&mut self, runtime: &mut impl Runtime) {
+        let Self { cx, produce, .. } = self;
+        if cx.net.is_due(produce.preconnect_at) {
+            let others = mem::replace(&mut cx.net.deadline, Time::NEVER);
+            runtime.poll_preconnects(|topic, by| produce.preconnect(cx, topic, by));
+            produce.preconnect_at = cx.net.deadline;
+            cx.net.wake_by(others);
+        }
     }
 
     /// In place of a turn, when the producer stops: fails every batch that has had no answer.
@@ -190,7 +202,7 @@ impl Sender {
         for message in outbox.to_metadata.drain(..) {
             send(runtime, 0, Message::Metadata(message));
         }
-        for (topic, has_records) in std::mem::take(&mut outbox.to_refresh) {
+        for (topic, has_records) in mem::take(&mut outbox.to_refresh) {
             send(runtime, 0, Message::Metadata(MetadataMessage::Refresh { topic, has_records }));
         }
         for (serial, report) in outbox.to_txn.drain(..) {
@@ -199,6 +211,7 @@ impl Sender {
         for (shard, message) in outbox.to_shards.drain(..) {
             send(runtime, shard, Message::Produce(message));
         }
+        outbox.health.drain(..).for_each(|report| runtime.notify(Notice::Health(report)));
         if let Some(update) = self.metadata.as_mut().and_then(MetadataTask::take_update) {
             for shard in 0..self.cx.settings.shards {
                 send(runtime, shard, Message::Produce(ProduceMessage::Metadata(update.clone())));
@@ -207,7 +220,15 @@ impl Sender {
         }
         for output in self.txn.iter_mut().flat_map(|txn| txn.outbox.drain(..)) {
             match output {
-                TxnOutput::Status(status) => runtime.notify(Notice::Txn(status)),
+                TxnOutput::Status(status) => {
+                    // The transaction's parked records must fail.
+                    if let (TxnStatus::AbortableError(_), Some(task)) =
+                        (&status, &mut self.metadata)
+                    {
+                        task.awaited.review_all();
+                    }
+                    runtime.notify(Notice::Txn(status));
+                }
                 TxnOutput::ToShard(shard, txn, update) => {
                     send(runtime, shard, Message::Produce(ProduceMessage::Txn(txn, update)))
                 }

@@ -202,6 +202,13 @@ impl Config {
         self
     }
 
+    /// How long a topic is remembered after its last record. One whose handle is kept always is.
+    /// Default 5 minutes.
+    pub fn metadata_max_idle(mut self, time: Duration) -> Self {
+        self.base.metadata_max_idle = time;
+        self
+    }
+
     /// How long an unused connection stays open. Default 3 minutes, which is less than cloud load
     /// balancers allow.
     pub fn idle_timeout(mut self, time: Duration) -> Self {

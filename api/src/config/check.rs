@@ -60,6 +60,7 @@ fn check_times(s: &Settings) -> Result<(), Error> {
         ("request_timeout (request.timeout.ms)", s.request_timeout),
         ("connect_timeout (socket.connection.setup.timeout.ms)", s.connect_timeout),
         ("metadata_max_age (metadata.max.age.ms)", s.metadata_max_age),
+        ("metadata_max_idle (metadata.max.idle.ms)", s.metadata_max_idle),
         ("idle_timeout (connections.max.idle.ms)", s.idle_timeout),
         ("transaction_timeout (transaction.timeout.ms)", s.transaction_timeout),
     ] {

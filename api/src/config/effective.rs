@@ -45,6 +45,7 @@ impl Config {
             ("reconnect.backoff.ms", millis(s.reconnect_backoff)),
             ("reconnect.backoff.max.ms", millis(s.reconnect_backoff_max)),
             ("metadata.max.age.ms", millis(s.metadata_max_age)),
+            ("metadata.max.idle.ms", millis(s.metadata_max_idle)),
             ("connections.max.idle.ms", millis(s.idle_timeout)),
             ("transactional.id", shown_id(self.transactional_id().unwrap_or_default()).into()),
             ("transaction.timeout.ms", millis(s.transaction_timeout)),

@@ -80,6 +80,7 @@ const SETTINGS: &[(&str, Dialect, Setter)] = &[
     ("reconnect.backoff.ms", Either, |c, v| Ok(c.reconnect_backoff(millis(v)?))),
     ("reconnect.backoff.max.ms", Either, |c, v| Ok(c.reconnect_backoff_max(millis(v)?))),
     ("metadata.max.age.ms", Either, |c, v| Ok(c.metadata_max_age(millis(v)?))),
+    ("metadata.max.idle.ms", Java, |c, v| Ok(c.metadata_max_idle(millis(v)?))),
     ("topic.metadata.refresh.interval.ms", Librdkafka, refresh_interval),
     ("connections.max.idle.ms", Either, |c, v| Ok(c.idle_timeout(millis_or_never(v)?))),
 

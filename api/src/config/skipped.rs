@@ -23,7 +23,7 @@ const JAVA: &str = "
 
     auto.include.jmx.reporter bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy
     compression.lz4.level config.providers config.providers.* interceptor.classes
-    metadata.cluster.check.enable metadata.max.idle.ms metric.reporters metrics.*
+    metadata.cluster.check.enable metric.reporters metrics.*
     partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms
     partitioner.rack.aware socket.connection.setup.timeout.max.ms";
 

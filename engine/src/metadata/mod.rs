@@ -1,5 +1,6 @@
 //! Brokers, leaders and topic ids. One task owns them, and publishes immutable snapshots.
 
+mod awaited;
 mod refresh;
 mod snapshot;
 mod task;

@@ -46,6 +46,11 @@ impl RefreshSchedule {
         }
     }
 
+    pub fn forget(&mut self, topic: u32) {
+        self.wanted.remove(&topic);
+        self.backoffs.remove(&topic);
+    }
+
     pub fn want_brokers(&mut self, when: Time) {
         self.due = self.due.min(when);
     }

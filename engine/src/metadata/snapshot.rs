@@ -29,6 +29,8 @@ const UNKNOWN_LEADER: Leader = Leader { node: NO_LEADER, epoch: -1 };
 /// Its parts travel together, so that nobody pairs a new cluster's topic with an old producer id.
 pub struct MetadataUpdate {
     pub cluster: Arc<ClusterSnapshot>,
+    /// Idle topics that are to be dropped. A new topic may have the index of one.
+    pub forgotten: Vec<u32>,
     /// Those that are new, have changed or were looked up, in the order of their indexes.
     pub topics: Vec<Arc<TopicSnapshot>>,
 }

@@ -6,6 +6,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::awaited::AwaitedTopics;
 use super::refresh::RefreshSchedule;
 use super::snapshot::{ClusterSnapshot, Leader, MetadataUpdate, TopicPartition, TopicSnapshot};
 use super::wait::{MetadataWait, MetadataWaiters};
@@ -16,6 +17,7 @@ use crate::protocol::{
     ApiKey, Code, CoordinatorReply, InitProducerId, Metadata, MetadataReply, ProducerIdAndEpoch,
     Request, TopicId,
 };
+use crate::sparse_vec::SparseVec;
 use crate::time::Time;
 use crate::{Error, ErrorKind, Result};
 
@@ -23,8 +25,9 @@ use crate::{Error, ErrorKind, Result};
 const LOWERED_FOR: Duration = Duration::from_secs(30);
 
 pub enum MetadataMessage {
-    /// Topics come in the order of their indexes.
     AddTopic(Arc<TopicSnapshot>),
+    /// These are idle: they have no handle, no record and no part in a transaction.
+    ForgetTopics(Vec<u32>),
     /// Only a topic that has records to write may be created.
     Refresh {
         topic: u32,
@@ -40,19 +43,20 @@ pub enum MetadataMessage {
         topic: u32,
         bytes: usize,
     },
-    /// A partition is running out of this producer id's epochs.
-    ReplaceProducerId(ProducerIdAndEpoch),
+    /// A partition has raised its epoch to this.
+    EpochUsed(ProducerIdAndEpoch),
 }
 
 pub struct MetadataTask {
     pub control: ControlConnection,
     pub cluster: Arc<ClusterSnapshot>,
-    pub topics: Vec<Arc<TopicSnapshot>>,
+    pub topics: SparseVec<Arc<TopicSnapshot>>,
     published: Arc<ClusterSnapshot>,
     unpublished: BTreeSet<u32>,
+    forgotten: Vec<u32>,
     in_flight: Option<MetadataRequest>,
     schedule: RefreshSchedule,
-    awaited: BTreeSet<u32>,
+    pub awaited: AwaitedTopics,
     with_records: BTreeSet<u32>,
     /// When each lowered batch limit ends. The topic's own limit may have risen by then.
     lowered: BTreeMap<u32, Time>,
@@ -62,6 +66,8 @@ pub struct MetadataTask {
     /// Until the first metadata has come.
     bootstrap: Option<Bootstrap>,
     needs_producer_id: bool,
+    /// The highest that any partition has used with the current producer id.
+    highest_epoch: i16,
     /// When to ask for one (KIP-98). Only the first has a deadline: later, records keep their own.
     producer_id_at: Time,
     producer_id_deadline: Option<Time>,
@@ -93,18 +99,20 @@ impl MetadataTask {
         Self {
             control: ControlConnection::new(cx),
             cluster: Arc::default(),
-            topics: Vec::new(),
+            topics: SparseVec::default(),
             published: Arc::default(),
             unpublished: BTreeSet::new(),
+            forgotten: Vec::new(),
             in_flight: None,
             schedule: RefreshSchedule::new(),
-            awaited: BTreeSet::new(),
+            awaited: AwaitedTopics::default(),
             with_records: BTreeSet::new(),
             lowered: BTreeMap::new(),
             stale_at: cx.now + cx.settings.metadata_max_age,
             cluster_id: None,
             bootstrap: Some(Bootstrap { deadline, failures: 0, cause: None }),
             needs_producer_id,
+            highest_epoch: 0,
             producer_id_at: if needs_producer_id { cx.now } else { Time::NEVER },
             producer_id_deadline: needs_producer_id.then_some(deadline.max(delivery)),
             answered_on: None,
@@ -127,15 +135,18 @@ impl MetadataTask {
             MetadataMessage::AddTopic(topic) => {
                 self.schedule.want(topic.index);
                 self.unpublished.insert(topic.index);
-                self.topics.push(topic);
+                *self.topics.slot(topic.index) = Some(topic.clone());
             }
+            MetadataMessage::ForgetTopics(topics) => self.forget(topics),
+            // A shard that has yet to hear that the topic is forgotten may ask, when a broker fails.
+            MetadataMessage::Refresh { topic, .. } if self.topics.get(topic).is_none() => {}
             MetadataMessage::Refresh { topic, has_records } => {
                 self.schedule.want(topic);
                 self.with_records.extend(has_records.then_some(topic));
             }
-            MetadataMessage::Await(topic) => _ = self.awaited.insert(topic),
+            MetadataMessage::Await(topic) => self.awaited.set(topic, Time(0)),
             MetadataMessage::LeaderHint(TopicPartition { topic, index }, id, leader) => {
-                let known = &self.topics[topic as usize];
+                let known = &self.topics[topic];
                 let is_same_topic = known.id == id && index < known.count();
                 if is_same_topic && leader.epoch > known.leader(index).epoch {
                     tracing::debug!(topic = known.name, index, ?leader, "following a leader hint");
@@ -148,8 +159,38 @@ impl MetadataTask {
                 let limit = &mut self.change_topic(topic).batch_limit;
                 *limit = bytes.min(*limit);
             }
-            MetadataMessage::ReplaceProducerId(old) if self.cluster.producer_id != Some(old) => {}
-            MetadataMessage::ReplaceProducerId(_) => self.want_producer_id(),
+            MetadataMessage::EpochUsed(used) => {
+                if self.cluster.producer_id.is_some_and(|it| it.producer_id == used.producer_id) {
+                    self.highest_epoch = self.highest_epoch.max(used.epoch);
+                    if used.is_running_out(self.cluster.producer_id) {
+                        self.want_producer_id();
+                    }
+                }
+            }
+        }
+    }
+
+    /// Their sequences go with them. So partitions that are new from now on start at an epoch that
+    /// none has used, or a broker could take their first batches for repeats.
+    fn forget(&mut self, topics: Vec<u32>) {
+        for topic in &topics {
+            self.topics.remove(*topic);
+            self.schedule.forget(*topic);
+            self.lowered.remove(topic);
+            self.with_records.remove(topic);
+            self.unpublished.remove(topic);
+        }
+        if let Some(MetadataRequest::Topics(asked, _)) = &mut self.in_flight {
+            asked.retain(|topic| self.topics.get(*topic).is_some());
+        }
+        self.forgotten.extend(topics);
+        let Some(current) = self.cluster.producer_id else { return };
+        self.highest_epoch = self.highest_epoch.saturating_add(1);
+        let raised = ProducerIdAndEpoch { epoch: self.highest_epoch, ..current };
+        let has_epochs = !raised.is_running_out(None);
+        self.change_cluster().producer_id = has_epochs.then_some(raised);
+        if !has_epochs {
+            self.want_producer_id();
         }
     }
 
@@ -166,18 +207,21 @@ impl MetadataTask {
 
     fn change_topic(&mut self, topic: u32) -> &mut TopicSnapshot {
         self.unpublished.insert(topic);
-        Arc::make_mut(&mut self.topics[topic as usize])
+        self.awaited.review_now(topic);
+        Arc::make_mut(self.topics.get_mut(topic).expect("a known topic"))
     }
 
     /// What has changed since the last call.
     pub fn take_update(&mut self) -> Option<Arc<MetadataUpdate>> {
-        if self.unpublished.is_empty() && Arc::ptr_eq(&self.published, &self.cluster) {
+        let is_same_cluster = Arc::ptr_eq(&self.published, &self.cluster);
+        if is_same_cluster && self.unpublished.is_empty() && self.forgotten.is_empty() {
             return None;
         }
         self.published = self.cluster.clone();
         let changed = mem::take(&mut self.unpublished).into_iter();
-        let topics = changed.map(|topic| self.topics[topic as usize].clone()).collect();
-        Some(Arc::new(MetadataUpdate { cluster: self.published.clone(), topics }))
+        let topics = changed.map(|topic| self.topics[topic].clone()).collect();
+        let forgotten = mem::take(&mut self.forgotten);
+        Some(Arc::new(MetadataUpdate { cluster: self.published.clone(), forgotten, topics }))
     }
 
     /// Here and below, an error is the end of the producer.
@@ -243,18 +287,20 @@ impl MetadataTask {
 
     /// Only once the last update is published: a record that is released goes by it.
     pub fn review_waiters(&mut self, cx: &mut Context, waiters: &mut impl MetadataWaiters) {
-        for topic in mem::take(&mut self.awaited) {
-            let wait = MetadataWait::new(cx, &self.topics[topic as usize], self.last_error());
+        for topic in self.awaited.take_due(cx) {
+            let wait = MetadataWait::new(cx, &self.topics[topic], self.last_error());
             let Some(oldest) = waiters.review_waiters(&wait) else { continue };
             let next_look_up = wait.next_look_up(oldest);
-            self.awaited.insert(topic);
-            cx.wake_by(oldest + cx.settings.delivery_timeout);
-            if !matches!(&self.in_flight, Some(MetadataRequest::Topics(asked, _))
-                if asked.binary_search(&topic).is_ok())
-            {
-                self.schedule.want(topic);
-                self.schedule.want_now(cx, topic, next_look_up);
-            }
+            let is_asked = matches!(&self.in_flight, Some(MetadataRequest::Topics(asked, _))
+                if asked.binary_search(&topic).is_ok());
+            let next_review = cx.deadline_of(|cx| {
+                cx.wake_by(oldest + cx.settings.delivery_timeout);
+                if !is_asked {
+                    self.schedule.want(topic);
+                    self.schedule.want_now(cx, topic, next_look_up);
+                }
+            });
+            self.awaited.set(topic, next_review);
         }
     }
 
@@ -279,7 +325,7 @@ impl MetadataTask {
             let (topics, auto_create) = self.next_look_up(cx);
             self.schedule.take(cx, topics.iter().copied());
             self.with_records.retain(|topic| topics.binary_search(topic).is_err());
-            let names: Vec<_> = topics.iter().map(|it| &*self.topics[*it as usize].name).collect();
+            let names: Vec<_> = topics.iter().map(|it| &*self.topics[*it].name).collect();
             let request = Metadata { topics: &names, auto_create };
             self.control.send(cx, &request, Metadata::VERSIONS)?;
             self.in_flight = Some(MetadataRequest::Topics(topics, cx.now));
@@ -296,10 +342,10 @@ impl MetadataTask {
             self.known_topics().into_iter().for_each(|topic| self.schedule.want(topic));
         }
         let may_create = |index: &u32| {
-            let topic = &self.topics[*index as usize];
+            let topic = &self.topics[*index];
             cx.settings.auto_create_topics
                 && (topic.count() == 0 || topic.is_missing())
-                && (self.awaited.contains(index) || self.with_records.contains(index))
+                && (self.awaited.contains(*index) || self.with_records.contains(index))
         };
         let (to_create, others): (Vec<_>, _) = self.schedule.wanted().partition(may_create);
         match self.schedule.most_urgent() {
@@ -313,12 +359,15 @@ impl MetadataTask {
     }
 
     fn known_topics(&self) -> Vec<u32> {
-        self.topics.iter().filter(|topic| topic.count() > 0).map(|topic| topic.index).collect()
+        self.topics.values().filter(|topic| topic.count() > 0).map(|topic| topic.index).collect()
     }
 
     fn ask_again(&mut self, topics: &[u32], when: Time) {
         self.schedule.want_brokers(when);
-        topics.iter().for_each(|topic| self.schedule.want(*topic));
+        for &topic in topics {
+            self.schedule.want(topic);
+            self.awaited.review_now(topic);
+        }
     }
 
     /// Leaves the broker, and gives the time at which to try another.
@@ -333,6 +382,7 @@ impl MetadataTask {
         match error_action(ApiKey::InitProducerId, reply.code, Mode::Idempotent) {
             ErrorAction::Done => {
                 self.change_cluster().producer_id = Some(reply.identity.checked()?);
+                self.highest_epoch = reply.identity.epoch;
                 tracing::info!(producer_id = reply.identity.producer_id, "got a producer id");
                 (self.producer_id_at, self.producer_id_deadline) = (Time::NEVER, None);
                 self.refused = (0, None);

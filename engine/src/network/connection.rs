@@ -117,12 +117,15 @@ impl<T> BrokerConnection<T> {
         self.in_flight.push_back((tag, sent));
     }
 
-    pub fn throttle(&mut self, cx: &Context, span: Duration) {
+    /// Tells until when.
+    pub fn throttle(&mut self, cx: &Context, span: Duration) -> Time {
         /// No quota asks for this long, so a wild figure cannot mute the connection for good.
         const LONGEST: Duration = Duration::from_secs(600);
+        let until = cx.now + span.min(LONGEST);
         if let Up { times, .. } = &mut self.state {
-            times.muted_until = times.muted_until.max(cx.now + span.min(LONGEST));
+            times.muted_until = times.muted_until.max(until);
         }
+        until
     }
 
     /// For an owner that has another address to try.

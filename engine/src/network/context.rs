@@ -56,6 +56,15 @@ impl Context {
         time <= self.now
     }
 
+    /// Gives the earliest time that `work` has asked about, so that it need not run at every turn.
+    pub fn deadline_of(&mut self, work: impl FnOnce(&mut Self)) -> Time {
+        let others = std::mem::replace(&mut self.deadline, Time::NEVER);
+        work(self);
+        let own = self.deadline;
+        self.wake_by(others);
+        own
+    }
+
     pub fn wake_by(&mut self, time: Time) {
         self.deadline = self.deadline.min(time);
     }

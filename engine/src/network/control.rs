@@ -109,7 +109,7 @@ impl ControlConnection {
             self.connection.address().map_or(error.clone(), |it| naming_sender(it, &error))
         });
         match &reply {
-            Ok((_, throttle)) => self.connection.throttle(cx, *throttle),
+            Ok((_, throttle)) => _ = self.connection.throttle(cx, *throttle),
             Err(error) => self.connection.fail(cx, error.clone()),
         }
         reply.map(|(reply, _)| reply)

@@ -27,6 +27,10 @@ pub struct Broker {
     pub trusts_look_ups_from: Time,
     /// Why its connection ended, if it did in this turn.
     pub just_failed: Option<Error>,
+    /// Its connection has come up or ended in this turn.
+    pub has_changed: bool,
+    /// It is to be connected to, though it may have no batch.
+    pub is_wanted: bool,
 }
 
 pub enum InFlightRequest {
@@ -60,6 +64,8 @@ pub fn find_broker<'a>(
             limit: RequestLimit::default(),
             trusts_look_ups_from: Time(0),
             just_failed: None,
+            has_changed: false,
+            is_wanted: false,
         }),
     })
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::message::{ProduceMessage, TxnContext, TxnReport};
+use super::message::{HealthReport, ProduceMessage, TxnContext, TxnReport};
 use super::source::EndedBatch;
 use crate::metadata::{ClusterSnapshot, MetadataMessage};
 use crate::metrics::Measurement;
@@ -42,6 +42,7 @@ pub struct ProduceOutbox {
     /// Each with its transaction's serial number.
     pub to_txn: Vec<(u64, TxnReport)>,
     pub to_shards: Vec<(usize, ProduceMessage)>,
+    pub health: Vec<HealthReport>,
     pub measurements: Vec<Measurement>,
     pub fatal_error: Option<Error>,
     pub settled: Vec<EndedBatch>,

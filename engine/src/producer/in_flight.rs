@@ -10,6 +10,7 @@ use crate::protocol::Code;
 use crate::protocol::error_action::may_have_written;
 use crate::record::body::Boundary;
 use crate::record::header::BatchSequence;
+use crate::sparse_vec::trim;
 use crate::time::Time;
 
 /// A broker recognises a repeat of only this many of a producer's latest batches (KIP-98).
@@ -44,6 +45,10 @@ pub struct InFlightBatch {
     pub partial: PartialResend,
     /// How often the broker has found it corrupt.
     pub corruptions: u8,
+    /// How often in a row the broker has hung up on it, if it is one large record.
+    pub hang_ups: u8,
+    /// It may be too large for the broker, and a batch behind it would then end in doubt too.
+    pub goes_last: bool,
 }
 
 /// Whether an earlier attempt may have been written.
@@ -91,6 +96,10 @@ impl InFlightBatches {
         self.entries.len()
     }
 
+    pub fn trim(&mut self) {
+        trim(&mut self.entries);
+    }
+
     pub fn awaits_no_answer(&self) -> bool {
         self.in_flight == 0
     }
@@ -125,6 +134,7 @@ impl InFlightBatches {
             |entry: &Option<InFlightBatch>| entry.as_ref().is_some_and(|sent| !sent.is_in_flight);
         match self.entries.iter().position(waits) {
             Some(at) => (at < width).then_some(NextSend::Resend(at)),
+            None if matches!(self.entries.back(), Some(Some(last)) if last.goes_last) => None,
             None => (self.entries.len() < width).then_some(NextSend::Fresh),
         }
     }
@@ -155,6 +165,8 @@ impl InFlightBatches {
             doubt: Doubt::None,
             partial: PartialResend::default(),
             corruptions: 0,
+            hang_ups: 0,
+            goes_last: false,
         }
     }
 

@@ -41,6 +41,19 @@ pub enum ProduceMessage {
     Txn(TxnContext, TxnUpdate),
     /// The process is exiting, so records for a broker that is out of reach fail at once.
     Exiting,
+    /// Keyless records are avoiding this broker, and would like to know if it is back.
+    Reconnect(i32),
+}
+
+/// What decides whose share of the budget pays for a record, and where keyless ones go.
+#[derive(Clone, Copy)]
+pub enum HealthReport {
+    Down(i32),
+    Up(i32),
+    Throttled(i32, Time),
+    /// This leader has refused a batch, which will be sent again.
+    Refused(TopicPartition, i32),
+    Recovered(TopicPartition),
 }
 
 /// From the transaction manager.

@@ -83,6 +83,12 @@ impl Partition {
         self.unsent.len() + self.in_flight.len()
     }
 
+    /// Frees what a burst has left, once there is no batch.
+    pub fn trim(&mut self) {
+        self.unsent.trim();
+        self.in_flight.trim();
+    }
+
     /// What may go to the leader now, backoff and linger apart.
     pub fn next(&self, now: Time) -> Option<NextSend> {
         let state = self.sequences.state;

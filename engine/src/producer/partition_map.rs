@@ -1,30 +1,41 @@
-//! A value for each partition, found by index.
+//! A value for each partition that has one, found by index.
 
 use crate::metadata::TopicPartition;
+use crate::sparse_vec::SparseVec;
 
-#[derive(Default)]
-pub struct PartitionMap<T>(Vec<Vec<T>>);
+pub struct PartitionMap<T>(SparseVec<SparseVec<T>>);
 
-impl<T: Default> PartitionMap<T> {
-    #[inline]
-    pub fn entry(&mut self, tp: TopicPartition) -> &mut T {
-        grow_to(grow_to(&mut self.0, tp.topic), tp.index)
-    }
-
-    /// Those of one topic, by index.
-    pub fn of_topic(&self, topic: u32) -> &[T] {
-        self.0.get(topic as usize).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().flatten()
+impl<T> Default for PartitionMap<T> {
+    fn default() -> Self {
+        Self(SparseVec::default())
     }
 }
 
-#[inline]
-pub fn grow_to<T: Default>(items: &mut Vec<T>, index: u32) -> &mut T {
-    if items.len() <= index as usize {
-        items.resize_with(index as usize + 1, T::default);
+impl<T> PartitionMap<T> {
+    #[inline]
+    pub fn get(&self, tp: TopicPartition) -> Option<&T> {
+        self.0.get(tp.topic)?.get(tp.index)
     }
-    &mut items[index as usize]
+
+    #[inline]
+    pub fn get_mut(&mut self, tp: TopicPartition) -> Option<&mut T> {
+        self.0.get_mut(tp.topic)?.get_mut(tp.index)
+    }
+
+    #[inline]
+    pub fn slot(&mut self, tp: TopicPartition) -> &mut Option<T> {
+        self.0.slot(tp.topic).get_or_insert_default().slot(tp.index)
+    }
+
+    pub fn of_topic(&self, topic: u32) -> impl Iterator<Item = &T> {
+        self.0.get(topic).into_iter().flat_map(SparseVec::values)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.values().flat_map(SparseVec::values)
+    }
+
+    pub fn remove_topic(&mut self, topic: u32) {
+        self.0.remove(topic);
+    }
 }

@@ -5,6 +5,9 @@ use crate::metadata::{NO_LEADER, TopicPartition, TopicSnapshot};
 
 /// Keyless records stay on a partition for this many bytes, or for a batch if that is less.
 const STICKY_BYTES: usize = 64 << 10;
+/// How many partitions a keyless record tries, at most, to find one with no trouble.
+const SEARCH_AT_RANDOM: usize = 8;
+const SEARCH_IN_ORDER: usize = 64;
 
 /// Where a record is to go, as far as can be told without the topic's metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +46,23 @@ pub fn home_shard(tp: TopicPartition, shards: usize) -> usize {
     (tp.topic as usize + tp.index as usize) % shards
 }
 
+/// Why a keyless record should avoid a partition, the mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    None,
+    Throttled,
+    /// Its leader has no room in the budget.
+    Full,
+    /// Earlier sends of the lane wait for it.
+    HeldBack,
+    /// Its leader is out of reach, or keeps refusing the topic.
+    Down,
+    NoLeader,
+}
+
+/// A partition's trouble, and how many bytes wait for its leader. Less is better.
+pub type Rank = (Trouble, usize);
+
 /// The partition for keyless records, and how many more bytes it is to get (KIP-794).
 pub struct StickyPartitioner {
     pub partition: u32,
@@ -61,7 +81,7 @@ impl StickyPartitioner {
         topic: &TopicSnapshot,
         route: Route,
         len: usize,
-        backlog: impl Fn(u32) -> u32,
+        rank: impl FnMut(u32, i32) -> Rank,
     ) -> Option<u32> {
         let count = Some(topic.count()).filter(|count| *count > 0)?;
         match route {
@@ -69,19 +89,68 @@ impl StickyPartitioner {
             Route::Partition(index) => return (index < count).then_some(index),
             Route::Any => {}
         }
-        let has_leader = |index: &u32| topic.leader(*index).node != NO_LEADER;
-        if self.bytes_left < len || !has_leader(&self.partition) {
-            // Of two random partitions with a leader, the one with less backlog.
-            let candidates = [(); 2].map(|()| {
-                let start = self.random.u32(..count);
-                (start..count).chain(0..start).find(has_leader).unwrap_or(start)
-            });
-            self.partition = candidates.into_iter().min_by_key(|index| backlog(*index))?;
-            self.bytes_left = STICKY_BYTES.min(topic.batch_limit);
+        if self.bytes_left < len || self.partition >= count {
+            (_, self.partition) = self.choose(topic, rank);
+            self.bytes_left = sticky_bytes(topic);
         }
         self.bytes_left = self.bytes_left.saturating_sub(len);
         Some(self.partition)
     }
+
+    /// Moves on early, if the partition has trouble and another has less.
+    pub fn leave_trouble(
+        &mut self,
+        topic: &TopicSnapshot,
+        len: usize,
+        mut rank: impl FnMut(u32, i32) -> Rank,
+    ) {
+        if self.bytes_left >= len
+            && self.partition < topic.count()
+            && let (own, _) = rank_of(topic, self.partition, &mut rank)
+            && own > Trouble::None
+            && let ((other, _), partition) = self.choose(topic, rank)
+            && other < own
+        {
+            (self.partition, self.bytes_left) = (partition, sticky_bytes(topic));
+        }
+    }
+
+    /// The better of two random partitions that have no trouble, or else the best of a search.
+    fn choose(
+        &mut self,
+        topic: &TopicSnapshot,
+        mut rank: impl FnMut(u32, i32) -> Rank,
+    ) -> (Rank, u32) {
+        let (count, start) = (topic.count(), self.random.u32(..topic.count()));
+        let has_leader = |index: &u32| topic.leader(*index).node != NO_LEADER;
+        let in_order = (start..count).chain(0..start).filter(has_leader).take(SEARCH_IN_ORDER);
+        let at_random = (0..SEARCH_AT_RANDOM).map(|_| self.random.u32(..count));
+        let (mut best, mut good) = (((Trouble::NoLeader, 0), start), 0);
+        for index in at_random.chain(in_order) {
+            let candidate = rank_of(topic, index, &mut rank);
+            if candidate < best.0 {
+                best = (candidate, index);
+            }
+            good += usize::from(candidate.0 == Trouble::None);
+            if good == 2 {
+                break;
+            }
+        }
+        best
+    }
+}
+
+fn rank_of(topic: &TopicSnapshot, index: u32, rank: impl FnOnce(u32, i32) -> Rank) -> Rank {
+    let (trouble, bytes) = match topic.leader(index).node {
+        NO_LEADER => (Trouble::NoLeader, 0),
+        leader => rank(index, leader),
+    };
+    // Leaders that hold only what the last partition got are equals, so that records spread evenly.
+    (trouble, bytes / (2 * sticky_bytes(topic)))
+}
+
+fn sticky_bytes(topic: &TopicSnapshot) -> usize {
+    STICKY_BYTES.min(topic.batch_limit).max(1)
 }
 
 #[inline]

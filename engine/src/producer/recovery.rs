@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::context::ProduceContext;
 use super::delivery::{aborted, stopped, unreachable_at_exit};
 use super::partition::Partition;
-use super::sequences::{SequenceState, is_running_out};
+use super::sequences::SequenceState;
 use super::source::BatchSource;
 use crate::metadata::{MetadataMessage, NO_LEADER, TopicSnapshot};
 use crate::metrics::Measurement;
@@ -126,8 +126,8 @@ impl Partition {
         let Some(current) = cx.cluster.producer_id else { return };
         let is_first = self.sequences.next.is_none();
         let identity = self.sequences.restart(current);
-        if identity.is_none_or(|ours| is_running_out(ours, current)) {
-            cx.outbox.to_metadata.push(MetadataMessage::ReplaceProducerId(current));
+        if let Some(next) = self.sequences.next.filter(|_| identity != Some(current)) {
+            cx.outbox.to_metadata.push(MetadataMessage::EpochUsed(next.identity));
         }
         let Some(identity) = identity else { return };
         self.in_flight.stop_pipelining();

@@ -6,7 +6,8 @@ use super::broker::{Broker, InFlightRequest, InFlightRequest::*, RequestContents
 use super::context::ProduceContext;
 use super::delivery::unreachable_at_exit;
 use super::in_flight::Doubt;
-use super::partitions::Partitions;
+use super::message::HealthReport;
+use super::partitions::{Partitions, Selection};
 use super::request_limit;
 use super::source::BatchSource;
 use crate::metadata::{Leader, MetadataMessage};
@@ -27,13 +28,15 @@ pub struct ReplyHandler<'a> {
 
 impl ReplyHandler<'_> {
     pub fn read_events(&mut self, source: &mut impl BatchSource) {
-        self.broker.just_failed = None;
+        (self.broker.just_failed, self.broker.has_changed) = (None, false);
         self.broker.connection.tick(&mut self.cx.net);
         let (now, mut largest_lost) = (self.cx.net.now, None);
         while let Some(event) = self.broker.connection.next_event() {
             match event {
                 ConnectionEvent::Up => {
                     self.cx.measure(Measurement::Connected(self.node));
+                    self.cx.outbox.health.push(HealthReport::Up(self.node));
+                    self.broker.has_changed = true;
                     let recently = now.checked_sub(REBUILD_TIME).unwrap_or_default();
                     let from = &mut self.broker.trusts_look_ups_from;
                     *from = recently.max(self.cx.cluster.contact_lost).max(*from);
@@ -45,16 +48,26 @@ impl ReplyHandler<'_> {
                     }
                 }
                 ConnectionEvent::Written(Produce(contents)) => {
-                    self.broker.limit.expire(now);
+                    self.broker.limit.on_written(now);
+                    self.on_empty(&contents);
                     for (tp, id) in contents.batches {
                         self.partitions.change(tp).on_written(self.cx, id, [None; 2]);
                     }
                 }
                 ConnectionEvent::Written(LogCheck(..)) => unreachable!("a log check is answered"),
                 ConnectionEvent::Lost(Produce(contents), sent, error) => {
-                    largest_lost =
-                        largest_lost.max(Some((contents.len, now - sent.at, sent.timeout)));
-                    self.on_lost(&contents, &request_limit::explain(contents.len, error));
+                    let (len, took) = (contents.len, now - sent.at);
+                    // Only the oldest request can be why the broker hung up.
+                    let is_suspect = largest_lost.is_none()
+                        && took < sent.timeout
+                        && len > self.broker.limit.proven();
+                    largest_lost = largest_lost.max(Some((len, took, sent.timeout)));
+                    match contents.batches[..] {
+                        [(tp, id)] if is_suspect => {
+                            self.partitions.change(tp).on_hang_up(self.cx, (id, len), error);
+                        }
+                        _ => self.on_lost(&contents, &request_limit::explain(len, error)),
+                    }
                 }
                 ConnectionEvent::Lost(LogCheck(tp, id), ..) => {
                     self.partitions.change(tp).in_flight.mark_answered(id, Doubt::None);
@@ -79,6 +92,7 @@ impl ReplyHandler<'_> {
         match request {
             Produce(contents) => self
                 .on_produced(contents, sent, frame)
+                .inspect(|_| self.on_empty(contents))
                 .inspect_err(|error| self.on_lost(contents, error)),
             &LogCheck(tp, id) => {
                 self.partitions.change(tp).on_log_check_reply(self.cx, id, (sent.version, frame))
@@ -118,10 +132,18 @@ impl ReplyHandler<'_> {
         Ok(throttle)
     }
 
+    /// An empty request is sent for batches that wait until the broker has answered.
+    fn on_empty(&mut self, contents: &RequestContents) {
+        if contents.batches.is_empty() {
+            self.partitions.change_all(Selection::Active, |_| {});
+        }
+    }
+
     fn throttle(&mut self, time: Duration) {
         if !time.is_zero() {
             self.cx.measure(Measurement::Throttled(self.node, time));
-            self.broker.connection.throttle(&self.cx.net, time);
+            let until = self.broker.connection.throttle(&self.cx.net, time);
+            self.cx.outbox.health.push(HealthReport::Throttled(self.node, until));
         }
     }
 
@@ -137,8 +159,11 @@ impl ReplyHandler<'_> {
         cx.measure(Measurement::RequestFailed(*node, error.kind()));
         // By the second attempt, a look-up has had its chance to name another leader.
         let gives_up = cx.is_exiting && broker.connection.has_failed_to_connect(2);
-        let led = partitions.iter().filter(|partition| partition.leader() == *node);
-        for tp in Vec::from_iter(led.map(|partition| partition.tp)) {
+        cx.outbox.health.push(HealthReport::Down(*node));
+        let is_news = !broker.connection.has_failed_to_connect(1);
+        let mut led = partitions.select(if is_news { Selection::All } else { Selection::Active });
+        led.retain(|tp| partitions.get(*tp).is_some_and(|partition| partition.leader() == *node));
+        for tp in led {
             let partition = partitions.change(tp);
             cx.refresh_metadata(tp.topic, partition.unsettled() > 0);
             partition.log_check = None;
@@ -147,5 +172,7 @@ impl ReplyHandler<'_> {
             }
         }
         (broker.trusts_look_ups_from, broker.just_failed) = (cx.net.now, Some(error));
+        broker.has_changed = true;
+        broker.limit.on_down();
     }
 }

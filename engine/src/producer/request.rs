@@ -30,6 +30,8 @@ const BATCH_FRAMING: usize = 96;
 pub struct RequestBuilder {
     chosen: Vec<(TopicPartition, NextSend)>,
     passed_over: Vec<TopicPartition>,
+    /// A record that the broker has hung up on waits until it has answered something smaller.
+    suspects: Vec<TopicPartition>,
 }
 
 impl RequestBuilder {
@@ -50,8 +52,15 @@ impl RequestBuilder {
 
         let lacks_id = source
             .take_ready(|take| self.choose(cx, take, (partitions, ready), broker, goes_by_id));
+        if !self.chosen.is_empty() {
+            self.passed_over.append(&mut self.suspects);
+        }
         self.passed_over.drain(..).rev().for_each(|tp| partitions.review_first(tp));
         match (self.chosen.first(), if lacks_id { by_name() } else { newest() }) {
+            // An empty request, whose answer has the suspects scheduled again.
+            (None, Ok(version)) if !self.suspects.is_empty() => {
+                self.produce(cx, partitions, broker, version);
+            }
             (None, _) => {}
             (Some(_), Err(error)) => {
                 let chosen = self.chosen.iter();
@@ -61,6 +70,7 @@ impl RequestBuilder {
             (Some(_), Ok(version)) => self.produce(cx, partitions, broker, version),
         }
         self.chosen.clear();
+        self.suspects.clear();
     }
 
     /// Tells whether a topic that was chosen has no id.
@@ -82,6 +92,12 @@ impl RequestBuilder {
                 self.passed_over.push(tp);
                 continue;
             };
+            if matches!(next, NextSend::Resend(at) if partition.in_flight.at(at).hang_ups > 0)
+                && !broker.limit.has_answered()
+            {
+                self.suspects.push(tp);
+                continue;
+            }
             // A name would also reach a cluster that was rebuilt, where our producer id is not ours.
             let has_id = !partition.topic.id.is_zero();
             let goes_by_name = !goes_by_id || !has_id || next == NextSend::CheckLog;
@@ -162,13 +178,23 @@ fn fit(
     let NextSend::Resend(at) = next else {
         let mut batch = unsent.pop_merged(bytes);
         if is_over(&batch) {
-            let mut pieces = batch.split(Boundary::Every(bytes));
-            pieces.drain(1..).rev().for_each(|piece| unsent.taken.push_front(piece));
-            batch = pieces.remove(0);
+            batch = unsent.keep_first(batch, Boundary::Every(bytes));
         }
+        // A record that may be too large for the broker goes alone, so that it can fail alone.
+        let is_unproven = |it: &ProducerBatch| it.body.span.len > limit.proven();
+        if batch.count() > 1
+            && is_unproven(&batch)
+            && cx.settings.acks != Acks::None
+            && let Some(index) = batch.body.first_over(limit.proven())
+        {
+            batch = unsent.keep_first(batch, Boundary::Before(&[index, index + 1]));
+        }
+        let goes_last = batch.count() == 1 && is_unproven(&batch);
         let txn = cx.txn.as_ref().map(|txn| txn.context);
         let sequence = cx.settings.idempotence.then(|| sequences.assign(txn, batch.count()));
-        return (in_flight.push(batch, sequence), None);
+        let at = in_flight.push(batch, sequence);
+        in_flight.at_mut(at).goes_last = goes_last;
+        return (at, None);
     };
     let sent = in_flight.at(at);
     if !sent.is_in_doubt() {

@@ -4,19 +4,28 @@
 //! disconnect or a timeout, as does any other trouble. So after a large request is lost, requests
 //! start again at the size of a Java client's batch, and double as they are answered. A size that
 //! is lost a second time is avoided for a while.
+//!
+//! One record cannot be made smaller. It fails once the broker has hung up on it several times in a
+//! row, each time just after it had answered a smaller request.
 
 use std::time::Duration;
 
-use crate::Error;
 use crate::record::header::HEADER_LEN;
 use crate::time::Time;
+use crate::{Error, ErrorKind};
 
 /// The records of a full batch of the Java client's default size.
 const SMALLEST: usize = (16 << 10) - HEADER_LEN;
 const SHORTEST_HOLD: Duration = Duration::from_secs(5);
+/// The default of `socket.request.max.bytes`.
+const USUAL_LIMIT: usize = 100 << 20;
 
 #[derive(Default)]
-pub struct RequestLimit(Option<Lowered>);
+pub struct RequestLimit {
+    lowered: Option<Lowered>,
+    /// The largest request that has been answered since the last connection ended, if any has.
+    answered: Option<usize>,
+}
 
 struct Lowered {
     /// Of records, before compression.
@@ -31,12 +40,25 @@ struct Lowered {
 
 impl RequestLimit {
     pub fn bytes(&self) -> usize {
-        self.0.as_ref().map_or(usize::MAX, |lowered| lowered.bytes)
+        self.lowered.as_ref().map_or(usize::MAX, |lowered| lowered.bytes)
     }
 
     /// Most losses are not for their size, and a batch in doubt is best repeated whole.
     pub fn bytes_in_doubt(&self) -> usize {
-        self.0.as_ref().filter(|it| it.is_firm).map_or(usize::MAX, |lowered| lowered.bytes)
+        self.lowered.as_ref().filter(|it| it.is_firm).map_or(usize::MAX, |lowered| lowered.bytes)
+    }
+
+    /// A record up to this size is not over the broker's limit.
+    pub fn proven(&self) -> usize {
+        self.answered.unwrap_or(0).max(SMALLEST)
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.answered.is_some()
+    }
+
+    pub fn on_down(&mut self) {
+        self.answered = None;
     }
 
     /// Takes the largest request that a connection lost, and how long that had been out.
@@ -46,8 +68,8 @@ impl RequestLimit {
         }
         // Trying a larger size again may cost as much as this did, so it gets a tenth of the time.
         let hold = SHORTEST_HOLD.max(took.min(timeout) * 10);
-        let earlier = self.0.take().filter(|earlier| now < earlier.ends);
-        self.0 = Some(Lowered {
+        let earlier = self.lowered.take().filter(|earlier| now < earlier.ends);
+        self.lowered = Some(Lowered {
             bytes: earlier.as_ref().map_or(SMALLEST, |it| it.bytes.min(len / 2).max(SMALLEST)),
             lost: len,
             // There is no time for a second timeout.
@@ -58,19 +80,32 @@ impl RequestLimit {
     }
 
     /// With acks=0 no answer shows what gets through, so only time lifts the limit.
-    pub fn expire(&mut self, now: Time) {
-        self.0.take_if(|lowered| now >= lowered.ends);
+    pub fn on_written(&mut self, now: Time) {
+        self.answered.get_or_insert(0);
+        self.lowered.take_if(|lowered| now >= lowered.ends);
     }
 
     pub fn on_answered(&mut self, now: Time, len: usize, took: Duration, timeout: Duration) {
-        self.expire(now);
-        let Some(lowered) = &mut self.0 else { return };
+        self.on_written(now);
+        self.answered = self.answered.max(Some(len));
+        let Some(lowered) = &mut self.lowered else { return };
         if len >= lowered.lost {
-            self.0 = None;
+            self.lowered = None;
         } else if now >= lowered.grows_from && took < timeout / 4 {
             lowered.bytes = lowered.bytes.max(len * 2);
         }
     }
+}
+
+/// What a record fails with, if so many hang-ups show that it is too large.
+pub fn too_large(len: usize, hang_ups: u8, last_cause: &Error) -> Option<Error> {
+    let message = format!(
+        "the broker hung up {hang_ups} times on a record of {len} bytes, and answered smaller \
+         requests: it is likely over the broker's socket.request.max.bytes"
+    );
+    let enough = if len > USUAL_LIMIT { 2 } else { 8 };
+    (hang_ups >= enough)
+        .then(|| Error::new(ErrorKind::TooLarge, message).after(Some(last_cause.clone())))
 }
 
 /// Names the size of a lost request, if that may be the cause.
@@ -93,9 +128,9 @@ mod tests {
     fn a_limit_ends_though_nothing_is_answered() {
         let (mut limit, timeout) = (RequestLimit::default(), Duration::from_secs(30));
         limit.on_lost(Time(0), 1 << 20, Duration::ZERO, timeout);
-        limit.expire(Time(0) + SHORTEST_HOLD);
+        limit.on_written(Time(0) + SHORTEST_HOLD);
         assert_eq!(limit.bytes(), SMALLEST);
-        limit.expire(Time(0) + SHORTEST_HOLD * 2);
+        limit.on_written(Time(0) + SHORTEST_HOLD * 2);
         assert_eq!(limit.bytes(), usize::MAX);
     }
 }

@@ -7,7 +7,9 @@ use super::context::ProduceContext;
 use super::delivery::Written;
 use super::in_flight::Doubt;
 use super::log_check::LogFinding;
+use super::message::HealthReport;
 use super::partition::{Partition, RetryState};
+use super::request_limit::{explain, too_large};
 use super::sequences::SequenceState;
 use crate::metadata::MetadataMessage;
 use crate::metrics::Measurement;
@@ -28,6 +30,7 @@ impl Partition {
         let of_record = answer.record_errors.iter().find_map(|error| error.message.as_ref());
         let error = self.refusal(answer.code, of_record.or(answer.message.as_ref()));
         let sent = self.in_flight.at_mut(at);
+        sent.hang_ups = 0;
         let is_dealt_with = match action {
             // The gap is that of an earlier batch, which will be sent again first.
             ErrorAction::Resequence if at > 0 || sent.partial.try_another() => true,
@@ -43,6 +46,8 @@ impl Partition {
             }
             ErrorAction::RetryFewTimes | ErrorAction::FailRecords => self.isolate(cx, at, answer),
             ErrorAction::Retry | ErrorAction::RetrySoon | ErrorAction::FindLeader => {
+                let report = HealthReport::Refused(self.tp, self.in_flight.last_broker());
+                cx.outbox.health.extend((action != ErrorAction::RetrySoon).then_some(report));
                 return self.retry(cx, at, action, error);
             }
             _ => false,
@@ -127,6 +132,9 @@ impl Partition {
         [first_offset, append_time]: [Option<i64>; 2],
     ) {
         let batch = self.in_flight.accept(at, records, cx.net.now);
+        if self.retry.failures > 0 {
+            cx.outbox.health.push(HealthReport::Recovered(self.tp));
+        }
         (self.retry, self.last_txn.is_acknowledged) = (RetryState::default(), true);
         self.sequences.may_arrive_late &= self.sequences.state != SequenceState::Valid;
         if cx.raises_epochs() && self.sequences.should_adopt(cx.cluster.producer_id) {
@@ -142,6 +150,18 @@ impl Partition {
         self.in_flight.stop_pipelining();
         if let Some(at) = self.in_flight.mark_answered(id, Doubt::Unanswered) {
             self.retry(cx, at, ErrorAction::FindLeader, error.clone());
+        }
+    }
+
+    /// As `on_lost`, for a batch of this size that was alone in its request.
+    pub fn on_hang_up(&mut self, cx: &mut ProduceContext, (id, len): (u32, usize), error: Error) {
+        self.in_flight.stop_pipelining();
+        let Some(at) = self.in_flight.mark_answered(id, Doubt::Unanswered) else { return };
+        let sent = self.in_flight.at_mut(at);
+        sent.hang_ups += u8::from(sent.batch.count() == 1);
+        match too_large(len, sent.hang_ups, &error) {
+            Some(cause) => self.give_up_at(cx, at, cause),
+            None => self.retry(cx, at, ErrorAction::FindLeader, explain(len, error)),
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
-use std::mem;
 
 use smallvec::SmallVec;
 
@@ -19,11 +18,9 @@ pub struct PartitionScheduler {
     pub ready: BTreeMap<i32, ReadyQueue>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+/// A partition with neither waits for a batch, an answer or a message.
+#[derive(Clone, Copy, PartialEq)]
 enum WaitsFor {
-    /// A batch, an answer or a message.
-    #[default]
-    Event,
     Backoff(Time),
     Broker(i32),
 }
@@ -40,7 +37,11 @@ pub struct ReadyQueue {
 
 impl PartitionScheduler {
     pub fn set_idle(&mut self, tp: TopicPartition) {
-        *self.waits.entry(tp) = WaitsFor::Event;
+        *self.waits.slot(tp) = None;
+    }
+
+    pub fn remove_topic(&mut self, topic: u32) {
+        self.waits.remove_topic(topic);
     }
 
     pub fn set_backoff(&mut self, cx: &mut Context, tp: TopicPartition, until: Time) {
@@ -61,7 +62,7 @@ impl PartitionScheduler {
     }
 
     fn moves(&mut self, tp: TopicPartition, to: WaitsFor) -> bool {
-        mem::replace(self.waits.entry(tp), to) != to
+        self.waits.slot(tp).replace(to) != Some(to)
     }
 
     pub fn ready_brokers(&self) -> SmallVec<[i32; 8]> {
@@ -87,7 +88,7 @@ impl PartitionScheduler {
     pub fn pop_due(&mut self, cx: &mut Context) -> Option<TopicPartition> {
         loop {
             let Reverse((until, tp)) = *self.backing_off.peek()?;
-            if *self.waits.entry(tp) == WaitsFor::Backoff(until) && !cx.is_due(until) {
+            if self.waits.get(tp) == Some(&WaitsFor::Backoff(until)) && !cx.is_due(until) {
                 return None;
             }
             self.backing_off.pop();
@@ -99,6 +100,5 @@ impl PartitionScheduler {
 }
 
 fn leaves(waits: &mut PartitionMap<WaitsFor>, tp: TopicPartition, queue: WaitsFor) -> bool {
-    let waits = waits.entry(tp);
-    (*waits == queue).then(|| *waits = WaitsFor::Event).is_some()
+    waits.get(tp) == Some(&queue) && waits.slot(tp).take().is_some()
 }

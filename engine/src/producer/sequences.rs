@@ -5,8 +5,6 @@ use crate::Error;
 use crate::protocol::ProducerIdAndEpoch;
 use crate::record::header::{BatchSequence, Sequence};
 
-const LAST_EPOCH: i16 = i16::MAX - 1;
-
 #[derive(Default)]
 pub struct PartitionSequences {
     /// That of the next batch.
@@ -60,7 +58,9 @@ impl PartitionSequences {
     /// leader judges the epoch alone, so other partitions are not touched (KIP-360).
     pub fn restart(&mut self, current: ProducerIdAndEpoch) -> Option<ProducerIdAndEpoch> {
         let identity = match self.next.filter(|_| !self.should_adopt(Some(current))) {
-            Some(BatchSequence { identity: old, .. }) if old.epoch < LAST_EPOCH => {
+            Some(BatchSequence { identity: old, .. })
+                if old.epoch < ProducerIdAndEpoch::LAST_EPOCH =>
+            {
                 ProducerIdAndEpoch { epoch: old.epoch + 1, ..old }
             }
             Some(old) if old.identity.producer_id == current.producer_id => return None,
@@ -70,9 +70,4 @@ impl PartitionSequences {
         (self.state, self.gap) = (SequenceState::Valid, None);
         Some(identity)
     }
-}
-
-/// An id is replaced at half of its epochs, so that the rest are left to shut out late attempts.
-pub fn is_running_out(ours: ProducerIdAndEpoch, current: ProducerIdAndEpoch) -> bool {
-    ours.producer_id == current.producer_id && ours.epoch > current.epoch.max(LAST_EPOCH / 2)
 }

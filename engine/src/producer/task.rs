@@ -11,7 +11,7 @@ use super::context::ProduceContext;
 use super::message::{ProduceMessage, TxnContext, TxnReport, TxnUpdate};
 use super::partition::{LastTxn, Partition, RetryState};
 use super::partitioner::home_shard;
-use super::partitions::Partitions;
+use super::partitions::{Partitions, Selection};
 use super::replies::ReplyHandler;
 use super::request::RequestBuilder;
 use super::scheduler::PartitionScheduler;
@@ -19,15 +19,16 @@ use super::source::BatchSource;
 use crate::io_event::{ConnectionId, Event};
 use crate::metadata::{MetadataUpdate, TopicPartition, TopicSnapshot};
 use crate::network;
+use crate::sparse_vec::SparseVec;
 use crate::time::Time;
 use crate::{Error, ErrorKind, Result, Settings};
 
-/// Looking for late batches visits every partition, so it is not done more often than this.
+/// Looking for late batches visits every partition that has one, so it is not done more often than this.
 const EXPIRY_STEP: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 pub struct ProduceTask {
-    topics: Vec<Arc<TopicSnapshot>>,
+    topics: SparseVec<Arc<TopicSnapshot>>,
     partitions: Partitions,
     scheduler: PartitionScheduler,
     brokers: BTreeMap<i32, Broker>,
@@ -38,6 +39,8 @@ pub struct ProduceTask {
     newest_batch: Time,
     /// Batches opened until then do not linger.
     flushed_until: Time,
+    /// Calls of `Topic::ready` have nothing new to find before this.
+    pub preconnect_at: Time,
 }
 
 impl ProduceTask {
@@ -63,12 +66,15 @@ impl ProduceTask {
             }
             ProduceMessage::Txn(txn, update) => self.on_txn_update(cx, txn, update),
             ProduceMessage::Exiting => cx.is_exiting = true,
+            ProduceMessage::Reconnect(node) => {
+                self.brokers.entry(node).and_modify(|broker| broker.is_wanted = true);
+            }
         }
     }
 
     pub fn partition(&mut self, cx: &mut ProduceContext, tp: TopicPartition) -> &mut Partition {
         if self.partitions.get(tp).is_none() {
-            let topic = &self.topics[tp.topic as usize];
+            let topic = &self.topics[tp.topic];
             let mut partition = Partition::new(tp, topic.clone(), self.batch_lifetime);
             partition.on_metadata(cx, topic);
             self.partitions.insert(partition);
@@ -106,6 +112,8 @@ impl ProduceTask {
             }
             (TxnUpdate::PartitionsAdded { partitions, .. }, _) => {
                 for (tp, next) in partitions {
+                    // A message that another shard has passed on can outlive its topic.
+                    let Some(_) = self.partitions.get(tp) else { continue };
                     let Partition { last_txn, sequences, .. } = self.partitions.change(tp);
                     (last_txn.awaits_add, sequences.next) = (false, next.or(sequences.next));
                 }
@@ -113,26 +121,29 @@ impl ProduceTask {
             (TxnUpdate::AddDelayed(error), Some(txn)) => txn.add_error = error,
             (TxnUpdate::AbortableError(error), Some(txn)) => {
                 txn.abortable_error = Some(error);
-                self.partitions.change_all(None, |_| {});
+                self.partitions.change_all(Selection::Active, |_| {});
             }
         }
     }
 
     fn on_metadata(&mut self, cx: &mut ProduceContext, update: &MetadataUpdate) {
-        let Self { topics, partitions, brokers, .. } = self;
+        let Self { topics, partitions, scheduler, brokers, .. } = self;
         let old = mem::replace(&mut cx.cluster, update.cluster.clone());
+        self.preconnect_at = Time(0);
+        for &topic in &update.forgotten {
+            topics.remove(topic);
+            partitions.remove_topic(topic);
+            scheduler.remove_topic(topic);
+        }
         for topic in &update.topics {
-            match topics.get_mut(topic.index as usize) {
-                Some(known) => *known = topic.clone(),
-                None => topics.push(topic.clone()),
-            }
-            partitions.change_all(Some(topic.index), |partition| partition.on_metadata(cx, topic));
+            *topics.slot(topic.index) = Some(topic.clone());
+            partitions.change_all(Selection::OfTopic(topic.index), |it| it.on_metadata(cx, topic));
         }
         if old == cx.cluster {
             return;
         }
         cx.net.brokers.clone_from(&cx.cluster.brokers);
-        partitions.change_all(None, |it| it.on_metadata(cx, &topics[it.tp.topic as usize]));
+        partitions.change_all(Selection::All, |it| it.on_metadata(cx, &topics[it.tp.topic]));
         for (node, broker) in brokers {
             let message = match cx.cluster.brokers.get(node) {
                 Some(address) if *address != broker.address => {
@@ -158,6 +169,9 @@ impl ProduceTask {
         let Self { partitions, brokers, .. } = self;
         for (&node, broker) in brokers {
             ReplyHandler { cx, partitions, node, broker }.read_events(source);
+            if broker.has_changed {
+                self.preconnect_at = Time(0);
+            }
         }
         self.schedule_changed(cx, source);
     }
@@ -174,6 +188,12 @@ impl ProduceTask {
                 let ready = (&mut self.partitions, self.scheduler.drain_ready(node));
                 self.builder.send(cx, source, ready, broker);
                 self.schedule_changed(cx, source);
+            }
+        }
+        for Broker { connection, address, is_wanted, .. } in self.brokers.values_mut() {
+            if *is_wanted {
+                connection.ready(&mut cx.net, |_| address.clone());
+                *is_wanted = connection.id().is_none();
             }
         }
     }
@@ -224,11 +244,11 @@ impl ProduceTask {
     }
 
     fn expire(&mut self, cx: &mut ProduceContext, source: &mut impl BatchSource) {
-        if self.partitions.unsettled == 0 {
+        if self.partitions.is_idle() {
             self.expire_at = Time::NEVER;
         } else if cx.net.is_due(self.expire_at) {
             let mut next = Time::NEVER;
-            self.partitions.change_all(None, |partition| {
+            self.partitions.change_all(Selection::Active, |partition| {
                 let leader = self.brokers.get(&partition.leader());
                 let error = leader.and_then(|broker| broker.connection.last_error());
                 next = next.min(partition.expire(cx, source, cx.net.now, error));
@@ -246,7 +266,7 @@ impl ProduceTask {
         topic: u32,
         by: Time,
     ) -> Poll<Result<()>> {
-        let snapshot = &self.topics[topic as usize];
+        let snapshot = &self.topics[topic];
         let (shard, gets_all) = (cx.shard, cx.shard == 0 && cx.settings.transactional_id.is_some());
         let shards = cx.settings.shards;
         let is_ours =
@@ -280,14 +300,15 @@ impl ProduceTask {
         source: &mut impl BatchSource,
         cause: &Error,
     ) {
-        let batches: usize = self.partitions.iter().map(Partition::unsettled).sum();
-        if batches > 0 {
-            tracing::warn!(batches, %cause, "stopping with records undelivered");
-        }
-        self.partitions.change_all(None, |partition| {
+        let mut batches = 0;
+        self.partitions.change_all(Selection::Active, |partition| {
+            batches += partition.unsettled();
             partition.give_up_all(cx, cause, |_| true);
             partition.fail_unsent(cx, source, cause);
         });
+        if batches > 0 {
+            tracing::warn!(batches, %cause, "stopping with records undelivered");
+        }
         self.partitions.copies = 0;
     }
 

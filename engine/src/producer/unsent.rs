@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::batch::{BatchId, ProducerBatch};
 use super::message::BatchOpened;
 use super::source::{BatchSource, TakeBatch};
+use crate::record::body::Boundary;
+use crate::sparse_vec::trim;
 use crate::time::Time;
 
 pub struct UnsentBatches {
@@ -26,6 +28,11 @@ impl UnsentBatches {
 
     pub fn len(&self) -> usize {
         self.taken.len() + self.open.len()
+    }
+
+    pub fn trim(&mut self) {
+        trim(&mut self.taken);
+        trim(&mut self.open);
     }
 
     pub fn has_full(&self) -> bool {
@@ -101,6 +108,13 @@ impl UnsentBatches {
             ..=1 => self.taken.pop_front().expect("a batch was staged"),
             count => ProducerBatch::merge(self.taken.drain(..count)),
         }
+    }
+
+    /// Gives the first piece of a batch that was just popped, and puts the others back.
+    pub fn keep_first(&mut self, batch: ProducerBatch, boundary: Boundary<'_>) -> ProducerBatch {
+        let mut pieces = batch.split(boundary);
+        pieces.drain(1..).rev().for_each(|piece| self.taken.push_front(piece));
+        pieces.remove(0)
     }
 
     /// Gives a batch that was opened by this time, if there is one.

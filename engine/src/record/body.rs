@@ -72,6 +72,27 @@ impl Body {
         pieces
     }
 
+    /// Gives each record to the piece with the next of these indexes, which leave no piece empty.
+    pub fn distribute(&self, mut indexes: impl Iterator<Item = u32>) -> Vec<Self> {
+        let mut pieces = Vec::new();
+        self.visit(|timestamp, content| {
+            let index = indexes.next().expect("an index for each record") as usize;
+            pieces.resize_with(pieces.len().max(index + 1), Rewrite::default);
+            pieces[index].push(timestamp, content);
+        });
+        pieces.into_iter().map(Rewrite::finish).collect()
+    }
+
+    /// The index of the first record that is larger than this.
+    pub fn first_over(&self, len: usize) -> Option<u32> {
+        let (mut index, mut found) = (0, None);
+        self.visit(|_, content| {
+            found = found.or((content.len() > len).then_some(index));
+            index += 1;
+        });
+        found
+    }
+
     /// Shows each record's timestamp and encoded content.
     fn visit(&self, mut visitor: impl FnMut(i64, &[u8])) {
         let joined;

@@ -38,6 +38,12 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// For records that are encoded already. It must take no more.
+    pub fn holding(body: Body) -> Self {
+        let splices = body.parts.into_iter().map(|part| (0, part)).collect();
+        Self { span: body.span, splices, ..Self::default() }
+    }
+
     #[inline]
     pub fn span(&self) -> &Span {
         &self.span
@@ -104,13 +110,14 @@ impl Buffer {
             let end = copied.min(start + chunk.len());
             let mut from = start;
             while let Some((at, value)) = splices.next_if(|(at, _)| *at <= end) {
-                body.parts.extend([chunk.slice(from - start..at - start), value]);
+                body.parts.extend((from < at).then(|| chunk.slice(from - start..at - start)));
+                body.parts.push(value);
                 from = at;
             }
             if from < end {
                 body.parts.push(chunk.slice(from - start..end - start));
             }
-            body.chunks.push(chunk);
+            body.chunks.extend((!chunk.is_empty()).then_some(chunk));
             start = end;
         }
         body

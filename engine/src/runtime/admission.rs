@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use super::budget::{Budget, Charge};
-use super::budget_waiters::{OrderKey, QueuePosition};
+use super::budget::Budget;
+use super::budget_waiters::{Caller, Line, NEWCOMER, Wait};
 use super::flush_tracker::Generations;
 use super::inbox::{Inboxes, Mail};
 use super::lane::{FLUSHED, Lane, LaneState, PendingBatch, last_receipt};
 use super::receipt::{Completion, Receipt};
+use super::shares::Charge;
 use super::sync::{MutexGuard, Ordering::Relaxed, Wakeups};
-use super::topic::{Topic, Topics};
+use super::topic::Topic;
+use super::topics::Topics;
 use crate::io::clock::Clock;
 use crate::producer::accumulator::{Appended, TopicAccumulator};
 use crate::producer::delivery::stopped;
-use crate::producer::partition_map::grow_to;
 use crate::producer::partitioner::{self, Route};
 use crate::record::buffer::Entry;
 use crate::record::encoding::Content;
@@ -30,8 +31,8 @@ pub struct ProducerRecord<'a> {
 
 /// Why a record was not admitted.
 pub enum Refusal {
-    /// It may be later: the send can wait in this broker's queue.
-    NoRoom(i32),
+    /// It may be later.
+    NoRoom,
     /// A custom partitioner needs the partition count.
     NoMetadata,
     Failed(Error),
@@ -75,8 +76,8 @@ impl Admission {
 
     #[inline(always)]
     pub fn try_send(&self, lane: &Arc<Lane>, record: &ProducerRecord<'_>) -> Result<Receipt> {
-        self.admit(lane, record, None).map_err(|refusal| match refusal {
-            Refusal::NoRoom(_) => self.full.clone(),
+        self.admit(lane, record, Caller::TrySend).map_err(|refusal| match refusal {
+            Refusal::NoRoom => self.full.clone(),
             Refusal::NoMetadata => {
                 let message = "the custom partitioner needs the topic's metadata: await ready()";
                 Error::new(ErrorKind::Full, message).after(record.topic.snapshot().error.clone())
@@ -85,13 +86,13 @@ impl Admission {
         })
     }
 
-    /// `position` is where the send stands, if it already waits for room.
+    /// A caller that is `Waiting` has its place in line if it is refused for now.
     #[inline(always)]
     pub(super) fn admit(
         &self,
         lane: &Arc<Lane>,
         record: &ProducerRecord<'_>,
-        position: Option<QueuePosition>,
+        mut caller: Caller<'_>,
     ) -> Result<Receipt, Refusal> {
         self.process.check()?;
         let (content, content_len) = (&record.content, record.content.encoded_len());
@@ -100,7 +101,7 @@ impl Admission {
         }
         let route = match (&self.settings.partitioner, record.partition, content.key) {
             (Partitioner::Custom(choose), None, Some(key)) => {
-                self.custom_route(lane, record.topic, |count| {
+                self.custom_route(lane, record.topic, &mut caller, |count| {
                     choose.0(&record.topic.name, key, count)
                 })?
             }
@@ -112,14 +113,14 @@ impl Admission {
         let timestamp = record.timestamp.unwrap_or(coarse_ms.max(state.wall_ms));
         let generation = state.generation;
         if generation != FLUSHED
-            && !self.budget.has_waiters()
+            && caller.number() == NEWCOMER
             && let Some(topic) = state.topic(record.topic.index)
             && record.topic.is_current(&topic.metadata)
             && let Some(batch) = topic.try_append(route, Entry { content, content_len, timestamp })
         {
             return Ok(last_receipt(batch, generation, timestamp));
         }
-        self.admit_slowly(lane, state, record, route, position)
+        self.admit_slowly(lane, state, record, route, caller)
     }
 
     #[inline(never)]
@@ -129,13 +130,13 @@ impl Admission {
         mut state: MutexGuard<'_, LaneState>,
         record: &ProducerRecord<'_>,
         route: Route,
-        position: Option<QueuePosition>,
+        mut caller: Caller<'_>,
     ) -> Result<Receipt, Refusal> {
         check_open(lane, &state)?;
         let mut wakeups = Wakeups::default();
-        let admitted = self.append((lane, &mut state), record, (route, position), &mut wakeups);
+        let admitted = self.append((lane, &mut state), record, (route, &mut caller), &mut wakeups);
         match &admitted {
-            Err(Refusal::NoRoom(_)) => self.inboxes.send_now(&mut wakeups),
+            Err(Refusal::NoRoom) => self.inboxes.send_now(&mut wakeups),
             Err(Refusal::Failed(it)) => self.inboxes.fail_txn(lane.txn(), it, &mut wakeups),
             _ => {}
         }
@@ -149,7 +150,7 @@ impl Admission {
         &self,
         (lane, state): (&Arc<Lane>, &mut LaneState),
         record: &ProducerRecord<'_>,
-        (route, position): (Route, Option<QueuePosition>),
+        (route, caller): (Route, &mut Caller<'_>),
         wakeups: &mut Wakeups,
     ) -> Result<Receipt, Refusal> {
         state.wall_ms = self.clock.wall_ms();
@@ -159,36 +160,53 @@ impl Admission {
         let (&ProducerRecord { topic, ref content, .. }, generation) = (record, state.generation);
         let timestamp = record.timestamp.unwrap_or(state.wall_ms);
         let entry = Entry { content, content_len: content.encoded_len(), timestamp };
+        let (line, now) = (state.line(topic), self.clock.now());
         let accumulator = self.accumulator((lane, state), topic, wakeups)?;
-        let placement = accumulator.place(route, entry, self.topics.backlog(topic.index));
-        let checked = self.check_partition(topic, placement.partition.or(route.partition()));
-        checked.inspect_err(|_| accumulator.cancel(&placement))?;
-
-        let is_custom = matches!(self.settings.partitioner, Partitioner::Custom(_));
-        let key = if is_custom { self.order_key(record) } else { (topic.index, route) };
-        let Some((chunks, bytes)) = self.budget.take(&placement, key, position) else {
+        let (placement, granted, held_back) = self.budget.change(wakeups, |budget, wakeups| {
+            let mut attempt = budget.attempt(caller, line);
+            let placement = accumulator.place(
+                (route, entry, now),
+                |index, leader| {
+                    budget.rank(&mut attempt, (index, leader), (entry.content_len, now))
+                },
+                |parked| parked.generations.first == generation,
+            );
+            let checked = self.check_partition(topic, placement.target.or(route.partition()));
+            let granted = checked.map(|()| budget.take(attempt, &placement, wakeups));
+            let lines = [None, placement.target].map(|partition| Line { partition, ..line });
+            let held_back = lines.map(|line| budget.waiters.holds_back(line, NEWCOMER));
+            self.inboxes.reconnect(budget.health.to_reconnect.drain(..), wakeups);
+            (placement, granted, held_back)
+        });
+        let Ok(Some((chunks, bytes))) = granted else {
             accumulator.cancel(&placement);
-            return Err(Refusal::NoRoom(placement.broker));
+            accumulator.hold_back(placement.target, held_back);
+            // It may have joined a queue just after those in it were told of new leaders.
+            wakeups
+                .add(caller.waker().filter(|_| !topic.is_current(&accumulator.metadata)).cloned());
+            return Err(granted.map_or_else(Refusal::Failed, |_| Refusal::NoRoom));
         };
-        let (appended, batch) = accumulator.append(&placement, (entry, chunks), || {
+        let (appended, batch) = accumulator.append(&placement, (entry, chunks, now), || {
+            topic.mark_used();
             lane.flush_tracker.open(generation);
-            let pending = PendingBatch {
+            PendingBatch {
                 completion: Arc::new(Completion::new(self.settings.spin, self.process)),
                 lane: lane.clone(),
-                charge: Charge { broker: placement.broker, bytes: 0 },
+                charge: Charge { topic: topic.index, broker: placement.broker, bytes: 0 },
                 generations: Generations::new(generation),
-            };
-            (self.clock.now(), pending)
+            }
         });
         batch.pending.charge.bytes += bytes;
+        let receipt = last_receipt(batch, generation, timestamp);
+        accumulator.hold_back(placement.target, held_back);
         match appended {
             Appended::ToOpenBatch | Appended::Parked { is_first: false } => {}
             Appended::OpenedBatch(opened) => self.inboxes.post_opened(lane, opened, wakeups),
             Appended::Parked { is_first: true } => {
-                self.inboxes.first().post(Mail::Parked(topic.index, lane.clone()), wakeups);
+                self.inboxes.first().post(Mail::Parked(topic.clone(), lane.clone()), wakeups);
             }
         }
-        Ok(last_receipt(batch, generation, timestamp))
+        Ok(receipt)
     }
 
     /// Gives the lane's accumulator for the topic, brought up to the last snapshot.
@@ -201,21 +219,39 @@ impl Admission {
     ) -> Result<&'a mut TopicAccumulator<PendingBatch>> {
         if !state.topic(topic.index).is_some_and(|known| topic.is_current(&known.metadata)) {
             self.topics.check_owns(topic)?;
-            let (snapshot, seed) = (topic.snapshot(), state.seed.wrapping_add(topic.index.into()));
-            let on_opened = |opened| self.inboxes.post_opened(lane, opened, wakeups);
-            match grow_to(&mut state.topics, topic.index) {
+            let (snapshot, line) = (topic.snapshot(), state.line(topic));
+            match state.topics.slot(topic.index) {
                 Some(known) => {
-                    known.set_metadata(snapshot, self.topics.backlog(topic.index), on_opened)
+                    if known.set_metadata(snapshot) {
+                        self.on_new_partitions((lane, line), known, wakeups);
+                    }
                 }
-                unknown => *unknown = Some(TopicAccumulator::new(snapshot, seed)),
+                unknown => {
+                    let seed = line.lane.wrapping_add(topic.index.into());
+                    *unknown = Some(Box::new(TopicAccumulator::new(snapshot, seed)));
+                }
             }
         }
         Ok(state.topic(topic.index).expect("added above"))
     }
 
-    pub(super) fn order_key(&self, record: &ProducerRecord<'_>) -> OrderKey {
-        let partitioner = &self.settings.partitioner;
-        (record.topic.index, partitioner::route(partitioner, record.partition, record.content.key))
+    /// Parked records get their partitions, and sends that wait may now be for others.
+    #[cold]
+    fn on_new_partitions(
+        &self,
+        (lane, line): (&Arc<Lane>, Line),
+        accumulator: &mut TopicAccumulator<PendingBatch>,
+        wakeups: &mut Wakeups,
+    ) {
+        self.budget.change(wakeups, |it, wakeups| it.waiters.forget_partitions(line, wakeups));
+        accumulator.hold_back(None, [true; 2]);
+        let now = self.clock.now();
+        let rank = |index, leader| self.budget.rank(line, (index, leader), now);
+        let divide =
+            |batch: PendingBatch, pieces: &_, places| batch.divide(pieces, places, wakeups);
+        for opened in accumulator.place_parked(rank, divide) {
+            self.inboxes.post_opened(lane, opened, wakeups);
+        }
     }
 
     #[cold]
@@ -255,21 +291,46 @@ impl Admission {
 
     fn custom_route(
         &self,
-        lane: &Lane,
+        lane: &Arc<Lane>,
         topic: &Arc<Topic>,
+        caller: &mut Caller<'_>,
         choose: impl FnOnce(u32) -> u32,
     ) -> Result<Route, Refusal> {
-        let (count, reject) = (topic.count(), |error| Refusal::Failed(self.reject(lane, error)));
-        if count == 0 {
-            check_open(lane, &lane.state.lock())?;
-            self.topics.check_owns(topic).map_err(reject)?;
-            self.topics.refresh(topic);
-            return Err(Refusal::NoMetadata);
-        }
+        let reject = |error| Refusal::Failed(self.reject(lane, error));
+        let count = match topic.count() {
+            0 => self.wait_for_count(lane, topic, caller).map_err(reject)?,
+            count => Some(count),
+        };
+        let count = count.ok_or(Refusal::NoMetadata)?;
         match choose(count) {
             index if index < count => Ok(Route::Partition(index)),
             index => Err(reject(topic.snapshot().no_such_partition(index))),
         }
+    }
+
+    /// Gives the count of partitions if it has just come. If not, the send takes its place in line.
+    #[cold]
+    fn wait_for_count(
+        &self,
+        lane: &Arc<Lane>,
+        topic: &Arc<Topic>,
+        caller: &mut Caller<'_>,
+    ) -> Result<Option<u32>> {
+        let mut wakeups = Wakeups::default();
+        let state = &mut *lane.state.lock();
+        check_open(lane, state)?;
+        let line = state.line(topic);
+        let metadata = &self.accumulator((lane, state), topic, &mut wakeups)?.metadata;
+        if metadata.count() > 0 {
+            return Ok(Some(metadata.count()));
+        }
+        self.topics.refresh(topic, &mut wakeups);
+        self.budget.change(&mut wakeups, |budget, wakeups| {
+            let attempt = budget.attempt(caller, line);
+            budget.wait(attempt, None, Wait::METADATA, wakeups);
+        });
+        wakeups.add(caller.waker().filter(|_| !topic.is_current(metadata)).cloned());
+        Ok(None)
     }
 
     /// A record that fails rules out its transaction's commit, unless that has already begun.

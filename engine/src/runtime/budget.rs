@@ -1,54 +1,79 @@
-//! Back-pressure: the one memory budget. It counts capacity, and is charged by the chunk.
+//! Back-pressure: the one memory budget. It counts capacity, and is granted by the chunk.
 
-use std::collections::BTreeMap;
+use std::mem;
+use std::sync::OnceLock;
+use std::task::Waker;
+use std::time::Duration;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
-use super::budget_waiters::{BudgetWaiters, OrderKey, QueuePosition};
+use super::broker_health::BrokerHealth;
+use super::budget_waiters::{BudgetWaiters, Caller, Line, NEWCOMER, Wait};
+use super::shares::{Charge, Failing, Share, Shares};
 use super::sync::{AtomicBool, Mutex, Ordering::Relaxed, Wakeups};
+use crate::metadata::TopicSnapshot;
 use crate::producer::accumulator::{BATCH_OVERHEAD, Placement};
+use crate::producer::message::HealthReport;
+use crate::producer::partitioner::{Rank, Trouble};
 use crate::record::buffer::Chunks;
 use crate::record::encoding::Prefix;
 use crate::record::pool::{LARGEST_CHUNK, Pool, SMALLEST_CHUNK};
+use crate::time::Time;
 
-/// A broker may hold this many times what is still free. So one stalled broker takes four fifths
-/// at most, and however many stall, the others have room.
-const SHARE_OF_FREE: usize = 4;
-
-/// Bytes held for a broker: the leader, or none, at the time when the batch was opened.
-#[derive(Clone, Copy, Debug)]
-pub struct Charge {
-    pub broker: i32,
-    pub bytes: usize,
-}
+/// How often futures that have been woken are reviewed, until they are polled or overdue.
+const REVIEW_GAP: Duration = Duration::from_millis(50);
 
 pub struct Budget {
     limit: usize,
     largest_chunk: usize,
-    has_waiters: AtomicBool,
     state: Mutex<BudgetState>,
+    needs_review: AtomicBool,
+    /// Has the first shard call `review_if_due`.
+    pub reminder: OnceLock<Waker>,
 }
 
-#[derive(Default)]
-struct BudgetState {
-    used: usize,
-    held: BTreeMap<i32, usize>,
+pub struct BudgetState {
+    largest_chunk: usize,
+    shares: Shares,
     pool: Pool,
-    waiters: BudgetWaiters,
+    pub waiters: BudgetWaiters,
+    pub health: BrokerHealth,
+    /// The oldest send that waits for the whole budget, and its bytes. Shares leave room for it.
+    first_for_budget: Option<(u64, usize)>,
+    review_at: Option<Time>,
+}
+
+/// One attempt of one send.
+pub struct Attempt<'a, 'c> {
+    caller: &'a mut Caller<'c>,
+    /// Its lane and topic.
+    line: Line,
+    granted: Option<Charge>,
+    /// The brokers that a keyless record would take.
+    leaders: SmallVec<[i32; 4]>,
 }
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self {
-            limit,
-            largest_chunk: 1 << (limit / 64).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).ilog2(),
-            has_waiters: AtomicBool::new(false),
-            state: Mutex::default(),
-        }
+        let largest_chunk = 1 << (limit / 64).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).ilog2();
+        let (pool, waiters, health, first_for_budget, review_at) = Default::default();
+        let shares = Shares::new(limit);
+        let state = BudgetState {
+            largest_chunk,
+            shares,
+            pool,
+            waiters,
+            health,
+            first_for_budget,
+            review_at,
+        };
+        let (needs_review, reminder) = (AtomicBool::new(false), OnceLock::new());
+        Self { limit, largest_chunk, state: Mutex::new(state), needs_review, reminder }
     }
 
     pub fn used(&self) -> usize {
-        self.state.lock().used
+        self.state.lock().shares.used
     }
 
     /// The most encoded content that an empty budget admits.
@@ -56,50 +81,49 @@ impl Budget {
         self.limit.saturating_sub(self.largest_chunk + BATCH_OVERHEAD + Prefix::MAX_LEN)
     }
 
-    #[inline]
     pub fn has_waiters(&self) -> bool {
-        self.has_waiters.load(Relaxed)
+        !self.state.lock().waiters.is_empty()
     }
 
-    /// Gives chunks and the bytes charged, if there is room and no other send waits ahead.
-    pub fn take(
+    /// Every change goes through here, so that no woken future goes without a review.
+    #[inline]
+    pub fn change<T>(
         &self,
-        need: &Placement,
-        key: OrderKey,
-        position: Option<QueuePosition>,
-    ) -> Option<(Chunks, usize)> {
-        let chunk = need.shortfall.max(need.preferred_chunk).next_power_of_two();
-        let chunk = chunk.clamp(SMALLEST_CHUNK, self.largest_chunk);
-        let chunks = need.shortfall.div_ceil(chunk);
-        let bytes = chunks * chunk + need.other;
-
+        wakeups: &mut Wakeups,
+        change: impl FnOnce(&mut BudgetState, &mut Wakeups) -> T,
+    ) -> T {
         let state = &mut *self.state.lock();
-        if !state.waiters.is_turn_of(position, need.broker, key) {
+        let result = change(state, wakeups);
+        if state.waiters.has_woken_futures && !self.needs_review.load(Relaxed) {
+            self.needs_review.store(true, Relaxed);
+            wakeups.add(self.reminder.get().cloned());
+        }
+        result
+    }
+
+    /// Tells when the next review is due.
+    pub fn review_if_due(&self, now: Time) -> Option<Time> {
+        if !self.needs_review.load(Relaxed) {
             return None;
         }
-        if bytes == 0 {
-            return Some((Chunks::new(), 0));
-        }
-        let free = self.limit.checked_sub(state.used + bytes)?;
-        let held = state.held.entry(need.broker).or_default();
-        if *held > 0 && *held + bytes > free.saturating_mul(SHARE_OF_FREE) {
-            return None;
-        }
-        *held += bytes;
-        state.used += bytes;
-        let chunks = (0..chunks).map(|_| state.pool.take(chunk)).collect();
-        state.pool.shrink_to(free);
-        Some((chunks, bytes))
+        self.change(&mut Wakeups::default(), |state, wakeups| {
+            if *state.review_at.get_or_insert(now + REVIEW_GAP) <= now {
+                state.waiters.review(&mut state.shares, wakeups);
+                state.grant(wakeups);
+                state.review_at = state.waiters.has_woken_futures.then_some(now + REVIEW_GAP);
+                self.needs_review.store(state.review_at.is_some(), Relaxed);
+            }
+            state.review_at
+        })
     }
 
     /// Charges for compressed copies, room or no room: a shard cannot wait. Only batches that have
     /// been sent have one, so the requests in flight bound the excess.
     pub fn replace_copies(&self, old: usize, new: usize, wakeups: &mut Wakeups) {
-        let mut state = self.state.lock();
-        state.used = state.used + new - old;
-        if new < old {
-            state.waiters.wake_first(wakeups);
-        }
+        self.change(wakeups, |state, wakeups| {
+            state.shares.used = state.shares.used + new - old;
+            state.grant(wakeups);
+        });
     }
 
     pub fn release(
@@ -108,24 +132,218 @@ impl Budget {
         chunks: impl Iterator<Item = Bytes>,
         wakeups: &mut Wakeups,
     ) {
-        let mut state = self.state.lock();
-        for charge in charges {
-            state.used -= charge.bytes;
-            *state.held.entry(charge.broker).or_default() -= charge.bytes;
-        }
-        chunks.for_each(|chunk| state.pool.give(chunk));
-        state.waiters.wake_first(wakeups);
+        self.change(wakeups, |state, wakeups| {
+            charges.for_each(|charge| state.shares.remove(charge));
+            chunks.for_each(|chunk| state.pool.give(chunk));
+            state.grant(wakeups);
+        });
     }
 
-    pub fn with_waiters<T>(&self, change: impl FnOnce(&mut BudgetWaiters, &mut Wakeups) -> T) -> T {
-        let mut wakeups = Wakeups::default();
-        let mut state = self.state.lock();
-        let result = change(&mut state.waiters, &mut wakeups);
-        self.has_waiters.store(!state.waiters.is_empty(), Relaxed);
-        result
+    /// For a keyless record that is parked, and has its memory.
+    pub fn rank(&self, line: Line, partition: (u32, i32), now: Time) -> Rank {
+        let (state, mut caller) = (&mut *self.state.lock(), Caller::TrySend);
+        let mut attempt = state.attempt(&mut caller, line);
+        state.rank(&mut attempt, partition, (0, now))
+    }
+
+    /// For a send that has stopped waiting without being admitted.
+    pub fn leave(&self, number: u64) {
+        self.change(&mut Wakeups::default(), |state, wakeups| {
+            state.waiters.leave(number, &mut state.shares, wakeups);
+            state.grant(wakeups);
+        });
+    }
+
+    pub fn on_report(&self, shard: usize, report: HealthReport, wakeups: &mut Wakeups) {
+        self.change(wakeups, |state, wakeups| match report {
+            HealthReport::Down(node) => {
+                state.health.set_down(node, shard);
+                state.waiters.wake_keyless(wakeups);
+            }
+            HealthReport::Up(node) if state.health.set_up(node) => {
+                state.waiters.wake_keyless(wakeups);
+            }
+            HealthReport::Up(_) => {}
+            HealthReport::Throttled(node, until) => state.health.set_throttled(node, until),
+            HealthReport::Refused(tp, node) => {
+                state.set_failing(tp.topic, wakeups, |broker, was| {
+                    was.or((broker == node).then_some(Failing::Partition(tp.index)))
+                })
+            }
+            HealthReport::Recovered(tp) => state.set_failing(tp.topic, wakeups, |_, was| {
+                was.filter(|was| *was != Failing::Partition(tp.index))
+            }),
+        });
+    }
+
+    /// Call it once callers can see the new snapshot.
+    pub fn on_metadata(&self, [old, new]: [&TopicSnapshot; 2], wakeups: &mut Wakeups) {
+        if old.leaders != new.leaders || old.is_missing() != new.is_missing() {
+            self.change(wakeups, |state, wakeups| {
+                state.set_failing(new.index, wakeups, |_, was| match new.is_missing() {
+                    true => Some(Failing::Topic),
+                    false => was.filter(|was| *was != Failing::Topic),
+                });
+                state.waiters.wake_topic(new.index, wakeups);
+                state.grant(wakeups);
+            });
+        }
+    }
+
+    /// Whether the topic has a record that is not settled.
+    pub fn holds_any(&self, topic: u32) -> bool {
+        self.state.lock().shares.holds_any(topic)
+    }
+
+    pub fn forget(&self, topic: u32) {
+        self.state.lock().shares.forget(topic);
     }
 
     pub fn free_pool(&self) {
         self.state.lock().pool.shrink_to(0);
+    }
+}
+
+impl BudgetState {
+    /// An attempt ends with `take` or `wait`, or else the send must `leave`.
+    #[inline]
+    pub fn attempt<'a, 'c>(&mut self, caller: &'a mut Caller<'c>, line: Line) -> Attempt<'a, 'c> {
+        let granted = match caller.number() {
+            NEWCOMER => None,
+            number => self.waiters.withdraw(number, &mut self.shares),
+        };
+        Attempt { caller, line, granted, leaders: SmallVec::new() }
+    }
+
+    /// How good a partition, with this leader, is for a keyless record of this size.
+    pub fn rank(
+        &mut self,
+        attempt: &mut Attempt<'_, '_>,
+        (partition, broker): (u32, i32),
+        (len, now): (usize, Time),
+    ) -> Rank {
+        let (line, number) = (attempt.line, attempt.caller.number());
+        let share = self.shares.share_of(line.topic, broker);
+        let is_granted = attempt.granted.is_some_and(|granted| granted.broker == broker);
+        let most_needed = len + self.largest_chunk + BATCH_OVERHEAD;
+        let trouble = self.health.trouble(broker, now).max(match share {
+            Share::Topic(_) => Trouble::Down,
+            _ if self.waiters.holds_back(Line { partition: Some(partition), ..line }, number) => {
+                Trouble::HeldBack
+            }
+            _ if !is_granted && !self.has_room(share, most_needed, number) => Trouble::Full,
+            _ => Trouble::None,
+        });
+        if trouble <= Trouble::Full && !attempt.leaders.contains(&broker) {
+            attempt.leaders.push(broker);
+        }
+        (trouble, self.shares.held(share))
+    }
+
+    /// Gives chunks and the bytes charged, if it is the send's turn and there is room.
+    #[inline]
+    pub fn take(
+        &mut self,
+        attempt: Attempt<'_, '_>,
+        need: &Placement,
+        wakeups: &mut Wakeups,
+    ) -> Option<(Chunks, usize)> {
+        let chunk = need.shortfall.max(need.preferred_chunk).next_power_of_two();
+        let chunk = chunk.clamp(SMALLEST_CHUNK, self.largest_chunk);
+        let chunks = need.shortfall.div_ceil(chunk);
+        let (line, number) = (attempt.line, attempt.caller.number());
+        let charge =
+            Charge { topic: line.topic, broker: need.broker, bytes: chunks * chunk + need.other };
+
+        let target = Line { partition: need.target, ..line };
+        let turn = match self.waiters.is_empty() {
+            true => Ok(()),
+            false => self.waiters.check_turn(target, attempt.caller, (&mut self.shares, wakeups)),
+        };
+        let is_granted = |it: Charge| it.broker == charge.broker && it.bytes >= charge.bytes;
+        let share = self.shares.share_of(line.topic, charge.broker);
+        let has_room = charge.bytes == 0
+            || attempt.granted.is_some_and(is_granted)
+            || self.has_room(share, charge.bytes, number);
+        if turn.is_err() || !has_room {
+            let others = attempt.leaders.iter().filter(|broker| **broker != charge.broker);
+            let others = others.map(|&broker| (Share::Broker(broker), Charge { broker, ..charge }));
+            let room = || Wait::Room([(share, charge)].into_iter().chain(others).collect());
+            let wait = turn.err().unwrap_or_else(room);
+            self.wait(attempt, need.line(), wait, wakeups);
+            return None;
+        }
+        self.shares.add(charge);
+        if let Caller::Waiting(turn, _) = attempt.caller {
+            self.waiters.leave(mem::replace(&mut turn.number, NEWCOMER), &mut self.shares, wakeups);
+            self.grant(wakeups);
+        }
+        let chunks = (0..chunks).map(|_| self.pool.take(chunk)).collect();
+        self.pool.shrink_to(self.shares.free());
+        Some((chunks, charge.bytes))
+    }
+
+    /// Has the send wait in the partition's line, if it is one that waits.
+    pub fn wait(
+        &mut self,
+        Attempt { caller, line, .. }: Attempt<'_, '_>,
+        partition: Option<u32>,
+        wait: Wait,
+        wakeups: &mut Wakeups,
+    ) {
+        if let Caller::Waiting(turn, waker) = caller {
+            self.waiters.wait((turn, waker), (Line { partition, ..line }, wait), wakeups);
+            self.grant(wakeups);
+        }
+    }
+
+    /// Whether the bytes fit, and no earlier send waits for the same room.
+    #[inline]
+    fn has_room(&self, share: Share, bytes: usize, number: u64) -> bool {
+        self.shares.fits(share, bytes)
+            && self.waiters.first_in(share).is_none_or(|(first, _)| first >= number)
+            && self.first_for_budget.is_none_or(|(first, spared)| {
+                first >= number || self.shares.spares(share, bytes, spared)
+            })
+    }
+
+    /// Grants memory to the sends that now have room, and wakes them.
+    fn grant(&mut self, wakeups: &mut Wakeups) {
+        loop {
+            let shares = std::iter::successors(self.waiters.share_after(None), |share| {
+                self.waiters.share_after(Some(*share))
+            });
+            let shares = SmallVec::<[_; 8]>::from_iter(shares);
+            let empty = shares.iter().filter(|share| self.shares.held(**share) == 0);
+            let firsts = empty.filter_map(|share| self.waiters.first_in(*share));
+            let firsts = firsts.map(|(number, charge)| (number, charge.bytes));
+            self.first_for_budget = firsts.filter(|(_, bytes)| *bytes > self.shares.free()).min();
+
+            let mut has_granted = false;
+            for share in shares {
+                while let Some((number, charge)) = self.waiters.first_in(share)
+                    && self.has_room(share, charge.bytes, number)
+                {
+                    self.shares.add(charge);
+                    self.waiters.wake(number, Some(charge), wakeups);
+                    has_granted = true;
+                }
+            }
+            if !has_granted {
+                return;
+            }
+        }
+    }
+
+    fn set_failing(
+        &mut self,
+        topic: u32,
+        wakeups: &mut Wakeups,
+        change: impl Fn(i32, Option<Failing>) -> Option<Failing>,
+    ) {
+        if self.shares.set_failing(topic, change) {
+            self.waiters.wake_topic(topic, wakeups);
+            self.grant(wakeups);
+        }
     }
 }

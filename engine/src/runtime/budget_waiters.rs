@@ -1,81 +1,342 @@
-//! Sends that wait for memory, first come first served.
+//! Sends that wait for memory, and whose turn it is.
 //!
-//! There is a queue for each broker, so that those who wait for a stalled one hold up nobody else.
-//! A send joins the queue in which its key already waits, if there is one: the key's broker may
-//! have changed meanwhile, and its records must stay in order.
+//! Each waits in the line of its lane and partition, which keeps records in order. The first of a
+//! line also waits in the queue of the share that is full. So no send waits for another's cause.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::task::Waker;
 
+use smallvec::SmallVec;
+
+use super::shares::{Charge, Share, Shares};
 use super::sync::Wakeups;
-use crate::producer::partitioner::Route;
 
-/// A topic's index and a route: records that share both must not pass each other.
-pub type OrderKey = (u32, Route);
+/// Sends are numbered as they start to wait. One that has not is behind them all.
+pub const NEWCOMER: u64 = u64::MAX;
 
-#[derive(Clone, Copy)]
-pub struct QueuePosition {
-    queue: i32,
-    number: u64,
-    key: OrderKey,
+/// A future that was woken is overdue at this review, if it has not been polled.
+const REVIEWS: u8 = 2;
+
+/// Two yields span one whole poll of a task, whatever the order of the futures in it.
+const YIELDS: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Line {
+    pub topic: u32,
+    pub lane: u64,
+    /// `None` for a record that may go to any, and so is ahead of later sends for all of them.
+    pub partition: Option<u32>,
+}
+
+/// Who asks for memory.
+pub enum Caller<'a> {
+    TrySend,
+    /// If it is refused, it asks again at once as `Waiting`.
+    FirstAttempt,
+    Waiting(&'a mut Turn, &'a Waker),
+}
+
+/// What a send keeps while it waits.
+pub struct Turn {
+    pub number: u64,
+    /// A blocked thread is sure to come when it is woken, and a future is not.
+    pub is_future: bool,
+    /// The last wake-up of the sends that it is about to pass, and how often it has yielded since.
+    yields: (u64, u8),
+}
+
+/// Why a send is not admitted.
+pub enum Wait {
+    /// An earlier send may go to the same partition.
+    Behind,
+    /// Those ahead seem not to be polled. It lets its executor run, in case they are.
+    Yield,
+    /// Room for any one of these, each in its share's queue. With none, it waits for metadata.
+    Room(SmallVec<[(Share, Charge); 1]>),
 }
 
 #[derive(Default)]
 pub struct BudgetWaiters {
-    queues: BTreeMap<i32, BTreeMap<u64, Option<Waker>>>,
-    /// Each key's queue, and how many of it wait there.
-    keys: BTreeMap<OrderKey, (i32, usize)>,
-    next_number: u64,
+    all: BTreeMap<u64, Waiter>,
+    lines: BTreeSet<(Line, u64)>,
+    queues: BTreeMap<(Share, u64), Charge>,
+    /// Numbers both sends and wake-ups.
+    counter: u64,
+    /// Since the last review, which leaves this set if some are still to be polled.
+    pub has_woken_futures: bool,
+}
+
+struct Waiter {
+    line: Line,
+    waker: Waker,
+    is_future: bool,
+    state: WaiterState,
+}
+
+enum WaiterState {
+    Behind,
+    Queued(SmallVec<[Share; 1]>),
+    /// The memory that it was granted is charged already, so that no later send takes it.
+    Woken {
+        id: u64,
+        grant: Option<Charge>,
+        reviews: u8,
+    },
+}
+
+impl Turn {
+    pub fn new() -> Self {
+        Self { number: NEWCOMER, is_future: true, yields: (0, 0) }
+    }
+}
+
+impl Wait {
+    pub const METADATA: Self = Self::Room(SmallVec::new_const());
+}
+
+impl Caller<'_> {
+    pub fn waker(&self) -> Option<&Waker> {
+        if let Self::Waiting(_, waker) = self { Some(waker) } else { None }
+    }
+
+    #[inline(always)]
+    pub fn number(&self) -> u64 {
+        if let Self::Waiting(turn, _) = self { turn.number } else { NEWCOMER }
+    }
+}
+
+impl Line {
+    fn any_partition(self) -> Self {
+        Self { partition: None, ..self }
+    }
+
+    fn last_partition(self) -> Self {
+        Self { partition: Some(u32::MAX), ..self }
+    }
 }
 
 impl BudgetWaiters {
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.queues.is_empty()
+        self.all.is_empty()
     }
 
-    pub fn is_turn_of(&self, position: Option<QueuePosition>, broker: i32, key: OrderKey) -> bool {
-        match position {
-            Some(position) => self.queues[&position.queue].keys().next() == Some(&position.number),
-            None => !self.queues.contains_key(&broker) && !self.keys.contains_key(&key),
+    fn numbers(&self, from: Line, to: Line, before: u64) -> impl Iterator<Item = u64> {
+        self.lines.range((from, 0)..(to, before)).map(|(_, number)| *number)
+    }
+
+    /// Whether the line has a send that this one must not pass.
+    ///
+    /// A newcomer passes blocked threads that have room. Their calls and its own overlap, so none
+    /// has a claim to be first, and waiting would cost a switch of threads for every record.
+    #[inline]
+    pub fn holds_back(&self, line: Line, number: u64) -> bool {
+        if self.is_empty() {
+            return false;
         }
+        let mut ahead = self.numbers(line, line, number).map(|number| &self.all[&number]);
+        ahead.next().is_some_and(|first| {
+            number != NEWCOMER
+                || first.is_future
+                || !matches!(first.state, WaiterState::Woken { .. })
+                || ahead.any(|waiter| waiter.is_future)
+        })
     }
 
-    pub fn join(&mut self, broker: i32, key: OrderKey, waker: &Waker) -> QueuePosition {
-        let (queue, waiting) = self.keys.entry(key).or_insert((broker, 0));
-        *waiting += 1;
-        self.next_number += 1;
-        let position = QueuePosition { queue: *queue, number: self.next_number, key };
-        self.watch(position, waker);
-        position
-    }
-
-    pub fn watch(&mut self, position: QueuePosition, waker: &Waker) {
-        self.queues.entry(position.queue).or_default().insert(position.number, Some(waker.clone()));
-    }
-
-    pub fn leave(&mut self, position: QueuePosition, wakeups: &mut Wakeups) {
-        if let Entry::Occupied(mut key) = self.keys.entry(position.key) {
-            key.get_mut().1 -= 1;
-            if key.get().1 == 0 {
-                key.remove();
+    /// A future that has room and is not polled loses its place here: if it is overdue, or if its
+    /// own task goes on without it.
+    pub fn check_turn(
+        &mut self,
+        line: Line,
+        caller: &mut Caller<'_>,
+        (shares, wakeups): (&mut Shares, &mut Wakeups),
+    ) -> Result<(), Wait> {
+        let (number, mut unpolled, mut last_woken) = (caller.number(), Vec::new(), 0);
+        let lines = [Some(line.any_partition()), line.partition.map(|_| line)];
+        for line in lines.into_iter().flatten().filter(|line| self.holds_back(*line, number)) {
+            for ahead in self.numbers(line, line, number) {
+                let Waiter { waker, state: WaiterState::Woken { id, reviews, .. }, .. } =
+                    &self.all[&ahead]
+                else {
+                    return Err(Wait::Behind);
+                };
+                let is_own = matches!(caller, Caller::Waiting(_, own) if own.will_wake(waker));
+                if *reviews < REVIEWS && !is_own {
+                    return Err(Wait::Behind);
+                }
+                unpolled.push(ahead);
+                last_woken = last_woken.max(*id);
             }
         }
-        if let Entry::Occupied(mut queue) = self.queues.entry(position.queue) {
-            queue.get_mut().remove(&position.number);
-            match queue.get_mut().values_mut().next() {
-                Some(first) => wakeups.add(first.take()),
-                None => drop(queue.remove()),
+        match caller {
+            _ if unpolled.is_empty() => {}
+            Caller::FirstAttempt => return Err(Wait::Yield),
+            Caller::Waiting(Turn { is_future: true, yields: (since, yields), .. }, _) => {
+                *yields =
+                    if mem::replace(since, last_woken) == last_woken { *yields + 1 } else { 0 };
+                if *yields < YIELDS {
+                    return Err(Wait::Yield);
+                }
+            }
+            _ => {}
+        }
+        // The last first, so that none of them is woken for its turn.
+        unpolled.into_iter().rev().for_each(|number| self.leave(number, shares, wakeups));
+        Ok(())
+    }
+
+    /// Takes the send out of its queues for an attempt, and gives back what it was granted.
+    pub fn withdraw(&mut self, number: u64, shares: &mut Shares) -> Option<Charge> {
+        match mem::replace(&mut self.all.get_mut(&number)?.state, WaiterState::Behind) {
+            WaiterState::Behind => {}
+            WaiterState::Queued(queues) => {
+                queues.into_iter().for_each(|share| _ = self.queues.remove(&(share, number)));
+            }
+            WaiterState::Woken { grant, .. } => return grant.inspect(|it| shares.remove(*it)),
+        }
+        None
+    }
+
+    /// Has a send wait, after an attempt. One that has waited before keeps its number.
+    pub fn wait(
+        &mut self,
+        (turn, waker): (&mut Turn, &Waker),
+        (line, wait): (Line, Wait),
+        wakeups: &mut Wakeups,
+    ) {
+        if turn.number == NEWCOMER {
+            self.counter += 1;
+            turn.number = self.counter;
+        }
+        let &mut Turn { number, is_future, .. } = turn;
+        let state = WaiterState::Behind;
+        let old = self.all.insert(number, Waiter { line, waker: waker.clone(), is_future, state });
+        if old.as_ref().is_none_or(|old| old.line != line) {
+            self.lines.insert((line, number));
+            old.as_ref().inspect(|old| self.leave_line(old.line, number, wakeups));
+        }
+        wakeups.discard(old.map(|old| old.waker));
+        match wait {
+            Wait::Behind => {}
+            Wait::Yield => self.wake(number, None, wakeups),
+            Wait::Room(charges) => {
+                let queues = charges.iter().map(|(share, _)| *share).collect();
+                self.all.get_mut(&number).expect("added above").state = WaiterState::Queued(queues);
+                self.queues.extend(charges.into_iter().map(|(share, it)| ((share, number), it)));
             }
         }
     }
 
-    pub fn wake_first(&mut self, wakeups: &mut Wakeups) {
-        wakeups.add(self.queues.values_mut().filter_map(|queue| queue.values_mut().next()?.take()));
+    pub fn leave(&mut self, number: u64, shares: &mut Shares, wakeups: &mut Wakeups) {
+        self.withdraw(number, shares);
+        if let Some(waiter) = self.all.remove(&number) {
+            self.leave_line(waiter.line, number, wakeups);
+            wakeups.discard(Some(waiter.waker));
+        }
+    }
+
+    /// Wakes the first of each line that the send may have held back.
+    fn leave_line(&mut self, line: Line, number: u64, wakeups: &mut Wakeups) {
+        self.lines.remove(&(line, number));
+        let any = line.any_partition();
+        let first_for_any = self.numbers(any, any, NEWCOMER).next().unwrap_or(NEWCOMER);
+        if first_for_any < number {
+            return;
+        }
+        self.wake(first_for_any, None, wakeups);
+        let (mut from, to) = match line.partition {
+            Some(_) => (Included((line, 0)), Excluded((line, NEWCOMER))),
+            None => (Excluded((any, NEWCOMER)), Excluded((line.last_partition(), NEWCOMER))),
+        };
+        while let Some(&(line, first)) = self.lines.range((from, Unbounded)).next()
+            && std::ops::RangeBounds::contains(&(Unbounded, to), &(line, first))
+        {
+            if first < first_for_any && matches!(self.all[&first].state, WaiterState::Behind) {
+                self.wake(first, None, wakeups);
+            }
+            from = Excluded((line, NEWCOMER));
+        }
+    }
+
+    /// Has it try again, unless it has been woken already.
+    pub fn wake(&mut self, number: u64, grant: Option<Charge>, wakeups: &mut Wakeups) {
+        let is_asleep = |waiter: &&mut Waiter| !matches!(waiter.state, WaiterState::Woken { .. });
+        let Some(waiter) = self.all.get_mut(&number).filter(is_asleep) else { return };
+        self.counter += 1;
+        let woken = WaiterState::Woken { id: self.counter, grant, reviews: 0 };
+        if let WaiterState::Queued(queues) = mem::replace(&mut waiter.state, woken) {
+            queues.into_iter().for_each(|share| _ = self.queues.remove(&(share, number)));
+        }
+        self.has_woken_futures |= waiter.is_future;
+        wakeups.add([waiter.waker.clone()]);
+    }
+
+    /// The first in a share's queue.
+    pub fn first_in(&self, share: Share) -> Option<(u64, Charge)> {
+        let ((_, number), charge) = self.queues.range((share, 0)..(share, NEWCOMER)).next()?;
+        Some((*number, *charge))
+    }
+
+    /// The next share that has a queue.
+    pub fn share_after(&self, share: Option<Share>) -> Option<Share> {
+        let from = share.map_or(Unbounded, |share| Excluded((share, NEWCOMER)));
+        self.queues.range((from, Unbounded)).next().map(|((share, _), _)| *share)
+    }
+
+    /// Wakes those that wait for room or metadata in the topic, since their leaders have changed.
+    pub fn wake_topic(&mut self, topic: u32, wakeups: &mut Wakeups) {
+        let from = Line { topic, lane: 0, partition: None };
+        let to = Line { lane: u64::MAX, ..from }.last_partition();
+        let is_queued = |number: &u64| matches!(self.all[number].state, WaiterState::Queued(_));
+        let queued = Vec::from_iter(self.numbers(from, to, NEWCOMER).filter(is_queued));
+        queued.into_iter().for_each(|number| self.wake(number, None, wakeups));
+    }
+
+    /// Wakes those that wait for room and may choose another broker.
+    pub fn wake_keyless(&mut self, wakeups: &mut Wakeups) {
+        let queued = self.queues.keys().map(|(_, number)| *number);
+        let keyless = Vec::from_iter(queued.filter(|it| self.all[it].line.partition.is_none()));
+        keyless.into_iter().for_each(|number| self.wake(number, None, wakeups));
     }
 
     pub fn wake_all(&mut self, wakeups: &mut Wakeups) {
-        wakeups
-            .add(self.queues.values_mut().flat_map(BTreeMap::values_mut).filter_map(Option::take));
+        let all = Vec::from_iter(self.all.keys().copied());
+        all.into_iter().for_each(|number| self.wake(number, None, wakeups));
+    }
+
+    /// The count of partitions has changed, so each of the lane's sends for the topic may go to any.
+    pub fn forget_partitions(&mut self, line: Line, wakeups: &mut Wakeups) {
+        let any = line.any_partition();
+        for number in Vec::from_iter(self.numbers(any, line.last_partition(), NEWCOMER)) {
+            let waiter = self.all.get_mut(&number).expect("a send in a line");
+            self.lines.remove(&(mem::replace(&mut waiter.line, any), number));
+            self.lines.insert((any, number));
+        }
+        let first = self.numbers(any, any, NEWCOMER).next();
+        first.inspect(|first| self.wake(*first, None, wakeups));
+    }
+
+    /// Takes their memory back from futures that are overdue, and wakes all those behind them, so
+    /// that any number of unpolled futures are found at once.
+    pub fn review(&mut self, shares: &mut Shares, wakeups: &mut Wakeups) {
+        self.has_woken_futures = false;
+        let mut overdue = BTreeSet::new();
+        for Waiter { line, state, .. } in self.all.values_mut().filter(|it| it.is_future) {
+            if let WaiterState::Woken { grant, reviews: reviews @ ..REVIEWS, .. } = state {
+                *reviews += 1;
+                self.has_woken_futures |= *reviews < REVIEWS;
+                if *reviews == REVIEWS {
+                    grant.take().inspect(|grant| shares.remove(*grant));
+                    overdue.insert(line.any_partition());
+                }
+            }
+        }
+        let lines = overdue.iter().map(|any| self.numbers(*any, any.last_partition(), NEWCOMER));
+        let is_behind = |number: &u64| matches!(self.all[number].state, WaiterState::Behind);
+        let mut behind = Vec::from_iter(lines.flatten().filter(is_behind));
+        behind.sort_unstable();
+        behind.into_iter().for_each(|number| self.wake(number, None, wakeups));
     }
 }

@@ -69,6 +69,13 @@ impl FlushTracker {
         }
     }
 
+    /// An unsettled batch of this generation has become so many more.
+    pub fn add(&self, generation: u64, batches: usize) {
+        let unsettled = &mut self.0.lock().unsettled;
+        let at = unsettled.partition_point(|(earlier, _)| *earlier < generation);
+        unsettled[at].1 += batches;
+    }
+
     pub fn settle(&self, generations: impl Iterator<Item = u64>, wakeups: &mut Wakeups) {
         let Unsettled { unsettled, watchers } = &mut *self.0.lock();
         for generation in generations {

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use super::flush_tracker::EndTxnBarrier;
 use super::lane::{Lane, LaneTxn};
 use super::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups};
+use super::topic::Topic;
 use crate::producer::message::{BatchOpened, ProduceMessage};
 use crate::producer::partitioner::home_shard;
 use crate::sender::Message;
@@ -25,8 +26,8 @@ pub enum Mail {
     /// Something that the shard polls has changed.
     Wake,
     /// The lane has begun to park records for this topic. For the first shard only, as are the rest.
-    Parked(u32, Arc<Lane>),
-    TopicReady(u32, ReadySender),
+    Parked(Arc<Topic>, Arc<Lane>),
+    TopicReady(Arc<Topic>, ReadySender),
     EndTxn(Box<TxnMessage>, EndTxnBarrier),
 }
 
@@ -34,7 +35,7 @@ pub type ReadySender = oneshot::Sender<Result<()>>;
 
 /// A call of `Topic::ready` that has its metadata. It succeeds when every shard has connected.
 pub struct Preconnect {
-    pub topic: u32,
+    pub topic: Arc<Topic>,
     pub deadline: Time,
     pub shards_left: AtomicUsize,
     pub result: Mutex<Option<ReadySender>>,
@@ -125,6 +126,15 @@ impl Inboxes {
                 inbox.has_mail.store(true, Relaxed);
                 state.wake_by(Time(0), wakeups);
             }
+        }
+    }
+
+    /// Takes shards, each with a broker that it has lost.
+    #[inline]
+    pub fn reconnect(&self, lost: impl Iterator<Item = (usize, i32)>, wakeups: &mut Wakeups) {
+        for (shard, node) in lost {
+            let message = Message::Produce(ProduceMessage::Reconnect(node));
+            self.of(shard).post(Mail::ForSender(message), wakeups);
         }
     }
 

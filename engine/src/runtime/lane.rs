@@ -2,15 +2,21 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::budget::Charge;
+use super::budget_waiters::Line;
 use super::failures::Failures;
 use super::flush_tracker::{FlushTracker, Generations};
 use super::receipt::{Completion, Receipt};
-use super::sync::{AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed};
+use super::shares::Charge;
+use super::sync::{AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups};
+use super::topic::Topic;
 use crate::Error;
-use crate::producer::accumulator::{OpenBatch, TopicAccumulator};
+use crate::producer::accumulator::{BATCH_OVERHEAD, TopicAccumulator};
 use crate::producer::delivery::aborted;
 use crate::producer::message::TxnContext;
+use crate::producer::open_batch::OpenBatch;
+use crate::producer::parked::NewPlaces;
+use crate::record::body::Body;
+use crate::sparse_vec::SparseVec;
 
 /// In place of a generation, from a flush or a close until the next record.
 pub const FLUSHED: u64 = 0;
@@ -26,11 +32,12 @@ pub struct Lane {
 
 pub struct LaneState {
     /// By the topic's index.
-    pub topics: Vec<Option<TopicAccumulator<PendingBatch>>>,
+    pub topics: SparseVec<Box<TopicAccumulator<PendingBatch>>>,
     pub closed: Option<Error>,
     pub generation: u64,
     /// The wall clock as last read. It is read precisely only off the fast path.
     pub wall_ms: i64,
+    /// It also tells the lane from others among those who wait for memory.
     pub seed: u64,
 }
 
@@ -64,7 +71,13 @@ pub struct PendingBatch {
 
 impl Lane {
     pub(super) fn new(group: Arc<SharedByLanes>, closed: Option<Error>, seed: u64) -> Self {
-        let state = LaneState { topics: Vec::new(), closed, generation: FLUSHED, wall_ms: 0, seed };
+        let state = LaneState {
+            topics: SparseVec::default(),
+            closed,
+            generation: FLUSHED,
+            wall_ms: 0,
+            seed,
+        };
         let (flush_tracker, failures) = Default::default();
         Self { state: Mutex::new(state), group, flush_tracker, failures }
     }
@@ -80,9 +93,38 @@ impl Lane {
 }
 
 impl LaneState {
+    /// Where the lane's sends for any partition of the topic wait.
+    pub fn line(&self, topic: &Topic) -> Line {
+        Line { topic: topic.index, lane: self.seed, partition: None }
+    }
+
     #[inline(always)]
     pub fn topic(&mut self, index: u32) -> Option<&mut TopicAccumulator<PendingBatch>> {
-        self.topics.get_mut(index as usize)?.as_mut()
+        Some(self.topics.get_mut(index)?)
+    }
+}
+
+impl PendingBatch {
+    /// For a parked batch whose records go to several partitions. They are of one generation, and
+    /// each has paid for a batch.
+    pub fn divide(self, pieces: &[Body], places: NewPlaces, wakeups: &mut Wakeups) -> Vec<Self> {
+        let (generation, mut left) = (self.generations.first, self.charge.bytes);
+        let piece = |body: &Body| {
+            let bytes = left.min(body.span.len + body.span.count as usize * BATCH_OVERHEAD);
+            left -= bytes;
+            Self {
+                completion: Arc::new(self.completion.like()),
+                lane: self.lane.clone(),
+                charge: Charge { bytes, ..self.charge },
+                generations: Generations::new(generation),
+            }
+        };
+        let mut pieces = Vec::from_iter(pieces.iter().map(piece));
+        pieces[0].charge.bytes += left;
+        self.lane.flush_tracker.add(generation, pieces.len() - 1);
+        let completions = pieces.iter().map(|piece| piece.completion.clone()).collect();
+        self.completion.forward(completions, places, wakeups);
+        pieces
     }
 }
 

@@ -77,7 +77,8 @@ impl LaneGroup {
             state.closed.get_or_insert_with(|| reason.clone());
             state.generation = FLUSHED;
         }
-        self.admission.budget.with_waiters(|waiters, wakeups| waiters.wake_all(wakeups));
+        let budget = &self.admission.budget;
+        budget.change(&mut Wakeups::default(), |budget, wakeups| budget.waiters.wake_all(wakeups));
     }
 }
 

@@ -6,17 +6,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use slab::Slab;
 
-use super::inbox::Mail;
 use super::lane::{Lane, LaneState};
 use super::receipt::{Piece, Pieces};
 use super::settlement::{Settlement, TakenBatch};
 use super::sync::{MutexGuard, Ordering::Relaxed, Wakeups};
-use super::topic::Topics;
+use super::topics::Topics;
 use crate::metadata::TopicPartition;
 use crate::producer::batch::{BatchId, ProducerBatch, Segment};
-use crate::producer::delivery::{BatchResult, Fate};
-use crate::producer::partition_map::grow_to;
+use crate::producer::delivery::{BatchResult, DeliveryError, Fate};
 use crate::producer::source::{BatchSource, EndedBatch, TakeBatch};
+use crate::sparse_vec::SparseVec;
 use crate::{Error, ErrorKind};
 
 /// If it is dropped with batches unsettled, as when its shard panics, it fails those that it took.
@@ -26,10 +25,10 @@ pub struct LaneSource {
     stop_on_failure: bool,
     /// By `BatchId`, as is the next.
     origins: Slab<(Arc<Lane>, TopicPartition)>,
-    taken: Vec<Option<TakenBatch>>,
+    taken: SparseVec<TakenBatch>,
     copies: usize,
     /// Kept between calls only for their memory.
-    ended: (Vec<TakenBatch>, Vec<TopicPartition>, Vec<Bytes>),
+    ended: (Vec<TakenBatch>, Vec<Bytes>),
     /// Gathered, so that a caller is woken once for a reply and not once for each batch.
     pub wakeups: Wakeups,
 }
@@ -38,16 +37,6 @@ impl LaneSource {
     pub fn new(settlement: Arc<Settlement>, topics: Arc<Topics>, stop_on_failure: bool) -> Self {
         let (origins, taken, copies, ended, wakeups) = Default::default();
         Self { settlement, topics, stop_on_failure, origins, taken, copies, ended, wakeups }
-    }
-
-    /// Adds to the partitions' backlogs, under one lock. Each of the batches must then be added.
-    pub fn count_opened(&self, mail: &[Mail]) {
-        let mut backlogs = None;
-        for mail in mail {
-            if let Mail::BatchOpened(_, batch) = mail {
-                *backlogs.get_or_insert_with(|| self.topics.backlogs.lock()).entry(batch.tp) += 1;
-            }
-        }
     }
 
     /// Notes a batch that the lane has opened.
@@ -59,18 +48,26 @@ impl LaneSource {
     #[inline]
     fn end_segment(&mut self, segment: Segment, result: BatchResult) {
         let Segment { id: BatchId(id), first, count } = segment;
-        if self.stop_on_failure
-            && let Err(error) = &result
-        {
-            let tp = self.origins[id].1;
-            self.topics.at(tp.topic).stop(Some(tp.index), &error.cause);
+        if let Err(error) = &result {
+            self.note_failure(self.origins[id].1, error);
         }
-        let batch = self.taken[id].as_mut().expect("the batch was taken");
+        let taken = self.taken.slot(id as u32);
+        let batch = taken.as_mut().expect("the batch was taken");
         batch.pieces.push(Piece { first, count, result });
         batch.unsettled -= count;
         if batch.unsettled == 0 {
-            self.ended.0.extend(self.taken[id].take());
-            self.ended.1.push(self.origins.remove(id).1);
+            self.ended.0.extend(taken.take());
+            self.origins.remove(id);
+        }
+    }
+
+    #[cold]
+    fn note_failure(&self, tp: TopicPartition, error: &DeliveryError) {
+        let topic = self.topics.at(tp.topic);
+        if self.stop_on_failure {
+            topic.stop(Some(tp.index), &error.cause);
+        } else if error.fate == Fate::MaybeWritten {
+            topic.is_kept.store(true, Relaxed);
         }
     }
 }
@@ -89,7 +86,7 @@ impl BatchSource for LaneSource {
             let (opened, (body, pending)) = (batch.opened, batch.seal());
             lane.txn().inspect(|txn| _ = txn.bytes_taken.fetch_add(body.span.len, Relaxed));
             let taken = TakenBatch { pending, pieces: Pieces::new(), unsettled: body.span.count };
-            *grow_to(&mut self.taken, id.0 as u32) = Some(taken);
+            *self.taken.slot(id.0 as u32) = Some(taken);
             (ProducerBatch::new(id, body, opened), was_full)
         })
     }
@@ -97,7 +94,7 @@ impl BatchSource for LaneSource {
     fn settle(&mut self, batches: impl Iterator<Item = EndedBatch>, copies: usize) {
         for (mut batch, mut result) in batches {
             // The rest of the batch is dropped before the pool gets these, and finds them unused.
-            self.ended.2.extend(batch.body.chunks.drain(..));
+            self.ended.1.extend(batch.body.chunks.drain(..));
             for segment in &batch.segments {
                 self.end_segment(*segment, result.clone());
                 result = result.map(|written| written.skip(segment.count));
@@ -107,11 +104,8 @@ impl BatchSource for LaneSource {
             let old = mem::replace(&mut self.copies, copies);
             self.settlement.budget.replace_copies(old, copies, &mut self.wakeups);
         }
-        let (batches, partitions, chunks) = &mut self.ended;
+        let (batches, chunks) = &mut self.ended;
         if !batches.is_empty() {
-            let mut backlogs = self.topics.backlogs.lock();
-            partitions.drain(..).for_each(|tp| *backlogs.entry(tp) -= 1);
-            drop(backlogs);
             self.settlement.settle(batches, chunks, &mut self.wakeups);
         }
         self.wakeups.wake();
@@ -124,8 +118,8 @@ impl Drop for LaneSource {
         let fail = |it: TakenBatch| {
             it.failed(Error::new(ErrorKind::Internal, message), Fate::MaybeWritten)
         };
-        let (batches, _, chunks) = &mut self.ended;
-        batches.extend(self.taken.drain(..).flatten().map(fail));
+        let (batches, chunks) = &mut self.ended;
+        batches.extend(mem::take(&mut self.taken).into_values().map(fail));
         self.settlement.budget.replace_copies(self.copies, 0, &mut self.wakeups);
         self.settlement.settle(batches, chunks, &mut self.wakeups);
     }

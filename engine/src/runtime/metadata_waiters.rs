@@ -12,14 +12,18 @@ use crate::metadata::MetadataWait;
 use crate::producer::delivery::stopped;
 use crate::time::Time;
 
-#[derive(Default)]
 pub struct TopicWaiters {
+    topic: Arc<Topic>,
     lanes: Vec<Arc<Lane>>,
     /// Each with the time of the call.
     pub calls: Vec<(ReadySender, Time)>,
 }
 
 impl TopicWaiters {
+    pub fn new(topic: Arc<Topic>) -> Self {
+        Self { topic, lanes: Vec::new(), calls: Vec::new() }
+    }
+
     pub fn add_lane(&mut self, lane: Arc<Lane>) {
         self.lanes.retain(|known| !Arc::ptr_eq(known, &lane));
         self.lanes.push(lane);
@@ -32,15 +36,15 @@ impl TopicWaiters {
         admission: &Admission,
         settlement: &Settlement,
     ) -> Option<Time> {
-        let (topic, mut oldest) = (admission.topics.at(wait.topic.index), Time::NEVER);
+        let (topic, mut oldest) = (&self.topic, Time::NEVER);
         self.lanes.retain(|lane| {
-            let since = review_lane(lane, &topic, wait, admission, settlement);
+            let since = review_lane(lane, topic, wait, admission, settlement);
             since.inspect(|since| oldest = oldest.min(*since)).is_some()
         });
         for (result, since) in std::mem::take(&mut self.calls) {
             if wait.topic.count() > 0 && wait.topic.error.is_none() {
                 let call = Arc::new(Preconnect {
-                    topic: topic.index,
+                    topic: topic.clone(),
                     deadline: since + admission.settings.delivery_timeout,
                     shards_left: AtomicUsize::new(admission.settings.shards),
                     result: Mutex::new(Some(result)),
@@ -68,7 +72,7 @@ fn review_lane(
     let mut state = lane.state.lock();
     let accumulator = admission.accumulator((lane, &mut state), topic, &mut wakeups).ok()?;
     if let Some(by) = refusal.as_ref().map_or(wait.fails_by, |_| Some(Time::NEVER)) {
-        for (route, batch) in accumulator.take_parked(by) {
+        for (route, batch) in accumulator.parked.take(by) {
             let cause =
                 refusal.clone().unwrap_or_else(|| wait.cause(batch.opened, route.partition()));
             // Under the lane's lock, so that no later record for the partition gets past it.
@@ -79,11 +83,10 @@ fn review_lane(
         }
     }
     if let Some(cause) = topic.stopped_by(None) {
-        failed.extend(
-            accumulator.take_parked(Time::NEVER).map(|(_, batch)| (batch, stopped(&cause))),
-        );
+        let parked = accumulator.parked.take(Time::NEVER).into_iter();
+        failed.extend(parked.map(|(_, batch)| (batch, stopped(&cause))));
     }
-    let oldest = accumulator.oldest_parked();
+    let oldest = accumulator.parked.oldest();
     drop(state);
     failed.into_iter().for_each(|(batch, cause)| settlement.fail(batch, cause, &mut wakeups));
     oldest

@@ -4,8 +4,9 @@
 //!
 //! | Holding | Takes |
 //! |---|---|
-//! | A lane | The budget, a flush tracker, the topics, one topic, the backlogs, an inbox |
-//! | The topics | An inbox |
+//! | A lane | The budget, a flush tracker, the topics, one topic, an inbox, a completion |
+//! | The topics | The budget, an inbox |
+//! | The budget | One topic, an inbox |
 //! | The queue for `begin` | A transaction's result |
 //! | A transaction's result | The dropped commits |
 //! | A handle's place among the failures | The failures |
@@ -15,6 +16,7 @@
 pub mod admission;
 pub mod begin;
 pub mod blocking;
+mod broker_health;
 mod budget;
 mod budget_waiters;
 pub mod commit_outcome;
@@ -22,6 +24,7 @@ pub mod exit;
 pub mod failures;
 pub mod flush;
 mod flush_tracker;
+mod idle_topics;
 pub mod inbox;
 pub mod lane;
 pub mod lane_group;
@@ -34,9 +37,11 @@ pub mod receipt;
 pub mod send;
 mod settlement;
 pub mod shard;
+mod shares;
 pub mod sync;
 pub mod threaded;
 pub mod topic;
+pub mod topics;
 pub mod transaction;
 mod txn_result;
 mod unread;

@@ -14,7 +14,7 @@ use super::lane::Lane;
 use super::lane_group::flush_lane;
 use super::lane_source::LaneSource;
 use super::receipt::Receipt;
-use super::send::poll_send;
+use super::send::{Waiter, poll_send};
 use super::shard::Shard;
 use super::sync::Wakeups;
 use super::threaded::ThreadedProducer;
@@ -86,7 +86,6 @@ impl Fixture {
             (&*self.producer, Vec::new());
         admission.inboxes.first().collect(Time(0), &mut mail);
         let mut source = LaneSource::new(settlement.clone(), admission.topics.clone(), false);
-        source.count_opened(&mail);
         mail.retain(|mail| {
             let Mail::BatchOpened(lane, opened) = mail else { return true };
             let id = source.add(lane.clone(), opened.tp);
@@ -223,8 +222,8 @@ fn a_send_that_starts_to_wait_as_room_is_freed_or_the_lane_closes_is_woken() {
             move || if closes { it.producer.close(Duration::MAX) } else { drop(it.serve(&mut 0)) }
         });
         let ((woken, waker), mut blocked) = (flag(), None);
-        let mut poll =
-            || poll_send((&it.producer.admission, &lane), &large, None, &mut blocked, &waker);
+        let (to, waiter) = ((&it.producer.admission, &lane), Waiter::Future(&waker));
+        let mut poll = || poll_send(to, &large, None, &mut blocked, waiter);
         let mut result = poll();
         other.join().unwrap();
         if result.is_pending() {

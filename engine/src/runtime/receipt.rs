@@ -10,6 +10,7 @@ use super::failures::FailureSum;
 use super::sync::{Mutex, Wakeups};
 use super::unread::UnreadFailures;
 use crate::producer::delivery::{BatchResult, Delivery, DeliveryError, Fate};
+use crate::producer::parked::NewPlaces;
 use crate::security::fork::Process;
 
 /// How runs of a batch's records ended. Only a batch that was split has several.
@@ -25,8 +26,14 @@ pub struct Completion {
     /// How long a blocking wait polls before it sleeps.
     spin: Duration,
     process: Process,
-    pieces: OnceLock<Pieces>,
+    outcome: OnceLock<Outcome>,
     readers: Mutex<ReceiptReaders>,
+}
+
+enum Outcome {
+    Ended(Pieces),
+    /// The batch was parked, and its records are now in these.
+    Forwarded(Box<(Vec<Arc<Completion>>, NewPlaces)>),
 }
 
 #[derive(Default)]
@@ -44,7 +51,35 @@ struct ReadFailures {
 
 impl Completion {
     pub fn new(spin: Duration, process: Process) -> Self {
-        Self { spin, process, pieces: OnceLock::new(), readers: Mutex::default() }
+        Self { spin, process, outcome: OnceLock::new(), readers: Mutex::default() }
+    }
+
+    /// A new one for the same producer.
+    pub fn like(&self) -> Self {
+        Self::new(self.spin, self.process)
+    }
+
+    /// Receipts that are waiting are woken, to wait for their new batches.
+    pub fn forward(&self, pieces: Vec<Arc<Self>>, places: NewPlaces, wakeups: &mut Wakeups) {
+        let mut readers = self.readers.lock();
+        let _ = self.outcome.set(Outcome::Forwarded(Box::new((pieces, places))));
+        wakeups.add(readers.wakers.drain(..));
+    }
+
+    /// The batch that has the record now, its index there, and how that batch has ended, if it has.
+    #[inline(always)]
+    fn locate(&self, mut index: u32) -> (&Self, u32, Option<&Pieces>) {
+        let mut batch = self;
+        loop {
+            match batch.outcome.get() {
+                None => return (batch, index, None),
+                Some(Outcome::Ended(pieces)) => return (batch, index, Some(pieces)),
+                Some(Outcome::Forwarded(to)) => {
+                    let (piece, at) = to.1[index as usize];
+                    (batch, index) = (&to.0[piece as usize], at);
+                }
+            }
+        }
     }
 
     /// The pieces cover every record, in order. Failures that nobody reads go to the log.
@@ -59,7 +94,7 @@ impl Completion {
             let is_read = vec![false; pieces.iter().map(|piece| piece.count as usize).sum()];
             readers.failed = Some(Box::new(ReadFailures { log, is_read }));
         }
-        let is_first = self.pieces.set(pieces).is_ok();
+        let is_first = self.outcome.set(Outcome::Ended(pieces)).is_ok();
         debug_assert!(is_first, "each record is settled once");
         wakeups.add(readers.wakers.drain(..));
     }
@@ -77,8 +112,9 @@ impl Completion {
 
 impl Drop for Completion {
     fn drop(&mut self) {
-        let pieces = self.pieces.get().into_iter().flatten();
-        let mut failures = pieces.filter_map(|it| Some((it, it.result.as_ref().err()?))).peekable();
+        let Some(Outcome::Ended(pieces)) = self.outcome.get() else { return };
+        let mut failures =
+            pieces.iter().filter_map(|it| Some((it, it.result.as_ref().err()?))).peekable();
         // A forked child leaves the log to its parent.
         if failures.peek().is_none() || !self.process.is_current() {
             return;
@@ -109,27 +145,28 @@ impl Receipt {
 
     #[inline(always)]
     pub fn result(&self) -> Option<Result<Delivery, DeliveryError>> {
-        let Some(pieces) = self.completion.pieces.get() else {
-            let cause = self.completion.process.check().err()?;
+        let (batch, index, pieces) = self.completion.locate(self.index);
+        let Some(pieces) = pieces else {
+            let cause = batch.process.check().err()?;
             return Some(Err(DeliveryError { cause, fate: Fate::MaybeWritten }));
         };
         let Piece { first, result, .. } = match &pieces[..] {
             [only] => only,
-            _ => &pieces[pieces.partition_point(|piece| piece.first <= self.index) - 1],
+            _ => &pieces[pieces.partition_point(|piece| piece.first <= index) - 1],
         };
         Some(match result {
             Ok(written) => Ok(Delivery {
                 partition: written.partition,
-                offset: written.skip(self.index - first).first_offset,
+                offset: written.skip(index - first).first_offset,
                 timestamp: written.append_time.unwrap_or(self.timestamp),
             }),
-            Err(error) => Err(self.completion.read_failure(self.index, error)),
+            Err(error) => Err(batch.read_failure(index, error)),
         })
     }
 
     #[inline]
     pub fn poll(&mut self, waker: &Waker) -> Poll<Result<Delivery, DeliveryError>> {
-        if self.completion.pieces.get().is_none() && self.completion.process.is_current() {
+        if self.completion.locate(self.index).2.is_none() && self.completion.process.is_current() {
             self.waker_slot = self.watch(waker);
         }
         self.result().map_or(Poll::Pending, Poll::Ready)
@@ -142,7 +179,14 @@ impl Receipt {
     /// Has the waker woken when the record is settled, unless it already is.
     pub fn watch(&self, waker: &Waker) -> u32 {
         const RECENT: usize = 8;
-        let wakers = &mut self.completion.readers.lock().wakers;
+        let mut readers = loop {
+            let batch = self.completion.locate(self.index).0;
+            let readers = batch.readers.lock();
+            if !matches!(batch.outcome.get(), Some(Outcome::Forwarded(_))) {
+                break readers;
+            }
+        };
+        let wakers = &mut readers.wakers;
         let recent = wakers.len().saturating_sub(RECENT)..wakers.len();
         let known = |slot: &usize| wakers.get(*slot).is_some_and(|known| known.will_wake(waker));
         let slot = [self.waker_slot as usize].into_iter().chain(recent).find(known);

@@ -5,72 +5,76 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::admission::{Admission, ProducerRecord, Refusal};
-use super::budget_waiters::{OrderKey, QueuePosition};
+use super::budget_waiters::{Caller, NEWCOMER, Turn};
 use super::inbox::AlarmId;
 use super::lane::Lane;
 use super::receipt::Receipt;
-use super::topic::TopicReady;
-use crate::metadata::NO_LEADER;
+use super::topics::TopicReady;
 use crate::time::Time;
 use crate::{Error, ErrorKind, Result};
 
-/// Dropping it leaves the queue.
+/// Dropping it leaves the line.
 pub struct BlockedSend {
     admission: Arc<Admission>,
-    position: QueuePosition,
+    turn: Turn,
     since: Time,
     alarm: Option<AlarmId>,
     metadata: Option<TopicReady>,
 }
 
-/// `blocked` starts as `None`, and is that again when the send ends.
+/// How a send waits.
+#[derive(Clone, Copy)]
+pub enum Waiter<'a> {
+    Future(&'a Waker),
+    Thread(&'a Waker),
+}
+
+/// Gives nothing if the send must wait. `poll_send` is then to be called at once.
 #[inline(always)]
+pub fn first_attempt(
+    (admission, lane): (&Arc<Admission>, &Arc<Lane>),
+    record: &ProducerRecord<'_>,
+) -> Option<Result<Receipt>> {
+    match admission.admit(lane, record, Caller::FirstAttempt) {
+        Ok(receipt) => Some(Ok(receipt)),
+        Err(Refusal::Failed(error)) => Some(Err(error)),
+        Err(Refusal::NoRoom | Refusal::NoMetadata) => None,
+    }
+}
+
+/// `blocked` starts as `None`, and is that again when the send ends.
+#[cold]
 pub fn poll_send(
     (admission, lane): (&Arc<Admission>, &Arc<Lane>),
     record: &ProducerRecord<'_>,
     timeout: Option<Duration>,
     blocked: &mut Option<Box<BlockedSend>>,
-    waker: &Waker,
+    waiter: Waiter<'_>,
 ) -> Poll<Result<Receipt>> {
-    let block =
-        |broker| BlockedSend::new(admission.clone(), admission.order_key(record), broker, waker);
-    let send = match blocked {
-        Some(send) => send,
-        None => match admission.admit(lane, record, None) {
-            Ok(receipt) => return Poll::Ready(Ok(receipt)),
-            Err(Refusal::Failed(error)) => return Poll::Ready(Err(error)),
-            Err(Refusal::NoRoom(broker)) => blocked.insert(block(broker)),
-            Err(Refusal::NoMetadata) => blocked.insert(block(NO_LEADER)),
-        },
-    };
-    let result = std::task::ready!(send.retry(lane, record, timeout, waker));
+    let send = blocked.get_or_insert_with(|| {
+        let (admission, since) = (admission.clone(), admission.clock.now());
+        Box::new(BlockedSend { admission, turn: Turn::new(), since, alarm: None, metadata: None })
+    });
+    let result = std::task::ready!(send.retry(lane, record, timeout, waiter));
     *blocked = None;
     Poll::Ready(result)
 }
 
 impl BlockedSend {
-    fn new(admission: Arc<Admission>, key: OrderKey, broker: i32, waker: &Waker) -> Box<Self> {
-        let position = admission.budget.with_waiters(|waiters, _| waiters.join(broker, key, waker));
-        let since = admission.clock.now();
-        Box::new(Self { admission, position, since, alarm: None, metadata: None })
-    }
-
-    /// Leaves the waker before it tries, so that room freed in between is not missed.
-    #[cold]
     fn retry(
         &mut self,
         lane: &Arc<Lane>,
         record: &ProducerRecord<'_>,
         timeout: Option<Duration>,
-        waker: &Waker,
+        waiter: Waiter<'_>,
     ) -> Poll<Result<Receipt>> {
-        let Self { admission, position, since, alarm, metadata } = self;
-        admission.process.check()?;
-        admission.budget.with_waiters(|waiters, _| waiters.watch(*position, waker));
-        let awaited = match admission.admit(lane, record, Some(*position)) {
+        let Self { admission, turn, since, alarm, metadata } = self;
+        let (Waiter::Future(waker) | Waiter::Thread(waker)) = waiter;
+        turn.is_future = matches!(waiter, Waiter::Future(_));
+        let awaited = match admission.admit(lane, record, Caller::Waiting(turn, waker)) {
             Ok(receipt) => return Poll::Ready(Ok(receipt)),
             Err(Refusal::Failed(error)) => return Poll::Ready(Err(error)),
-            Err(Refusal::NoRoom(_)) => "room in the memory budget",
+            Err(Refusal::NoRoom) => "room in the memory budget",
             Err(Refusal::NoMetadata) => {
                 let ready = metadata.get_or_insert_with(|| admission.topics.ready(record.topic));
                 if let Poll::Ready(result) = ready.poll(Some(waker)) {
@@ -99,7 +103,9 @@ impl Drop for BlockedSend {
         let Admission { process, inboxes, budget, .. } = &*self.admission;
         if process.is_current() {
             inboxes.first().cancel_alarm(self.alarm);
-            budget.with_waiters(|waiters, wakeups| waiters.leave(self.position, wakeups));
+            if self.turn.number != NEWCOMER {
+                budget.leave(self.turn.number);
+            }
         }
     }
 }

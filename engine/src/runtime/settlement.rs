@@ -16,7 +16,6 @@ use super::sync::{Mutex, Wakeups};
 use super::unread::UnreadFailures;
 use crate::metadata::NO_LEADER;
 use crate::metrics::{Measurement, Recorder};
-use crate::producer::accumulator::TopicAccumulator;
 use crate::producer::delivery::{DeliveryError, Fate};
 use crate::{Error, ErrorKind};
 
@@ -104,7 +103,7 @@ impl Settlement {
     pub fn fail_all(&self, group: &LaneGroup, cause: &Error, wakeups: &mut Wakeups) {
         for lane in group.lanes() {
             let topics = mem::take(&mut lane.state.lock().topics);
-            let batches = topics.into_iter().flatten().flat_map(TopicAccumulator::into_batches);
+            let batches = topics.into_values().flat_map(|topic| topic.into_batches());
             batches.for_each(|batch| self.fail(batch, cause.clone(), wakeups));
         }
     }

@@ -5,19 +5,21 @@ use std::sync::{Arc, Weak};
 use std::task::{Poll, Wake, Waker};
 
 use super::flush_tracker::{EndTxnBarrier, FlushBarrier};
+use super::idle_topics::IdleTopics;
 use super::inbox::{Inbox, Inboxes, Mail, Preconnect};
 use super::lane_source::LaneSource;
 use super::lifecycle::{Stage, closed};
 use super::metadata_waiters::TopicWaiters;
 use super::sync::Ordering::Relaxed;
 use super::threaded::ThreadedProducer;
+use super::topic::Topic;
 use crate::io_event::{Action, ConnectionId, Event, Machine};
 use crate::metadata::{MetadataMessage, MetadataWait, MetadataWaiters};
 use crate::metrics::Measurement;
 use crate::producer::message::{BatchOpened, ProduceMessage};
 use crate::sender::{Message, Notice, Runtime, Sender};
 use crate::time::{Now, Time};
-use crate::txn::TxnMessage;
+use crate::txn::{TxnMessage, TxnStatus};
 use crate::{Error, ErrorKind, Result};
 
 pub struct Shard {
@@ -38,6 +40,7 @@ struct ShardRuntime {
     source: LaneSource,
     waiters: BTreeMap<u32, TopicWaiters>,
     preconnects: Vec<Arc<Preconnect>>,
+    idle_topics: IdleTopics,
 }
 
 impl Shard {
@@ -47,10 +50,12 @@ impl Shard {
         let sender = Sender::new(&admission.settings, index, now, seed);
         let waker = Waker::from(Arc::new(WakeFirstShard(Arc::downgrade(&admission.inboxes))));
         let _ = settlement.unread.reminder.set(waker.clone());
+        let _ = admission.budget.reminder.set(waker.clone());
+        let idle_topics = IdleTopics::new(admission.settings.metadata_max_idle, now);
         let stops = admission.settings.stop_on_failure;
         let source = LaneSource::new(settlement.clone(), admission.topics.clone(), stops);
         let (waiters, preconnects, mail, end_txn_barrier, close_barrier) = Default::default();
-        let runtime = ShardRuntime { producer, index, source, waiters, preconnects };
+        let runtime = ShardRuntime { producer, index, source, waiters, preconnects, idle_topics };
         Self { sender, runtime, mail, waker, end_txn_barrier, close_barrier, is_finished: false }
     }
 
@@ -59,10 +64,9 @@ impl Shard {
     }
 
     fn read_mail(&mut self, now: Time) {
-        let ShardRuntime { producer, index, source, waiters, preconnects } = &mut self.runtime;
+        let ShardRuntime { producer, index, source, waiters, preconnects, .. } = &mut self.runtime;
         let (topics, sender) = (&producer.admission.topics, &mut self.sender);
         producer.admission.inboxes.of(*index).collect(now, &mut self.mail);
-        source.count_opened(&self.mail);
         for mail in self.mail.drain(..) {
             let message = match mail {
                 Mail::BatchOpened(lane, batch @ BatchOpened { tp, .. }) => {
@@ -77,18 +81,19 @@ impl Shard {
                 }
                 Mail::ForSender(message) => message,
                 Mail::Parked(topic, lane) => {
-                    waiters.entry(topic).or_default().add_lane(lane);
-                    Message::Metadata(MetadataMessage::Await(topic))
+                    waiters_for(waiters, &topic).add_lane(lane);
+                    Message::Metadata(MetadataMessage::Await(topic.index))
                 }
                 Mail::TopicReady(topic, result) => {
-                    waiters.entry(topic).or_default().calls.push((result, now));
-                    Message::Metadata(MetadataMessage::Await(topic))
+                    waiters_for(waiters, &topic).calls.push((result, now));
+                    Message::Metadata(MetadataMessage::Await(topic.index))
                 }
                 Mail::EndTxn(end, barrier) => {
                     Message::Txn(self.end_txn_barrier.insert(barrier).serial, *end)
                 }
                 Mail::Preconnect(call) => {
                     preconnects.push(call);
+                    sender.produce.preconnect_at = Time(0);
                     continue;
                 }
                 Mail::Wake => continue,
@@ -112,6 +117,21 @@ impl Shard {
         drained
             .inspect(|serial| self.sender.on_message(Message::Txn(*serial, TxnMessage::Drained)));
         self.sender.turn(now, &mut self.runtime);
+    }
+
+    /// What the first shard does for the whole producer, from time to time.
+    fn maintain(&mut self, now: Time) {
+        let ShardRuntime { producer, idle_topics, .. } = &mut self.runtime;
+        let net = &mut self.sender.cx.net;
+        producer.settlement.unread.log_if_due(now).inspect(|due| net.wake_by(*due));
+        producer.admission.budget.review_if_due(now).inspect(|due| net.wake_by(*due));
+        if net.is_due(idle_topics.next_search) {
+            if let Some(serial) = idle_topics.forget(producer, now) {
+                let raise = Message::Txn(serial, TxnMessage::RaiseEpoch);
+                producer.admission.inboxes.post_to_first(Mail::ForSender(raise));
+            }
+            net.wake_by(idle_topics.next_search);
+        }
     }
 
     /// The first shard decides when a closing producer is done, since the others may need it.
@@ -149,9 +169,7 @@ impl Machine for Shard {
         {
             self.turn_sender(now, Some(done.serial));
         }
-        if let Some(due) = self.runtime.producer.settlement.unread.log_if_due(monotonic) {
-            self.sender.cx.net.wake_by(due);
-        }
+        self.maintain(monotonic);
         if let Stage::Draining(deadline) = self.runtime.producer.lifecycle.stage() {
             self.drain(deadline);
         }
@@ -189,10 +207,20 @@ impl Runtime for ShardRuntime {
 
     fn notify(&mut self, notice: Notice) {
         let ThreadedProducer { admission, transactions, lifecycle, .. } = &*self.producer;
+        let wakeups = &mut self.source.wakeups;
         match notice {
             Notice::Started => lifecycle.start(),
-            Notice::Topic(snapshot) => admission.topics.at(snapshot.index).publish(snapshot),
-            Notice::Txn(status) => transactions.publish(status, &mut self.source.wakeups),
+            Notice::Topic(new) => {
+                let old = admission.topics.at(new.index).publish(new.clone());
+                admission.budget.on_metadata([&old, &new], wakeups);
+            }
+            Notice::Txn(status) => {
+                if let TxnStatus::Ready(next) = status {
+                    self.idle_topics.on_next_txn(next);
+                }
+                transactions.publish(status, wakeups);
+            }
+            Notice::Health(report) => admission.budget.on_report(self.index, report, wakeups),
             Notice::FatalError(cause) => self.producer.stop(&cause),
         }
     }
@@ -204,7 +232,7 @@ impl Runtime for ShardRuntime {
 
     fn poll_preconnects(&mut self, mut poll: impl FnMut(u32, Time) -> Poll<Result<()>>) {
         self.preconnects.retain(|call| {
-            let Poll::Ready(result) = poll(call.topic, call.deadline) else {
+            let Poll::Ready(result) = poll(call.topic.index, call.deadline) else {
                 return call.result.lock().as_ref().is_some_and(|caller| !caller.is_closed());
             };
             if result.is_err() || call.shards_left.fetch_sub(1, Relaxed) == 1 {
@@ -225,6 +253,13 @@ impl MetadataWaiters for ShardRuntime {
         }
         oldest
     }
+}
+
+fn waiters_for<'a>(
+    all: &'a mut BTreeMap<u32, TopicWaiters>,
+    topic: &Arc<Topic>,
+) -> &'a mut TopicWaiters {
+    all.entry(topic.index).or_insert_with(|| TopicWaiters::new(topic.clone()))
 }
 
 struct WakeFirstShard(Weak<Inboxes>);

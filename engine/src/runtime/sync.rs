@@ -29,18 +29,26 @@ impl<T> Mutex<T> {
 
 /// Wakes its wakers when it is dropped. Declare it before the guard of a lock.
 #[derive(Default)]
-pub struct Wakeups(SmallVec<[Waker; 2]>);
+pub struct Wakeups(SmallVec<[(Waker, bool); 2]>);
 
 impl Wakeups {
+    #[inline]
     pub fn add(&mut self, wakers: impl IntoIterator<Item = Waker>) {
-        self.0.extend(wakers);
+        wakers.into_iter().for_each(|waker| self.0.push((waker, true)));
+    }
+
+    /// Only drops it, which may drop a task and the sends in it.
+    pub fn discard(&mut self, waker: Option<Waker>) {
+        self.0.extend(waker.map(|waker| (waker, false)));
     }
 
     pub fn wake(&mut self) {
         // One at a time, so that if one panics, `drop` still wakes the rest.
         self.0.reverse();
-        while let Some(waker) = self.0.pop() {
-            waker.wake();
+        while let Some((waker, wakes)) = self.0.pop() {
+            if wakes {
+                waker.wake();
+            }
         }
     }
 }

@@ -110,6 +110,7 @@ impl TransactionManager {
                 txn.offsets = offsets;
             }
             TxnMessage::Drained => txn.on_drained(),
+            TxnMessage::RaiseEpoch => txn.needs_new_epoch = true,
         }
     }
 

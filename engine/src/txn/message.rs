@@ -16,6 +16,8 @@ pub enum TxnMessage {
     },
     /// Follows `End` once every batch is settled, and every report of those has been passed on.
     Drained,
+    /// The next transaction is to have a new epoch, so that idle topics' sequences can be dropped.
+    RaiseEpoch,
 }
 
 pub enum TxnOutput {

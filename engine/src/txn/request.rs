@@ -53,8 +53,7 @@ impl TxnRequest {
             Self::AddPartitions(count) => {
                 let known = transaction.first_partition.filter(|_| self == Self::VerifyEpoch);
                 let all = known.into_iter().chain(transaction.to_add.iter().map(|(tp, _)| *tp));
-                let named =
-                    all.map(|tp| (&*metadata.topics[tp.topic as usize].name, tp.index as i32));
+                let named = all.map(|tp| (&*metadata.topics[tp.topic].name, tp.index as i32));
                 let partitions = &Vec::from_iter(named.take(count));
                 let request = AddPartitionsToTxn { transactional_id, identity, partitions };
                 client.send(cx, transactional_id, &request, AddPartitionsToTxn::VERSIONS)

@@ -1,0 +1,145 @@
+//! A producer's topics, by name and by index.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use tokio::sync::oneshot::{self, error::TryRecvError};
+use tokio::task::coop::unconstrained;
+
+use super::inbox::{Inboxes, Mail};
+use super::lifecycle::closed;
+use super::sync::{Mutex, Ordering::Relaxed, Wakeups};
+use super::topic::Topic;
+use crate::metadata::{MetadataMessage, TopicSnapshot};
+use crate::security::fork::Process;
+use crate::sender::Message;
+use crate::sparse_vec::SparseVec;
+use crate::{Error, ErrorKind, Result};
+
+pub struct Topics {
+    batch_size: usize,
+    process: Process,
+    inboxes: Arc<Inboxes>,
+    all: Mutex<TopicIndex>,
+}
+
+#[derive(Default)]
+struct TopicIndex {
+    by_index: SparseVec<Arc<Topic>>,
+    by_name: BTreeMap<String, u32>,
+    /// Indexes from this one on are free, as are those in the set. The lowest is used first.
+    end: u32,
+    free: BTreeSet<u32>,
+}
+
+/// A call of `Topic::ready`.
+pub struct TopicReady(Process, oneshot::Receiver<Result<()>>);
+
+impl Topics {
+    pub fn new(batch_size: usize, inboxes: Arc<Inboxes>) -> Self {
+        let (process, all) = Default::default();
+        Self { batch_size, process, inboxes, all }
+    }
+
+    pub fn get_or_add(&self, name: &str) -> Result<Arc<Topic>> {
+        self.process.check()?;
+        let mut wakeups = Wakeups::default();
+        let mut all = self.all.lock();
+        if let Some(index) = all.by_name.get(name) {
+            all.by_index[*index].mark_used();
+            return Ok(all.by_index[*index].clone());
+        }
+        let index = all.free.first().copied().unwrap_or(all.end);
+        let snapshot = Arc::new(TopicSnapshot::new(name, index, self.batch_size)?);
+        let topic = Arc::new(Topic::new(snapshot.clone()));
+        all.free.remove(&index);
+        all.end = all.end.max(index + 1);
+        all.by_name.insert(name.into(), index);
+        *all.by_index.slot(index) = Some(topic.clone());
+        self.tell_metadata_task(MetadataMessage::AddTopic(snapshot), &mut wakeups);
+        Ok(topic)
+    }
+
+    pub fn at(&self, index: u32) -> Arc<Topic> {
+        self.all.lock().by_index[index].clone()
+    }
+
+    /// Drops the topics that `is_idle` picks. It is also told whether each is out of every caller's
+    /// reach, and must pick no other. Gives their indexes, which `reuse` makes free.
+    pub(super) fn forget(&self, mut is_idle: impl FnMut(&Topic, bool) -> bool) -> Vec<u32> {
+        let (mut wakeups, mut forgotten) = (Wakeups::default(), Vec::new());
+        let TopicIndex { by_index, by_name, .. } = &mut *self.all.lock();
+        by_name.retain(|_, &mut index| {
+            let topic = by_index.get_mut(index).expect("a topic for each name");
+            let has_no_handle = Arc::get_mut(topic).is_some();
+            let is_idle = is_idle(topic, has_no_handle);
+            if is_idle {
+                by_index.remove(index);
+                forgotten.push(index);
+            }
+            !is_idle
+        });
+        // Under the lock, so that it comes before the message that adds one of these names again.
+        if !forgotten.is_empty() {
+            self.tell_metadata_task(MetadataMessage::ForgetTopics(forgotten.clone()), &mut wakeups);
+        }
+        forgotten
+    }
+
+    pub(super) fn reuse(&self, indexes: Vec<u32>) {
+        let TopicIndex { end, free, .. } = &mut *self.all.lock();
+        free.extend(indexes);
+        while end.checked_sub(1).is_some_and(|last| free.remove(&last)) {
+            *end -= 1;
+        }
+    }
+
+    pub(super) fn check_owns(&self, topic: &Arc<Topic>) -> Result<()> {
+        if self.all.lock().by_index.get(topic.index).is_some_and(|own| Arc::ptr_eq(own, topic)) {
+            return Ok(());
+        }
+        let name = &topic.name;
+        let message = format!("the handle of topic {name} is another producer's: ask this one");
+        Err(Error::new(ErrorKind::Misuse, message))
+    }
+
+    pub(super) fn refresh(&self, topic: &Topic, wakeups: &mut Wakeups) {
+        if !topic.is_refresh_asked.swap(true, Relaxed) {
+            let refresh = MetadataMessage::Refresh { topic: topic.index, has_records: false };
+            self.tell_metadata_task(refresh, wakeups);
+        }
+    }
+
+    fn tell_metadata_task(&self, message: MetadataMessage, wakeups: &mut Wakeups) {
+        self.inboxes.first().post(Mail::ForSender(Message::Metadata(message)), wakeups);
+    }
+
+    /// Loads the topic's metadata and connects to its leaders.
+    pub fn ready(&self, topic: &Arc<Topic>) -> TopicReady {
+        let (sender, receiver) = oneshot::channel();
+        if self.process.is_current() {
+            self.inboxes.post_to_first(Mail::TopicReady(topic.clone(), sender));
+        }
+        TopicReady(self.process, receiver)
+    }
+}
+
+impl TopicReady {
+    /// It must not be polled once it has resolved. With no waker, it only looks.
+    pub fn poll(&mut self, waker: Option<&Waker>) -> Poll<Result<()>> {
+        self.0.check()?;
+        let received = match waker {
+            // Inside a tokio task that has used up its budget, a blocking wait would never be woken.
+            Some(waker) => {
+                ready!(pin!(unconstrained(&mut self.1)).poll(&mut Context::from_waker(waker))).ok()
+            }
+            None => match self.1.try_recv() {
+                Err(TryRecvError::Empty) => return Poll::Pending,
+                received => received.ok(),
+            },
+        };
+        Poll::Ready(received.unwrap_or_else(|| Err(closed())))
+    }
+}
