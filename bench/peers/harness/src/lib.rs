@@ -5,6 +5,7 @@ mod error;
 mod load;
 mod window;
 
+use std::thread;
 use std::time::{Duration, Instant};
 
 pub use error::Result;
@@ -58,6 +59,24 @@ pub fn measure(
     }
     println!("\"settings\": {settings:?}}}");
     Ok(())
+}
+
+/// Runs each sender on a thread of its own, and adds up their records and latencies.
+pub fn together<S: Send>(
+    senders: impl IntoIterator<Item = S>,
+    fill: impl Fn(S) -> Result<Tally> + Sync,
+) -> Result<Tally> {
+    thread::scope(|scope| {
+        let threads: Vec<_> =
+            senders.into_iter().map(|sender| scope.spawn(|| fill(sender))).collect();
+        let mut total = Tally::default();
+        for thread in threads {
+            let tally = thread.join().map_err(|_| "a sender panicked")??;
+            total.records += tally.records;
+            total.latencies.merge(tally.latencies);
+        }
+        Ok(total)
+    })
 }
 
 /// A number from a `status` file of /proc.

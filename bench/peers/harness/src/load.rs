@@ -87,6 +87,14 @@ impl Load {
         self.values[index % self.values.len()]
     }
 
+    /// The names that `--topics` stands for.
+    pub fn topics(&self, count: usize) -> Vec<String> {
+        match count {
+            1 => vec![self.topic.clone()],
+            _ => (0..count).map(|number| format!("{}-{number}", self.topic)).collect(),
+        }
+    }
+
     /// An id that no other running driver has.
     pub fn transactional_id(&self) -> String {
         format!("compare-{}", std::process::id())

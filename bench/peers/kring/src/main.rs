@@ -4,17 +4,22 @@
 //!   `--budget BYTES` and any `-X key=value`: settings.
 //! - `--threads N`: senders, each with lanes of its own and its share of the outstanding records.
 //! - `--lanes N`: the lanes that each sender uses in turn.
+//! - `--shared`: the senders are clones of the `Producer`, and ignore `--outstanding`.
+//! - `--topics N`: with `--shared`, the topics that each sender uses in turn.
 //! - `--time-calls`: report the time spent inside `try_send` as the latency.
 //! - `--txn-records N`: send flat out, in transactions of this size.
 //! - `--idle`: send for a moment, and then count the wake-ups of an idle producer.
 
 mod sender;
+mod shared;
 mod transactions;
 
 use std::thread;
 use std::time::Duration;
 
-use harness::{Arguments, Load, Mode, Result, Tally, Window, measure, sleep_until, status_field};
+use harness::{
+    Arguments, Load, Mode, Result, Tally, Window, measure, sleep_until, status_field, together,
+};
 use kring::{Config, Io, Producer};
 use sender::Sender;
 
@@ -23,6 +28,8 @@ fn main() -> Result<()> {
     let tuning = Tuning::parse(&mut args)?;
     let threads: usize = args.opt_value_from_str("--threads")?.unwrap_or(1);
     let lanes: usize = args.opt_value_from_str("--lanes")?.unwrap_or(1);
+    let shared = args.contains("--shared");
+    let topics = if shared { args.opt_value_from_str("--topics")?.unwrap_or(1) } else { 1 };
     let txn_records = args.opt_value_from_str("--txn-records")?;
     let (time_calls, idle) = (args.contains("--time-calls"), args.contains("--idle"));
     let load = &Load::parse(args)?;
@@ -30,7 +37,7 @@ fn main() -> Result<()> {
     let describe = |io: Io| {
         format!(
             "kring on {io:?}, idempotent acks=all linger={:?} batch_size={} compression={} \
-             threads={threads} lanes={lanes} {tuning:?}",
+             threads={threads} lanes={lanes} shared={shared} {tuning:?}",
             load.linger, load.batch, load.compression
         )
     };
@@ -39,6 +46,9 @@ fn main() -> Result<()> {
     }
 
     let producer = Producer::connect(config).wait()?;
+    if shared {
+        return shared::run(load, &producer, topics, threads, &describe(producer.io()));
+    }
     let topic = producer.topic(&load.topic)?;
     topic.ready().wait()?;
     let mut senders: Vec<_> = (0..threads)
@@ -50,7 +60,7 @@ fn main() -> Result<()> {
     measure(load, &describe(producer.io()), |window| match senders.as_mut_slice() {
         [sender] if idle => count_wakeups(sender, window),
         [sender] => sender.fill(window),
-        senders => fill_together(senders, window),
+        senders => together(senders, |sender| sender.fill(window)),
     })
 }
 
@@ -104,20 +114,6 @@ impl Tuning {
         }
         Ok(config)
     }
-}
-
-fn fill_together(senders: &mut [Sender], window: Window) -> Result<Tally> {
-    thread::scope(|scope| {
-        let threads: Vec<_> =
-            senders.iter_mut().map(|sender| scope.spawn(move || sender.fill(window))).collect();
-        let mut total = Tally::default();
-        for thread in threads {
-            let tally = thread.join().map_err(|_| "a sender panicked")??;
-            total.records += tally.records;
-            total.latencies.merge(tally.latencies);
-        }
-        Ok(total)
-    })
 }
 
 fn count_wakeups(sender: &mut Sender, window: Window) -> Result<Tally> {

@@ -6,18 +6,28 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use harness::{
-    Latencies, Load, Mode, Result, TXN_PARTITIONS, TXN_RECORDS, Tally, Window, measure, sleep_until,
+    Latencies, Load, Mode, Result, TXN_PARTITIONS, TXN_RECORDS, Tally, Window, measure,
+    sleep_until, together,
 };
 use rdkafka::bindings::rd_kafka_commit_transaction;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
 
+use crate::handle::Handle;
+
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The crate's `poll` spins through the last millisecond of its timeout, so we sleep instead.
 const NAP: Duration = Duration::from_micros(500);
 
-pub fn run(load: &Load, config: &ClientConfig, settings: &str) -> Result<()> {
+/// If there are `topics`, the `threads` send to them through handles.
+pub fn run(
+    load: &Load,
+    config: &ClientConfig,
+    topics: &[String],
+    threads: usize,
+    settings: &str,
+) -> Result<()> {
     let results = Results {
         epoch: Instant::now(),
         settled: AtomicUsize::new(0),
@@ -25,7 +35,8 @@ pub fn run(load: &Load, config: &ClientConfig, settings: &str) -> Result<()> {
         latencies: Mutex::default(),
     };
     let producer: &'static _ = Box::leak(Box::new(config.create_with_context(results)?));
-    let mut driver = Driver { load, producer, sent: 0 };
+    let handles = topics.iter().map(|topic| Handle::new(producer, topic)).collect::<Result<_>>()?;
+    let mut driver = Driver { load, producer, handles, threads, sent: 0 };
 
     if matches!(load.mode, Mode::Paced | Mode::Txn) {
         thread::spawn(|| {
@@ -37,9 +48,7 @@ pub fn run(load: &Load, config: &ClientConfig, settings: &str) -> Result<()> {
     if load.mode == Mode::Txn {
         producer.init_transactions(PATIENCE)?;
     } else {
-        // The producer id comes on a timer, which would otherwise use up the warm-up.
-        driver.send(driver.record(0, 0))?;
-        driver.drain()?;
+        driver.connect()?;
     }
     let mut counted = 0;
     measure(load, settings, |window| {
@@ -55,15 +64,31 @@ pub fn run(load: &Load, config: &ClientConfig, settings: &str) -> Result<()> {
 struct Driver<'a> {
     load: &'a Load,
     producer: &'static BaseProducer<Results>,
+    handles: Vec<Handle>,
+    threads: usize,
     sent: usize,
 }
 
 type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
 
 impl<'a> Driver<'a> {
+    /// The producer id and metadata come on timers, which would otherwise use up the warm-up.
+    fn connect(&mut self) -> Result<()> {
+        if self.handles.is_empty() {
+            self.send(self.record(0, 0))?;
+        } else {
+            self.sent += self.send_by_handle(0..self.handles.len())?.records;
+        }
+        self.drain()
+    }
+
     fn fill(&mut self, window: Window) -> Result<Latencies> {
         let mut latencies = Latencies::default();
         match self.load.mode {
+            Mode::Flat if !self.handles.is_empty() => {
+                let tally = together(0..self.threads, |_| self.send_by_handle(window.flat()))?;
+                self.sent += tally.records;
+            }
             Mode::Flat => {
                 for index in window.flat() {
                     self.send(self.record(index, 0))?;
@@ -124,6 +149,21 @@ impl<'a> Driver<'a> {
         }
         self.sent += 1;
         Ok(())
+    }
+
+    fn send_by_handle(&self, indexes: impl Iterator<Item = usize>) -> Result<Tally> {
+        let mut records = 0;
+        for (index, topic) in indexes.zip(self.handles.iter().cycle()) {
+            while !topic.try_send(self.load.key(index), self.load.value(index))? {
+                self.await_results();
+            }
+            records += 1;
+            // Many partitions make small batches, whose results would otherwise fill the queue.
+            if index % 1024 == 0 {
+                while self.serve_results() {}
+            }
+        }
+        Ok(Tally::counted(records))
     }
 
     fn drain(&self) -> Result<()> {

@@ -1,7 +1,9 @@
 //! librdkafka through the rdkafka crate: `BaseProducer`, or `FutureProducer` with `--future`.
+//! With `--handles` it sends through topic handles, and takes `--topics N` and `--threads N`.
 
 mod base;
 mod future;
+mod handle;
 
 use harness::{Arguments, Load, Mode, Result};
 use rdkafka::ClientConfig;
@@ -9,7 +11,16 @@ use rdkafka::ClientConfig;
 fn main() -> Result<()> {
     let mut args = Arguments::from_env();
     let future = args.contains("--future");
+    let handles = !future && args.contains("--handles");
+    let (mut topics, mut threads) = (0, 1);
+    if handles {
+        topics = args.opt_value_from_str("--topics")?.unwrap_or(1);
+        threads = args.opt_value_from_str("--threads")?.unwrap_or(1);
+    }
     let load = Load::parse(args)?;
+    if handles && load.mode != Mode::Flat {
+        return Err("--handles has only the mode flat".into());
+    }
 
     // A future is ready just before its record leaves the queue, so that queue needs slack.
     let queue = if future { 2 * load.outstanding } else { load.outstanding };
@@ -40,6 +51,9 @@ fn main() -> Result<()> {
         described += &format!(" {key}={value}");
         config.set(key, value);
     }
-    let run = if future { future::run } else { base::run };
-    run(&load, &config, &described)
+    if future {
+        return future::run(&load, &config, &described);
+    }
+    described += &format!(" topic_handles={topics} threads={threads}");
+    base::run(&load, &config, &load.topics(topics), threads, &described)
 }
