@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -29,6 +30,8 @@ const (
 var (
 	bootstrap   = flag.String("bootstrap", "", "brokers")
 	topic       = flag.String("topic", "", "topic")
+	topics      = flag.Int("topics", 1, "topics to use in turn, when flat")
+	threads     = flag.Int("threads", 1, "sending goroutines, when flat")
 	payloadPath = flag.String("payload", "", "file of keys and values")
 	mode        = flag.String("mode", "", "flat, single, paced or txn")
 	size        = flag.Int("size", 100, "bytes in a value")
@@ -49,6 +52,7 @@ func main() {
 	debug.SetGCPercent(gcPercent)
 	d := driver{client: must(kgo.NewClient(options()...)), payload: must(os.ReadFile(*payloadPath))}
 	d.values = (len(d.payload) - keys*keySize) / *size
+	d.topics = topicNames()
 	d.pool.New = func() any { return new(kgo.Record) }
 
 	warmupRecords := d.fill(*warmup)
@@ -61,8 +65,8 @@ func main() {
 		"warmup_records": warmupRecords,
 		"peak_rss_bytes": peakRSS(),
 		"settings": fmt.Sprintf("franz-go 1.22.3 idempotent acks=all linger=%dus batch=%d "+
-			"buffered_records=%d compression=%s GOGC=%d pooled records",
-			*lingerUs, *batch, *outstanding, *compression, gcPercent),
+			"buffered_records=%d compression=%s GOGC=%d goroutines=%d pooled records",
+			*lingerUs, *batch, *outstanding, *compression, gcPercent, *threads),
 	}
 	slices.Sort(d.latencies)
 	for name, perMille := range map[string]int{"p50_us": 500, "p99_us": 990, "p999_us": 999, "max_us": 1000} {
@@ -84,7 +88,6 @@ func options() []kgo.Opt {
 	}
 	opts := []kgo.Opt{
 		kgo.SeedBrokers(strings.Split(*bootstrap, ",")...),
-		kgo.DefaultProduceTopic(*topic),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ProducerLinger(time.Duration(*lingerUs) * time.Microsecond),
 		kgo.ProducerBatchMaxBytes(int32(*batch)),
@@ -104,8 +107,19 @@ func options() []kgo.Opt {
 	return opts
 }
 
+func topicNames() (names []string) {
+	if *topics == 1 {
+		return []string{*topic}
+	}
+	for number := range *topics {
+		names = append(names, fmt.Sprint(*topic, "-", number))
+	}
+	return names
+}
+
 type driver struct {
 	client  *kgo.Client
+	topics  []string
 	payload []byte
 	values  int
 	pool    sync.Pool
@@ -124,9 +138,13 @@ func (d *driver) fill(seconds float64) (sent int) {
 	}
 	switch *mode {
 	case "flat":
-		for ; sent%256 != 0 || time.Now().Before(end); sent++ {
-			d.client.Produce(ctx, d.record(sent), recycle)
+		var senders sync.WaitGroup
+		var total atomic.Int64
+		for range *threads {
+			senders.Go(func() { total.Add(int64(d.flat(end, recycle))) })
 		}
+		senders.Wait()
+		sent = int(total.Load())
 	case "single":
 		for began := start; began.Before(end); began = time.Now() {
 			check(d.client.ProduceSync(ctx, d.record(sent)).FirstErr())
@@ -163,9 +181,17 @@ func (d *driver) fill(seconds float64) (sent int) {
 	return sent
 }
 
+func (d *driver) flat(end time.Time, promise func(*kgo.Record, error)) (sent int) {
+	for ; sent%256 != 0 || time.Now().Before(end); sent++ {
+		d.client.Produce(ctx, d.record(sent), promise)
+	}
+	return sent
+}
+
 func (d *driver) record(index int) *kgo.Record {
 	record := d.pool.Get().(*kgo.Record)
 	*record = kgo.Record{
+		Topic: d.topics[index%len(d.topics)],
 		Key:   d.payload[index%keys*keySize:][:keySize],
 		Value: d.payload[keys*keySize+index%d.values**size:][:*size],
 	}

@@ -6,9 +6,13 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.concurrent.Executors;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Stream;
 import org.apache.kafka.clients.producer.Callback;
@@ -25,16 +29,19 @@ public final class Driver {
     private static final int MOST_WARMUPS = 8;
     private static final Map<String, String> DEFAULTS = Map.of(
             "--size", "100", "--compression", "none", "--linger-us", "0", "--batch", "262144",
-            "--outstanding", "50000", "--rate", "10000", "--warmup", "1", "--seconds", "1");
+            "--outstanding", "50000", "--rate", "10000", "--warmup", "1", "--seconds", "1",
+            "--topics", "1", "--threads", "1");
+    /** The flags in which the variants of one load differ. */
+    private static final List<String> TUNING = List.of("--linger-us", "--batch", "--outstanding");
 
     private final Map<String, String> flags;
     private final Map<String, Object> settings = new TreeMap<>();
-    private final String topic;
+    private final String[] topics;
     private final int outstanding;
     private final byte[][] keys, values;
     private final KafkaProducer<byte[], byte[]> producer;
 
-    private long sent;
+    private final AtomicLong sent = new AtomicLong();
     // Only the client's I/O thread writes these two.
     private volatile long settled;
     private volatile Exception failure;
@@ -48,27 +55,32 @@ public final class Driver {
     public static void main(String[] args) throws Exception {
         var input = new BufferedReader(new InputStreamReader(System.in));
         var runs = args.length > 0 ? Stream.of(String.join("\t", args)) : input.lines();
-        // A new producer throws compiled code away, so a load keeps one for each linger.
-        var byLinger = new HashMap<String, Driver>();
+        // A new producer throws compiled code away, so a load keeps one for each variant.
+        var variants = new HashMap<Map<String, String>, Driver>();
+        Map<String, String> lastLoad = Map.of();
         for (String run : (Iterable<String>) runs::iterator) {
             var flags = new HashMap<>(DEFAULTS);
             String[] words = run.split("\t");
             for (int i = 0; i < words.length; i += 2) flags.put(words[i], words[i + 1]);
             double warmup = Double.parseDouble(flags.remove("--warmup"));
             double seconds = Double.parseDouble(flags.remove("--seconds"));
-            String linger = flags.remove("--linger-us");
-            if (byLinger.values().stream().anyMatch(driver -> !driver.flags.equals(flags))) {
-                byLinger.values().forEach(driver -> driver.producer.close(Duration.ZERO));
-                byLinger.clear();
+            var load = new HashMap<>(flags);
+            load.keySet().removeAll(TUNING);
+            if (!load.equals(lastLoad)) {
+                variants.values().forEach(driver -> driver.producer.close(Duration.ZERO));
+                variants.clear();
             }
-            if (!byLinger.containsKey(linger)) byLinger.put(linger, new Driver(flags, linger));
-            byLinger.get(linger).measure(warmup, seconds);
+            lastLoad = load;
+            if (!variants.containsKey(flags)) variants.put(flags, new Driver(flags));
+            variants.get(flags).measure(warmup, seconds);
         }
     }
 
-    private Driver(Map<String, String> flags, String lingerUs) throws Exception {
+    private Driver(Map<String, String> flags) throws Exception {
         this.flags = flags;
-        topic = flags.get("--topic");
+        String topic = flags.get("--topic");
+        topics = new String[number("--topics")];
+        Arrays.setAll(topics, i -> topics.length == 1 ? topic : topic + "-" + i);
         outstanding = number("--outstanding");
         byte[] payload = Files.readAllBytes(Path.of(flags.get("--payload")));
         keys = slices(payload, 0, KEYS * KEY_SIZE, KEY_SIZE);
@@ -76,7 +88,7 @@ public final class Driver {
 
         settings.put("enable.idempotence", true);
         settings.put("acks", "all");
-        settings.put("linger.ms", Integer.parseInt(lingerUs) / 1000);
+        settings.put("linger.ms", number("--linger-us") / 1000);
         settings.put("batch.size", number("--batch"));
         settings.put("buffer.memory", 64 << 20);
         settings.put("send.buffer.bytes", -1);
@@ -94,6 +106,8 @@ public final class Driver {
         if (transactional) config.put("transactional.id", "compare-java-" + System.nanoTime());
         producer = new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer());
         if (transactional) producer.initTransactions();
+        // Metadata comes one topic at a time, which would otherwise use up the warm-up.
+        for (String name : topics) producer.partitionsFor(name);
     }
 
     private void measure(double warmup, double seconds) throws Exception {
@@ -110,8 +124,8 @@ public final class Driver {
             int rank = (int) ((timed * perMille + 999) / 1000);
             if (rank > 0) report.append(", \"" + name + "\": " + latencies[rank - 1] / 1e3);
         });
-        System.out.printf("%s, \"settings\": \"kafka-clients 4.4.0 on Java %s %s\"}%n",
-                report, Runtime.version(), settings);
+        System.out.printf("%s, \"settings\": \"kafka-clients 4.4.0 on Java %s %s outstanding=%d threads=%d\"}%n",
+                report, Runtime.version(), settings, outstanding, number("--threads"));
     }
 
     /** Goes on for as long as the compiler takes more than 3% of a core. */
@@ -128,12 +142,12 @@ public final class Driver {
     /** Sends for a while, and returns the number of records once all are acknowledged. */
     private long fill(double seconds) throws Exception {
         timed = 0;
-        long before = sent, start = System.nanoTime();
+        long before = sent.get(), start = System.nanoTime();
         long end = start + (long) (seconds * 1e9);
         switch (flags.get("--mode")) {
-            case "flat" -> {
+            case "flat" -> together(() -> {
                 while (System.nanoTime() < end) burst();
-            }
+            });
             case "single" -> {
                 for (long began; (began = System.nanoTime()) < end; time(began)) {
                     producer.send(nextRecord(null), settle).get();
@@ -149,21 +163,33 @@ public final class Driver {
             default -> throw new IllegalArgumentException("unknown mode " + flags.get("--mode"));
         }
         producer.flush();
-        awaitOutstanding(0);
+        awaitSettled(sent.get());
         if (failure != null) throw failure;
-        return sent - before;
+        return sent.get() - before;
+    }
+
+    private void together(Runnable sender) throws Exception {
+        int threads = number("--threads");
+        var pool = Executors.newFixedThreadPool(threads);
+        try {
+            for (var done : pool.invokeAll(Collections.nCopies(threads, Executors.callable(sender)))) done.get();
+        } finally {
+            pool.shutdown();
+        }
     }
 
     /** A method of its own, so that the JIT compiles it once for all windows. */
     private void burst() {
         int records = Math.min(256, outstanding);
-        awaitOutstanding(outstanding - records);
-        for (int i = 0; i < records; i++) producer.send(nextRecord(null), settle);
+        // Threads claim a burst at a time, so that they seldom meet at the counter.
+        long first = sent.getAndAdd(records);
+        awaitSettled(first + records - outstanding);
+        for (int i = 0; i < records; i++) producer.send(record(first + i, null), settle);
     }
 
     private void sendAt(long planned) {
         for (long rest; (rest = planned - System.nanoTime()) > 0; ) LockSupport.parkNanos(rest);
-        awaitOutstanding(outstanding - 1);
+        awaitSettled(sent.get() + 1 - outstanding);
         producer.send(nextRecord(null), (metadata, error) -> {
             time(planned);
             settle.onCompletion(metadata, error);
@@ -181,13 +207,17 @@ public final class Driver {
     }
 
     private ProducerRecord<byte[], byte[]> nextRecord(Integer partition) {
-        long index = sent++;
+        return record(sent.getAndIncrement(), partition);
+    }
+
+    private ProducerRecord<byte[], byte[]> record(long index, Integer partition) {
+        String topic = topics[(int) (index % topics.length)];
         return new ProducerRecord<>(
                 topic, partition, keys[(int) (index % KEYS)], values[(int) (index % values.length)]);
     }
 
-    private void awaitOutstanding(long most) {
-        while (sent - settled > most) LockSupport.parkNanos(500_000);
+    private void awaitSettled(long records) {
+        while (settled < records) LockSupport.parkNanos(500_000);
     }
 
     private void time(long since) {
