@@ -14,7 +14,6 @@ CACHE = Path(os.environ.get("KRING_CACHE") or Path.home() / ".cache/kring").reso
 OURS = ("kring", "mock")
 JVM = (
     "-XX:+UseParallelGC",
-    "-Xmx512m",
     "-XX:-UseDynamicNumberOfCompilerThreads",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
 )

@@ -30,13 +30,17 @@ class Load:
     name: str
     cluster: Cluster
     mode: Mode
+    # Of each topic.
     partitions: int = 16
+    topics: int = 1
+    threads: int = 1
     size: int = 100
     compression: str = "none"
     rate: int = 10_000
     tls: bool = False
-    # Loads with few events a second get longer windows.
+    # Loads with few events a second, or with long queues to fill, get longer windows.
     stretch: int = 1
+    java_heap: tuple[str, ...] = ("-Xmx512m",)
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,20 @@ class Case:
     def topic(self) -> str:
         return f"compare-{self.partitions}"
 
+    @property
+    def topics(self) -> list[str]:
+        """As the drivers name them."""
+        count = self.load.topics
+        return [self.topic] if count == 1 else [f"{self.topic}-{n}" for n in range(count)]
+
+    @property
+    def all_partitions(self) -> int:
+        return self.load.topics * self.partitions
+
     def options(self) -> dict[str, str]:
         load = self.load
+        # Not every driver takes these.
+        counts = {"--topics": load.topics, "--threads": load.threads}
         return {
             "--topic": self.topic,
             "--mode": load.mode,
@@ -70,6 +86,7 @@ class Case:
             "--linger-us": "5000" if load.mode == "flat" else "0",
             "--outstanding": "50000" if load.size <= 100 else "10000",
             "--rate": str(load.rate),
+            **{flag: str(count) for flag, count in counts.items() if count > 1},
             **dict(self.flags),
         }
 

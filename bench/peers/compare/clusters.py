@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .build import CACHE, KAFKA_SCRIPT
 from .cases import Case, Cluster
-from .wire import BrokerError, count_records, create_topic
+from .wire import BrokerError, count_records, create_topics
 
 STORE_PASSWORD = "loopback"
 
@@ -32,24 +32,24 @@ class Running:
         if self.cluster.mock:
             return
         # A flat-out load writes hundreds of megabytes a second. This keeps about a gigabyte.
-        size = max(1 << 20, (512 << 20) // max(16, case.partitions))
+        size = max(1 << 20, (512 << 20) // max(16, case.all_partitions))
         configs = {
             "segment.bytes": size,
             "retention.bytes": size,
             "segment.index.bytes": 1 << 20,
             "file.delete.delay.ms": 0,
         }
-        create_topic(self.address, case.topic, case.partitions, self.cluster.brokers, configs)
+        create_topics(self.address, case.topics, case.partitions, self.cluster.brokers, configs)
         self.written(case)
 
     def written(self, case: Case) -> int | None:
-        """The records in the case's topic, where we can tell. Waits for a new topic's leaders."""
+        """The records in the case's topics, where we can tell. Waits for new topics' leaders."""
         if self.cluster.mock or self.cluster.brokers > 1:
             return None
         deadline = time.monotonic() + 120
         while True:
             try:
-                return count_records(self.address, case.topic, case.partitions)
+                return count_records(self.address, case.topics, case.partitions)
             except BrokerError:
                 if time.monotonic() > deadline:
                     raise
@@ -58,7 +58,7 @@ class Running:
 
 @contextmanager
 def mock(cluster: Cluster, cases: Sequence[Case], command: Sequence[str]) -> Iterator[Running]:
-    topics = {f"{case.topic}:{case.partitions}" for case in cases}
+    topics = {f"{topic}:{case.partitions}" for case in cases for topic in case.topics}
     arguments = [*command, str(cluster.brokers), *topics]
     # It serves until its input closes.
     pipe = subprocess.PIPE

@@ -6,24 +6,32 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 
+from .cases import Case
 from .figures import Run
 
 
 class Drivers:
-    """Each run is a new process, except that one JVM serves all of Java's, and so stays warm."""
+    """Each run is a new process, except that Java's share a JVM for each heap, which stays warm."""
 
     def __init__(self, commands: Mapping[str, Sequence[str]]) -> None:
         self.commands = commands
         self._jvm: Process | None = None
 
-    def run(self, driver: str, arguments: Sequence[str], timeout: float) -> Run:
-        if driver != "java":
-            process = Process([*self.commands[driver], *arguments])
+    def command(self, case: Case) -> list[str]:
+        program, *rest = self.commands[case.peer.driver]
+        return [program, *(case.load.java_heap if case.peer.driver == "java" else ()), *rest]
+
+    def run(self, case: Case, arguments: Sequence[str], timeout: float) -> Run:
+        command = self.command(case)
+        if case.peer.driver != "java":
+            process = Process([*command, *arguments])
             try:
                 return process.report(timeout)
             finally:
                 process.stop()
-        self._jvm = self._jvm or Process(self.commands[driver])
+        if self._jvm and self._jvm.command != command:
+            self.close()
+        self._jvm = self._jvm or Process(command)
         report = self._jvm.report(timeout, request="\t".join(arguments) + "\n")
         if "error" in report:
             self.close()
@@ -37,6 +45,7 @@ class Drivers:
 
 class Process:
     def __init__(self, command: Sequence[str]) -> None:
+        self.command = command
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (stop closes it)
         pipe = subprocess.PIPE
         self._child = subprocess.Popen(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .cases import BARE, BULK, KRING, PEERS, Case, Cluster, Load
+from .cases import BARE, BULK, KRING, PEERS, Case, Cluster, Load, Peer
 from .figures import Factor, Gap, Limit, Metric, Row, Target, Within
 
 Entries = dict[str, Sequence[Case] | str]
@@ -35,12 +35,20 @@ TXN_3 = Load("three brokers", KAFKA_3, "txn", partitions=6, stretch=3)
 ONE_PARTITION = Load("one partition", KAFKA, "paced", partitions=1, rate=20_000)
 IDLE = Load("idle", KAFKA, "single", stretch=2)
 PARTITIONS = Load("partitions", KAFKA, "flat")
+# In the usual heap, Java's long queues would cost it a full collection every second.
+GROWN = Load("", KAFKA, "flat", stretch=2, java_heap=("-Xms2g", "-Xmx2g"))
+MANY_PARTITIONS = replace(GROWN, name="1,000 partitions", partitions=1000)
+MANY_TOPICS = replace(GROWN, name="1,000 topics", partitions=1, topics=1000)
+MANY_THREADS = replace(GROWN, name="16 threads", threads=16)
 MOCK_SMALL = Load("mock 100 B", MOCK, "flat")
 MOCK_LARGE = Load("mock 1 KiB", MOCK, "flat", size=1024)
 MOCK_SINGLE = Load("mock one at a time", MOCK, "single")
 
+NOT_DRIVEN = "not driven: its driver is written for one thread and one small topic"
 SPIN_US = 500
 BUDGET_MIB = 64
+# In records of 100 B. The long queue holds about as much as the budget.
+SHORT_QUEUE, LONG_QUEUE = 50_000, 500_000
 
 
 def kring(load: Load, variant: str = "", **flags: object) -> list[Case]:
@@ -86,6 +94,36 @@ def real_kafka() -> list[Row]:
         Row("paced-100k", f"p99 at {PACED_100K.name}", P99, everyone(PACED_100K), [Factor(1)]),
         Row("memory-100b", "Peak memory, 100 B", MEMORY, everyone(SMALL), lowest),
         Row("memory-1k", "Peak memory, 1 KiB", MEMORY, everyone(LARGE), lowest),
+    ]
+
+
+def queued(load: Load, peer: Peer, records: int, batch_kib: int = 0) -> Case:
+    variant, flags = f"queue {records:,}", {"--outstanding": str(records)}
+    if batch_kib:
+        variant += f", batch {batch_kib} KiB"
+        flags["--batch"] = str(batch_kib << 10)
+    if peer.driver == "rdkafka":
+        flags["--handles"] = ""
+    return Case(load, peer, variant, tuple(flags.items()))
+
+
+def growth(name: str, load: Load, times: float) -> list[Row]:
+    # Java sets a whole batch aside for each partition, and they must all fit in its buffer.
+    usual, other = (16, 8) if load.topics * load.partitions > 100 else (256, 64)
+    java = (SHORT_QUEUE, usual), (LONG_QUEUE, usual), (LONG_QUEUE, other)
+    entries: Entries = {}
+    for peer in PEERS:
+        if peer == KRING:
+            entries[peer.name] = kring(load, shared="")
+        elif peer.name == "java":
+            entries[peer.name] = [queued(load, peer, *variant) for variant in java]
+        elif peer.name in ("rdkafka", "franz-go"):
+            entries[peer.name] = [queued(load, peer, size) for size in (SHORT_QUEUE, LONG_QUEUE)]
+        else:
+            entries[peer.name] = peer.why_not_others if peer.driver == "rdkafka" else NOT_DRIVEN
+    return [
+        Row(f"{name}-cpu", f"CPU per record, {load.name}", CPU, entries, [Factor(times)]),
+        Row(f"{name}-rate", f"Throughput, {load.name}", RATE, entries, [Factor(1)]),
     ]
 
 
@@ -177,6 +215,11 @@ def hop(name: str, title: str, cases: list[Case]) -> Row:
 
 SECTIONS = {
     "On real Kafka": real_kafka(),
+    "As a service grows, on real Kafka": [
+        *growth("partitions-1000", MANY_PARTITIONS, 4),
+        *growth("topics-1000", MANY_TOPICS, 2),
+        *growth("threads-16", MANY_THREADS, 2),
+    ],
     "Back-to-back transactions on real Kafka": transactions(),
     "kring alone": kring_alone(),
     "On the mock": on_the_mock(),

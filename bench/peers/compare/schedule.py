@@ -49,8 +49,8 @@ def steps(cases: Sequence[Case], timing: Timing) -> Iterator[Step]:
     for case in cases:
         loads.setdefault(case.load, []).append(case)
     warm_modes = set()
-    # A topic of many partitions slows the broker for good, so it comes last.
-    for load in sorted(loads, key=lambda load: any(case.partitions > 100 for case in loads[load])):
+    # Many partitions slow the broker for good, so they come last.
+    for load in sorted(loads, key=lambda load: any(c.all_partitions > 100 for c in loads[load])):
         turns = loads[load]
         java = [case for case in turns if case.peer.driver == "java"][:1]
         if timing.broker_warmup and not load.cluster.mock and load.mode not in warm_modes:
@@ -101,7 +101,7 @@ class Comparison:
             for case in cases:
                 running.prepare(case)
                 step = Step([case], self._timing.warmup, self._timing.seconds)
-                command = self._drivers.commands[case.peer.driver]
+                command = self._drivers.command(case)
                 print(f"# {case.key}")
                 print(shlex.join([*command, *self._arguments(running, case, step)]), flush=True)
             progress(f"{running.cluster.name} stays up until you press Enter")
@@ -130,7 +130,7 @@ class Comparison:
         before = running.written(case) if countable else None
         # Java repeats its warm-up, up to eight times, while its compiler is busy.
         timeout = 8 * step.warmup + step.seconds + PATIENCE
-        run = self._drivers.run(case.peer.driver, arguments, timeout)
+        run = self._drivers.run(case, arguments, timeout)
         if "error" in run:
             return run
         if before is not None and (after := running.written(case)) is not None:
@@ -157,7 +157,9 @@ def brief(run: Run) -> str:
     latency = (
         f", p50 {run['p50_us']:,.1f} us, p99 {run['p99_us']:,.1f} us" if "p50_us" in run else ""
     )
-    return f"{RATE.of(run):,.0f} records/s, {CPU.of(run):,.0f} ns each{latency}"
+    peak = run.get("peak_budget_bytes")
+    budget = f", up to {peak / 2**20:.0f} MiB of the budget" if peak else ""
+    return f"{RATE.of(run):,.0f} records/s, {CPU.of(run):,.0f} ns each{latency}{budget}"
 
 
 def progress(message: str) -> None:

@@ -1,8 +1,10 @@
 """The two Kafka requests that the comparison makes itself. Kafka's tools take seconds to start."""
 
+import io
 import socket
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 CREATE_TOPICS, LIST_OFFSETS = 19, 2
 TOPIC_ALREADY_EXISTS = 36
@@ -12,28 +14,33 @@ class BrokerError(Exception):
     pass
 
 
-def create_topic(
-    address: str, name: str, partitions: int, replicas: int, configs: Mapping[str, int]
+def create_topics(
+    address: str, names: Sequence[str], partitions: int, replicas: int, configs: Mapping[str, int]
 ) -> None:
-    topic = string(name) + struct.pack(">ihii", partitions, replicas, 0, len(configs))
-    topic += b"".join(string(key) + string(str(value)) for key, value in configs.items())
-    body = struct.pack(">i", 1) + topic + struct.pack(">i?", 60_000, False)
-    reply = call(address, CREATE_TOPICS, 4, body)
-    (code,) = struct.unpack_from(">h", reply, 8 + len(string(name)))
-    if code not in (0, TOPIC_ALREADY_EXISTS):
-        raise BrokerError(f"creating {name} failed with error {code}")
+    layout = struct.pack(">ihi", partitions, replicas, 0)
+    layout += array([string(key) + string(str(value)) for key, value in configs.items()])
+    body = array([string(name) + layout for name in names]) + struct.pack(">i?", 60_000, False)
+    reply = io.BytesIO(call(address, CREATE_TOPICS, 4, body))
+    _throttle, topics = read(reply, ">ii")
+    for _ in range(topics):
+        name, (code,), message = read_string(reply), read(reply, ">h"), read_string(reply)
+        if code not in (0, TOPIC_ALREADY_EXISTS):
+            raise BrokerError(f"creating {name} failed with error {code}: {message}")
 
 
-def count_records(address: str, name: str, partitions: int) -> int:
+def count_records(address: str, names: Sequence[str], partitions: int) -> int:
     """The sum of the end offsets, from a broker that leads every partition."""
-    body = struct.pack(">ii", -1, 1) + string(name) + struct.pack(">i", partitions)
-    body += b"".join(struct.pack(">iq", partition, -1) for partition in range(partitions))
-    reply = call(address, LIST_OFFSETS, 1, body)
+    ends = array([struct.pack(">iq", partition, -1) for partition in range(partitions)])
+    body = struct.pack(">i", -1) + array([string(name) + ends for name in names])
+    reply = io.BytesIO(call(address, LIST_OFFSETS, 1, body))
     total = 0
-    for partition, code, _, offset in struct.iter_unpack(">ihqq", reply[8 + len(string(name)) :]):
-        if code:
-            raise BrokerError(f"partition {partition} of {name} answered error {code}")
-        total += offset
+    for _ in range(*read(reply, ">i")):
+        name = read_string(reply)
+        for _ in range(*read(reply, ">i")):
+            partition, code, _timestamp, offset = read(reply, ">ihqq")
+            if code:
+                raise BrokerError(f"partition {partition} of {name} answered error {code}")
+            total += offset
     return total
 
 
@@ -51,3 +58,17 @@ def call(address: str, api: int, version: int, body: bytes) -> bytes:
 
 def string(value: str) -> bytes:
     return struct.pack(">h", len(value)) + value.encode()
+
+
+def array(items: Sequence[bytes]) -> bytes:
+    return struct.pack(">i", len(items)) + b"".join(items)
+
+
+def read(reply: io.BytesIO, layout: str) -> tuple[Any, ...]:
+    return struct.unpack(layout, reply.read(struct.calcsize(layout)))
+
+
+def read_string(reply: io.BytesIO) -> str:
+    """A null string has the length -1, and is read as an empty one."""
+    (length,) = read(reply, ">h")
+    return reply.read(max(0, length)).decode()
