@@ -20,7 +20,13 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn to(topic: &'a Topic) -> Self {
         let content = Content::default();
-        Self(ProducerRecord { topic: &topic.shared, content, partition: None, timestamp: None })
+        Self(ProducerRecord {
+            topic: &topic.shared,
+            topic_index: topic.index,
+            content,
+            partition: None,
+            timestamp: None,
+        })
     }
 
     /// Sets the key, which picks the partition.

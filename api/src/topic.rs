@@ -11,12 +11,14 @@ use crate::{Error, Pending};
 #[derive(Clone)]
 pub struct Topic {
     pub(crate) shared: Arc<topic::Topic>,
+    pub(crate) index: u32,
     admission: Arc<Admission>,
 }
 
 impl Topic {
     pub(crate) fn new(admission: &Arc<Admission>, name: &str) -> Result<Self, Error> {
-        Ok(Self { shared: admission.topics.get_or_add(name)?, admission: admission.clone() })
+        let shared = admission.topics.get_or_add(name)?;
+        Ok(Self { index: shared.index, shared, admission: admission.clone() })
     }
 
     /// The topic's name.

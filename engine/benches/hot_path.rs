@@ -132,8 +132,13 @@ impl Harness {
                 ((number as u128).to_le_bytes(), &self.text[number * 64..][..self.value_len]);
             let content =
                 Content { key: Some(&key), value: Value::Borrowed(value), ..Content::default() };
-            let record =
-                ProducerRecord { topic: &self.topic, content, partition: None, timestamp: None };
+            let record = ProducerRecord {
+                topic: &self.topic,
+                topic_index: 0,
+                content,
+                partition: None,
+                timestamp: None,
+            };
             black_box(self.admission.try_send(&self.lane, black_box(&record)).unwrap());
         }
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
-const PAGE: usize = 1 << 10;
+const PAGE: usize = 32;
 
 /// It has memory only for the pages of indexes that are in use.
 pub struct SparseVec<T>(SmallVec<[Vec<Option<T>>; 1]>);
@@ -34,6 +34,7 @@ impl<T> SparseVec<T> {
         }
         let page = &mut self.0[page];
         if page.len() <= at {
+            page.reserve_exact((at + 1).next_power_of_two() - page.len());
             page.resize_with(at + 1, || None);
         }
         &mut page[at]
@@ -45,6 +46,12 @@ impl<T> SparseVec<T> {
         while page.pop_if(|last| last.is_none()).is_some() {}
         if page.len() <= page.capacity() / 4 {
             page.shrink_to_fit();
+        }
+        while self.0.last().is_some_and(Vec::is_empty) {
+            self.0.pop();
+        }
+        if self.0.len() <= self.0.capacity() / 4 {
+            self.0.shrink_to_fit();
         }
         removed
     }
@@ -71,8 +78,12 @@ impl<T> std::ops::Index<u32> for SparseVec<T> {
 /// Frees a queue that a burst has grown, once it is empty.
 #[inline]
 pub fn trim<T>(queue: &mut VecDeque<T>) {
-    if queue.is_empty() && queue.capacity() > 4 {
-        *queue = VecDeque::new();
+    if queue.is_empty() {
+        // It then starts again at its first slot, which is the likeliest to be in the cache.
+        queue.clear();
+        if queue.capacity() > 4 {
+            *queue = VecDeque::new();
+        }
     }
 }
 
@@ -96,6 +107,6 @@ mod tests {
         }
         assert!(sparse.values().eq(map.values()));
         map.keys().for_each(|index| _ = sparse.remove(*index));
-        assert!(sparse.0.iter().all(|page| page.capacity() == 0));
+        assert!(sparse.0.is_empty() && !sparse.0.spilled());
     }
 }

@@ -25,7 +25,7 @@ pub struct TopicAccumulator<C> {
     /// A send that may go to any partition is waiting, so no record takes the fast path.
     is_held_back: bool,
     /// One for each partition, made at its first record.
-    queues: SparseVec<Box<PartitionQueue<C>>>,
+    queues: SparseVec<PartitionQueue<C>>,
     sticky: StickyPartitioner,
     pub parked: ParkedRecords<C>,
 }
@@ -85,7 +85,12 @@ impl<C> TopicAccumulator<C> {
 
     /// Appends to an open batch whose chunk has room. Any other record needs `place` and `append`.
     #[inline(always)]
-    pub fn try_append(&mut self, route: Route, entry: Entry<'_>) -> Option<&mut OpenBatch<C>> {
+    pub fn try_append(
+        &mut self,
+        route: Route,
+        entry: Entry<'_>,
+        prefetch: impl FnOnce(&C),
+    ) -> Option<&mut OpenBatch<C>> {
         let (count, sticky) = (self.count, &mut self.sticky);
         let (index, sticky_bytes) = match route {
             Route::Hash(hash) => (hash.checked_rem(count)?, sticky.bytes_left),
@@ -94,6 +99,7 @@ impl<C> TopicAccumulator<C> {
         };
         let queue = self.queues.get_mut(index).filter(|_| index < count)?;
         let batch = queue.open.as_mut().filter(|_| !(self.is_held_back | queue.is_held_back))?;
+        prefetch(&batch.pending);
         batch.buffer.try_append(entry, self.batch_limit).then(|| {
             sticky.bytes_left = sticky_bytes;
             batch
@@ -130,6 +136,7 @@ impl<C> TopicAccumulator<C> {
         };
         let growing = open.filter(|it| it.buffer.len_with(entry) <= self.batch_limit);
         let leader = || partition.map_or(NO_LEADER, |index| topic.leader(index).node);
+        let last_len = queue.map_or(0, |queue| queue.last_len);
         // A parked record may come to need a batch of its own.
         let pays_for_batch = growing.is_none() || partition.is_none();
         Placement {
@@ -139,8 +146,7 @@ impl<C> TopicAccumulator<C> {
             opens_batch: growing.is_none(),
             broker: growing.map_or_else(leader, |batch| batch.broker),
             shortfall: growing.map_or(&Buffer::default(), |it| &it.buffer).shortfall(entry),
-            preferred_chunk: open
-                .map_or(queue.map_or(0, |it| it.last_len), |it| it.buffer.copied()),
+            preferred_chunk: open.map_or(last_len + last_len / 2, |it| it.buffer.copied()),
             other: entry.referred_len() + if pays_for_batch { BATCH_OVERHEAD } else { 0 },
         }
     }
@@ -190,7 +196,7 @@ impl<C> TopicAccumulator<C> {
         let is_first = queue.is_none();
         let queue = queue.get_or_insert_with(|| {
             let full = VecDeque::new();
-            Box::new(PartitionQueue { is_held_back: false, open: None, full, last_len: 0 })
+            PartitionQueue { is_held_back: false, open: None, full, last_len: 0 }
         });
         let (opened, filled) = (batch.opened, u8::from(queue.open.is_some()) + u8::from(is_full));
         if let Some(full) = queue.open.take() {

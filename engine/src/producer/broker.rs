@@ -23,6 +23,7 @@ pub struct Broker {
     pub address: Address,
     pub connection: BrokerConnection<InFlightRequest>,
     pub limit: RequestLimit,
+    pub last_answered_was_sent: Time,
     /// A look-up that was sent before this may be of a cluster that has been rebuilt since.
     pub trusts_look_ups_from: Time,
     /// Why its connection ended, if it did in this turn.
@@ -62,6 +63,7 @@ pub fn find_broker<'a>(
             address: cx.cluster.brokers.get(&node)?.clone(),
             connection: BrokerConnection::new(cx.net.now + STAGGER * cx.shard as u32),
             limit: RequestLimit::default(),
+            last_answered_was_sent: Time(0),
             trusts_look_ups_from: Time(0),
             just_failed: None,
             has_changed: false,

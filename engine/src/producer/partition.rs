@@ -35,8 +35,19 @@ pub struct Partition {
     pub log_check: Option<LogCheck>,
     pub last_txn: LastTxn,
     pub retry: RetryState,
+    pub waits_for: WaitsFor,
     /// With `stop_on_failure`, why a record failed.
     pub stopped: Option<Error>,
+}
+
+/// Which of the scheduler's queues it is in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WaitsFor {
+    /// A batch, an answer or a message.
+    Event,
+    Backoff(Time),
+    /// Its leader and whether its batch is full, and since when.
+    Broker((i32, bool), Time),
 }
 
 /// The last transaction with a batch here.
@@ -71,6 +82,7 @@ impl Partition {
             log_check: None,
             last_txn: LastTxn::default(),
             retry: RetryState::default(),
+            waits_for: WaitsFor::Event,
             stopped: None,
         }
     }

@@ -5,7 +5,7 @@ use std::mem;
 
 use slab::Slab;
 
-use super::partition::Partition;
+use super::partition::{Partition, WaitsFor};
 use super::partition_map::PartitionMap;
 use crate::metadata::TopicPartition;
 
@@ -69,6 +69,13 @@ impl Partitions {
         &mut tracked.partition
     }
 
+    /// Takes it out of the scheduler's queues until it is next changed, and gives its place there.
+    pub fn dequeue(&mut self, tp: TopicPartition) -> (&Partition, WaitsFor) {
+        let partition = &mut self.all.get_mut(tp).expect("a known partition").partition;
+        let place = mem::replace(&mut partition.waits_for, WaitsFor::Event);
+        (partition, place)
+    }
+
     pub fn select(&self, selection: Selection) -> Vec<TopicPartition> {
         let mut selected = Vec::new();
         match selection {
@@ -87,12 +94,6 @@ impl Partitions {
 
     pub fn change_all(&mut self, selection: Selection, mut change: impl FnMut(&mut Partition)) {
         self.select(selection).into_iter().for_each(|tp| change(self.change(tp)));
-    }
-
-    /// Has it reviewed before those that are queued already.
-    pub fn review_first(&mut self, tp: TopicPartition) {
-        self.change(tp);
-        self.changed.push_front(tp);
     }
 
     pub fn review_changed(&mut self, mut review: impl FnMut(&mut Partition)) {

@@ -49,6 +49,7 @@ impl ReplyHandler<'_> {
                 }
                 ConnectionEvent::Written(Produce(contents)) => {
                     self.broker.limit.on_written(now);
+                    self.broker.last_answered_was_sent = now;
                     self.on_empty(&contents);
                     for (tp, id) in contents.batches {
                         self.partitions.change(tp).on_written(self.cx, id, [None; 2]);
@@ -115,6 +116,7 @@ impl ReplyHandler<'_> {
         })?;
         cx.measure(Measurement::RequestAnswered(*node, cx.net.now - sent.at));
         broker.limit.on_answered(cx.net.now, contents.len, cx.net.now - sent.at, sent.timeout);
+        broker.last_answered_was_sent = sent.at;
         if !reply.endpoints.is_empty() {
             let endpoints = reply.endpoints.iter().cloned().collect();
             cx.outbox.to_metadata.push(MetadataMessage::Endpoints(endpoints));

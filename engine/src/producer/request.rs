@@ -12,6 +12,7 @@ use super::log_check::{LogCheck, is_backdated};
 use super::partition::Partition;
 use super::partitions::Partitions;
 use super::request_limit::RequestLimit;
+use super::scheduler::ReadyQueue;
 use super::source::{BatchSource, TakeBatch};
 use crate::metadata::TopicPartition;
 use crate::metrics::Measurement;
@@ -20,6 +21,7 @@ use crate::protocol::error_action::Mode;
 use crate::protocol::{ApiKey, ProduceWriter};
 use crate::record::body::{Body, Boundary};
 use crate::record::header;
+use crate::time::Time;
 use crate::{Acks, Compression};
 
 /// A batch's header and its share of the request's framing, generously.
@@ -29,7 +31,6 @@ const BATCH_FRAMING: usize = 96;
 #[derive(Default)]
 pub struct RequestBuilder {
     chosen: Vec<(TopicPartition, NextSend)>,
-    passed_over: Vec<TopicPartition>,
     /// A record that the broker has hung up on waits until it has answered something smaller.
     suspects: Vec<TopicPartition>,
 }
@@ -40,7 +41,7 @@ impl RequestBuilder {
         &mut self,
         cx: &mut ProduceContext,
         source: &mut impl BatchSource,
-        (partitions, ready): (&mut Partitions, impl Iterator<Item = TopicPartition>),
+        (partitions, ready): (&mut Partitions, &mut ReadyQueue),
         broker: &mut Broker,
     ) {
         // From version 13 topics go by id (KIP-516), which an older broker's metadata may have lacked.
@@ -53,9 +54,8 @@ impl RequestBuilder {
         let lacks_id = source
             .take_ready(|take| self.choose(cx, take, (partitions, ready), broker, goes_by_id));
         if !self.chosen.is_empty() {
-            self.passed_over.append(&mut self.suspects);
+            self.suspects.iter().for_each(|tp| _ = partitions.change(*tp));
         }
-        self.passed_over.drain(..).rev().for_each(|tp| partitions.review_first(tp));
         match (self.chosen.first(), if lacks_id { by_name() } else { newest() }) {
             // An empty request, whose answer has the suspects scheduled again.
             (None, Ok(version)) if !self.suspects.is_empty() => {
@@ -78,20 +78,21 @@ impl RequestBuilder {
         &mut self,
         cx: &mut ProduceContext,
         take: &mut TakeBatch<'_>,
-        (partitions, ready): (&mut Partitions, impl Iterator<Item = TopicPartition>),
+        (partitions, ready): (&mut Partitions, &mut ReadyQueue),
         broker: &Broker,
         goes_by_id: bool,
     ) -> bool {
-        let (only_full, mut lacks_id) = (broker.connection.in_flight() > 0, false);
-        let mut room = cx.settings.max_request_size.min(broker.limit.bytes());
-        for tp in ready {
-            let partition = partitions.get(tp).expect("a known partition");
-            let has_room = room > 0 || self.chosen.is_empty();
-            let is_wanted = |next: &NextSend| has_room && (!only_full || partition.is_full(*next));
-            let Some(next) = partition.next(cx.net.now).filter(is_wanted) else {
-                self.passed_over.push(tp);
-                continue;
-            };
+        // Behind other requests, a batch that can grow goes only if it has waited for a whole one.
+        // Full batches could otherwise keep the connection from it for good.
+        let is_idle = broker.connection.in_flight() == 0;
+        let growing_before = if is_idle { Time::NEVER } else { broker.last_answered_was_sent };
+        let (mut room, mut lacks_id) =
+            (cx.settings.max_request_size.min(broker.limit.bytes()), false);
+        while (room > 0 || self.chosen.is_empty())
+            && let Some(tp) = ready.next(partitions, growing_before)
+        {
+            let (partition, place) = partitions.dequeue(tp);
+            let Some(next) = partition.next(cx.net.now) else { continue };
             if matches!(next, NextSend::Resend(at) if partition.in_flight.at(at).hang_ups > 0)
                 && !broker.limit.has_answered()
             {
@@ -120,7 +121,7 @@ impl RequestBuilder {
                 self.chosen.push((tp, next));
                 lacks_id |= !has_id;
             } else {
-                self.passed_over.push(tp);
+                partition.waits_for = place;
             }
             room = room.saturating_sub(len);
         }

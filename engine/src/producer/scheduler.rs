@@ -5,100 +5,111 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use smallvec::SmallVec;
 
-use super::partition_map::PartitionMap;
+use super::partition::{Partition, WaitsFor};
+use super::partitions::Partitions;
 use crate::metadata::TopicPartition;
 use crate::network::Context;
 use crate::time::Time;
 
+/// Its queues may hold a partition that has moved on, which the partition's `waits_for` tells.
 #[derive(Default)]
 pub struct PartitionScheduler {
-    /// The queues may hold a partition that has moved on, and this tells.
-    waits: PartitionMap<WaitsFor>,
     backing_off: BinaryHeap<Reverse<(Time, TopicPartition)>>,
-    pub ready: BTreeMap<i32, ReadyQueue>,
-}
-
-/// A partition with neither waits for a batch, an answer or a message.
-#[derive(Clone, Copy, PartialEq)]
-enum WaitsFor {
-    Backoff(Time),
-    Broker(i32),
+    ready: BTreeMap<i32, ReadyQueue>,
 }
 
 /// The partitions with a batch for one broker.
 pub struct ReadyQueue {
-    /// The longest waiting first.
-    pub partitions: VecDeque<TopicPartition>,
-    /// When the first of them stops lingering.
-    pub due: Time,
-    /// One of them is worth sending before the outstanding request is answered.
-    pub has_full: bool,
+    node: i32,
+    /// Those whose batch can still grow, and those that would gain nothing by waiting. Each has
+    /// the time when it came, and the longest waiting is first.
+    queues: [VecDeque<(Time, TopicPartition)>; 2],
+    /// When the first of those that can grow stops lingering.
+    due: Time,
 }
 
 impl PartitionScheduler {
-    pub fn set_idle(&mut self, tp: TopicPartition) {
-        *self.waits.slot(tp) = None;
-    }
-
-    pub fn remove_topic(&mut self, topic: u32) {
-        self.waits.remove_topic(topic);
-    }
-
-    pub fn set_backoff(&mut self, cx: &mut Context, tp: TopicPartition, until: Time) {
-        if self.moves(tp, WaitsFor::Backoff(until)) {
-            self.backing_off.push(Reverse((until, tp)));
+    pub fn set_backoff(&mut self, cx: &mut Context, partition: &mut Partition, until: Time) {
+        if partition.waits_for != WaitsFor::Backoff(until) {
+            partition.waits_for = WaitsFor::Backoff(until);
+            self.backing_off.push(Reverse((until, partition.tp)));
         }
         cx.wake_by(until);
     }
 
-    pub fn set_ready(&mut self, tp: TopicPartition, node: i32, due: Time, is_full: bool) {
-        let moves = self.moves(tp, WaitsFor::Broker(node));
-        let empty = || ReadyQueue { partitions: VecDeque::new(), due, has_full: false };
+    /// `due` is the end of its linger, or `None` if its batch is full.
+    pub fn set_ready(&mut self, partition: &mut Partition, due: Option<Time>, now: Time) {
+        let (node, is_full) = (partition.leader(), due.is_none());
+        let empty = || ReadyQueue { node, queues: Default::default(), due: Time::NEVER };
         let queue = self.ready.entry(node).or_insert_with(empty);
-        if moves {
-            queue.partitions.push_back(tp);
+        if !matches!(partition.waits_for, WaitsFor::Broker(was, _) if was == (node, is_full)) {
+            partition.waits_for = WaitsFor::Broker((node, is_full), now);
+            queue.queues[usize::from(is_full)].push_back((now, partition.tp));
         }
-        (queue.due, queue.has_full) = (queue.due.min(due), queue.has_full || is_full);
-    }
-
-    fn moves(&mut self, tp: TopicPartition, to: WaitsFor) -> bool {
-        self.waits.slot(tp).replace(to) != Some(to)
+        queue.due = queue.due.min(due.unwrap_or(Time::NEVER));
     }
 
     pub fn ready_brokers(&self) -> SmallVec<[i32; 8]> {
-        let waiting = self.ready.iter().filter(|(_, queue)| !queue.partitions.is_empty());
-        waiting.map(|(node, _)| *node).collect()
+        let waiting = self.ready.values().filter(|it| it.queues.iter().any(|it| !it.is_empty()));
+        waiting.map(|queue| queue.node).collect()
+    }
+
+    pub fn ready(&mut self, node: i32) -> &mut ReadyQueue {
+        self.ready.get_mut(&node).expect("a broker with a queue")
     }
 
     /// Ends the linger of every partition that is ready.
     pub fn send_now(&mut self) {
-        let waiting = self.ready.values_mut().filter(|queue| !queue.partitions.is_empty());
+        let waiting = self.ready.values_mut().filter(|queue| !queue.queues[0].is_empty());
         waiting.for_each(|queue| queue.due = Time(0));
     }
 
-    /// Empties the broker's queue. Its partitions are idle until they are scheduled again.
-    pub fn drain_ready(&mut self, node: i32) -> impl Iterator<Item = TopicPartition> {
-        let queue = self.ready.get_mut(&node).expect("a broker with a queue");
-        (queue.due, queue.has_full) = (Time::NEVER, false);
-        let waits = &mut self.waits;
-        queue.partitions.drain(..).filter(move |tp| leaves(waits, *tp, WaitsFor::Broker(node)))
-    }
-
-    /// Gives a partition whose backoff has ended.
-    pub fn pop_due(&mut self, cx: &mut Context) -> Option<TopicPartition> {
-        loop {
-            let Reverse((until, tp)) = *self.backing_off.peek()?;
-            if self.waits.get(tp) == Some(&WaitsFor::Backoff(until)) && !cx.is_due(until) {
-                return None;
+    /// Has the partitions reviewed whose backoff has ended.
+    pub fn end_backoffs(&mut self, cx: &mut Context, partitions: &mut Partitions) {
+        while let Some(&Reverse((until, tp))) = self.backing_off.peek() {
+            if partitions.get(tp).is_some_and(|it| it.waits_for == WaitsFor::Backoff(until)) {
+                if !cx.is_due(until) {
+                    return;
+                }
+                partitions.change(tp).waits_for = WaitsFor::Event;
             }
             self.backing_off.pop();
-            if leaves(&mut self.waits, tp, WaitsFor::Backoff(until)) {
-                return Some(tp);
-            }
         }
     }
 }
 
-fn leaves(waits: &mut PartitionMap<WaitsFor>, tp: TopicPartition, queue: WaitsFor) -> bool {
-    waits.get(tp) == Some(&queue) && waits.slot(tp).take().is_some()
+impl ReadyQueue {
+    fn first(&mut self, partitions: &Partitions, is_full: bool) -> Option<(Time, TopicPartition)> {
+        let queue = &mut self.queues[usize::from(is_full)];
+        while let Some(&(since, tp)) = queue.front() {
+            let here = WaitsFor::Broker((self.node, is_full), since);
+            if partitions.get(tp).is_some_and(|partition| partition.waits_for == here) {
+                return Some((since, tp));
+            }
+            queue.pop_front();
+        }
+        if !is_full {
+            self.due = Time::NEVER;
+        }
+        None
+    }
+
+    /// When a request is due, if any partition is ready, and whether one has a full batch.
+    pub fn due(&mut self, partitions: &Partitions) -> Option<(Time, bool)> {
+        match [false, true].map(|is_full| self.first(partitions, is_full)) {
+            [_, Some(_)] => Some((Time(0), true)),
+            [growing, None] => growing.map(|_| (self.due, false)),
+        }
+    }
+
+    /// The partition that has waited longest. One whose batch can grow counts only if it came
+    /// before this time. It stays until its `waits_for` is changed.
+    pub fn next(
+        &mut self,
+        partitions: &Partitions,
+        growing_before: Time,
+    ) -> Option<TopicPartition> {
+        let growing = self.first(partitions, false).filter(|(since, _)| *since < growing_before);
+        growing.into_iter().chain(self.first(partitions, true)).min().map(|(_, tp)| tp)
+    }
 }

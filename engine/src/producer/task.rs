@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::broker::{Broker, find_broker};
 use super::context::ProduceContext;
 use super::message::{ProduceMessage, TxnContext, TxnReport, TxnUpdate};
-use super::partition::{LastTxn, Partition, RetryState};
+use super::partition::{LastTxn, Partition, RetryState, WaitsFor};
 use super::partitioner::home_shard;
 use super::partitions::{Partitions, Selection};
 use super::replies::ReplyHandler;
@@ -127,13 +127,12 @@ impl ProduceTask {
     }
 
     fn on_metadata(&mut self, cx: &mut ProduceContext, update: &MetadataUpdate) {
-        let Self { topics, partitions, scheduler, brokers, .. } = self;
+        let Self { topics, partitions, brokers, .. } = self;
         let old = mem::replace(&mut cx.cluster, update.cluster.clone());
         self.preconnect_at = Time(0);
         for &topic in &update.forgotten {
             topics.remove(topic);
             partitions.remove_topic(topic);
-            scheduler.remove_topic(topic);
         }
         for topic in &update.topics {
             *topics.slot(topic.index) = Some(topic.clone());
@@ -177,15 +176,13 @@ impl ProduceTask {
     }
 
     pub fn send_requests(&mut self, cx: &mut ProduceContext, source: &mut impl BatchSource) {
-        while let Some(tp) = self.scheduler.pop_due(&mut cx.net) {
-            self.partitions.change(tp);
-        }
+        self.scheduler.end_backoffs(&mut cx.net, &mut self.partitions);
         self.schedule_changed(cx, source);
         self.expire(cx, source);
         for node in self.scheduler.ready_brokers() {
             while self.may_send(cx, node) {
                 let broker = self.brokers.get_mut(&node).expect("a known broker");
-                let ready = (&mut self.partitions, self.scheduler.drain_ready(node));
+                let ready = (&mut self.partitions, self.scheduler.ready(node));
                 self.builder.send(cx, source, ready, broker);
                 self.schedule_changed(cx, source);
             }
@@ -203,39 +200,38 @@ impl ProduceTask {
         let Self { partitions, scheduler, brokers, flushed_until, .. } = self;
         partitions.review_changed(|partition| {
             partition.recover(cx, source);
-            let (tp, node) = (partition.tp, partition.leader());
-            let Some(next) = partition.next(cx.net.now) else { return scheduler.set_idle(tp) };
+            let Some(next) = partition.next(cx.net.now) else {
+                return partition.waits_for = WaitsFor::Event;
+            };
+            let node = partition.leader();
             let has_leader = find_broker(brokers, cx, node).is_some();
             if !has_leader && partition.retry.not_before <= cx.net.now {
                 partition.find_leader(cx, source);
             }
             let RetryState { not_before, leader, .. } = partition.retry;
             if !has_leader || not_before > cx.net.now && node == leader {
-                return scheduler.set_backoff(&mut cx.net, tp, not_before);
+                return scheduler.set_backoff(&mut cx.net, partition, not_before);
             }
             let (is_full, linger) = (partition.is_full(next), cx.settings.linger);
             let oldest = if is_full || linger.is_zero() { None } else { partition.unsent.oldest() };
             let due = oldest.filter(|at| at > flushed_until).map_or(Time(0), |at| at + linger);
-            scheduler.set_ready(tp, node, due, is_full);
+            scheduler.set_ready(partition, (!is_full).then_some(due), cx.net.now);
         });
     }
 
     /// Whether a request to the broker is worth sending now. If it will be soon, this connects.
     fn may_send(&mut self, cx: &mut ProduceContext, node: i32) -> bool {
-        let queue = &self.scheduler.ready[&node];
-        if queue.partitions.is_empty() {
+        let Some((due, has_full)) = self.scheduler.ready(node).due(&self.partitions) else {
             return false;
-        }
+        };
         let Broker { connection, address, .. } =
             self.brokers.get_mut(&node).expect("a known broker");
         // A broker serves one request at a time, so a batch that could still grow gains nothing by
         // waiting in its socket.
         let (in_flight, settings) = (connection.in_flight(), &cx.settings);
-        let due = match in_flight {
-            0 => queue.due,
-            _ if queue.has_full && in_flight < settings.max_in_flight => Time(0),
-            _ => return false,
-        };
+        if in_flight > 0 && !(has_full && in_flight < settings.max_in_flight) {
+            return false;
+        }
         // A connection that is made any sooner would be closed as idle.
         let connect_at = due.checked_sub(settings.idle_timeout).unwrap_or_default();
         cx.net.is_due(connect_at)

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::body::{Body, Span};
 use super::caller_buffer;
 use super::encoding::{Content, Sink};
+use super::prefetch::prefetch_start;
 
 pub type Chunks = SmallVec<[BytesMut; 1]>;
 
@@ -67,18 +68,10 @@ impl Buffer {
         true
     }
 
-    /// Fetches the lines that a next record of this size will need. Another core last read them,
-    /// and the lane's atomics wait for every store.
+    /// Fetches the lines that a next record of this size will need.
     #[inline(always)]
     fn prefetch(&self, len: usize) {
-        const LINE: usize = 64;
-        let room = &self.tail[self.used..];
-        let end = room.len().min(len.min(16 * LINE) + LINE);
-        let mut at = LINE;
-        while at < end {
-            prefetch_for_write(&room[at]);
-            at += LINE;
-        }
+        prefetch_start(&self.tail[self.used..], len);
     }
 
     pub fn len_with(&self, entry: Entry<'_>) -> usize {
@@ -98,6 +91,7 @@ impl Buffer {
         prefix.write(&mut writer);
         entry.content.write(&mut writer);
         self.span.add(prefix.record_len(), entry.timestamp);
+        self.prefetch(prefix.record_len());
     }
 
     pub fn seal(self) -> Body {
@@ -125,15 +119,6 @@ impl Buffer {
 
     pub fn copied(&self) -> usize {
         self.earlier.iter().map(BytesMut::len).sum::<usize>() + self.used
-    }
-}
-
-#[inline(always)]
-fn prefetch_for_write(_byte: &u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is only a hint, which changes no memory, register or flag.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _byte, options(nostack, readonly, preserves_flags));
     }
 }
 

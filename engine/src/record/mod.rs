@@ -7,3 +7,4 @@ pub mod codec;
 pub mod encoding;
 pub mod header;
 pub mod pool;
+pub mod prefetch;

@@ -2,6 +2,8 @@
 
 use bytes::{Bytes, BytesMut};
 
+use super::prefetch::prefetch_start;
+
 pub const SMALLEST_CHUNK: usize = 256;
 /// Also the size of an lz4 block, so that full chunks are compressed in place.
 pub const LARGEST_CHUNK: usize = 64 << 10;
@@ -17,7 +19,9 @@ pub struct Pool {
 
 impl Pool {
     pub fn take(&mut self, size: usize) -> BytesMut {
-        let Some(chunk) = self.free[class(size)].pop() else { return BytesMut::zeroed(size) };
+        let free = &mut self.free[class(size)];
+        let Some(chunk) = free.pop() else { return BytesMut::zeroed(size) };
+        free.last().inspect(|next| prefetch_start(next, SMALLEST_CHUNK / 2));
         self.bytes -= size;
         chunk
     }

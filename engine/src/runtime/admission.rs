@@ -1,13 +1,14 @@
 //! Admits a caller's record to a lane, or refuses it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::budget::Budget;
 use super::budget_waiters::{Caller, Line, NEWCOMER, Wait};
 use super::flush_tracker::Generations;
 use super::inbox::{Inboxes, Mail};
 use super::lane::{FLUSHED, Lane, LaneState, PendingBatch, last_receipt};
-use super::receipt::{Completion, Receipt};
+use super::receipt::{Completion, Receipt, prefetch_count};
 use super::shares::Charge;
 use super::sync::{MutexGuard, Ordering::Relaxed, Wakeups};
 use super::topic::Topic;
@@ -21,9 +22,14 @@ use crate::record::encoding::Content;
 use crate::security::fork::Process;
 use crate::{Error, ErrorKind, Partitioner, Result, Settings};
 
+/// The precise wall clock is read no more often than this.
+const WALL_CLOCK_GAP: Duration = Duration::from_micros(20);
+
 #[derive(Clone)]
 pub struct ProducerRecord<'a> {
     pub topic: &'a Arc<Topic>,
+    /// A copy, so that the topic and its accumulator can be fetched from memory together.
+    pub topic_index: u32,
     pub content: Content<'a>,
     pub partition: Option<u32>,
     pub timestamp: Option<i64>,
@@ -109,14 +115,17 @@ impl Admission {
         };
         let coarse_ms = record.timestamp.unwrap_or_else(|| self.clock.coarse_wall_ms());
 
-        let mut state = lane.state.lock();
+        let mut state = lane.state.lock_to_send();
         let timestamp = record.timestamp.unwrap_or(coarse_ms.max(state.wall_ms));
         let generation = state.generation;
         if generation != FLUSHED
             && caller.number() == NEWCOMER
-            && let Some(topic) = state.topic(record.topic.index)
+            && let Some(topic) = state.topic(record.topic_index)
             && record.topic.is_current(&topic.metadata)
-            && let Some(batch) = topic.try_append(route, Entry { content, content_len, timestamp })
+            && let Some(batch) =
+                topic.try_append(route, Entry { content, content_len, timestamp }, |it| {
+                    prefetch_count(&it.completion)
+                })
         {
             return Ok(last_receipt(batch, generation, timestamp));
         }
@@ -153,14 +162,17 @@ impl Admission {
         (route, caller): (Route, &mut Caller<'_>),
         wakeups: &mut Wakeups,
     ) -> Result<Receipt, Refusal> {
-        state.wall_ms = self.clock.wall_ms();
+        let now = self.clock.now();
+        if now >= state.wall_is_stale_at {
+            (state.wall_ms, state.wall_is_stale_at) = (self.clock.wall_ms(), now + WALL_CLOCK_GAP);
+        }
         if state.generation == FLUSHED {
             state.generation = lane.group.newest_generation.fetch_add(1, Relaxed) + 1;
         }
         let (&ProducerRecord { topic, ref content, .. }, generation) = (record, state.generation);
         let timestamp = record.timestamp.unwrap_or(state.wall_ms);
         let entry = Entry { content, content_len: content.encoded_len(), timestamp };
-        let (line, now) = (state.line(topic), self.clock.now());
+        let line = state.line(topic);
         let accumulator = self.accumulator((lane, state), topic, wakeups)?;
         let (placement, granted, held_back) = self.budget.change(wakeups, |budget, wakeups| {
             let mut attempt = budget.attempt(caller, line);
@@ -228,7 +240,7 @@ impl Admission {
                 }
                 unknown => {
                     let seed = line.lane.wrapping_add(topic.index.into());
-                    *unknown = Some(Box::new(TopicAccumulator::new(snapshot, seed)));
+                    *unknown = Some(TopicAccumulator::new(snapshot, seed));
                 }
             }
         }

@@ -278,7 +278,10 @@ impl BudgetState {
             self.waiters.leave(mem::replace(&mut turn.number, NEWCOMER), &mut self.shares, wakeups);
             self.grant(wakeups);
         }
-        let chunks = (0..chunks).map(|_| self.pool.take(chunk)).collect();
+        let chunks = match chunks {
+            1 => Chunks::from_const([self.pool.take(chunk)]),
+            _ => (0..chunks).map(|_| self.pool.take(chunk)).collect(),
+        };
         self.pool.shrink_to(self.shares.free());
         Some((chunks, charge.bytes))
     }

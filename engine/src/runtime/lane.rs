@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 use super::budget_waiters::Line;
 use super::failures::Failures;
 use super::flush_tracker::{FlushTracker, Generations};
+use super::lane_lock::LaneLock;
 use super::receipt::{Completion, Receipt};
 use super::shares::Charge;
-use super::sync::{AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups};
+use super::sync::{AtomicU64, AtomicUsize, Ordering::Relaxed, Wakeups};
 use super::topic::Topic;
 use crate::Error;
 use crate::producer::accumulator::{BATCH_OVERHEAD, TopicAccumulator};
@@ -17,6 +18,7 @@ use crate::producer::open_batch::OpenBatch;
 use crate::producer::parked::NewPlaces;
 use crate::record::body::Body;
 use crate::sparse_vec::SparseVec;
+use crate::time::Time;
 
 /// In place of a generation, from a flush or a close until the next record.
 pub const FLUSHED: u64 = 0;
@@ -24,7 +26,7 @@ pub const FLUSHED: u64 = 0;
 /// Aligned so that shards, which count references to it, do not share the lock's cache line.
 #[repr(align(64))]
 pub struct Lane {
-    pub(super) state: Mutex<LaneState>,
+    pub(super) state: LaneLock<LaneState>,
     pub(super) group: Arc<SharedByLanes>,
     pub(super) flush_tracker: Arc<FlushTracker>,
     pub failures: Arc<Failures>,
@@ -32,11 +34,12 @@ pub struct Lane {
 
 pub struct LaneState {
     /// By the topic's index.
-    pub topics: SparseVec<Box<TopicAccumulator<PendingBatch>>>,
+    pub topics: SparseVec<TopicAccumulator<PendingBatch>>,
     pub closed: Option<Error>,
     pub generation: u64,
     /// The wall clock as last read. It is read precisely only off the fast path.
     pub wall_ms: i64,
+    pub wall_is_stale_at: Time,
     /// It also tells the lane from others among those who wait for memory.
     pub seed: u64,
 }
@@ -76,10 +79,11 @@ impl Lane {
             closed,
             generation: FLUSHED,
             wall_ms: 0,
+            wall_is_stale_at: Time(0),
             seed,
         };
         let (flush_tracker, failures) = Default::default();
-        Self { state: Mutex::new(state), group, flush_tracker, failures }
+        Self { state: LaneLock::new(state), group, flush_tracker, failures }
     }
 
     pub(super) fn txn(&self) -> Option<&LaneTxn> {
@@ -100,7 +104,7 @@ impl LaneState {
 
     #[inline(always)]
     pub fn topic(&mut self, index: u32) -> Option<&mut TopicAccumulator<PendingBatch>> {
-        Some(self.topics.get_mut(index)?)
+        self.topics.get_mut(index)
     }
 }
 

@@ -28,6 +28,7 @@ mod idle_topics;
 pub mod inbox;
 pub mod lane;
 pub mod lane_group;
+mod lane_lock;
 pub mod lane_source;
 mod lifecycle;
 mod metadata_waiters;

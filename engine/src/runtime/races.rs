@@ -68,7 +68,13 @@ impl Fixture {
 
     fn record<'a>(&'a self, value: &'a [u8]) -> ProducerRecord<'a> {
         let content = Content { value: Value::Borrowed(value), ..Content::default() };
-        ProducerRecord { topic: &self.topic, content, partition: Some(0), timestamp: None }
+        ProducerRecord {
+            topic: &self.topic,
+            topic_index: 0,
+            content,
+            partition: Some(0),
+            timestamp: None,
+        }
     }
 
     fn send(&self, lane: &Arc<Lane>, value: &[u8]) -> Result<Receipt> {

@@ -11,6 +11,7 @@ use super::sync::{Mutex, Wakeups};
 use super::unread::UnreadFailures;
 use crate::producer::delivery::{BatchResult, Delivery, DeliveryError, Fate};
 use crate::producer::parked::NewPlaces;
+use crate::record::prefetch::prefetch;
 use crate::security::fork::Process;
 
 /// How runs of a batch's records ended. Only a batch that was split has several.
@@ -127,6 +128,12 @@ impl Drop for Completion {
             }
         }
     }
+}
+
+/// For a receipt that is about to be made. An `Arc` has its two counts just before its value.
+#[inline(always)]
+pub fn prefetch_count(completion: &Arc<Completion>) {
+    prefetch(Arc::as_ptr(completion).cast::<usize>().wrapping_sub(2));
 }
 
 pub struct Receipt {
