@@ -15,8 +15,9 @@ crate::debug::debug_by_name!(Sending<'a>, Receipt, Flush);
 
 /// A record on its way in. It resolves to a [`Receipt`] once there is room for the record.
 ///
-/// It takes its place in line when it is first polled. If it is dropped before it resolves,
-/// the record is not sent. Polling it after it has resolved panics, and sends nothing.
+/// It takes its place in line when it is first polled, and loses it if it has room and is not
+/// polled. If it is dropped before it resolves, the record is not sent.
+/// Polling it after it has resolved panics, and sends nothing.
 #[must_use = "the record is not sent until this is awaited, or `wait` is called"]
 pub struct Sending<'a> {
     to: (&'a Arc<Admission>, &'a Arc<Lane>),

@@ -10,7 +10,7 @@ use crate::{Error, Flush, Receipt, Record, Sending};
 
 crate::debug::debug_by_name!(Lane);
 
-/// A sender with its own open batches and its own lock. Give each busy thread one.
+/// A sender with its own open batches and its own lock. Give one to each core that sends flat out.
 ///
 /// Records of one lane reach each partition in the order in which they were admitted. There is no
 /// order between lanes. Clones share the lane.

@@ -47,13 +47,18 @@ impl Producer {
     /// Gives the topic's handle at once, and starts to load its metadata. It fails only if the
     /// name is not legal. Records sent meanwhile wait in the memory budget.
     ///
+    /// Keep the handle while you use the topic: with none left, it is forgotten after
+    /// [`Config::metadata_max_idle`].
+    ///
     /// Where brokers create topics, only a record or [`Topic::ready`] makes them create this one.
     pub fn topic(&self, name: &str) -> Result<Topic, Error> {
         Topic::new(&self.inner().admission, name)
     }
 
-    /// Admits a record, waiting for room in the memory budget, first come first served.
+    /// Admits a record, waiting for room in the memory budget.
     ///
+    /// Sends for one partition are admitted in turn, and trouble with one broker or topic holds up
+    /// no other.
     /// An error means that the record was not sent. The [`Receipt`] tells the rest.
     #[inline]
     pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {

@@ -184,7 +184,7 @@ pub enum Io {
 }
 
 /// How a key picks a partition. Records with no key stay on one partition for a while, and then
-/// move to another, avoiding those that are slow or have no leader.
+/// move to another, avoiding those whose leader is down, throttled or slow.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Partitioner {

@@ -248,7 +248,8 @@ impl BudgetState {
         need: &Placement,
         wakeups: &mut Wakeups,
     ) -> Option<(Chunks, usize)> {
-        let chunk = need.shortfall.max(need.preferred_chunk).next_power_of_two();
+        let preferred = need.preferred_chunk.min(self.shares.free() / 16);
+        let chunk = need.shortfall.max(preferred).next_power_of_two();
         let chunk = chunk.clamp(SMALLEST_CHUNK, self.largest_chunk);
         let chunks = need.shortfall.div_ceil(chunk);
         let (line, number) = (attempt.line, attempt.caller.number());

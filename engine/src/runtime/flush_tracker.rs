@@ -4,7 +4,7 @@
 //! and the lane's next record starts a later one. So a flush is a number: it covers every record
 //! of its lanes up to that generation, and no other.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
@@ -12,6 +12,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::sync::{Mutex, Wakeups};
+use crate::security::fork::Process;
 
 /// The generation of each record in one of a lane's batches, which a flush does not seal.
 pub struct Generations {
@@ -57,7 +58,9 @@ pub struct FlushTracker(Mutex<Unsettled>);
 struct Unsettled {
     /// Oldest first. A generation leaves when it is settled, so there are no more than batches.
     unsettled: VecDeque<(u64, usize)>,
-    watchers: Vec<(u64, Waker)>,
+    /// By the generation that each waits for, and a number of its own.
+    watchers: BTreeMap<(u64, u64), Waker>,
+    next_watcher: u64,
 }
 
 impl FlushTracker {
@@ -77,7 +80,7 @@ impl FlushTracker {
     }
 
     pub fn settle(&self, generations: impl Iterator<Item = u64>, wakeups: &mut Wakeups) {
-        let Unsettled { unsettled, watchers } = &mut *self.0.lock();
+        let Unsettled { unsettled, watchers, .. } = &mut *self.0.lock();
         for generation in generations {
             let at = unsettled.partition_point(|(earlier, _)| *earlier < generation);
             unsettled[at].1 -= 1;
@@ -86,18 +89,27 @@ impl FlushTracker {
             }
         }
         let oldest = unsettled.front().map_or(u64::MAX, |(oldest, _)| *oldest);
-        let passed = watchers.extract_if(.., |(awaited, _)| *awaited < oldest);
-        wakeups.add(passed.map(|(_, waker)| waker));
+        while let Some(passed) = watchers.first_entry().filter(|first| first.key().0 < oldest) {
+            wakeups.add([passed.remove()]);
+        }
     }
 
-    fn has_passed(&self, generation: u64, waker: Option<&Waker>) -> bool {
-        let mut state = self.0.lock();
+    /// A waker takes the place of the last that this watcher left.
+    fn has_passed(
+        &self,
+        generation: u64,
+        watcher: &mut Option<u64>,
+        waker: Option<&Waker>,
+    ) -> bool {
+        let mut wakeups = Wakeups::default();
+        let state = &mut *self.0.lock();
         let passed = state.unsettled.front().is_none_or(|(oldest, _)| *oldest > generation);
-        if let Some(waker) = waker.filter(|_| !passed) {
-            let known = |(at, known): &(u64, Waker)| *at == generation && known.will_wake(waker);
-            if !state.watchers.iter().any(known) {
-                state.watchers.push((generation, waker.clone()));
-            }
+        if passed {
+            *watcher = None;
+        } else if let Some(waker) = waker {
+            state.next_watcher += 1;
+            let key = (generation, *watcher.get_or_insert(state.next_watcher));
+            wakeups.discard(state.watchers.insert(key, waker.clone()));
         }
         passed
     }
@@ -105,17 +117,39 @@ impl FlushTracker {
 
 /// Waits until some lanes have settled every record up to a generation.
 pub struct FlushBarrier {
-    pub(super) lanes: SmallVec<[Arc<FlushTracker>; 1]>,
-    pub(super) generation: u64,
+    lanes: SmallVec<[Arc<FlushTracker>; 1]>,
+    generation: u64,
+    /// Its number among the last lane's watchers.
+    watcher: Option<u64>,
+    process: Process,
 }
 
 impl FlushBarrier {
+    pub(super) fn new(
+        lanes: SmallVec<[Arc<FlushTracker>; 1]>,
+        generation: u64,
+        process: Process,
+    ) -> Self {
+        Self { lanes, generation, watcher: None, process }
+    }
+
     /// With no waker, it only looks.
     pub fn is_done(&mut self, waker: Option<&Waker>) -> bool {
-        while self.lanes.last().is_some_and(|lane| lane.has_passed(self.generation, waker)) {
-            self.lanes.pop();
+        let Self { lanes, generation, watcher, .. } = self;
+        while lanes.last().is_some_and(|lane| lane.has_passed(*generation, watcher, waker)) {
+            lanes.pop();
         }
-        self.lanes.is_empty()
+        lanes.is_empty()
+    }
+}
+
+impl Drop for FlushBarrier {
+    /// Or every flush that times out in an outage would keep its task until the outage ends.
+    fn drop(&mut self) {
+        let watcher = self.watcher.filter(|_| self.process.is_current());
+        if let Some((watcher, lane)) = watcher.zip(self.lanes.last()) {
+            let _waker = lane.0.lock().watchers.remove(&(self.generation, watcher));
+        }
     }
 }
 

@@ -96,5 +96,5 @@ fn end_generation(admission: &Admission, lanes: &[Arc<Lane>], generation: u64) -
         admission.inboxes.send_now(&mut Wakeups::default());
     }
     let lanes = lanes.iter().map(|lane| lane.flush_tracker.clone()).collect();
-    FlushBarrier { lanes, generation }
+    FlushBarrier::new(lanes, generation, admission.process)
 }

@@ -11,6 +11,10 @@ use crate::sparse_vec::SparseVec;
 /// most, and the others have room.
 const SHARE_OF_FREE: usize = 4;
 
+/// Below this part of the budget that factor falls with what is free, or a few shares that stall
+/// one after the other would leave next to nothing.
+const LOW_AT: usize = 20;
+
 /// Bytes of a topic's records. The broker is their leader, or none, when the batch was opened.
 #[derive(Clone, Copy, Debug)]
 pub struct Charge {
@@ -111,7 +115,9 @@ impl Shares {
         if let Share::Topic(_) = share {
             held += (self.sums.all_topics - held) / SHARE_OF_FREE;
         }
-        held == 0 || held + bytes <= free.saturating_mul(SHARE_OF_FREE)
+        let low = self.limit / LOW_AT;
+        let most = free as u128 * SHARE_OF_FREE as u128 * free.min(low) as u128;
+        held == 0 || (held + bytes) as u128 * low as u128 <= most
     }
 
     /// Whether the share would stay within an equal part of what `spared` bytes leave.
@@ -188,6 +194,13 @@ mod tests {
         let mut shares = Shares::new(LIMIT);
         (0..100).for_each(|topic| fill(&mut shares, topic, NO_LEADER));
         assert!(shares.free().abs_diff(LIMIT / 17) < 200, "{}", shares.free());
+    }
+
+    #[test]
+    fn brokers_that_stall_one_after_the_other_leave_room() {
+        let mut shares = Shares::new(LIMIT);
+        (0..5).for_each(|broker| fill(&mut shares, 0, broker));
+        assert!(shares.free() > LIMIT / 200, "{}", shares.free());
     }
 
     #[test]

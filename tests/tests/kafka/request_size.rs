@@ -1,5 +1,6 @@
 //! A broker's limit on requests, which it enforces by closing the connection.
 
+use kring::ErrorKind;
 use kring_tests::kafka::{Cluster, Isolation};
 
 use crate::support::{batching, connect, numbers, send, texts};
@@ -19,4 +20,18 @@ fn a_burst_gets_through_a_broker_that_takes_only_small_requests() {
     }
     assert!(texts(&cluster, &name, Isolation::Committed) == sent, "the log differs");
     assert!(!producer.stats().total().request_errors.is_empty(), "no request was too large");
+}
+
+#[test]
+#[ignore = "needs Kafka: run scripts/test kafka"]
+fn a_record_over_the_brokers_request_limit_fails_alone() {
+    let cluster = Cluster::builder().property("socket.request.max.bytes", "100000").start();
+    let name = cluster.topic("oversized", 1);
+    let (producer, topic) = connect(batching(&cluster), &name);
+    let sent = ["before", &"x".repeat(150_000), "after"].map(|text| send(&producer, &topic, text));
+    let error = producer.flush().wait().unwrap_err().cause;
+    assert_eq!(error.kind(), ErrorKind::TooLarge);
+    assert!(error.to_string().contains("socket.request.max.bytes"), "{error}");
+    assert_eq!(sent.map(|receipt| receipt.wait().is_ok()), [true, false, true]);
+    assert_eq!(texts(&cluster, &name, Isolation::Committed), ["before", "after"]);
 }

@@ -11,6 +11,7 @@ use crate::support::{ProxiedClient, connect, send, texts};
 test_on!([v2, v3_9]:
     a_new_partition_takes_a_record_at_once,
     an_idle_producer_does_not_bring_a_deleted_topic_back,
+    a_topic_that_was_forgotten_takes_records_under_a_higher_epoch,
 );
 // Kafka 3.9 takes a topic's name in Produce, so its reply does not show that the id has changed.
 test_on!([v2]: a_topic_made_again_takes_the_next_record_under_a_new_producer_id);
@@ -43,6 +44,23 @@ fn an_idle_producer_does_not_bring_a_deleted_topic_back(cluster: &Cluster) {
     // The controller makes topics in order, so one that the refreshes asked for would show by now.
     cluster.topic("later", 1);
     assert!(!cluster.java().topics().contains(&name));
+}
+
+fn a_topic_that_was_forgotten_takes_records_under_a_higher_epoch(cluster: &Cluster) {
+    let name = cluster.topic("forgotten", 1);
+    let config = cluster.config().metadata_max_idle(Duration::from_millis(1));
+    let (producer, topic) = connect(config, &name);
+    drop(topic);
+    for text in ["first", "second", "third"] {
+        // Each handle is dropped at once, and a topic that is new again has no count at first.
+        let topic = eventually("the topic is forgotten", || {
+            std::thread::sleep(Duration::from_millis(100));
+            Some(producer.topic(&name).unwrap()).filter(|topic| topic.partitions().is_none())
+        });
+        send(&producer, &topic, text).wait().unwrap();
+    }
+    assert_eq!(texts(cluster, &name, Isolation::Committed), ["first", "second", "third"]);
+    assert_eq!(cluster.java().producer_ids(&name, 0).len(), 1);
 }
 
 /// Gives the producer ids that the topic knew before it was deleted, and that it knows now.

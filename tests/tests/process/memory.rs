@@ -60,6 +60,36 @@ fn a_large_value_goes_to_the_socket_from_the_callers_own_buffer() {
 }
 
 #[test]
+fn bursts_to_new_topics_leave_little_behind_and_idle_topics_nothing() {
+    const TOPICS: i64 = 1000;
+    in_own_process(&BACK_ENDS[..1], |&io| {
+        let cluster = Cluster::builder().topic(TOPIC, 1).default_partitions(2).retention_bytes(0);
+        let it = Fixture::on(cluster.start().unwrap(), io, |it| it.metadata_max_idle(BRIEF / 10));
+        it.deliver(b"first");
+        let mut topics = Vec::with_capacity(TOPICS as usize);
+        let in_use = measure(|| {
+            for number in 0..TOPICS {
+                let topic = it.producer.topic(&format!("burst-{number}")).unwrap();
+                for key in 0..if number % 10 == 0 { 1500 } else { 2_u16 } {
+                    let key = key.to_be_bytes();
+                    it.producer.try_send(Record::to(&topic).key(&key).value(&[7; 100])).unwrap();
+                }
+                it.producer.flush().wait().unwrap();
+                topics.push(topic);
+            }
+        });
+        println!("{in_use:?}");
+        assert!((TOPICS << 10..TOPICS << 14).contains(&in_use.bytes_kept));
+        let mut kept = in_use.bytes_kept + measure(|| topics.clear()).bytes_kept;
+        let started = Instant::now();
+        while kept > in_use.bytes_kept / 5 {
+            assert!(started.elapsed() < PATIENCE, "{kept} bytes are kept");
+            kept += measure(|| thread::sleep(BRIEF)).bytes_kept;
+        }
+    });
+}
+
+#[test]
 fn with_every_broker_down_or_refusing_memory_stays_bounded_and_deadlines_hold() {
     const BUDGET: usize = 16 << 20;
     const NOT_ENOUGH_REPLICAS: i16 = 19;

@@ -1,9 +1,11 @@
 //! Records reach the log as they were sent, through every way of sending them.
 
+use std::sync::Mutex;
 use std::thread;
+use std::time::Duration;
 
 use bytes::Bytes;
-use kring::{Acks, Compression, Producer, Record};
+use kring::{Acks, Compression, Io, Producer, Record};
 use kring_mock::Cluster;
 
 use crate::driver::noise;
@@ -134,4 +136,35 @@ fn without_acknowledgements_a_record_ends_on_the_socket_with_no_offset() {
         it.producer.close(LONG).wait().unwrap();
         wait_until("the log has every record", || it.log() == numbers(0..50));
     });
+}
+
+#[test]
+fn threads_that_share_a_full_budget_keep_one_order_of_admission() {
+    const RECORDS: u64 = 40_000;
+    let it = Fixture::on(cluster(1, 1), Io::Auto, |config| config.memory_budget(256 << 10));
+    it.cluster.set_broker_delay(0, Duration::from_millis(2)).unwrap();
+    // A send is stamped with how many had returned when it began, and must come after all of those.
+    let returned = Mutex::new(Vec::new());
+    let send = || {
+        let before = format!("{:0100}", returned.lock().unwrap().len());
+        let record = Record::to(&it.topic).partition(0).key("k").value(&before);
+        let receipt = it.producer.send(record).wait().unwrap();
+        returned.lock().unwrap().push(receipt);
+    };
+    thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| (0..RECORDS / 16).for_each(|_| send()));
+        }
+    });
+    let offsets = returned.into_inner().unwrap().into_iter().map(|it| it.wait().unwrap().offset);
+    let highest = offsets.scan(None, |highest, offset| {
+        *highest = offset.max(*highest);
+        Some(*highest)
+    });
+    let highest = Vec::from_iter([None].into_iter().chain(highest));
+    let log = it.log();
+    assert_eq!(log.len() as u64, RECORDS);
+    for (offset, value) in (0..).zip(log) {
+        assert!(highest[value.parse::<usize>().unwrap()] < Some(offset));
+    }
 }

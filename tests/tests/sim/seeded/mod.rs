@@ -5,6 +5,8 @@ mod check;
 mod fault_kinds;
 mod faults;
 mod flushes;
+mod idle_topics;
+mod isolation;
 mod plain;
 mod plan;
 mod random;

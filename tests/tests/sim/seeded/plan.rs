@@ -64,7 +64,7 @@ pub struct Plan {
     max_in_flight: usize,
     pub retries: u32,
     explicit_add: bool,
-    has_custom_partitioner: bool,
+    pub has_custom_partitioner: bool,
     pub linger: Duration,
     pub delivery_timeout: Duration,
     pub request_timeout: Duration,

@@ -15,6 +15,9 @@ use super::run::{Admitted, RareCase, RecordSpec, Run};
 /// With no fault a record needs nothing like this long, unless it waits for an unrelated timer.
 const FAULT_FREE_DELIVERY: Duration = Duration::from_secs(3);
 
+/// How often a send that waits is checked for a cause.
+const CHECK_GAP: Duration = Duration::from_millis(100);
+
 pub enum Handle {
     Lane(Lane),
     Clone(Producer),
@@ -171,12 +174,28 @@ impl LaneSender {
     async fn send(&self, spec: &RecordSpec, timeout: Option<Duration>) -> Result<Receipt, Error> {
         let (run, since) = (&self.run, self.run.sim.now());
         let sending = self.lane.send(self.record(spec));
-        let sent = match timeout {
-            Some(timeout) => run.timed("a send", timeout, sending.timeout(timeout)).await,
-            None => run.timed("a send", run.plan.delivery_timeout, sending).await,
+        let mut sending = timeout.into_iter().fold(sending, Sending::timeout);
+        let mut was_without_cause = false;
+        let sent = loop {
+            if let Some(sent) = run.sim.timeout(CHECK_GAP, &mut sending).await {
+                break sent;
+            }
+            // One look may fall between a wake-up and its poll.
+            let is_without_cause = !self.has_cause_to_wait(spec);
+            assert!(!(was_without_cause && is_without_cause), "{spec:?} waits for nothing");
+            was_without_cause = is_without_cause;
         };
+        run.on_time("a send", since, timeout.unwrap_or(run.plan.delivery_timeout));
         run.reach(RareCase::SendWaited, sent.is_ok() && run.sim.now() > since);
         sent
+    }
+
+    /// The largest record has room in two thirds of the smallest budget, whoever holds the rest.
+    fn has_cause_to_wait(&self, spec: &RecordSpec) -> bool {
+        let is_unknown = |topic: &Topic| topic.name() == spec.topic && topic.partitions().is_none();
+        self.run.sim.runtime(self.producer).admission.budget.used()
+            > self.run.plan.memory_budget / 3
+            || self.run.plan.has_custom_partitioner && self.topics.iter().any(is_unknown)
     }
 
     fn record<'a>(&'a self, spec: &'a RecordSpec) -> Record<'a> {

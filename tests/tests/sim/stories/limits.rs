@@ -114,10 +114,45 @@ fn a_topics_lowered_batch_size_recovers() {
 }
 
 #[test]
-fn a_record_that_no_request_can_carry_fails_with_its_size_and_the_likely_limit() {
-    let story = Story::with(|config| config.delivery_timeout(secs(5)));
-    story.set_max_request_size(50_000).unwrap();
-    let error = story.wait(story.send(0, &"a".repeat(100_000))).unwrap_err().to_string();
-    assert!(error.contains("socket.request.max.bytes") && !error.contains("SASL"), "{error}");
-    story.write(0, "next");
+fn a_record_that_no_request_can_carry_fails_alone_and_soon_and_names_the_likely_limit() {
+    // One shares a batch with its neighbours, and the other has full batches behind it.
+    for len in [100_000, 900_000] {
+        let story = Story::new();
+        story.move_leader(ORDERS, 1, 0).unwrap();
+        (0..2).for_each(|partition| _ = story.write(partition, "first"));
+        story.set_max_request_size(50_000).unwrap();
+        let (values, start) = (burst(), story.now());
+        story.send(0, "before");
+        let too_large = story.send(0, &"a".repeat(len));
+        story.send_all(0, &values);
+        while too_large.try_wait().is_none() {
+            story.wait_for(millis(200), story.send(1, "beside")).expect("it was held up").unwrap();
+        }
+        assert!(story.now() - start < secs(4));
+        let error = story.wait(too_large).unwrap_err();
+        assert_eq!((error.cause.kind(), error.fate), (ErrorKind::TooLarge, Fate::MaybeWritten));
+        let text = error.to_string();
+        assert!(text.contains("socket.request.max.bytes") && !text.contains("SASL"), "{text}");
+        assert_eq!(story.wait(story.producer.flush()).unwrap_err().maybe_written, 1);
+        assert!(story.log(0)[..2] == ["first", "before"] && story.log(0)[2..] == values);
+    }
+}
+
+#[test]
+fn a_large_record_outlasts_a_broker_that_hangs_up_on_every_request() {
+    let story = Story::new();
+    story.inject_times(30, Fault::new(Api::Produce, Effect::Close));
+    story.write(0, &"a".repeat(100_000));
+}
+
+#[test]
+fn a_record_that_no_request_can_carry_aborts_its_transaction() {
+    for story in both_protocols() {
+        story.set_max_request_size(50_000).unwrap();
+        let transaction = story.begin_with("a");
+        story.add(&transaction, 0, &"a".repeat(100_000));
+        let result = story.wait_for(secs(4), transaction.commit()).unwrap();
+        assert_eq!(aborted(result).kind(), ErrorKind::TooLarge);
+        story.assert_only_the_next_commits();
+    }
 }

@@ -1,0 +1,161 @@
+//! The order of sends that wait, and those that are not polled.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::Poll;
+
+use kring::{Partitioner, Sending};
+
+use super::story::*;
+
+/// Its brokers answer in a second, and until then there is no room for partition 0.
+fn full_story(configure: impl FnOnce(Config) -> Config) -> (Story, usize) {
+    let story = Story::with(|config| configure(config.memory_budget(1 << 20)));
+    story.pause(secs(1));
+    let value = "x".repeat(1000);
+    let filled = (0..).take_while(|_| story.producer.try_send(story.record(0, &value)).is_ok());
+    let filled = filled.count();
+    (story, filled)
+}
+
+fn polled_once<'a>(story: &'a Story, record: Record<'a>) -> Sending<'a> {
+    let mut send = story.producer.send(record);
+    assert!(story.wait_for(millis(1), &mut send).is_none());
+    send
+}
+
+/// Polls every send that is left, in this order, whenever the task is woken.
+async fn poll_all(sends: &mut [Option<Sending<'_>>], mut order: impl FnMut() -> Vec<usize>) {
+    poll_fn(|cx| {
+        for at in order() {
+            let Some(send) = &mut sends[at] else { continue };
+            if let Poll::Ready(receipt) = Pin::new(send).poll(cx) {
+                (sends[at], _) = (None, receipt.unwrap());
+            }
+        }
+        if sends.iter().all(Option::is_none) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+}
+
+#[test]
+fn a_send_that_is_not_polled_holds_up_no_other_lane_and_keeps_no_memory() {
+    let (story, _) = full_story(|config| config);
+    let large = "x".repeat(500_000);
+    let kept = polled_once(&story, story.record(0, &large));
+    story.flush();
+    story.producer.lane().try_send(story.record(0, "other lane")).unwrap();
+    story.producer.try_send(story.record(1, "other partition")).unwrap();
+    story.run_for(millis(110));
+    assert_eq!(story.producer.stats().budget_used, 0);
+    story.write(0, "own lane");
+    story.promptly(story.promptly(kept).unwrap()).unwrap();
+    assert_eq!(story.log(0).last(), Some(&large));
+}
+
+#[test]
+fn a_task_that_goes_on_without_its_own_send_does_not_wait_for_it() {
+    let (story, _) = full_story(|config| config);
+    let (sim, producer, orders) =
+        (Sim::clone(&story), story.producer.clone(), story.orders.clone());
+    let waited = story.wait(story.spawn(async move {
+        let record = Record::to(&orders).partition(0);
+        let mut kept = producer.send(record.clone().value(&[0; 60_000]));
+        assert!(sim.timeout(millis(10), &mut kept).await.is_none());
+        producer.flush().await.unwrap();
+        let start = sim.now();
+        producer.send(record).await.unwrap();
+        sim.now() - start
+    }));
+    assert!(waited < millis(1), "{waited:?}");
+}
+
+#[test]
+fn any_number_of_sends_that_are_not_polled_hold_up_their_own_line_only_briefly() {
+    let (story, _) = full_story(|config| config);
+    let value = "x".repeat(1000);
+    let _kept = Vec::from_iter((0..500).map(|_| polled_once(&story, story.record(0, &value))));
+    let (producer, orders) = (story.producer.clone(), story.orders.clone());
+    let next = story.spawn(async move { producer.send(Record::to(&orders).partition(0)).await });
+    story.wait(next).unwrap();
+    assert!(story.now() < millis(1250), "{:?}", story.now());
+}
+
+#[test]
+fn the_sends_of_one_task_keep_their_order_however_late_and_in_whatever_order_it_polls_them() {
+    for seed in 0..40 {
+        let (story, filled) = full_story(|config| config);
+        let values = Vec::from_iter((0..20).map(|number| format!("{number:1000}")));
+        let sends = values.iter().map(|value| Some(story.producer.send(story.record(0, value))));
+        let (mut sends, mut random) = (Vec::from_iter(sends), fastrand::Rng::with_seed(seed));
+        let in_order = poll_all(&mut sends, || Vec::from_iter(0..20));
+        assert!(story.wait_for(millis(1), in_order).is_none());
+        story.run_for(millis([0, 1020, 1120, 5000][seed as usize % 4]));
+        story.wait(poll_all(&mut sends, || {
+            let mut order = Vec::from_iter(0..20);
+            random.shuffle(&mut order);
+            order
+        }));
+        story.flush();
+        assert!(story.log(0)[filled..] == values, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_record_that_fits_an_open_batch_waits_only_behind_its_own_lane_and_partition() {
+    let story = Story::with(|config| config.memory_budget(1 << 20));
+    story.move_leader(ORDERS, 1, 0).unwrap();
+    story.write(1, "moved");
+    story.pause(secs(1));
+    story.send(0, "in flight");
+    story.run_for(millis(10));
+    let (lane, large) = (story.producer.lane(), "x".repeat(900_000));
+    story.send(0, "a");
+    story.send(1, "b");
+    lane.try_send(story.record(0, "c")).unwrap();
+    let _waiting = polled_once(&story, story.record(0, &large));
+
+    story.send(1, "another partition");
+    lane.try_send(story.record(0, "another lane")).unwrap();
+    assert_eq!(story.producer.try_send(story.record(0, "d")).unwrap_err().kind(), ErrorKind::Full);
+}
+
+#[test]
+fn a_key_keeps_its_order_when_partitions_are_added_while_it_waits() {
+    let last = Partitioner::custom(|_, _, count| if count == 3 { 0 } else { 1 });
+    let (story, _) = full_story(|config| config.partitioner(last).metadata_max_age(millis(100)));
+    story.clear_faults();
+    story.pause_broker(0, secs(20)).unwrap();
+    story.inject_always(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS).partition(0));
+    let (producer, orders) = (story.producer.clone(), story.orders.clone());
+    let first = story.spawn(async move {
+        producer.send(Record::to(&orders).key("k").value(&[0; 300_000])).await.unwrap().await
+    });
+    story.add_partitions(ORDERS, 1).unwrap();
+    story.run_until(|| story.orders.partitions() == Some(4));
+    story.producer.try_send(Record::to(&story.orders).key("k")).unwrap_err();
+    let second = story.wait(story.producer.send(Record::to(&story.orders).key("k"))).unwrap();
+    let [first, second] = [story.wait(first), story.wait(second)].map(Result::unwrap);
+    assert_eq!((first.partition, second.partition), (1, 1));
+    assert!(first.offset < second.offset);
+}
+
+#[test]
+fn batches_stay_large_however_many_senders_wait() {
+    let story = Story::with(|config| config.memory_budget(1 << 20));
+    (0..3).for_each(|broker| story.set_broker_delay(broker, millis(5)).unwrap());
+    let sender = |number: u32| {
+        let (producer, orders) = (story.producer.clone(), story.orders.clone());
+        story.spawn(async move {
+            for key in (number..100_000).step_by(32) {
+                let key = key.to_be_bytes();
+                producer.send(Record::to(&orders).key(&key).value(&[0; 100])).await.unwrap();
+            }
+        })
+    };
+    let senders = Vec::from_iter((0..32).map(sender));
+    story.run_until(|| story.runtime(0).admission.budget.has_waiters());
+    senders.into_iter().for_each(|sender| story.wait(sender));
+    story.flush();
+    assert!(story.traffic().batches < 100_000 / 250, "{} batches", story.traffic().batches);
+}
