@@ -45,7 +45,7 @@ pub struct Placement {
     /// The partition, if the topic has been seen. It may be one that the topic lacks.
     pub target: Option<u32>,
     is_parked: bool,
-    opens_batch: bool,
+    pub opens_batch: bool,
     /// Whose share of the budget pays.
     pub broker: i32,
     /// Bytes of fresh chunks.
@@ -134,8 +134,10 @@ impl<C> TopicAccumulator<C> {
             None => (self.parked.joinable(entry, (self.count > 0).then_some(route), now))
                 .filter(|batch| may_park_with(&batch.pending)),
         };
-        let growing = open.filter(|it| it.buffer.len_with(entry) <= self.batch_limit);
-        let leader = || partition.map_or(NO_LEADER, |index| topic.leader(index).node);
+        let broker = partition.map_or(NO_LEADER, |index| topic.leader(index).node);
+        // A batch that a former leader's share pays for takes no more memory.
+        let growing =
+            open.filter(|it| it.broker == broker && it.buffer.len_with(entry) <= self.batch_limit);
         let last_len = queue.map_or(0, |queue| queue.last_len);
         // A parked record may come to need a batch of its own.
         let pays_for_batch = growing.is_none() || partition.is_none();
@@ -144,7 +146,7 @@ impl<C> TopicAccumulator<C> {
             target: partition.or(route.partition().filter(|_| self.count > 0)),
             is_parked: partition.is_none(),
             opens_batch: growing.is_none(),
-            broker: growing.map_or_else(leader, |batch| batch.broker),
+            broker,
             shortfall: growing.map_or(&Buffer::default(), |it| &it.buffer).shortfall(entry),
             preferred_chunk: open.map_or(last_len + last_len / 2, |it| it.buffer.copied()),
             other: entry.referred_len() + if pays_for_batch { BATCH_OVERHEAD } else { 0 },

@@ -28,8 +28,10 @@ pub struct Broker {
     pub trusts_look_ups_from: Time,
     /// Why its connection ended, if it did in this turn.
     pub just_failed: Option<Error>,
-    /// Its connection has come up or ended in this turn.
-    pub has_changed: bool,
+    /// Whether its connection was up at the last turn.
+    pub was_up: bool,
+    /// A record that it has hung up on is to have the connection alone.
+    pub has_suspect: bool,
     /// It is to be connected to, though it may have no batch.
     pub is_wanted: bool,
 }
@@ -66,7 +68,8 @@ pub fn find_broker<'a>(
             last_answered_was_sent: Time(0),
             trusts_look_ups_from: Time(0),
             just_failed: None,
-            has_changed: false,
+            was_up: false,
+            has_suspect: false,
             is_wanted: false,
         }),
     })

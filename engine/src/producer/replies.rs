@@ -28,7 +28,7 @@ pub struct ReplyHandler<'a> {
 
 impl ReplyHandler<'_> {
     pub fn read_events(&mut self, source: &mut impl BatchSource) {
-        (self.broker.just_failed, self.broker.has_changed) = (None, false);
+        self.broker.just_failed = None;
         self.broker.connection.tick(&mut self.cx.net);
         let (now, mut largest_lost) = (self.cx.net.now, None);
         while let Some(event) = self.broker.connection.next_event() {
@@ -36,7 +36,6 @@ impl ReplyHandler<'_> {
                 ConnectionEvent::Up => {
                     self.cx.measure(Measurement::Connected(self.node));
                     self.cx.outbox.health.push(HealthReport::Up(self.node));
-                    self.broker.has_changed = true;
                     let recently = now.checked_sub(REBUILD_TIME).unwrap_or_default();
                     let from = &mut self.broker.trusts_look_ups_from;
                     *from = recently.max(self.cx.cluster.contact_lost).max(*from);
@@ -174,7 +173,6 @@ impl ReplyHandler<'_> {
             }
         }
         (broker.trusts_look_ups_from, broker.just_failed) = (cx.net.now, Some(error));
-        broker.has_changed = true;
         broker.limit.on_down();
     }
 }

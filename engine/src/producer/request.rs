@@ -1,5 +1,6 @@
 //! Builds one request to a leader: which batches go in it, and their bytes.
 
+use std::mem;
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
@@ -33,6 +34,7 @@ pub struct RequestBuilder {
     chosen: Vec<(TopicPartition, NextSend)>,
     /// A record that the broker has hung up on waits until it has answered something smaller.
     suspects: Vec<TopicPartition>,
+    has_met_suspect: bool,
 }
 
 impl RequestBuilder {
@@ -71,6 +73,7 @@ impl RequestBuilder {
         }
         self.chosen.clear();
         self.suspects.clear();
+        broker.has_suspect |= mem::take(&mut self.has_met_suspect);
     }
 
     /// Tells whether a topic that was chosen has no id.
@@ -93,9 +96,10 @@ impl RequestBuilder {
         {
             let (partition, place) = partitions.dequeue(tp);
             let Some(next) = partition.next(cx.net.now) else { continue };
-            if matches!(next, NextSend::Resend(at) if partition.in_flight.at(at).hang_ups > 0)
-                && !broker.limit.has_answered()
-            {
+            let is_suspect =
+                matches!(next, NextSend::Resend(at) if partition.in_flight.at(at).hang_ups > 0);
+            self.has_met_suspect |= is_suspect;
+            if is_suspect && !broker.limit.has_answered() {
                 self.suspects.push(tp);
                 continue;
             }
@@ -117,11 +121,13 @@ impl RequestBuilder {
                 // It needs a request to itself.
                 NextSend::CheckLog => usize::MAX,
             };
-            if len <= room || self.chosen.is_empty() {
+            let len = if is_suspect { usize::MAX } else { len };
+            if len <= room || self.chosen.is_empty() && (is_idle || !is_suspect) {
                 self.chosen.push((tp, next));
                 lacks_id |= !has_id;
             } else {
                 partition.waits_for = place;
+                break;
             }
             room = room.saturating_sub(len);
         }

@@ -149,6 +149,7 @@ impl Partition {
     pub fn on_lost(&mut self, cx: &mut ProduceContext, id: u32, error: &Error) {
         self.in_flight.stop_pipelining();
         if let Some(at) = self.in_flight.mark_answered(id, Doubt::Unanswered) {
+            self.in_flight.at_mut(at).hang_ups = 0;
             self.retry(cx, at, ErrorAction::FindLeader, error.clone());
         }
     }

@@ -168,7 +168,8 @@ impl ProduceTask {
         let Self { partitions, brokers, .. } = self;
         for (&node, broker) in brokers {
             ReplyHandler { cx, partitions, node, broker }.read_events(source);
-            if broker.has_changed {
+            let is_up = broker.connection.is_up();
+            if mem::replace(&mut broker.was_up, is_up) != is_up || broker.just_failed.is_some() {
                 self.preconnect_at = Time(0);
             }
         }
@@ -224,12 +225,13 @@ impl ProduceTask {
         let Some((due, has_full)) = self.scheduler.ready(node).due(&self.partitions) else {
             return false;
         };
-        let Broker { connection, address, .. } =
+        let Broker { connection, address, has_suspect, .. } =
             self.brokers.get_mut(&node).expect("a known broker");
         // A broker serves one request at a time, so a batch that could still grow gains nothing by
         // waiting in its socket.
         let (in_flight, settings) = (connection.in_flight(), &cx.settings);
-        if in_flight > 0 && !(has_full && in_flight < settings.max_in_flight) {
+        *has_suspect &= in_flight > 0;
+        if *has_suspect || in_flight > 0 && !(has_full && in_flight < settings.max_in_flight) {
             return false;
         }
         // A connection that is made any sooner would be closed as idle.

@@ -34,13 +34,14 @@ impl Pool {
         }
     }
 
+    /// The size that holds the most goes first: the others are the likelier to be in demand.
+    #[inline]
     pub fn shrink_to(&mut self, bytes: usize) {
-        for free in self.free.iter_mut().rev() {
-            while self.bytes > bytes
-                && let Some(chunk) = free.pop()
-            {
-                self.bytes -= chunk.len();
-            }
+        while self.bytes > bytes {
+            let held =
+                |free: &&mut Vec<BytesMut>| free.len() * free.first().map_or(0, BytesMut::len);
+            let chunk = self.free.iter_mut().max_by_key(held).and_then(Vec::pop);
+            self.bytes -= chunk.expect("the pool is not empty").len();
         }
     }
 }

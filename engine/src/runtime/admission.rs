@@ -193,6 +193,9 @@ impl Admission {
         let Ok(Some((chunks, bytes))) = granted else {
             accumulator.cancel(&placement);
             accumulator.hold_back(placement.target, held_back);
+            if accumulator.metadata.count() == 0 && caller.waker().is_some() {
+                self.topics.refresh(topic, true, wakeups);
+            }
             // It may have joined a queue just after those in it were told of new leaders.
             wakeups
                 .add(caller.waker().filter(|_| !topic.is_current(&accumulator.metadata)).cloned());
@@ -259,8 +262,10 @@ impl Admission {
         accumulator.hold_back(None, [true; 2]);
         let now = self.clock.now();
         let rank = |index, leader| self.budget.rank(line, (index, leader), now);
-        let divide =
-            |batch: PendingBatch, pieces: &_, places| batch.divide(pieces, places, wakeups);
+        let divide = |batch: PendingBatch, pieces: &[_], places| {
+            self.budget.change(wakeups, |budget, _| budget.batches += pieces.len() - 1);
+            batch.divide(pieces, places, wakeups)
+        };
         for opened in accumulator.place_parked(rank, divide) {
             self.inboxes.post_opened(lane, opened, wakeups);
         }
@@ -336,7 +341,7 @@ impl Admission {
         if metadata.count() > 0 {
             return Ok(Some(metadata.count()));
         }
-        self.topics.refresh(topic, &mut wakeups);
+        self.topics.refresh(topic, false, &mut wakeups);
         self.budget.change(&mut wakeups, |budget, wakeups| {
             let attempt = budget.attempt(caller, line);
             budget.wait(attempt, None, Wait::METADATA, wakeups);

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::broker_health::BrokerHealth;
-use super::budget_waiters::{BudgetWaiters, Caller, Line, NEWCOMER, Wait};
+use super::budget_waiters::{BudgetWaiters, Caller, Cause, Line, NEWCOMER, Wait};
 use super::shares::{Charge, Failing, Share, Shares};
 use super::sync::{AtomicBool, Mutex, Ordering::Relaxed, Wakeups};
 use crate::metadata::TopicSnapshot;
@@ -34,13 +34,14 @@ pub struct Budget {
 }
 
 pub struct BudgetState {
+    limit: usize,
+    /// How many are unsettled.
+    pub batches: usize,
     largest_chunk: usize,
     shares: Shares,
     pool: Pool,
     pub waiters: BudgetWaiters,
     pub health: BrokerHealth,
-    /// The oldest send that waits for the whole budget, and its bytes. Shares leave room for it.
-    first_for_budget: Option<(u64, usize)>,
     review_at: Option<Time>,
 }
 
@@ -57,15 +58,16 @@ pub struct Attempt<'a, 'c> {
 impl Budget {
     pub fn new(limit: usize) -> Self {
         let largest_chunk = 1 << (limit / 64).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).ilog2();
-        let (pool, waiters, health, first_for_budget, review_at) = Default::default();
+        let (pool, waiters, health, review_at) = Default::default();
         let shares = Shares::new(limit);
         let state = BudgetState {
+            limit,
+            batches: 0,
             largest_chunk,
             shares,
             pool,
             waiters,
             health,
-            first_for_budget,
             review_at,
         };
         let (needs_review, reminder) = (AtomicBool::new(false), OnceLock::new());
@@ -133,7 +135,10 @@ impl Budget {
         wakeups: &mut Wakeups,
     ) {
         self.change(wakeups, |state, wakeups| {
-            charges.for_each(|charge| state.shares.remove(charge));
+            for charge in charges {
+                state.shares.remove(charge);
+                state.batches -= 1;
+            }
             chunks.for_each(|chunk| state.pool.give(chunk));
             state.grant(wakeups);
         });
@@ -178,7 +183,7 @@ impl Budget {
 
     /// Call it once callers can see the new snapshot.
     pub fn on_metadata(&self, [old, new]: [&TopicSnapshot; 2], wakeups: &mut Wakeups) {
-        if old.leaders != new.leaders || old.is_missing() != new.is_missing() {
+        if new.count() == 0 || old.leaders != new.leaders || old.is_missing() != new.is_missing() {
             self.change(wakeups, |state, wakeups| {
                 state.set_failing(new.index, wakeups, |_, was| match new.is_missing() {
                     true => Some(Failing::Topic),
@@ -248,7 +253,9 @@ impl BudgetState {
         need: &Placement,
         wakeups: &mut Wakeups,
     ) -> Option<(Chunks, usize)> {
-        let preferred = need.preferred_chunk.min(self.shares.free() / 16);
+        // Room in a chunk that its batch has yet to use keeps other batches small.
+        let fair = (self.limit / 8 / self.batches.max(1)).min(self.shares.free() / 16);
+        let preferred = need.preferred_chunk.min(fair);
         let chunk = need.shortfall.max(preferred).next_power_of_two();
         let chunk = chunk.clamp(SMALLEST_CHUNK, self.largest_chunk);
         let chunks = need.shortfall.div_ceil(chunk);
@@ -275,6 +282,7 @@ impl BudgetState {
             return None;
         }
         self.shares.add(charge);
+        self.batches += usize::from(need.opens_batch);
         if let Caller::Waiting(turn, _) = attempt.caller {
             self.waiters.leave(mem::replace(&mut turn.number, NEWCOMER), &mut self.shares, wakeups);
             self.grant(wakeups);
@@ -304,37 +312,49 @@ impl BudgetState {
     /// Whether the bytes fit, and no earlier send waits for the same room.
     #[inline]
     fn has_room(&self, share: Share, bytes: usize, number: u64) -> bool {
+        let earlier = |cause| self.waiters.queue(cause).next().filter(|(first, _)| *first < number);
         self.shares.fits(share, bytes)
-            && self.waiters.first_in(share).is_none_or(|(first, _)| first >= number)
-            && self.first_for_budget.is_none_or(|(first, spared)| {
-                first >= number || self.shares.spares(share, bytes, spared)
-            })
+            && (self.waiters.is_empty()
+                || earlier(Cause::Share(share)).is_none()
+                    && earlier(Cause::Budget)
+                        .is_none_or(|(_, first)| self.shares.spares(share, bytes, first.bytes)))
     }
 
     /// Grants memory to the sends that now have room, and wakes them.
     fn grant(&mut self, wakeups: &mut Wakeups) {
-        loop {
-            let shares = std::iter::successors(self.waiters.share_after(None), |share| {
-                self.waiters.share_after(Some(*share))
-            });
-            let shares = SmallVec::<[_; 8]>::from_iter(shares);
-            let empty = shares.iter().filter(|share| self.shares.held(**share) == 0);
-            let firsts = empty.filter_map(|share| self.waiters.first_in(*share));
-            let firsts = firsts.map(|(number, charge)| (number, charge.bytes));
-            self.first_for_budget = firsts.filter(|(_, bytes)| *bytes > self.shares.free()).min();
-
-            let mut has_granted = false;
-            for share in shares {
-                while let Some((number, charge)) = self.waiters.first_in(share)
-                    && self.has_room(share, charge.bytes, number)
-                {
+        self.grant_from_whole_budget(wakeups);
+        let mut cause = Cause::Budget;
+        while let Some(share) = self.waiters.share_after(cause) {
+            cause = Cause::Share(share);
+            while let Some((number, charge)) = { self.waiters.queue(cause).next() } {
+                if self.has_room(share, charge.bytes, number) {
                     self.shares.add(charge);
                     self.waiters.wake(number, Some(charge), wakeups);
-                    has_granted = true;
+                } else if self.shares.held(share) == 0 && !self.shares.fits_budget(charge.bytes) {
+                    self.waiters.move_to_budget_queue(share, number);
+                } else {
+                    break;
                 }
             }
-            if !has_granted {
-                return;
+        }
+    }
+
+    /// The oldest may overfill its share, which other sends have been free to use. Those behind it
+    /// for that share must then wait for the share again.
+    fn grant_from_whole_budget(&mut self, wakeups: &mut Wakeups) {
+        let mut overfilled = None;
+        for (at, (number, charge)) in
+            Vec::from_iter(self.waiters.queue(Cause::Budget)).into_iter().enumerate()
+        {
+            let share = self.shares.share_of(charge.topic, charge.broker);
+            if at == 0 && self.shares.fits_budget(charge.bytes)
+                || self.has_room(share, charge.bytes, number)
+            {
+                self.shares.add(charge);
+                self.waiters.wake(number, Some(charge), wakeups);
+                overfilled = overfilled.or((at == 0).then_some(share));
+            } else if overfilled == Some(share) {
+                self.waiters.wake(number, None, wakeups);
             }
         }
     }

@@ -1,11 +1,10 @@
 //! Sends that wait for memory, and whose turn it is.
 //!
 //! Each waits in the line of its lane and partition, which keeps records in order. The first of a
-//! line also waits in the queue of the share that is full. So no send waits for another's cause.
+//! line also waits in the queue of its cause. So no send waits for another's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::task::Waker;
 
 use smallvec::SmallVec;
@@ -28,6 +27,13 @@ pub struct Line {
     pub lane: u64,
     /// `None` for a record that may go to any, and so is ahead of later sends for all of them.
     pub partition: Option<u32>,
+}
+
+/// What has too little room.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    Budget,
+    Share(Share),
 }
 
 /// Who asks for memory.
@@ -61,7 +67,7 @@ pub enum Wait {
 pub struct BudgetWaiters {
     all: BTreeMap<u64, Waiter>,
     lines: BTreeSet<(Line, u64)>,
-    queues: BTreeMap<(Share, u64), Charge>,
+    queues: BTreeMap<(Cause, u64), Charge>,
     /// Numbers both sends and wake-ups.
     counter: u64,
     /// Since the last review, which leaves this set if some are still to be polled.
@@ -77,7 +83,7 @@ struct Waiter {
 
 enum WaiterState {
     Behind,
-    Queued(SmallVec<[Share; 1]>),
+    Queued(SmallVec<[Cause; 1]>),
     /// The memory that it was granted is charged already, so that no later send takes it.
     Woken {
         id: u64,
@@ -192,7 +198,7 @@ impl BudgetWaiters {
         match mem::replace(&mut self.all.get_mut(&number)?.state, WaiterState::Behind) {
             WaiterState::Behind => {}
             WaiterState::Queued(queues) => {
-                queues.into_iter().for_each(|share| _ = self.queues.remove(&(share, number)));
+                queues.into_iter().for_each(|cause| _ = self.queues.remove(&(cause, number)));
             }
             WaiterState::Woken { grant, .. } => return grant.inspect(|it| shares.remove(*it)),
         }
@@ -222,9 +228,11 @@ impl BudgetWaiters {
             Wait::Behind => {}
             Wait::Yield => self.wake(number, None, wakeups),
             Wait::Room(charges) => {
-                let queues = charges.iter().map(|(share, _)| *share).collect();
-                self.all.get_mut(&number).expect("added above").state = WaiterState::Queued(queues);
-                self.queues.extend(charges.into_iter().map(|(share, it)| ((share, number), it)));
+                let waiter = self.all.get_mut(&number).expect("added above");
+                waiter.state = WaiterState::Queued(SmallVec::new());
+                for (share, charge) in charges {
+                    self.enqueue(Cause::Share(share), number, charge);
+                }
             }
         }
     }
@@ -241,23 +249,33 @@ impl BudgetWaiters {
     fn leave_line(&mut self, line: Line, number: u64, wakeups: &mut Wakeups) {
         self.lines.remove(&(line, number));
         let any = line.any_partition();
-        let first_for_any = self.numbers(any, any, NEWCOMER).next().unwrap_or(NEWCOMER);
+        let first_for_any = self.first_in_line(any);
         if first_for_any < number {
             return;
         }
         self.wake(first_for_any, None, wakeups);
-        let (mut from, to) = match line.partition {
-            Some(_) => (Included((line, 0)), Excluded((line, NEWCOMER))),
-            None => (Excluded((any, NEWCOMER)), Excluded((line.last_partition(), NEWCOMER))),
-        };
-        while let Some(&(line, first)) = self.lines.range((from, Unbounded)).next()
-            && std::ops::RangeBounds::contains(&(Unbounded, to), &(line, first))
-        {
+        let mut next = line.partition.map(|_| line).or_else(|| self.line_after(any));
+        while let Some(held_back) = next {
+            let first = self.first_in_line(held_back);
             if first < first_for_any && matches!(self.all[&first].state, WaiterState::Behind) {
                 self.wake(first, None, wakeups);
             }
-            from = Excluded((line, NEWCOMER));
+            next = if line == any { self.line_after(held_back) } else { None };
         }
+    }
+
+    /// Those that are overdue do not count, since the next passes them.
+    fn first_in_line(&self, line: Line) -> u64 {
+        let is_overdue = |number: &u64| {
+            matches!(self.all[number].state, WaiterState::Woken { reviews: REVIEWS, .. })
+        };
+        self.numbers(line, line, NEWCOMER).find(|number| !is_overdue(number)).unwrap_or(NEWCOMER)
+    }
+
+    /// The next of the same lane and topic.
+    fn line_after(&self, line: Line) -> Option<Line> {
+        let later = self.lines.range((line, NEWCOMER)..=(line.last_partition(), NEWCOMER));
+        later.map(|(line, _)| *line).next()
     }
 
     /// Has it try again, unless it has been woken already.
@@ -267,38 +285,60 @@ impl BudgetWaiters {
         self.counter += 1;
         let woken = WaiterState::Woken { id: self.counter, grant, reviews: 0 };
         if let WaiterState::Queued(queues) = mem::replace(&mut waiter.state, woken) {
-            queues.into_iter().for_each(|share| _ = self.queues.remove(&(share, number)));
+            queues.into_iter().for_each(|cause| _ = self.queues.remove(&(cause, number)));
         }
         self.has_woken_futures |= waiter.is_future;
         wakeups.add([waiter.waker.clone()]);
     }
 
-    /// The first in a share's queue.
-    pub fn first_in(&self, share: Share) -> Option<(u64, Charge)> {
-        let ((_, number), charge) = self.queues.range((share, 0)..(share, NEWCOMER)).next()?;
-        Some((*number, *charge))
+    fn enqueue(&mut self, cause: Cause, number: u64, charge: Charge) {
+        if let Some(Waiter { state: WaiterState::Queued(queues), .. }) = self.all.get_mut(&number) {
+            queues.push(cause);
+            self.queues.insert((cause, number), charge);
+        }
+    }
+
+    /// For a send whose share has made all the room that it can.
+    pub fn move_to_budget_queue(&mut self, share: Share, number: u64) {
+        if let Some(charge) = self.queues.remove(&(Cause::Share(share), number)) {
+            self.enqueue(Cause::Budget, number, charge);
+        }
+    }
+
+    /// Those that wait for this cause, the oldest first.
+    #[inline]
+    pub fn queue(&self, cause: Cause) -> impl Iterator<Item = (u64, Charge)> {
+        let queue = self.queues.range((cause, 0)..(cause, NEWCOMER));
+        queue.map(|((_, number), charge)| (*number, *charge))
     }
 
     /// The next share that has a queue.
-    pub fn share_after(&self, share: Option<Share>) -> Option<Share> {
-        let from = share.map_or(Unbounded, |share| Excluded((share, NEWCOMER)));
-        self.queues.range((from, Unbounded)).next().map(|((share, _), _)| *share)
+    pub fn share_after(&self, cause: Cause) -> Option<Share> {
+        match self.queues.range((cause, NEWCOMER)..).next()? {
+            ((Cause::Share(share), _), _) => Some(*share),
+            ((Cause::Budget, _), _) => None,
+        }
     }
 
-    /// Wakes those that wait for room or metadata in the topic, since their leaders have changed.
+    /// Wakes the first of each of the topic's lines, since its leaders or shares have changed.
     pub fn wake_topic(&mut self, topic: u32, wakeups: &mut Wakeups) {
         let from = Line { topic, lane: 0, partition: None };
         let to = Line { lane: u64::MAX, ..from }.last_partition();
-        let is_queued = |number: &u64| matches!(self.all[number].state, WaiterState::Queued(_));
-        let queued = Vec::from_iter(self.numbers(from, to, NEWCOMER).filter(is_queued));
-        queued.into_iter().for_each(|number| self.wake(number, None, wakeups));
+        let first = |number: &u64| self.is_first_in_line(*number);
+        let firsts = Vec::from_iter(self.numbers(from, to, NEWCOMER).filter(first));
+        firsts.into_iter().for_each(|number| self.wake(number, None, wakeups));
     }
 
-    /// Wakes those that wait for room and may choose another broker.
+    /// Wakes those that may choose another broker.
     pub fn wake_keyless(&mut self, wakeups: &mut Wakeups) {
-        let queued = self.queues.keys().map(|(_, number)| *number);
-        let keyless = Vec::from_iter(queued.filter(|it| self.all[it].line.partition.is_none()));
-        keyless.into_iter().for_each(|number| self.wake(number, None, wakeups));
+        let keyless = self.lines.iter().filter(|(line, _)| line.partition.is_none());
+        let firsts = keyless.map(|(_, number)| *number).filter(|it| self.is_first_in_line(*it));
+        Vec::from_iter(firsts).into_iter().for_each(|number| self.wake(number, None, wakeups));
+    }
+
+    fn is_first_in_line(&self, number: u64) -> bool {
+        let waiter = &self.all[&number];
+        matches!(waiter.state, WaiterState::Queued(_)) || self.first_in_line(waiter.line) == number
     }
 
     pub fn wake_all(&mut self, wakeups: &mut Wakeups) {

@@ -108,9 +108,17 @@ impl Shares {
         self.holdings(topic).iter().any(|holding| holding.bytes > 0)
     }
 
+    /// A large record does not take the last of the budget from small ones, unless it is alone.
+    pub fn fits_budget(&self, bytes: usize) -> bool {
+        let left = if self.used == 0 { 0 } else { bytes.min(self.limit / 64) };
+        bytes + left <= self.free()
+    }
+
     pub fn fits(&self, share: Share, bytes: usize) -> bool {
-        let Some(free) = self.free().checked_sub(bytes) else { return false };
-        let mut held = self.held(share);
+        if !self.fits_budget(bytes) {
+            return false;
+        }
+        let (free, mut held) = (self.free() - bytes, self.held(share));
         // Any number of topics can fail, and this keeps a seventeenth free of them all.
         if let Share::Topic(_) = share {
             held += (self.sums.all_topics - held) / SHARE_OF_FREE;
@@ -128,7 +136,7 @@ impl Shares {
         };
         let sums = self.sums.brokers.values().chain([&self.sums.all_topics]);
         let parts = sums.filter(|sum| **sum > 0).count() + usize::from(held == 0);
-        held + bytes <= self.limit.saturating_sub(spared) / parts
+        held + bytes <= self.limit.saturating_sub(spared + self.limit / 64) / parts
     }
 
     pub fn add(&mut self, Charge { topic, broker, bytes }: Charge) {

@@ -105,9 +105,10 @@ impl Topics {
         Err(Error::new(ErrorKind::Misuse, message))
     }
 
-    pub(super) fn refresh(&self, topic: &Topic, wakeups: &mut Wakeups) {
+    /// For a send that cannot be admitted while the topic is unknown.
+    pub(super) fn refresh(&self, topic: &Topic, has_records: bool, wakeups: &mut Wakeups) {
         if !topic.is_refresh_asked.swap(true, Relaxed) {
-            let refresh = MetadataMessage::Refresh { topic: topic.index, has_records: false };
+            let refresh = MetadataMessage::Refresh { topic: topic.index, has_records };
             self.tell_metadata_task(refresh, wakeups);
         }
     }

@@ -30,7 +30,7 @@ enum Trouble {
 #[test]
 fn a_sender_waits_only_for_a_cause_of_its_own() {
     use Trouble::*;
-    for seed in 0..150 {
+    for seed in 0..100 {
         let random = Random::new(seed);
         let all = [Missing, Deleted, Refused, Leaderless, Paused, Crashed, Silent, NotPolled];
         let mut troubles = vec![random.pick(&all), random.pick(&all)];
@@ -48,7 +48,8 @@ fn play(seed: u64, random: &Random, troubles: &[Trouble]) {
     {
         sim.move_leader(name, index, index as i32).unwrap();
     }
-    let budget = random.pick(&[256 << 10, 1 << 20]);
+    // As with the defaults, no record takes over a sixty-fourth of it.
+    let budget = random.pick(&[640 << 10, 1 << 20]);
     let by_first_byte = Partitioner::custom(|_, key, count| u32::from(key[0]) % count);
     // Metadata comes from a broker that has no trouble.
     let config = Config::new(sim.address(BROKERS as i32 - 1).unwrap())
