@@ -11,7 +11,7 @@ use super::partitioner::{Rank, Route, StickyPartitioner};
 use crate::metadata::{NO_LEADER, TopicPartition, TopicSnapshot};
 use crate::record::body::Body;
 use crate::record::buffer::{Buffer, Chunks, Entry};
-use crate::sparse_vec::{SparseVec, trim};
+use crate::sparse_vec::SparseVec;
 use crate::time::Time;
 
 /// What a batch costs beyond its records: its completion, and its places in queues.
@@ -31,12 +31,18 @@ pub struct TopicAccumulator<C> {
 }
 
 /// One partition's batches. Its sender has had a [`BatchOpened`] for each.
+///
+/// Among many partitions the cache decides what a record costs. So all that it needs is in the first
+/// two lines, here and in the parts.
+#[repr(C, align(64))]
 struct PartitionQueue<C> {
     is_held_back: bool,
-    open: Option<OpenBatch<C>>,
-    full: VecDeque<OpenBatch<C>>,
     /// How large the last batch grew: the best guess at the next.
-    last_len: usize,
+    last_len: u32,
+    open: Option<OpenBatch<C>>,
+    /// None while it is empty, as it mostly is.
+    #[expect(clippy::box_collection, reason = "it must be small")]
+    full: Option<Box<VecDeque<OpenBatch<C>>>>,
 }
 
 /// Where a record will go, and the memory that it needs there.
@@ -138,7 +144,7 @@ impl<C> TopicAccumulator<C> {
         // A batch that a former leader's share pays for takes no more memory.
         let growing =
             open.filter(|it| it.broker == broker && it.buffer.len_with(entry) <= self.batch_limit);
-        let last_len = queue.map_or(0, |queue| queue.last_len);
+        let last_len = queue.map_or(0, |queue| queue.last_len as usize);
         // A parked record may come to need a batch of its own.
         let pays_for_batch = growing.is_none() || partition.is_none();
         Placement {
@@ -189,24 +195,27 @@ impl<C> TopicAccumulator<C> {
 
     fn newest(&mut self, index: u32) -> &mut OpenBatch<C> {
         let queue = self.queues.get_mut(index).expect("a partition with a batch");
-        queue.open.as_mut().or(queue.full.back_mut()).expect("a partition with a batch")
+        let last_full = queue.full.as_mut().and_then(|full| full.back_mut());
+        queue.open.as_mut().or(last_full).expect("a partition with a batch")
     }
 
     #[inline]
     fn enqueue(&mut self, index: u32, batch: OpenBatch<C>, is_full: bool) -> BatchOpened {
         let queue = self.queues.slot(index);
         let is_first = queue.is_none();
-        let queue = queue.get_or_insert_with(|| {
-            let full = VecDeque::new();
-            PartitionQueue { is_held_back: false, open: None, full, last_len: 0 }
+        let queue = queue.get_or_insert(PartitionQueue {
+            is_held_back: false,
+            last_len: 0,
+            open: None,
+            full: None,
         });
         let (opened, filled) = (batch.opened, u8::from(queue.open.is_some()) + u8::from(is_full));
         if let Some(full) = queue.open.take() {
-            queue.last_len = full.buffer.copied();
-            queue.full.push_back(full);
+            queue.last_len = full.buffer.copied() as u32;
+            queue.full.get_or_insert_default().push_back(full);
         }
         if is_full {
-            queue.full.push_back(batch);
+            queue.full.get_or_insert_default().push_back(batch);
         } else {
             queue.open = Some(batch);
         }
@@ -217,11 +226,11 @@ impl<C> TopicAccumulator<C> {
     /// Gives the partition's oldest batch, and whether it was full.
     pub fn take(&mut self, index: u32) -> Option<(OpenBatch<C>, bool)> {
         let queue = self.queues.get_mut(index)?;
-        if let Some(batch) = queue.full.pop_front() {
-            trim(&mut queue.full);
+        if let Some(batch) = queue.full.as_mut().and_then(|full| full.pop_front()) {
+            queue.full.take_if(|full| full.is_empty());
             return Some((batch, true));
         }
-        queue.last_len = queue.open.as_ref()?.buffer.copied();
+        queue.last_len = queue.open.as_ref()?.buffer.copied() as u32;
         Some((queue.open.take()?, false))
     }
 
@@ -245,6 +254,8 @@ impl<C> TopicAccumulator<C> {
     pub fn into_batches(mut self) -> impl Iterator<Item = OpenBatch<C>> {
         let parked = self.parked.take(Time::NEVER).into_iter().map(|(_, batch)| batch);
         let queued = self.queues.into_values();
-        queued.flat_map(|queue| queue.full.into_iter().chain(queue.open)).chain(parked)
+        queued
+            .flat_map(|queue| queue.full.into_iter().flat_map(|full| *full).chain(queue.open))
+            .chain(parked)
     }
 }

@@ -5,12 +5,13 @@ use crate::record::buffer::Buffer;
 use crate::time::Time;
 
 /// `C` is whatever the runtime keeps with a batch, such as the completion of its receipts.
+#[repr(C)]
 pub struct OpenBatch<C> {
     pub(super) buffer: Buffer,
+    pub pending: C,
     pub opened: Time,
     /// The leader, or none, when it was opened.
     pub(super) broker: i32,
-    pub pending: C,
 }
 
 impl<C> OpenBatch<C> {

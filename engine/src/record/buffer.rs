@@ -30,10 +30,16 @@ impl Entry<'_> {
 #[derive(Default)]
 pub struct Buffer {
     tail: BytesMut,
-    /// How much of the tail is written. Earlier chunks are full.
+    /// How much of the tail is written.
     used: usize,
     span: Span,
-    earlier: Vec<BytesMut>,
+    /// Boxed to keep the rest small: most records need only that.
+    earlier: Option<Box<EarlierParts>>,
+}
+
+#[derive(Default)]
+struct EarlierParts {
+    full_chunks: SmallVec<[BytesMut; 2]>,
     /// Each referred value, and how many copied bytes come before it.
     splices: Vec<(usize, Bytes)>,
 }
@@ -42,7 +48,8 @@ impl Buffer {
     /// For records that are encoded already. It must take no more.
     pub fn holding(body: Body) -> Self {
         let splices = body.parts.into_iter().map(|part| (0, part)).collect();
-        Self { span: body.span, splices, ..Self::default() }
+        let earlier = Some(Box::new(EarlierParts { splices, ..EarlierParts::default() }));
+        Self { span: body.span, earlier, ..Self::default() }
     }
 
     #[inline]
@@ -60,6 +67,7 @@ impl Buffer {
         if self.span.len + len > limit || entry.referred_len() > 0 {
             return false;
         }
+        prefetch_start(room, len);
         prefix.write(&mut room);
         entry.content.write(&mut room);
         self.used += len;
@@ -95,11 +103,16 @@ impl Buffer {
     }
 
     pub fn seal(self) -> Body {
-        let mut body = Body { span: self.span, ..Body::default() };
         let copied = self.copied();
-        let mut splices = self.splices.into_iter().peekable();
+        let Some(earlier) = self.earlier else {
+            let chunk = self.tail.freeze();
+            let parts = SmallVec::from_const([chunk.slice(..copied)]);
+            return Body { span: self.span, parts, chunks: SmallVec::from_const([chunk]) };
+        };
+        let mut body = Body { span: self.span, ..Body::default() };
+        let mut splices = earlier.splices.into_iter().peekable();
         let mut start = 0;
-        for chunk in self.earlier.into_iter().chain([self.tail]) {
+        for chunk in earlier.full_chunks.into_iter().chain([self.tail]) {
             let chunk = chunk.freeze();
             let end = copied.min(start + chunk.len());
             let mut from = start;
@@ -118,7 +131,8 @@ impl Buffer {
     }
 
     pub fn copied(&self) -> usize {
-        self.earlier.iter().map(BytesMut::len).sum::<usize>() + self.used
+        let full = self.earlier.iter().flat_map(|earlier| &earlier.full_chunks);
+        full.map(BytesMut::len).sum::<usize>() + self.used
     }
 }
 
@@ -142,7 +156,7 @@ impl Sink for ChunkWriter<'_> {
             let next = self.fresh.next().expect("the chunks cover the shortfall");
             let full = mem::replace(&mut buffer.tail, next);
             if !full.is_empty() {
-                buffer.earlier.push(full);
+                buffer.earlier.get_or_insert_default().full_chunks.push(full);
             }
             buffer.used = 0;
             bytes = later;
@@ -150,7 +164,8 @@ impl Sink for ChunkWriter<'_> {
     }
 
     fn refer(&mut self, bytes: &Bytes) {
-        self.buffer.splices.push((self.buffer.copied(), caller_buffer::share(bytes)));
+        let splice = (self.buffer.copied(), caller_buffer::share(bytes));
+        self.buffer.earlier.get_or_insert_default().splices.push(splice);
     }
 }
 

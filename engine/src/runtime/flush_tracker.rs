@@ -15,29 +15,31 @@ use super::sync::{Mutex, Wakeups};
 use crate::security::fork::Process;
 
 /// The generation of each record in one of a lane's batches, which a flush does not seal.
+#[repr(C)]
 pub struct Generations {
-    pub first: u64,
     last: u64,
+    pub first: u64,
     /// Each after the first, with the index of its first record.
-    later: Vec<(u32, u64)>,
+    #[expect(clippy::box_collection, reason = "most batches have none, and must be small")]
+    later: Option<Box<Vec<(u32, u64)>>>,
 }
 
 impl Generations {
     pub fn new(first: u64) -> Self {
-        Self { first, last: first, later: Vec::new() }
+        Self { first, last: first, later: None }
     }
 
     #[inline(always)]
     pub fn add(&mut self, index: u32, generation: u64) {
         if generation != self.last {
             self.last = generation;
-            self.later.push((index, generation));
+            self.later.get_or_insert_default().push((index, generation));
         }
     }
 
     /// Each generation among these records, and how many of them it has.
     pub fn counts(&self, records: Range<u32>) -> impl Iterator<Item = (u64, u32)> {
-        let later = &self.later;
+        let later = self.later.as_deref().map_or(&[][..], Vec::as_slice);
         let begun_by = |at: u32| later.partition_point(|(index, _)| *index <= at);
         let (earlier, later) = later[..begun_by(records.end)].split_at(begun_by(records.start));
         let first = earlier.last().copied().unwrap_or((0, self.first));

@@ -63,13 +63,14 @@ pub struct LaneTxn {
 
 pub type LaneBatch = OpenBatch<PendingBatch>;
 
-/// All that must be completed or given back when a batch ends.
+/// All that must be completed or given back when a batch ends. What each record needs comes first.
+#[repr(C)]
 pub struct PendingBatch {
     pub completion: Arc<Completion>,
+    pub generations: Generations,
     /// Also keeps the lane alive, so that the batch is failed even if its shard dies.
     pub lane: Arc<Lane>,
     pub charge: Charge,
-    pub generations: Generations,
 }
 
 impl Lane {

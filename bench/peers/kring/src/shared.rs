@@ -29,11 +29,14 @@ pub fn run(
     for topic in &handles {
         topic.ready().wait()?;
     }
+    // The queues of receipts grow to tens of megabytes, which is the warm-up's to pay for.
+    let mut senders = Vec::from_iter((0..threads).map(|_| (producer.clone(), VecDeque::new())));
     measure(load, settings, |window| {
         thread::scope(|scope| {
             let sampler = scope.spawn(|| peak_budget(producer, window));
-            let clones = vec![producer.clone(); threads];
-            let mut tally = together(clones, |clone| flat(load, &clone, &handles, window))?;
+            let mut tally = together(&mut senders, |(clone, queue)| {
+                flat(load, (clone, queue), &handles, window)
+            })?;
             let peak = sampler.join().map_err(|_| "the sampler panicked")?;
             tally.extras.push(("peak_budget_bytes", peak as f64));
             Ok(tally)
@@ -41,8 +44,13 @@ pub fn run(
     })
 }
 
-fn flat(load: &Load, producer: &Producer, topics: &[Topic], window: Window) -> Result<Tally> {
-    let (mut queue, mut records) = (VecDeque::new(), 0);
+fn flat(
+    load: &Load,
+    (producer, queue): (&Producer, &mut VecDeque<Receipt>),
+    topics: &[Topic],
+    window: Window,
+) -> Result<Tally> {
+    let mut records = 0;
     for (index, topic) in window.flat().zip(topics.iter().cycle()) {
         queue.push_back(producer.send(record(load, topic, index)).wait()?);
         records += 1;
@@ -54,7 +62,7 @@ fn flat(load: &Load, producer: &Producer, topics: &[Topic], window: Window) -> R
         }
     }
     producer.flush().wait()?;
-    for receipt in queue {
+    for receipt in queue.drain(..) {
         receipt.wait()?;
     }
     Ok(Tally::counted(records))
