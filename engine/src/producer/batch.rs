@@ -46,14 +46,16 @@ impl ProducerBatch {
         self.compressed.as_ref().map_or(&self.body.parts, std::slice::from_ref)
     }
 
-    /// The copy takes the place of the chunks, and is covered by what was charged for them.
-    pub fn merge(batches: impl Iterator<Item = Self>) -> Self {
+    /// The copy takes the place of the chunks, and is covered by what was charged for them. They
+    /// go to `freed`.
+    pub fn merge(batches: impl Iterator<Item = Self>, len: usize, freed: &mut Vec<Bytes>) -> Self {
         let (mut records, mut segments, mut opened) =
-            (Rewrite::default(), smallvec![], Time::NEVER);
+            (Rewrite::with_capacity(len), smallvec![], Time::NEVER);
         for batch in batches {
             records.add(&batch.body);
             opened = opened.min(batch.opened);
             SmallVec::extend_from_slice(&mut segments, &batch.segments);
+            freed.extend(batch.body.chunks);
         }
         Self { body: records.finish(), opened, is_suspect: false, compressed: None, segments }
     }

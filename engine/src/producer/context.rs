@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::message::{HealthReport, ProduceMessage, TxnContext, TxnReport};
 use super::source::EndedBatch;
 use crate::metadata::{ClusterSnapshot, MetadataMessage};
@@ -45,6 +47,7 @@ pub struct ProduceOutbox {
     pub health: Vec<HealthReport>,
     pub measurements: Vec<Measurement>,
     pub fatal_error: Option<Error>,
+    pub freed_chunks: Vec<Bytes>,
     pub settled: Vec<EndedBatch>,
 }
 

@@ -173,7 +173,7 @@ impl RequestBuilder {
 
 /// Gives the batch's place among those in flight, and its first records if it cannot go whole.
 fn fit(
-    cx: &ProduceContext,
+    cx: &mut ProduceContext,
     Partition { topic, unsent, in_flight, sequences, .. }: &mut Partition,
     next: NextSend,
     limit: &RequestLimit,
@@ -183,7 +183,7 @@ fn fit(
     let is_strict = bytes < cx.settings.batch_size || cx.settings.acks == Acks::None;
     let is_over = |it: &ProducerBatch| is_strict && it.body.span.len > bytes && it.count() > 1;
     let NextSend::Resend(at) = next else {
-        let mut batch = unsent.pop_merged(bytes);
+        let mut batch = unsent.pop_merged(bytes, &mut cx.outbox.freed_chunks);
         if is_over(&batch) {
             batch = unsent.keep_first(batch, Boundary::Every(bytes));
         }

@@ -21,10 +21,16 @@ pub struct PartitionScheduler {
 /// The partitions with a batch for one broker.
 pub struct ReadyQueue {
     node: i32,
-    /// Those whose batch can still grow, and those that would gain nothing by waiting. Each has
-    /// the time when it came, and the longest waiting is first.
-    queues: [VecDeque<(Time, TopicPartition)>; 2],
-    /// When the first of those that can grow stops lingering.
+    /// Those whose batch can still grow, and those that would gain nothing by waiting.
+    queues: [VecDeque<Queued>; 2],
+    /// None of those that can grow stops lingering before this.
+    due: Time,
+}
+
+struct Queued {
+    since: Time,
+    tp: TopicPartition,
+    /// The end of its linger.
     due: Time,
 }
 
@@ -42,11 +48,19 @@ impl PartitionScheduler {
         let (node, is_full) = (partition.leader(), due.is_none());
         let empty = || ReadyQueue { node, queues: Default::default(), due: Time::NEVER };
         let queue = self.ready.entry(node).or_insert_with(empty);
-        if !matches!(partition.waits_for, WaitsFor::Broker(was, _) if was == (node, is_full)) {
-            partition.waits_for = WaitsFor::Broker((node, is_full), now);
-            queue.queues[usize::from(is_full)].push_back((now, partition.tp));
-        }
-        queue.due = queue.due.min(due.unwrap_or(Time::NEVER));
+        let since = match partition.waits_for {
+            WaitsFor::Broker(was, _)
+                if was == (node, is_full) && due.is_none_or(|due| due >= queue.due) =>
+            {
+                return;
+            }
+            WaitsFor::Broker(was, since) if was == (node, is_full) => since,
+            _ => now,
+        };
+        partition.waits_for = WaitsFor::Broker((node, is_full), since);
+        let due = due.unwrap_or(Time::NEVER);
+        queue.queues[usize::from(is_full)].push_back(Queued { since, tp: partition.tp, due });
+        queue.due = queue.due.min(due);
     }
 
     pub fn ready_brokers(&self) -> SmallVec<[i32; 8]> {
@@ -60,8 +74,10 @@ impl PartitionScheduler {
 
     /// Ends the linger of every partition that is ready.
     pub fn send_now(&mut self) {
-        let waiting = self.ready.values_mut().filter(|queue| !queue.queues[0].is_empty());
-        waiting.for_each(|queue| queue.due = Time(0));
+        for ReadyQueue { queues: [growing, _], due, .. } in self.ready.values_mut() {
+            growing.iter_mut().for_each(|queued| queued.due = Time(0));
+            *due = Time(0);
+        }
     }
 
     /// Has the partitions reviewed whose backoff has ended.
@@ -81,25 +97,24 @@ impl PartitionScheduler {
 impl ReadyQueue {
     fn first(&mut self, partitions: &Partitions, is_full: bool) -> Option<(Time, TopicPartition)> {
         let queue = &mut self.queues[usize::from(is_full)];
-        while let Some(&(since, tp)) = queue.front() {
+        while let Some(&Queued { since, tp, .. }) = queue.front() {
             let here = WaitsFor::Broker((self.node, is_full), since);
             if partitions.get(tp).is_some_and(|partition| partition.waits_for == here) {
                 return Some((since, tp));
             }
             queue.pop_front();
         }
-        if !is_full {
-            self.due = Time::NEVER;
-        }
         None
     }
 
     /// When a request is due, if any partition is ready, and whether one has a full batch.
-    pub fn due(&mut self, partitions: &Partitions) -> Option<(Time, bool)> {
-        match [false, true].map(|is_full| self.first(partitions, is_full)) {
-            [_, Some(_)] => Some((Time(0), true)),
-            [growing, None] => growing.map(|_| (self.due, false)),
+    pub fn due(&mut self, partitions: &Partitions, now: Time) -> Option<(Time, bool)> {
+        let [growing, full] = [false, true].map(|is_full| self.first(partitions, is_full));
+        let dues = || self.queues[0].iter().map(|queued| queued.due);
+        if growing.is_none() || self.due <= now && dues().all(|due| due > now) {
+            self.due = dues().min().unwrap_or(Time::NEVER);
         }
+        full.map(|_| (Time(0), true)).or(growing.map(|_| (self.due, false)))
     }
 
     /// The partition that has waited longest. One whose batch can grow counts only if it came

@@ -222,7 +222,8 @@ impl ProduceTask {
 
     /// Whether a request to the broker is worth sending now. If it will be soon, this connects.
     fn may_send(&mut self, cx: &mut ProduceContext, node: i32) -> bool {
-        let Some((due, has_full)) = self.scheduler.ready(node).due(&self.partitions) else {
+        let Some((due, has_full)) = self.scheduler.ready(node).due(&self.partitions, cx.net.now)
+        else {
             return false;
         };
         let Broker { connection, address, has_suspect, .. } =
@@ -312,6 +313,7 @@ impl ProduceTask {
 
     /// Gives the source the batches that have ended.
     pub fn settle(&mut self, cx: &mut ProduceContext, source: &mut impl BatchSource) {
+        source.recycle(&mut cx.outbox.freed_chunks);
         source.settle(cx.outbox.settled.drain(..), self.partitions.copies);
     }
 

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::batch::{BatchId, ProducerBatch};
 use super::message::BatchOpened;
 use super::source::{BatchSource, TakeBatch};
@@ -103,10 +105,10 @@ impl UnsentBatches {
     }
 
     /// Gives what was staged, as one batch.
-    pub fn pop_merged(&mut self, limit: usize) -> ProducerBatch {
-        match self.mergeable(limit).0 {
-            ..=1 => self.taken.pop_front().expect("a batch was staged"),
-            count => ProducerBatch::merge(self.taken.drain(..count)),
+    pub fn pop_merged(&mut self, limit: usize, freed: &mut Vec<Bytes>) -> ProducerBatch {
+        match self.mergeable(limit) {
+            (..=1, _) => self.taken.pop_front().expect("a batch was staged"),
+            (count, len) => ProducerBatch::merge(self.taken.drain(..count), len, freed),
         }
     }
 

@@ -118,6 +118,11 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
+    /// Records of this size may grow a little, as their deltas do.
+    pub fn with_capacity(len: usize) -> Self {
+        Self { span: Span::default(), bytes: Vec::with_capacity(len + len / 32) }
+    }
+
     pub fn add(&mut self, body: &Body) {
         body.visit(|timestamp, content| self.push(timestamp, content));
     }

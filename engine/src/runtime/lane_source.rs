@@ -91,6 +91,12 @@ impl BatchSource for LaneSource {
         })
     }
 
+    fn recycle(&mut self, chunks: &mut Vec<Bytes>) {
+        if !chunks.is_empty() {
+            self.settlement.budget.release([].into_iter(), chunks.drain(..), &mut self.wakeups);
+        }
+    }
+
     fn settle(&mut self, batches: impl Iterator<Item = EndedBatch>, copies: usize) {
         for (mut batch, mut result) in batches {
             // The rest of the batch is dropped before the pool gets these, and finds them unused.
