@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use kring_engine::record::encoding::{Content, Value};
-use kring_engine::runtime::admission::ProducerRecord;
+use kring_engine::runtime::producer_record::ProducerRecord;
 
 use crate::Topic;
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::awaited::AwaitedTopics;
+use super::producer_id::ProducerIdNeed;
 use super::refresh::RefreshSchedule;
 use super::snapshot::{ClusterSnapshot, Leader, MetadataUpdate, TopicPartition, TopicSnapshot};
 use super::wait::{MetadataWait, MetadataWaiters};
@@ -65,12 +66,7 @@ pub struct MetadataTask {
     cluster_id: Option<String>,
     /// Until the first metadata has come.
     bootstrap: Option<Bootstrap>,
-    needs_producer_id: bool,
-    /// The highest that any partition has used with the current producer id.
-    highest_epoch: i16,
-    /// When to ask for one (KIP-98). Only the first has a deadline: later, records keep their own.
-    producer_id_at: Time,
-    producer_id_deadline: Option<Time>,
+    producer_id: ProducerIdNeed,
     /// The connection of the last answer. Any other may lead to a cluster that was rebuilt.
     answered_on: Option<ConnectionId>,
     is_in_contact: bool,
@@ -94,8 +90,6 @@ struct Bootstrap {
 impl MetadataTask {
     pub fn new(cx: &mut Context) -> Self {
         let deadline = cx.now + cx.settings.connect_timeout;
-        let delivery = cx.now + cx.settings.delivery_timeout;
-        let needs_producer_id = cx.settings.idempotence && cx.settings.transactional_id.is_none();
         Self {
             control: ControlConnection::new(cx),
             cluster: Arc::default(),
@@ -111,10 +105,7 @@ impl MetadataTask {
             stale_at: cx.now + cx.settings.metadata_max_age,
             cluster_id: None,
             bootstrap: Some(Bootstrap { deadline, failures: 0, cause: None }),
-            needs_producer_id,
-            highest_epoch: 0,
-            producer_id_at: if needs_producer_id { cx.now } else { Time::NEVER },
-            producer_id_deadline: needs_producer_id.then_some(deadline.max(delivery)),
+            producer_id: ProducerIdNeed::new(cx),
             answered_on: None,
             is_in_contact: false,
             refused: (0, None),
@@ -127,7 +118,7 @@ impl MetadataTask {
 
     /// Whether it is bootstrapped, and has had a producer id if it needs one.
     pub fn has_started(&self) -> bool {
-        self.is_bootstrapped() && self.producer_id_deadline.is_none()
+        self.is_bootstrapped() && self.producer_id.deadline.is_none()
     }
 
     pub fn on_message(&mut self, cx: &Context, message: MetadataMessage) {
@@ -160,12 +151,7 @@ impl MetadataTask {
                 *limit = bytes.min(*limit);
             }
             MetadataMessage::EpochUsed(used) => {
-                if self.cluster.producer_id.is_some_and(|it| it.producer_id == used.producer_id) {
-                    self.highest_epoch = self.highest_epoch.max(used.epoch);
-                    if used.is_running_out(self.cluster.producer_id) {
-                        self.want_producer_id();
-                    }
-                }
+                self.cluster.producer_id.inspect(|it| self.producer_id.on_epoch_used(used, *it));
             }
         }
     }
@@ -184,20 +170,8 @@ impl MetadataTask {
             asked.retain(|topic| self.topics.get(*topic).is_some());
         }
         self.forgotten.extend(topics);
-        let Some(current) = self.cluster.producer_id else { return };
-        self.highest_epoch = self.highest_epoch.saturating_add(1);
-        let raised = ProducerIdAndEpoch { epoch: self.highest_epoch, ..current };
-        let has_epochs = !raised.is_running_out(None);
-        self.change_cluster().producer_id = has_epochs.then_some(raised);
-        if !has_epochs {
-            self.want_producer_id();
-        }
-    }
-
-    /// One that is wanted already keeps its backoff.
-    fn want_producer_id(&mut self) {
-        if self.needs_producer_id && self.producer_id_at == Time::NEVER {
-            self.producer_id_at = Time(0);
+        if let Some(current) = self.cluster.producer_id {
+            self.change_cluster().producer_id = self.producer_id.unused_epoch(current);
         }
     }
 
@@ -274,7 +248,7 @@ impl MetadataTask {
                 return Err(cause.clone());
             }
         }
-        if self.is_bootstrapped() && self.producer_id_deadline.is_some_and(|at| cx.is_due(at)) {
+        if self.is_bootstrapped() && self.producer_id.deadline.is_some_and(|at| cx.is_due(at)) {
             let late = Error::new(ErrorKind::TimedOut, "no broker gave a producer id");
             return Err(late.after(self.last_error().cloned()));
         }
@@ -314,7 +288,7 @@ impl MetadataTask {
             cx.wake_by(self.stale_at);
             self.ask_again(&self.known_topics(), cx.now);
         }
-        if self.is_bootstrapped() && cx.is_due(self.producer_id_at) {
+        if self.is_bootstrapped() && cx.is_due(self.producer_id.ask_at) {
             let (timeout, identity) = (cx.settings.transaction_timeout, ProducerIdAndEpoch::NONE);
             let request = InitProducerId { transactional_id: None, timeout, identity };
             if self.control.send(cx, &request, InitProducerId::VERSIONS)? {
@@ -382,13 +356,12 @@ impl MetadataTask {
         match error_action(ApiKey::InitProducerId, reply.code, Mode::Idempotent) {
             ErrorAction::Done => {
                 self.change_cluster().producer_id = Some(reply.identity.checked()?);
-                self.highest_epoch = reply.identity.epoch;
                 tracing::info!(producer_id = reply.identity.producer_id, "got a producer id");
-                (self.producer_id_at, self.producer_id_deadline) = (Time::NEVER, None);
+                self.producer_id.on_given(reply.identity);
                 self.refused = (0, None);
             }
-            ErrorAction::Stop if self.producer_id_deadline.is_some() => return Err(error()),
-            _ => self.producer_id_at = self.on_refusal(cx, error()),
+            ErrorAction::Stop if self.producer_id.deadline.is_some() => return Err(error()),
+            _ => self.producer_id.ask_at = self.on_refusal(cx, error()),
         }
         Ok(())
     }
@@ -431,9 +404,9 @@ impl MetadataTask {
         // producer's too. Brokers would then take its batches and ours for repeats of each other.
         if !is_same_cluster || has_lost_topic {
             self.change_cluster().producer_id = None;
-            self.want_producer_id();
+            self.producer_id.want();
         }
-        if self.producer_id_at == Time::NEVER {
+        if self.producer_id.ask_at == Time::NEVER {
             self.refused = (0, None);
         }
         (self.answered_on, self.is_in_contact) = (self.control.connection.id(), true);

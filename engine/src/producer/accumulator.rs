@@ -85,7 +85,7 @@ impl<C> TopicAccumulator<C> {
             is_held_back: false,
             queues: SparseVec::default(),
             sticky: StickyPartitioner::new(seed),
-            parked: ParkedRecords::new(),
+            parked: ParkedRecords::default(),
         }
     }
 

@@ -27,11 +27,13 @@ struct ParkedBatch<C> {
     takes_until: Time,
 }
 
-impl<C> ParkedRecords<C> {
-    pub fn new() -> Self {
+impl<C> Default for ParkedRecords<C> {
+    fn default() -> Self {
         Self(VecDeque::new())
     }
+}
 
+impl<C> ParkedRecords<C> {
     pub fn oldest(&self) -> Option<Time> {
         self.0.front().map(|parked| parked.batch.opened)
     }

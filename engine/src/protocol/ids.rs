@@ -14,13 +14,6 @@ impl ProducerIdAndEpoch {
 
     pub const LAST_EPOCH: i16 = i16::MAX - 1;
 
-    /// An id is replaced at half of its epochs, so that the rest are left to shut out late attempts.
-    /// One that a broker gave with a higher epoch than that serves until it is raised.
-    pub fn is_running_out(self, given: Option<Self>) -> bool {
-        self.epoch > given.map_or(0, |given| given.epoch).max(Self::LAST_EPOCH / 2)
-            || self.epoch >= Self::LAST_EPOCH
-    }
-
     /// A success that carries no identity would turn idempotence off in silence.
     pub fn checked(self) -> Result<Self> {
         if self.producer_id < 0 || self.epoch < 0 {

@@ -1,13 +1,13 @@
 //! Admits a caller's record to a lane, or refuses it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::budget::Budget;
 use super::budget_waiters::{Caller, Line, NEWCOMER, Wait};
 use super::flush_tracker::Generations;
 use super::inbox::{Inboxes, Mail};
 use super::lane::{FLUSHED, Lane, LaneState, PendingBatch, last_receipt};
+use super::producer_record::ProducerRecord;
 use super::receipt::{Completion, Receipt, prefetch_count};
 use super::shares::Charge;
 use super::sync::{MutexGuard, Ordering::Relaxed, Wakeups};
@@ -15,25 +15,10 @@ use super::topic::Topic;
 use super::topics::Topics;
 use crate::io::clock::Clock;
 use crate::producer::accumulator::{Appended, TopicAccumulator};
-use crate::producer::delivery::stopped;
 use crate::producer::partitioner::{self, Route};
 use crate::record::buffer::Entry;
-use crate::record::encoding::Content;
 use crate::security::fork::Process;
 use crate::{Error, ErrorKind, Partitioner, Result, Settings};
-
-/// The precise wall clock is read no more often than this.
-const WALL_CLOCK_GAP: Duration = Duration::from_micros(20);
-
-#[derive(Clone)]
-pub struct ProducerRecord<'a> {
-    pub topic: &'a Arc<Topic>,
-    /// A copy, so that the topic and its accumulator can be fetched from memory together.
-    pub topic_index: u32,
-    pub content: Content<'a>,
-    pub partition: Option<u32>,
-    pub timestamp: Option<i64>,
-}
 
 /// Why a record was not admitted.
 pub enum Refusal {
@@ -69,7 +54,7 @@ impl Admission {
         let inboxes = Arc::new(Inboxes::new(&settings));
         let full = "the memory budget has no room for the record now: try again, or use send";
         Self {
-            surely_fits: settings.max_record_size.min(budget.largest_record()),
+            surely_fits: settings.max_record_size.min(budget.largest_record),
             full: Error::new(ErrorKind::Full, full),
             topics: Arc::new(Topics::new(settings.batch_size, inboxes.clone())),
             budget: Arc::new(budget),
@@ -103,7 +88,9 @@ impl Admission {
         self.process.check()?;
         let (content, content_len) = (&record.content, record.content.encoded_len());
         if content_len > self.surely_fits || record.timestamp.is_some_and(i64::is_negative) {
-            self.check(record, content_len).map_err(|error| self.reject(lane, error))?;
+            record
+                .check(&self.settings, self.budget.largest_record)
+                .map_err(|error| self.reject(lane, error))?;
         }
         let route = match (&self.settings.partitioner, record.partition, content.key) {
             (Partitioner::Custom(choose), None, Some(key)) => {
@@ -163,9 +150,7 @@ impl Admission {
         wakeups: &mut Wakeups,
     ) -> Result<Receipt, Refusal> {
         let now = self.clock.now();
-        if now >= state.wall_is_stale_at {
-            (state.wall_ms, state.wall_is_stale_at) = (self.clock.wall_ms(), now + WALL_CLOCK_GAP);
-        }
+        state.wall_ms = self.clock.wall_ms();
         if state.generation == FLUSHED {
             state.generation = lane.group.newest_generation.fetch_add(1, Relaxed) + 1;
         }
@@ -183,7 +168,8 @@ impl Admission {
                 },
                 |parked| parked.generations.first == generation,
             );
-            let checked = self.check_partition(topic, placement.target.or(route.partition()));
+            let checked =
+                record.check_partition(&self.settings, placement.target.or(route.partition()));
             let granted = checked.map(|()| budget.take(attempt, &placement, wakeups));
             let lines = [None, placement.target].map(|partition| Line { partition, ..line });
             let held_back = lines.map(|line| budget.waiters.holds_back(line, NEWCOMER));
@@ -197,8 +183,8 @@ impl Admission {
                 self.topics.refresh(topic, true, wakeups);
             }
             // It may have joined a queue just after those in it were told of new leaders.
-            wakeups
-                .add(caller.waker().filter(|_| !topic.is_current(&accumulator.metadata)).cloned());
+            let is_stale = !topic.is_current(&accumulator.metadata);
+            wakeups.add(caller.waker().filter(|_| is_stale).cloned());
             return Err(granted.map_or_else(Refusal::Failed, |_| Refusal::NoRoom));
         };
         let (appended, batch) = accumulator.append(&placement, (entry, chunks, now), || {
@@ -268,41 +254,6 @@ impl Admission {
         };
         for opened in accumulator.place_parked(rank, divide) {
             self.inboxes.post_opened(lane, opened, wakeups);
-        }
-    }
-
-    #[cold]
-    fn check(&self, record: &ProducerRecord<'_>, content_len: usize) -> Result<()> {
-        let (len, topic, settings) =
-            (record.content.payload_len(), &record.topic.name, &self.settings);
-        let too_large = |limit: &str, bytes: usize| {
-            let message = format!(
-                "a record of {len} bytes for topic {topic} is too large for {limit}, {bytes} bytes"
-            );
-            Err(Error::new(ErrorKind::TooLarge, message))
-        };
-        if len > settings.max_record_size {
-            too_large("max_record_size", settings.max_record_size)
-        } else if content_len > self.budget.largest_record() {
-            too_large("memory_budget", settings.memory_budget)
-        } else if let Some(timestamp @ ..0) = record.timestamp {
-            let message = format!("the timestamp {timestamp} is negative: give ms since 1970");
-            Err(Error::new(ErrorKind::InvalidRecord, message))
-        } else {
-            Ok(())
-        }
-    }
-
-    #[inline]
-    fn check_partition(&self, topic: &Topic, partition: Option<u32>) -> Result<()> {
-        if self.settings.stop_on_failure
-            && let Some(cause) = topic.stopped_by(partition)
-        {
-            return Err(stopped(&cause));
-        }
-        match partition.filter(|index| i32::try_from(*index).is_err()) {
-            Some(index) => Err(topic.snapshot().no_such_partition(index)),
-            None => Ok(()),
         }
     }
 

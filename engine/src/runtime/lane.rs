@@ -18,7 +18,6 @@ use crate::producer::open_batch::OpenBatch;
 use crate::producer::parked::NewPlaces;
 use crate::record::body::Body;
 use crate::sparse_vec::SparseVec;
-use crate::time::Time;
 
 /// In place of a generation, from a flush or a close until the next record.
 pub const FLUSHED: u64 = 0;
@@ -39,7 +38,6 @@ pub struct LaneState {
     pub generation: u64,
     /// The wall clock as last read. It is read precisely only off the fast path.
     pub wall_ms: i64,
-    pub wall_is_stale_at: Time,
     /// It also tells the lane from others among those who wait for memory.
     pub seed: u64,
 }
@@ -80,7 +78,6 @@ impl Lane {
             closed,
             generation: FLUSHED,
             wall_ms: 0,
-            wall_is_stale_at: Time(0),
             seed,
         };
         let (flush_tracker, failures) = Default::default();

@@ -18,6 +18,7 @@ pub mod begin;
 pub mod blocking;
 mod broker_health;
 mod budget;
+mod budget_state;
 mod budget_waiters;
 pub mod commit_outcome;
 pub mod exit;
@@ -32,6 +33,7 @@ mod lane_lock;
 pub mod lane_source;
 mod lifecycle;
 mod metadata_waiters;
+pub mod producer_record;
 #[cfg(all(test, feature = "loom"))]
 mod races;
 pub mod receipt;

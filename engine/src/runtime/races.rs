@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use loom::thread;
 
-use super::admission::ProducerRecord;
 use super::flush::FailureReporter;
 use super::inbox::Mail;
 use super::lane::Lane;
 use super::lane_group::flush_lane;
 use super::lane_source::LaneSource;
+use super::producer_record::ProducerRecord;
 use super::receipt::Receipt;
 use super::send::{Waiter, poll_send};
 use super::shard::Shard;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::admission::{Admission, ProducerRecord, Refusal};
+use super::admission::{Admission, Refusal};
 use super::budget_waiters::{Caller, NEWCOMER, Turn};
 use super::inbox::AlarmId;
 use super::lane::Lane;
+use super::producer_record::ProducerRecord;
 use super::receipt::Receipt;
 use super::topics::TopicReady;
 use crate::time::Time;
