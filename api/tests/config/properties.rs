@@ -21,6 +21,7 @@ fn every_printed_setting_reads_back_as_itself() {
         kring.missing.topic.timeout.ms=1009\nkring.exit.timeout.ms=1019\n\
         retry.backoff.ms=1010\nretry.backoff.max.ms=1011\n\
         reconnect.backoff.ms=1012\nreconnect.backoff.max.ms=1013\nmetadata.max.age.ms=1014\n\
+        metadata.max.idle.ms=1020\n\
         connections.max.idle.ms=1015\ntransactional.id=t\ntransaction.timeout.ms=1016\n\
         kring.explicit.add=false\nkring.shards=2\nkring.cores=4,5\nkring.io=epoll\n\
         kring.spin.ms=0.05\nkring.keepalive.ms=2000\nsend.buffer.bytes=1017\n\

@@ -141,7 +141,7 @@ fn without_acknowledgements_a_record_ends_on_the_socket_with_no_offset() {
 #[test]
 fn threads_that_share_a_full_budget_keep_one_order_of_admission() {
     const RECORDS: u64 = 40_000;
-    let it = Fixture::on(cluster(1, 1), Io::Auto, |config| config.memory_budget(256 << 10));
+    let it = Fixture::on(cluster(1, 1), Io::Epoll, |config| config.memory_budget(256 << 10));
     it.cluster.set_broker_delay(0, Duration::from_millis(2)).unwrap();
     // A send is stamped with how many had returned when it began, and must come after all of those.
     let returned = Mutex::new(Vec::new());

@@ -140,6 +140,35 @@ fn a_record_that_needs_most_of_the_budget_is_not_passed_for_good() {
 }
 
 #[test]
+fn a_send_does_not_wait_for_the_share_of_a_leader_that_its_partition_has_left() {
+    let story = story(|config| config.batch_size(2 * BUDGET).metadata_max_age(millis(100)));
+    let stuck = ready(&story, INPUT);
+    let index = (0..3).find(|index| stuck.leader(*index) == Some(2)).unwrap();
+    story.pause_broker(2, secs(20)).unwrap();
+    story.send(2, "in flight");
+    story.run_for(millis(10));
+    story.send(2, "open");
+    while story.producer.try_send(Record::to(&stuck).partition(index).value(VALUE)).is_ok() {}
+    let value = "x".repeat(10_000);
+    let mut waiting = story.producer.send(story.record(2, &value));
+    assert!(story.wait_for(secs(1), &mut waiting).is_none());
+    story.move_leader(ORDERS, 2, 1).unwrap();
+    story.wait_for(millis(200), waiting).expect("it was held up").unwrap();
+}
+
+#[test]
+fn a_send_that_has_no_room_until_its_topic_is_known_has_the_topic_created() {
+    let story = Story::with(|config| config.memory_budget(BUDGET));
+    let refused = ready(&story, INPUT);
+    story.inject_always(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS).topic(INPUT));
+    flood(&story, &refused);
+    let new = story.producer.topic("new").unwrap();
+    let record = Record::to(&new).value(&[0; 40_000]);
+    assert_eq!(story.producer.try_send(record.clone()).unwrap_err().kind(), ErrorKind::Full);
+    story.wait_for(millis(500), story.producer.send(record)).expect("it was held up").unwrap();
+}
+
+#[test]
 fn full_batches_do_not_keep_a_connection_from_a_quiet_partition() {
     let story = story(|config| config.batch_size(4096).max_request_size(8192));
     story.move_leader(ORDERS, 1, 0).unwrap();

@@ -139,6 +139,17 @@ fn a_record_that_no_request_can_carry_fails_alone_and_soon_and_names_the_likely_
 }
 
 #[test]
+fn a_large_record_does_not_fail_with_one_beside_it_that_is_too_large() {
+    let story = Story::new();
+    story.move_leader(ORDERS, 1, 0).unwrap();
+    (0..2).for_each(|partition| _ = story.write(partition, "first"));
+    story.set_max_request_size(50_000).unwrap();
+    let [good, bad] = [(0, 40_000), (1, 100_000)].map(|(at, len)| story.send(at, &"a".repeat(len)));
+    assert_eq!(story.failure(bad).0, ErrorKind::TooLarge);
+    story.wait(good).unwrap();
+}
+
+#[test]
 fn a_large_record_outlasts_a_broker_that_hangs_up_on_every_request() {
     let story = Story::new();
     story.inject_times(30, Fault::new(Api::Produce, Effect::Close));

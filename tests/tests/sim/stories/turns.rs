@@ -159,3 +159,26 @@ fn batches_stay_large_however_many_senders_wait() {
     story.flush();
     assert!(story.traffic().batches < 100_000 / 250, "{} batches", story.traffic().batches);
 }
+
+#[test]
+fn a_send_is_woken_though_only_one_that_is_overdue_is_left_ahead_of_it() {
+    let (story, _) = full_story(|config| config);
+    story.pause_broker(0, secs(5)).unwrap();
+    let send = || {
+        let (producer, orders) = (story.producer.clone(), story.orders.clone());
+        let record =
+            async move { producer.send(Record::to(&orders).partition(0).value(&[0; 9000])).await };
+        let task = story.spawn(record);
+        story.run_for(millis(1));
+        task
+    };
+    let (first, large) = (send(), "x".repeat(100_000));
+    // The other brokers have room for it once they answer.
+    for partition in 1..3 {
+        while story.producer.try_send(story.record(partition, &large[..1000])).is_ok() {}
+    }
+    let _kept = polled_once(&story, Record::to(&story.orders).value(&large));
+    let last = send();
+    story.wait(first).unwrap();
+    story.promptly(last).unwrap();
+}
