@@ -139,6 +139,17 @@ impl Sender {
         self.route(runtime);
     }
 
+    /// Frees the buffers that a burst has grown.
+    pub fn trim(&mut self) {
+        self.messages.shrink_to_fit();
+        self.produce.trim();
+        let outbox = &mut self.cx.outbox;
+        outbox.settled.shrink_to_fit();
+        outbox.measurements.shrink_to_fit();
+        outbox.to_metadata.shrink_to_fit();
+        outbox.health.shrink_to_fit();
+    }
+
     /// Why some broker is out of reach, if one is.
     pub fn last_error(&self) -> Option<Error> {
         let of_metadata = || self.metadata.as_ref()?.control.connection.last_error();

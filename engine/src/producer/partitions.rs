@@ -61,6 +61,11 @@ impl Partitions {
         self.all.remove_topic(topic);
     }
 
+    pub fn trim(&mut self) {
+        self.changed.shrink_to_fit();
+        self.active.shrink_to_fit();
+    }
+
     pub fn change(&mut self, tp: TopicPartition) -> &mut Partition {
         let tracked = self.all.get_mut(tp).expect("a known partition");
         if !mem::replace(&mut tracked.is_changed, true) {

@@ -173,6 +173,6 @@ impl ReplyHandler<'_> {
             }
         }
         (broker.trusts_look_ups_from, broker.just_failed) = (cx.net.now, Some(error));
-        broker.limit.on_down();
+        broker.limit.on_down(cx.net.now);
     }
 }

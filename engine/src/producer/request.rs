@@ -99,7 +99,7 @@ impl RequestBuilder {
             let is_suspect =
                 matches!(next, NextSend::Resend(at) if partition.in_flight.at(at).hang_ups > 0);
             self.has_met_suspect |= is_suspect;
-            if is_suspect && !broker.limit.has_answered() {
+            if is_suspect && !broker.limit.has_answered {
                 self.suspects.push(tp);
                 continue;
             }

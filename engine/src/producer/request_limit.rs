@@ -19,12 +19,16 @@ const SMALLEST: usize = (16 << 10) - HEADER_LEN;
 const SHORTEST_HOLD: Duration = Duration::from_secs(5);
 /// The default of `socket.request.max.bytes`.
 const USUAL_LIMIT: usize = 100 << 20;
+/// How long an answer shows that a size gets through. A broker may restart with another limit.
+const PROOF_LASTS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct RequestLimit {
     lowered: Option<Lowered>,
-    /// The largest request that has been answered since the last connection ended, if any has.
-    answered: Option<usize>,
+    /// The largest request that has been answered lately, and when.
+    largest: (usize, Time),
+    /// Whether any has been since the last connection ended.
+    pub has_answered: bool,
 }
 
 struct Lowered {
@@ -50,15 +54,14 @@ impl RequestLimit {
 
     /// A record up to this size is not over the broker's limit.
     pub fn proven(&self) -> usize {
-        self.answered.unwrap_or(0).max(SMALLEST)
+        self.largest.0.max(SMALLEST)
     }
 
-    pub fn has_answered(&self) -> bool {
-        self.answered.is_some()
-    }
-
-    pub fn on_down(&mut self) {
-        self.answered = None;
+    pub fn on_down(&mut self, now: Time) {
+        self.has_answered = false;
+        if now >= self.largest.1 + PROOF_LASTS {
+            self.largest = (0, now);
+        }
     }
 
     /// Takes the largest request that a connection lost, and how long that had been out.
@@ -81,13 +84,13 @@ impl RequestLimit {
 
     /// With acks=0 no answer shows what gets through, so only time lifts the limit.
     pub fn on_written(&mut self, now: Time) {
-        self.answered.get_or_insert(0);
+        self.has_answered = true;
         self.lowered.take_if(|lowered| now >= lowered.ends);
     }
 
     pub fn on_answered(&mut self, now: Time, len: usize, took: Duration, timeout: Duration) {
         self.on_written(now);
-        self.answered = self.answered.max(Some(len));
+        self.largest = self.largest.max((len, now));
         let Some(lowered) = &mut self.lowered else { return };
         if len >= lowered.lost {
             self.lowered = None;

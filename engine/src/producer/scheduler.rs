@@ -72,6 +72,11 @@ impl PartitionScheduler {
         self.ready.get_mut(&node).expect("a broker with a queue")
     }
 
+    pub fn trim(&mut self) {
+        self.backing_off.shrink_to_fit();
+        self.ready.values_mut().flat_map(|it| &mut it.queues).for_each(VecDeque::shrink_to_fit);
+    }
+
     /// Ends the linger of every partition that is ready.
     pub fn send_now(&mut self) {
         for ReadyQueue { queues: [growing, _], due, .. } in self.ready.values_mut() {

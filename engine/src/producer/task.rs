@@ -311,6 +311,11 @@ impl ProduceTask {
         self.partitions.copies = 0;
     }
 
+    pub fn trim(&mut self) {
+        self.partitions.trim();
+        self.scheduler.trim();
+    }
+
     /// Gives the source the batches that have ended.
     pub fn settle(&mut self, cx: &mut ProduceContext, source: &mut impl BatchSource) {
         source.recycle(&mut cx.outbox.freed_chunks);

@@ -14,6 +14,7 @@ use super::sync::{MutexGuard, Ordering::Relaxed, Wakeups};
 use super::topic::Topic;
 use super::topics::Topics;
 use crate::io::clock::Clock;
+use crate::metadata::NO_LEADER;
 use crate::producer::accumulator::{Appended, TopicAccumulator};
 use crate::producer::partitioner::{self, Route};
 use crate::record::buffer::Entry;
@@ -159,6 +160,7 @@ impl Admission {
         let entry = Entry { content, content_len: content.encoded_len(), timestamp };
         let line = state.line(topic);
         let accumulator = self.accumulator((lane, state), topic, wakeups)?;
+        let mut is_leader_down = false;
         let (placement, granted, held_back) = self.budget.change(wakeups, |budget, wakeups| {
             let mut attempt = budget.attempt(caller, line);
             let placement = accumulator.place(
@@ -174,13 +176,15 @@ impl Admission {
             let lines = [None, placement.target].map(|partition| Line { partition, ..line });
             let held_back = lines.map(|line| budget.waiters.holds_back(line, NEWCOMER));
             self.inboxes.reconnect(budget.health.to_reconnect.drain(..), wakeups);
+            is_leader_down = budget.health.is_down(placement.broker);
             (placement, granted, held_back)
         });
         let Ok(Some((chunks, bytes))) = granted else {
             accumulator.cancel(&placement);
             accumulator.hold_back(placement.target, held_back);
-            if accumulator.metadata.count() == 0 && caller.waker().is_some() {
-                self.topics.refresh(topic, true, wakeups);
+            // The topic may have no batch, for which a shard would look for another leader.
+            if is_leader_down || placement.broker == NO_LEADER {
+                self.topics.refresh(topic, caller.waker().is_some(), wakeups);
             }
             // It may have joined a queue just after those in it were told of new leaders.
             let is_stale = !topic.is_current(&accumulator.metadata);

@@ -25,6 +25,10 @@ impl BrokerHealth {
         self.down.remove(&node).is_some()
     }
 
+    pub fn is_down(&self, node: i32) -> bool {
+        self.down.contains_key(&node)
+    }
+
     pub fn set_throttled(&mut self, node: i32, until: Time) {
         self.throttled_until.insert(node, until);
     }

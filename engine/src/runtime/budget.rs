@@ -7,10 +7,10 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::budget_state::BudgetState;
-use super::budget_waiters::{Caller, Line};
-use super::shares::{Charge, Failing};
+use super::budget_waiters::{Caller, Cause, Line};
+use super::shares::{Charge, Failing, Share};
 use super::sync::{AtomicBool, Mutex, Ordering::Relaxed, Wakeups};
-use crate::metadata::TopicSnapshot;
+use crate::metadata::{NO_LEADER, TopicSnapshot};
 use crate::producer::accumulator::BATCH_OVERHEAD;
 use crate::producer::message::HealthReport;
 use crate::producer::partitioner::Rank;
@@ -126,6 +126,8 @@ impl Budget {
             HealthReport::Down(node) => {
                 state.health.set_down(node, shard);
                 state.waiters.wake_keyless(wakeups);
+                // They ask for a look-up.
+                state.waiters.wake_queue(Cause::Share(Share::Broker(node)), wakeups);
             }
             HealthReport::Up(node) if state.health.set_up(node) => {
                 state.waiters.wake_keyless(wakeups);
@@ -145,7 +147,8 @@ impl Budget {
 
     /// Call it once callers can see the new snapshot.
     pub fn on_metadata(&self, [old, new]: [&TopicSnapshot; 2], wakeups: &mut Wakeups) {
-        if new.count() == 0 || old.leaders != new.leaders || old.is_missing() != new.is_missing() {
+        let lacks_leader = new.count() == 0 || new.leaders.iter().any(|it| it.node == NO_LEADER);
+        if lacks_leader || old.leaders != new.leaders || old.is_missing() != new.is_missing() {
             self.change(wakeups, |state, wakeups| {
                 state.set_failing(new.index, wakeups, |_, was| match new.is_missing() {
                     true => Some(Failing::Topic),

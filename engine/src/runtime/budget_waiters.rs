@@ -341,6 +341,11 @@ impl BudgetWaiters {
         matches!(waiter.state, WaiterState::Queued(_)) || self.first_in_line(waiter.line) == number
     }
 
+    pub fn wake_queue(&mut self, cause: Cause, wakeups: &mut Wakeups) {
+        let queue = Vec::from_iter(self.queue(cause));
+        queue.into_iter().for_each(|(number, _)| self.wake(number, None, wakeups));
+    }
+
     pub fn wake_all(&mut self, wakeups: &mut Wakeups) {
         let all = Vec::from_iter(self.all.keys().copied());
         all.into_iter().for_each(|number| self.wake(number, None, wakeups));

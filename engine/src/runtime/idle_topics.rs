@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::inbox::Mail;
 use super::sync::Ordering::Relaxed;
 use super::threaded::ThreadedProducer;
 use crate::network::SHORTEST_CYCLE;
@@ -62,6 +63,8 @@ impl IdleTopics {
                 budget.forget(*topic);
             }
             topics.reuse(forgotten);
+            budget.free_pool();
+            producer.admission.inboxes.post_to_all(|| Mail::Trim);
         }
         raise_after
     }

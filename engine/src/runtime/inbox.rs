@@ -25,6 +25,8 @@ pub enum Mail {
     Preconnect(Arc<Preconnect>),
     /// Something that the shard polls has changed.
     Wake,
+    /// Topics were forgotten, so buffers that grew with their batches are to be freed.
+    Trim,
     /// The lane has begun to park records for this topic. For the first shard only, as are the rest.
     Parked(Arc<Topic>, Arc<Lane>),
     TopicReady(Arc<Topic>, ReadySender),
@@ -184,6 +186,10 @@ impl Inbox {
         while let Some(alarm) = state.alarms.first_entry().filter(|alarm| alarm.key().0 <= now) {
             wakeups.add([alarm.remove()]);
         }
+    }
+
+    pub fn trim(&self) {
+        self.state.lock().mail.shrink_to_fit();
     }
 
     /// Gives the time until which the shard may sleep, unless there is mail.

@@ -39,6 +39,14 @@ impl LaneSource {
         Self { settlement, topics, stop_on_failure, origins, taken, copies, ended, wakeups }
     }
 
+    pub fn trim(&mut self) {
+        self.origins.shrink_to_fit();
+        self.ended = Default::default();
+        if self.origins.is_empty() {
+            self.taken = SparseVec::default();
+        }
+    }
+
     /// Notes a batch that the lane has opened.
     #[inline]
     pub fn add(&mut self, lane: Arc<Lane>, tp: TopicPartition) -> BatchId {

@@ -67,6 +67,7 @@ impl Shard {
         let ShardRuntime { producer, index, source, waiters, preconnects, .. } = &mut self.runtime;
         let (topics, sender) = (&producer.admission.topics, &mut self.sender);
         producer.admission.inboxes.of(*index).collect(now, &mut self.mail);
+        let mut trims = false;
         for mail in self.mail.drain(..) {
             let message = match mail {
                 Mail::BatchOpened(lane, batch @ BatchOpened { tp, .. }) => {
@@ -96,9 +97,20 @@ impl Shard {
                     sender.produce.preconnect_at = Time(0);
                     continue;
                 }
+                Mail::Trim => {
+                    trims = true;
+                    continue;
+                }
                 Mail::Wake => continue,
             };
             sender.on_message(message);
+        }
+        if trims {
+            self.mail.shrink_to_fit();
+            producer.admission.inboxes.of(*index).trim();
+            preconnects.shrink_to_fit();
+            source.trim();
+            sender.trim();
         }
     }
 

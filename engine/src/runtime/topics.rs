@@ -105,7 +105,7 @@ impl Topics {
         Err(Error::new(ErrorKind::Misuse, message))
     }
 
-    /// For a send that cannot be admitted while the topic is unknown.
+    /// For a send that cannot be admitted while its partition has no leader in reach.
     pub(super) fn refresh(&self, topic: &Topic, has_records: bool, wakeups: &mut Wakeups) {
         if !topic.is_refresh_asked.swap(true, Relaxed) {
             let refresh = MetadataMessage::Refresh { topic: topic.index, has_records };

@@ -157,6 +157,29 @@ fn a_send_does_not_wait_for_the_share_of_a_leader_that_its_partition_has_left() 
 }
 
 #[test]
+fn a_topic_with_no_batch_follows_its_leader_away_from_a_broker_that_is_down_and_full() {
+    for waits in [true, false] {
+        let story = story(|config| config);
+        let stuck = ready(&story, INPUT);
+        let index = (0..3).find(|index| stuck.leader(*index) == Some(2)).unwrap();
+        story.crash_broker(2).unwrap();
+        while story.producer.try_send(Record::to(&stuck).partition(index).value(VALUE)).is_ok() {}
+        let value = "x".repeat(10_000);
+        let mut waiting = waits.then(|| story.producer.send(story.record(2, &value)));
+        assert!(waiting.as_mut().and_then(|send| story.wait_for(secs(5), send)).is_none());
+        story.move_leader(ORDERS, 2, 1).unwrap();
+        if let Some(send) = waiting {
+            story.wait_for(secs(3), send).expect("it was held up").unwrap();
+        } else {
+            story.run_for(secs(1));
+            story.producer.try_send(story.record(2, &value)).unwrap_err();
+            story.run_for(millis(50));
+            story.promptly(story.send(2, &value)).unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_send_that_has_no_room_until_its_topic_is_known_has_the_topic_created() {
     let story = Story::with(|config| config.memory_budget(BUDGET));
     let refused = ready(&story, INPUT);

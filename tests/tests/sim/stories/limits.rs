@@ -150,6 +150,14 @@ fn a_large_record_does_not_fail_with_one_beside_it_that_is_too_large() {
 }
 
 #[test]
+fn a_record_of_a_size_that_the_broker_has_just_taken_outlasts_any_hang_ups() {
+    let story = Story::new();
+    story.write(0, &"a".repeat(900_000));
+    story.inject_times(20, Fault::new(Api::Produce, Effect::DropReply).partition(0));
+    assert_eq!(story.write(0, &"b".repeat(200_000)).offset, Some(1));
+}
+
+#[test]
 fn a_large_record_outlasts_a_broker_that_hangs_up_on_every_request() {
     let story = Story::new();
     story.inject_times(30, Fault::new(Api::Produce, Effect::Close));
