@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use kring_engine::runtime::blocking::{block_for, block_on, ready, spin_on};
@@ -45,7 +45,7 @@ impl<'a> Sending<'a> {
     // Inlined so that the record is never moved in memory, which is worth 8% of its CPU.
     #[inline(always)]
     pub fn wait(mut self) -> Result<Receipt, Error> {
-        match self.first_attempt() {
+        match self.first_attempt(None) {
             Some(result) => result,
             None => self.block(),
         }
@@ -57,12 +57,12 @@ impl<'a> Sending<'a> {
     }
 
     #[inline(always)]
-    fn first_attempt(&mut self) -> Option<Result<Receipt, Error>> {
+    fn first_attempt(&mut self, future: Option<&Waker>) -> Option<Result<Receipt, Error>> {
         assert!(!self.has_resolved, "the send has already resolved");
         if self.blocked.is_some() {
             return None;
         }
-        let result = first_attempt(self.to, &self.record.0)?;
+        let result = first_attempt(self.to, &self.record.0, future)?;
         self.has_resolved = true;
         Some(result.map(Receipt))
     }
@@ -80,7 +80,7 @@ impl Future for Sending<'_> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let send = self.get_mut();
-        match send.first_attempt() {
+        match send.first_attempt(Some(cx.waker())) {
             Some(result) => Poll::Ready(result),
             None => send.retry(Waiter::Future(cx.waker())),
         }

@@ -24,6 +24,7 @@ pub struct TopicAccumulator<C> {
     batch_limit: usize,
     /// A send that may go to any partition is waiting, so no record takes the fast path.
     is_held_back: bool,
+    pass: Option<usize>,
     /// One for each partition, made at its first record.
     queues: SparseVec<PartitionQueue<C>>,
     sticky: StickyPartitioner,
@@ -62,6 +63,15 @@ pub struct Placement {
     pub other: usize,
 }
 
+/// Whether sends wait that a record must not pass: for any partition, and for this one.
+#[derive(Clone, Copy)]
+pub struct HeldBack {
+    pub any: bool,
+    pub this: bool,
+    /// A task that may pass them all the same.
+    pub pass: Option<usize>,
+}
+
 /// What an append did, and so whom the runtime must tell.
 pub enum Appended {
     ToOpenBatch,
@@ -83,6 +93,7 @@ impl<C> TopicAccumulator<C> {
             batch_limit: metadata.batch_limit,
             metadata,
             is_held_back: false,
+            pass: None,
             queues: SparseVec::default(),
             sticky: StickyPartitioner::new(seed),
             parked: ParkedRecords::default(),
@@ -93,7 +104,7 @@ impl<C> TopicAccumulator<C> {
     #[inline(always)]
     pub fn try_append(
         &mut self,
-        route: Route,
+        (route, task): (Route, Option<usize>),
         entry: Entry<'_>,
         prefetch: impl FnOnce(&C),
     ) -> Option<&mut OpenBatch<C>> {
@@ -104,7 +115,9 @@ impl<C> TopicAccumulator<C> {
             Route::Any => (sticky.partition, sticky.bytes_left.checked_sub(entry.content_len)?),
         };
         let queue = self.queues.get_mut(index).filter(|_| index < count)?;
-        let batch = queue.open.as_mut().filter(|_| !(self.is_held_back | queue.is_held_back))?;
+        let is_held_back = self.is_held_back | queue.is_held_back;
+        let batch =
+            queue.open.as_mut().filter(|_| !is_held_back || task.is_some() && task == self.pass)?;
         prefetch(&batch.pending);
         batch.buffer.try_append(entry, self.batch_limit).then(|| {
             sticky.bytes_left = sticky_bytes;
@@ -112,9 +125,8 @@ impl<C> TopicAccumulator<C> {
         })
     }
 
-    /// Notes whether sends wait that a record must not pass: for any partition, and for this one.
-    pub fn hold_back(&mut self, partition: Option<u32>, [any, this]: [bool; 2]) {
-        self.is_held_back = any;
+    pub fn hold_back(&mut self, partition: Option<u32>, HeldBack { any, this, pass }: HeldBack) {
+        (self.is_held_back, self.pass) = (any, pass);
         if let Some(queue) = partition.and_then(|index| self.queues.get_mut(index)) {
             queue.is_held_back = this;
         }

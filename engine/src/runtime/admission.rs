@@ -15,7 +15,7 @@ use super::topic::Topic;
 use super::topics::Topics;
 use crate::io::clock::Clock;
 use crate::metadata::NO_LEADER;
-use crate::producer::accumulator::{Appended, TopicAccumulator};
+use crate::producer::accumulator::{Appended, HeldBack, TopicAccumulator};
 use crate::producer::partitioner::{self, Route};
 use crate::record::buffer::Entry;
 use crate::security::fork::Process;
@@ -110,10 +110,11 @@ impl Admission {
             && caller.number() == NEWCOMER
             && let Some(topic) = state.topic(record.topic_index)
             && record.topic.is_current(&topic.metadata)
-            && let Some(batch) =
-                topic.try_append(route, Entry { content, content_len, timestamp }, |it| {
-                    prefetch_count(&it.completion)
-                })
+            && let Some(batch) = topic.try_append(
+                (route, caller.new_task()),
+                Entry { content, content_len, timestamp },
+                |it| prefetch_count(&it.completion),
+            )
         {
             return Ok(last_receipt(batch, generation, timestamp));
         }
@@ -162,7 +163,7 @@ impl Admission {
         let accumulator = self.accumulator((lane, state), topic, wakeups)?;
         let mut is_leader_down = false;
         let (placement, granted, held_back) = self.budget.change(wakeups, |budget, wakeups| {
-            let mut attempt = budget.attempt(caller, line);
+            let mut attempt = budget.attempt(caller, line, wakeups);
             let placement = accumulator.place(
                 (route, entry, now),
                 |index, leader| {
@@ -174,7 +175,10 @@ impl Admission {
                 record.check_partition(&self.settings, placement.target.or(route.partition()));
             let granted = checked.map(|()| budget.take(attempt, &placement, wakeups));
             let lines = [None, placement.target].map(|partition| Line { partition, ..line });
-            let held_back = lines.map(|line| budget.waiters.holds_back(line, NEWCOMER));
+            let [any, this] = lines.map(|line| budget.waiters.holds_back(line, NEWCOMER));
+            let pass =
+                caller.new_task().filter(|it| (any || this) && budget.waiters.has_pass(line, *it));
+            let held_back = HeldBack { any, this, pass };
             self.inboxes.reconnect(budget.health.to_reconnect.drain(..), wakeups);
             is_leader_down = budget.health.is_down(placement.broker);
             (placement, granted, held_back)
@@ -249,7 +253,7 @@ impl Admission {
         wakeups: &mut Wakeups,
     ) {
         self.budget.change(wakeups, |it, wakeups| it.waiters.forget_partitions(line, wakeups));
-        accumulator.hold_back(None, [true; 2]);
+        accumulator.hold_back(None, HeldBack { any: true, this: true, pass: None });
         let now = self.clock.now();
         let rank = |index, leader| self.budget.rank(line, (index, leader), now);
         let divide = |batch: PendingBatch, pieces: &[_], places| {
@@ -298,7 +302,7 @@ impl Admission {
         }
         self.topics.refresh(topic, false, &mut wakeups);
         self.budget.change(&mut wakeups, |budget, wakeups| {
-            let attempt = budget.attempt(caller, line);
+            let attempt = budget.attempt(caller, line, wakeups);
             budget.wait(attempt, None, Wait::METADATA, wakeups);
         });
         wakeups.add(caller.waker().filter(|_| !topic.is_current(metadata)).cloned());

@@ -109,7 +109,7 @@ impl Budget {
     /// For a keyless record that is parked, and has its memory.
     pub fn rank(&self, line: Line, partition: (u32, i32), now: Time) -> Rank {
         let (state, mut caller) = (&mut *self.state.lock(), Caller::TrySend);
-        let mut attempt = state.attempt(&mut caller, line);
+        let mut attempt = state.attempt(&mut caller, line, &mut Wakeups::default());
         state.rank(&mut attempt, partition, (0, now))
     }
 

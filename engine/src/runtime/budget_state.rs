@@ -54,11 +54,17 @@ impl BudgetState {
 
     /// An attempt ends with `take` or `wait`, or else the send must `leave`.
     #[inline]
-    pub fn attempt<'a, 'c>(&mut self, caller: &'a mut Caller<'c>, line: Line) -> Attempt<'a, 'c> {
-        let granted = match caller.number() {
-            NEWCOMER => None,
-            number => self.waiters.withdraw(number, &mut self.shares),
-        };
+    pub fn attempt<'a, 'c>(
+        &mut self,
+        caller: &'a mut Caller<'c>,
+        line: Line,
+        wakeups: &mut Wakeups,
+    ) -> Attempt<'a, 'c> {
+        let mut granted = None;
+        if let Caller::Waiting(turn, waker) = caller {
+            self.waiters.on_polled(turn, waker, wakeups);
+            granted = self.waiters.withdraw(turn.number, &mut self.shares);
+        }
         Attempt { caller, line, granted, leaders: SmallVec::new() }
     }
 
@@ -126,7 +132,8 @@ impl BudgetState {
         self.shares.add(charge);
         self.batches += usize::from(need.opens_batch);
         if let Caller::Waiting(turn, _) = attempt.caller {
-            self.waiters.leave(mem::replace(&mut turn.number, NEWCOMER), &mut self.shares, wakeups);
+            let number = mem::replace(&mut turn.number, NEWCOMER);
+            self.waiters.leave_admitted(number, &mut self.shares, wakeups);
             self.grant(wakeups);
         }
         let chunks = match chunks {

@@ -9,6 +9,7 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
+use super::convoy::{Convoy, task_id};
 use super::shares::{Charge, Share, Shares};
 use super::sync::Wakeups;
 
@@ -39,8 +40,8 @@ pub enum Cause {
 /// Who asks for memory.
 pub enum Caller<'a> {
     TrySend,
-    /// If it is refused, it asks again at once as `Waiting`.
-    FirstAttempt,
+    /// With its task, if it is a future. If it is refused, it asks again at once as `Waiting`.
+    FirstAttempt(Option<usize>),
     Waiting(&'a mut Turn, &'a Waker),
 }
 
@@ -68,6 +69,8 @@ pub struct BudgetWaiters {
     all: BTreeMap<u64, Waiter>,
     lines: BTreeSet<(Line, u64)>,
     queues: BTreeMap<(Cause, u64), Charge>,
+    /// By the line for any partition.
+    convoys: BTreeMap<Line, Convoy>,
     /// Numbers both sends and wake-ups.
     counter: u64,
     /// Since the last review, which leaves this set if some are still to be polled.
@@ -78,6 +81,7 @@ struct Waiter {
     line: Line,
     waker: Waker,
     is_future: bool,
+    is_watched: bool,
     state: WaiterState,
 }
 
@@ -103,6 +107,12 @@ impl Wait {
 }
 
 impl Caller<'_> {
+    /// For a future's first attempt.
+    #[inline(always)]
+    pub fn new_task(&self) -> Option<usize> {
+        if let Self::FirstAttempt(task) = self { *task } else { None }
+    }
+
     pub fn waker(&self) -> Option<&Waker> {
         if let Self::Waiting(_, waker) = self { Some(waker) } else { None }
     }
@@ -151,6 +161,16 @@ impl BudgetWaiters {
         })
     }
 
+    /// Whether the task may go on past other tasks' sends for the topic.
+    pub fn has_pass(&mut self, line: Line, task: usize) -> bool {
+        let (any, Self { all, lines, convoys, .. }) = (line.any_partition(), self);
+        let is_waiting = || {
+            let mut sends = lines.range((any, 0)..(line.last_partition(), NEWCOMER));
+            sends.any(|(_, number)| task_id(&all[number].waker) == task)
+        };
+        convoys.get_mut(&any).is_some_and(|convoy| convoy.has_pass(task, is_waiting))
+    }
+
     /// A future that has room and is not polled loses its place here: if it is overdue, or if its
     /// own task goes on without it.
     pub fn check_turn(
@@ -160,6 +180,7 @@ impl BudgetWaiters {
         (shares, wakeups): (&mut Shares, &mut Wakeups),
     ) -> Result<(), Wait> {
         let (number, mut unpolled, mut last_woken) = (caller.number(), Vec::new(), 0);
+        let has_pass = caller.new_task().is_some_and(|task| self.has_pass(line, task));
         let lines = [Some(line.any_partition()), line.partition.map(|_| line)];
         for line in lines.into_iter().flatten().filter(|line| self.holds_back(*line, number)) {
             for ahead in self.numbers(line, line, number) {
@@ -168,6 +189,9 @@ impl BudgetWaiters {
                 else {
                     return Err(Wait::Behind);
                 };
+                if has_pass {
+                    break;
+                }
                 let is_own = matches!(caller, Caller::Waiting(_, own) if own.will_wake(waker));
                 if *reviews < REVIEWS && !is_own {
                     return Err(Wait::Behind);
@@ -178,7 +202,7 @@ impl BudgetWaiters {
         }
         match caller {
             _ if unpolled.is_empty() => {}
-            Caller::FirstAttempt => return Err(Wait::Yield),
+            Caller::FirstAttempt(_) => return Err(Wait::Yield),
             Caller::Waiting(Turn { is_future: true, yields: (since, yields), .. }, _) => {
                 *yields =
                     if mem::replace(since, last_woken) == last_woken { *yields + 1 } else { 0 };
@@ -191,6 +215,17 @@ impl BudgetWaiters {
         // The last first, so that none of them is woken for its turn.
         unpolled.into_iter().rev().for_each(|number| self.leave(number, shares, wakeups));
         Ok(())
+    }
+
+    /// Notes a poll that nothing here has asked for.
+    pub fn on_polled(&mut self, turn: &Turn, waker: &Waker, wakeups: &mut Wakeups) {
+        let Some(waiter) = self.all.get_mut(&turn.number).filter(|it| it.is_future) else { return };
+        let is_woken = matches!(waiter.state, WaiterState::Woken { .. });
+        if !is_woken || task_id(&waiter.waker) != task_id(waker) {
+            let convoy = self.convoys.get_mut(&waiter.line.any_partition()).expect("it has a send");
+            convoy.watched += usize::from(!mem::replace(&mut waiter.is_watched, true));
+            convoy.end_passes(wakeups);
+        }
     }
 
     /// Takes the send out of its queues for an attempt, and gives back what it was granted.
@@ -217,8 +252,12 @@ impl BudgetWaiters {
             turn.number = self.counter;
         }
         let &mut Turn { number, is_future, .. } = turn;
-        let state = WaiterState::Behind;
-        let old = self.all.insert(number, Waiter { line, waker: waker.clone(), is_future, state });
+        let is_watched = self.all.get(&number).is_some_and(|old| old.is_watched);
+        let (waker, state) = (waker.clone(), WaiterState::Behind);
+        let convoy = self.convoys.entry(line.any_partition()).or_default();
+        convoy.on_waiting(task_id(&waker), wakeups);
+        let old = self.all.insert(number, Waiter { line, waker, is_future, is_watched, state });
+        convoy.waiting += usize::from(old.is_none());
         if old.as_ref().is_none_or(|old| old.line != line) {
             self.lines.insert((line, number));
             old.as_ref().inspect(|old| self.leave_line(old.line, number, wakeups));
@@ -237,11 +276,27 @@ impl BudgetWaiters {
         }
     }
 
+    pub fn leave_admitted(&mut self, number: u64, shares: &mut Shares, wakeups: &mut Wakeups) {
+        if let Some(Waiter { line, waker, is_future: true, .. }) = self.all.get(&number) {
+            let convoy = self.convoys.get_mut(&line.any_partition()).expect("it has a send");
+            convoy.on_admitted(waker, wakeups);
+        }
+        self.leave(number, shares, wakeups);
+    }
+
     pub fn leave(&mut self, number: u64, shares: &mut Shares, wakeups: &mut Wakeups) {
         self.withdraw(number, shares);
         if let Some(waiter) = self.all.remove(&number) {
             self.leave_line(waiter.line, number, wakeups);
             wakeups.discard(Some(waiter.waker));
+            let any = waiter.line.any_partition();
+            let convoy = self.convoys.get_mut(&any).expect("it had a send");
+            convoy.waiting -= 1;
+            convoy.watched -= usize::from(waiter.is_watched);
+            if convoy.waiting == 0 {
+                convoy.end_passes(wakeups);
+                self.convoys.remove(&any);
+            }
         }
     }
 

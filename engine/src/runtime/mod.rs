@@ -21,6 +21,7 @@ mod budget;
 mod budget_state;
 mod budget_waiters;
 pub mod commit_outcome;
+mod convoy;
 pub mod exit;
 pub mod failures;
 pub mod flush;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::admission::{Admission, Refusal};
 use super::budget_waiters::{Caller, NEWCOMER, Turn};
+use super::convoy::task_id;
 use super::inbox::AlarmId;
 use super::lane::Lane;
 use super::producer_record::ProducerRecord;
@@ -35,8 +36,9 @@ pub enum Waiter<'a> {
 pub fn first_attempt(
     (admission, lane): (&Arc<Admission>, &Arc<Lane>),
     record: &ProducerRecord<'_>,
+    future: Option<&Waker>,
 ) -> Option<Result<Receipt>> {
-    match admission.admit(lane, record, Caller::FirstAttempt) {
+    match admission.admit(lane, record, Caller::FirstAttempt(future.map(task_id))) {
         Ok(receipt) => Some(Ok(receipt)),
         Err(Refusal::Failed(error)) => Some(Err(error)),
         Err(Refusal::NoRoom | Refusal::NoMetadata) => None,

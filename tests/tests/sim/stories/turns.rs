@@ -1,7 +1,9 @@
 //! The order of sends that wait, and those that are not polled.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::Poll;
 
 use kring::{Partitioner, Sending};
@@ -181,4 +183,43 @@ fn a_send_is_woken_though_only_one_that_is_overdue_is_left_ahead_of_it() {
     let last = send();
     story.wait(first).unwrap();
     story.promptly(last).unwrap();
+}
+
+/// Runs tasks that send flat out to one partition until long after the budget has room again. A
+/// record's value counts the sends that were first polled before it. Gives those in the log's order,
+/// and how many sends waited.
+fn run_convoy(polls_by_hand: bool) -> (Vec<usize>, usize) {
+    let story = Story::with(|config| config.memory_budget(1 << 20));
+    story.pause(secs(1));
+    let (started, waited) = (Rc::new(Cell::new(0)), Rc::new(Cell::new(0)));
+    let sender = |_| {
+        let (producer, orders) = (story.producer.clone(), story.orders.clone());
+        let (sim, started, waited) = (Sim::clone(&story), started.clone(), waited.clone());
+        story.spawn(async move {
+            for _ in 0..2000 {
+                let value = format!("{:0100}", started.replace(started.get() + 1));
+                let (record, start) = (Record::to(&orders).partition(0).value(&value), sim.now());
+                let mut send = producer.send(record);
+                let by_hand = poll_fn(|cx| Poll::Ready(Pin::new(&mut send).poll(cx)));
+                if !polls_by_hand || by_hand.await.is_pending() {
+                    send.await.unwrap();
+                }
+                waited.set(waited.get() + usize::from(sim.now() > start));
+            }
+        })
+    };
+    Vec::from_iter((0..16).map(sender)).into_iter().for_each(|sender| story.wait(sender));
+    story.flush();
+    (story.log(0).iter().map(|value| value.parse().unwrap()).collect(), waited.get())
+}
+
+#[test]
+fn tasks_that_await_their_sends_do_not_take_turns_for_every_record() {
+    let (log, waited) = run_convoy(false);
+    assert!(log.len() == 32_000 && waited < 1000, "{waited} sends waited");
+}
+
+#[test]
+fn tasks_that_can_know_when_their_sends_were_first_polled_get_that_order() {
+    assert!(run_convoy(true).0 == Vec::from_iter(0..32_000));
 }
