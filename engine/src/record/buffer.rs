@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::body::{Body, Span};
 use super::caller_buffer;
 use super::encoding::{Content, Sink};
-use super::prefetch::prefetch_start;
+use super::prefetch::{prefetch_rest, prefetch_start};
 
 pub type Chunks = SmallVec<[BytesMut; 1]>;
 
@@ -67,7 +67,7 @@ impl Buffer {
         if self.span.len + len > limit || entry.referred_len() > 0 {
             return false;
         }
-        prefetch_start(room, len);
+        prefetch_start(room);
         prefix.write(&mut room);
         entry.content.write(&mut room);
         self.used += len;
@@ -79,7 +79,7 @@ impl Buffer {
     /// Fetches the lines that a next record of this size will need.
     #[inline(always)]
     fn prefetch(&self, len: usize) {
-        prefetch_start(&self.tail[self.used..], len);
+        prefetch_rest(&self.tail[self.used..], len);
     }
 
     pub fn len_with(&self, entry: Entry<'_>) -> usize {

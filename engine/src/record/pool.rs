@@ -21,7 +21,7 @@ impl Pool {
     pub fn take(&mut self, size: usize) -> BytesMut {
         let free = &mut self.free[class(size)];
         let Some(chunk) = free.pop() else { return BytesMut::zeroed(size) };
-        free.last().inspect(|next| prefetch_start(next, SMALLEST_CHUNK / 2));
+        free.last().inspect(|next| prefetch_start(next));
         self.bytes -= size;
         chunk
     }

@@ -15,11 +15,17 @@ pub fn prefetch<T>(_address: *const T) {
     }
 }
 
-/// The first `len` bytes, up to a kibibyte.
+/// As much as a small record needs.
 #[inline(always)]
-pub fn prefetch_start(bytes: &[u8], len: usize) {
+pub fn prefetch_start(bytes: &[u8]) {
+    (0..3).for_each(|line| prefetch(bytes.as_ptr().wrapping_add(line * LINE)));
+}
+
+/// The lines after the first that a record of this size needs, up to a kibibyte.
+#[inline(always)]
+pub fn prefetch_rest(bytes: &[u8], len: usize) {
     let end = bytes.len().min(len.min(16 * LINE) + LINE);
-    let mut at = 0;
+    let mut at = LINE;
     while at < end {
         prefetch(&bytes[at]);
         at += LINE;

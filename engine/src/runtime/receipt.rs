@@ -34,8 +34,10 @@ pub struct Completion {
 enum Outcome {
     Ended(Pieces),
     /// The batch was parked, and its records are now in these.
-    Forwarded(Box<(Vec<Arc<Completion>>, NewPlaces)>),
+    Forwarded(Box<Forwarding>),
 }
+
+type Forwarding = (Vec<Arc<Completion>>, NewPlaces);
 
 #[derive(Default)]
 struct ReceiptReaders {
@@ -69,18 +71,19 @@ impl Completion {
 
     /// The batch that has the record now, its index there, and how that batch has ended, if it has.
     #[inline(always)]
-    fn locate(&self, mut index: u32) -> (&Self, u32, Option<&Pieces>) {
-        let mut batch = self;
-        loop {
-            match batch.outcome.get() {
-                None => return (batch, index, None),
-                Some(Outcome::Ended(pieces)) => return (batch, index, Some(pieces)),
-                Some(Outcome::Forwarded(to)) => {
-                    let (piece, at) = to.1[index as usize];
-                    (batch, index) = (&to.0[piece as usize], at);
-                }
-            }
+    fn locate(&self, index: u32) -> (&Self, u32, Option<&Pieces>) {
+        match self.outcome.get() {
+            None => (self, index, None),
+            Some(Outcome::Ended(pieces)) => (self, index, Some(pieces)),
+            Some(Outcome::Forwarded(to)) => Self::follow(to, index),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn follow((pieces, places): &Forwarding, index: u32) -> (&Self, u32, Option<&Pieces>) {
+        let (piece, at) = places[index as usize];
+        pieces[piece as usize].locate(at)
     }
 
     /// The pieces cover every record, in order. Failures that nobody reads go to the log.
