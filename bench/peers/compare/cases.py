@@ -50,7 +50,6 @@ class Case:
     variant: str = ""
     # Pairs of flag and value, which take the place of the load's. A switch has an empty value.
     flags: tuple[tuple[str, str], ...] = ()
-    own_partitions: int | None = None
 
     @property
     def key(self) -> str:
@@ -58,7 +57,7 @@ class Case:
 
     @property
     def partitions(self) -> int:
-        return self.own_partitions or self.load.partitions
+        return self.load.partitions
 
     @property
     def topic(self) -> str:

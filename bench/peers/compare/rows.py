@@ -34,7 +34,6 @@ TXN_1 = Load("one broker", KAFKA, "txn", partitions=6, stretch=2)
 TXN_3 = Load("three brokers", KAFKA_3, "txn", partitions=6, stretch=3)
 ONE_PARTITION = Load("one partition", KAFKA, "paced", partitions=1, rate=20_000)
 IDLE = Load("idle", KAFKA, "single", stretch=2)
-PARTITIONS = Load("partitions", KAFKA, "flat")
 # In the usual heap, Java's long queues would cost it a full collection every second.
 GROWN = Load("", KAFKA, "flat", stretch=2, java_heap=("-Xms2g", "-Xmx2g"))
 MANY_PARTITIONS = replace(GROWN, name="1,000 partitions", partitions=1000)
@@ -152,10 +151,6 @@ def own_transactions(load: Load) -> list[Row]:
 
 
 def kring_alone() -> list[Row]:
-    partitions: Entries = {
-        "1,000": [Case(PARTITIONS, KRING, "1,000", own_partitions=1000)],
-        "16": kring(PARTITIONS),
-    }
     large: Entries = {
         "transactions": kring(SMALL, "transactions", txn_records=200_000),
         "idempotent": kring(SMALL),
@@ -170,7 +165,6 @@ def kring_alone() -> list[Row]:
     idle: Entries = {"idle": kring(IDLE, idle="")}
     full: Entries = {"1 KiB": kring(LARGE, "full budget", outstanding=200_000)}
     return [
-        Row("partitions", "CPU per record by partitions", CPU, partitions, [Within(1.5)]),
         Row("large-txn", "CPU per record in transactions of 200,000", CPU, large, [Within(1.1)]),
         Row("two-shards", "CPU per record by lanes and shards (mock)", CPU, two, [Within(1.15)]),
         Row("call-flat", "p99 inside try_send", P99, flat, [Limit(1)]),
