@@ -42,6 +42,10 @@ class Load:
     stretch: int = 1
     java_heap: tuple[str, ...] = ("-Xmx512m",)
 
+    @property
+    def all_partitions(self) -> int:
+        return self.topics * self.partitions
+
 
 @dataclass(frozen=True)
 class Case:
@@ -56,22 +60,14 @@ class Case:
         return ": ".join(filter(None, [self.load.name, self.peer.name, self.variant]))
 
     @property
-    def partitions(self) -> int:
-        return self.load.partitions
-
-    @property
     def topic(self) -> str:
-        return f"compare-{self.partitions}"
+        return f"compare-{self.load.partitions}"
 
     @property
     def topics(self) -> list[str]:
         """As the drivers name them."""
         count = self.load.topics
         return [self.topic] if count == 1 else [f"{self.topic}-{n}" for n in range(count)]
-
-    @property
-    def all_partitions(self) -> int:
-        return self.load.topics * self.partitions
 
     def options(self) -> dict[str, str]:
         load = self.load

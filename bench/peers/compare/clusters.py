@@ -32,14 +32,16 @@ class Running:
         if self.cluster.mock:
             return
         # A flat-out load writes hundreds of megabytes a second. This keeps about a gigabyte.
-        size = max(1 << 20, (512 << 20) // max(16, case.all_partitions))
+        size = max(1 << 20, (512 << 20) // max(16, case.load.all_partitions))
         configs = {
             "segment.bytes": size,
             "retention.bytes": size,
             "segment.index.bytes": 1 << 20,
             "file.delete.delay.ms": 0,
         }
-        create_topics(self.address, case.topics, case.partitions, self.cluster.brokers, configs)
+        create_topics(
+            self.address, case.topics, case.load.partitions, self.cluster.brokers, configs
+        )
         self.written(case)
 
     def written(self, case: Case) -> int | None:
@@ -49,7 +51,7 @@ class Running:
         deadline = time.monotonic() + 120
         while True:
             try:
-                return count_records(self.address, case.topics, case.partitions)
+                return count_records(self.address, case.topics, case.load.partitions)
             except BrokerError:
                 if time.monotonic() > deadline:
                     raise
@@ -58,7 +60,7 @@ class Running:
 
 @contextmanager
 def mock(cluster: Cluster, cases: Sequence[Case], command: Sequence[str]) -> Iterator[Running]:
-    topics = {f"{topic}:{case.partitions}" for case in cases for topic in case.topics}
+    topics = {f"{topic}:{case.load.partitions}" for case in cases for topic in case.topics}
     arguments = [*command, str(cluster.brokers), *topics]
     # It serves until its input closes.
     pipe = subprocess.PIPE

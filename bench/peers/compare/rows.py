@@ -108,7 +108,7 @@ def queued(load: Load, peer: Peer, records: int, batch_kib: int = 0) -> Case:
 
 def growth(name: str, load: Load, times: float) -> list[Row]:
     # Java sets a whole batch aside for each partition, and they must all fit in its buffer.
-    usual, other = (16, 8) if load.topics * load.partitions > 100 else (256, 64)
+    usual, other = (16, 8) if load.all_partitions > 100 else (256, 64)
     java = (SHORT_QUEUE, usual), (LONG_QUEUE, usual), (LONG_QUEUE, other)
     entries: Entries = {}
     for peer in PEERS:

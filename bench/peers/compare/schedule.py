@@ -50,7 +50,7 @@ def steps(cases: Sequence[Case], timing: Timing) -> Iterator[Step]:
         loads.setdefault(case.load, []).append(case)
     warm_modes = set()
     # Many partitions slow the broker for good, so they come last.
-    for load in sorted(loads, key=lambda load: any(c.all_partitions > 100 for c in loads[load])):
+    for load in sorted(loads, key=lambda load: load.all_partitions > 100):
         turns = loads[load]
         java = [case for case in turns if case.peer.driver == "java"][:1]
         if timing.broker_warmup and not load.cluster.mock and load.mode not in warm_modes:

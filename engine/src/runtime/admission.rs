@@ -180,7 +180,8 @@ impl Admission {
                 caller.new_task().filter(|it| (any || this) && budget.waiters.has_pass(line, *it));
             let held_back = HeldBack { any, this, pass };
             self.inboxes.reconnect(budget.health.to_reconnect.drain(..), wakeups);
-            is_leader_down = budget.health.is_down(placement.broker);
+            is_leader_down =
+                !matches!(granted, Ok(Some(_))) && budget.health.is_down(placement.broker);
             (placement, granted, held_back)
         });
         let Ok(Some((chunks, bytes))) = granted else {

@@ -150,7 +150,7 @@ impl Budget {
         let lacks_leader = new.count() == 0 || new.leaders.iter().any(|it| it.node == NO_LEADER);
         if lacks_leader || old.leaders != new.leaders || old.is_missing() != new.is_missing() {
             self.change(wakeups, |state, wakeups| {
-                state.set_failing(new.index, wakeups, |_, was| match new.is_missing() {
+                state.shares.set_failing(new.index, |_, was| match new.is_missing() {
                     true => Some(Failing::Topic),
                     false => was.filter(|was| *was != Failing::Topic),
                 });

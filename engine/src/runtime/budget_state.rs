@@ -15,7 +15,6 @@ use crate::record::pool::{LARGEST_CHUNK, Pool, SMALLEST_CHUNK};
 use crate::time::Time;
 
 pub struct BudgetState {
-    limit: usize,
     /// How many are unsettled.
     pub batches: usize,
     pub largest_chunk: usize,
@@ -41,7 +40,6 @@ impl BudgetState {
         let largest_chunk = 1 << (limit / 64).clamp(SMALLEST_CHUNK, LARGEST_CHUNK).ilog2();
         let (batches, pool, waiters, health, review_at) = Default::default();
         Self {
-            limit,
             batches,
             largest_chunk,
             shares: Shares::new(limit),
@@ -102,7 +100,7 @@ impl BudgetState {
         wakeups: &mut Wakeups,
     ) -> Option<(Chunks, usize)> {
         // Room in a chunk that its batch has yet to use keeps other batches small.
-        let fair = (self.limit / 8 / self.batches.max(1)).min(self.shares.free() / 16);
+        let fair = (self.shares.limit / 8 / self.batches.max(1)).min(self.shares.free() / 16);
         let preferred = need.preferred_chunk.min(fair);
         let chunk = need.shortfall.max(preferred).next_power_of_two();
         let chunk = chunk.clamp(SMALLEST_CHUNK, self.largest_chunk);

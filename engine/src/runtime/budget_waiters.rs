@@ -346,6 +346,10 @@ impl BudgetWaiters {
         wakeups.add([waiter.waker.clone()]);
     }
 
+    fn wake_each(&mut self, numbers: Vec<u64>, wakeups: &mut Wakeups) {
+        numbers.into_iter().for_each(|number| self.wake(number, None, wakeups));
+    }
+
     fn enqueue(&mut self, cause: Cause, number: u64, charge: Charge) {
         if let Some(Waiter { state: WaiterState::Queued(queues), .. }) = self.all.get_mut(&number) {
             queues.push(cause);
@@ -381,14 +385,14 @@ impl BudgetWaiters {
         let to = Line { lane: u64::MAX, ..from }.last_partition();
         let first = |number: &u64| self.is_first_in_line(*number);
         let firsts = Vec::from_iter(self.numbers(from, to, NEWCOMER).filter(first));
-        firsts.into_iter().for_each(|number| self.wake(number, None, wakeups));
+        self.wake_each(firsts, wakeups);
     }
 
     /// Wakes those that may choose another broker.
     pub fn wake_keyless(&mut self, wakeups: &mut Wakeups) {
         let keyless = self.lines.iter().filter(|(line, _)| line.partition.is_none());
         let firsts = keyless.map(|(_, number)| *number).filter(|it| self.is_first_in_line(*it));
-        Vec::from_iter(firsts).into_iter().for_each(|number| self.wake(number, None, wakeups));
+        self.wake_each(firsts.collect(), wakeups);
     }
 
     fn is_first_in_line(&self, number: u64) -> bool {
@@ -397,13 +401,11 @@ impl BudgetWaiters {
     }
 
     pub fn wake_queue(&mut self, cause: Cause, wakeups: &mut Wakeups) {
-        let queue = Vec::from_iter(self.queue(cause));
-        queue.into_iter().for_each(|(number, _)| self.wake(number, None, wakeups));
+        self.wake_each(self.queue(cause).map(|(number, _)| number).collect(), wakeups);
     }
 
     pub fn wake_all(&mut self, wakeups: &mut Wakeups) {
-        let all = Vec::from_iter(self.all.keys().copied());
-        all.into_iter().for_each(|number| self.wake(number, None, wakeups));
+        self.wake_each(self.all.keys().copied().collect(), wakeups);
     }
 
     /// The count of partitions has changed, so each of the lane's sends for the topic may go to any.
@@ -437,6 +439,6 @@ impl BudgetWaiters {
         let is_behind = |number: &u64| matches!(self.all[number].state, WaiterState::Behind);
         let mut behind = Vec::from_iter(lines.flatten().filter(is_behind));
         behind.sort_unstable();
-        behind.into_iter().for_each(|number| self.wake(number, None, wakeups));
+        self.wake_each(behind, wakeups);
     }
 }

@@ -25,7 +25,7 @@ pub struct IdleTopics {
 
 impl IdleTopics {
     pub fn new(max_idle: Duration, now: Time) -> Self {
-        let next_search = now + (max_idle / SEARCHES).max(SHORTEST_CYCLE);
+        let next_search = now + search_gap(max_idle);
         Self { max_idle, next_search, last_used: SparseVec::default(), txns: None }
     }
 
@@ -37,7 +37,7 @@ impl IdleTopics {
     /// A topic that a transaction has used keeps its sequences while that epoch lasts. If that is
     /// all that keeps one, this gives the transaction after which the epoch should rise.
     pub fn forget(&mut self, producer: &ThreadedProducer, now: Time) -> Option<u64> {
-        self.next_search = now + (self.max_idle / SEARCHES).max(SHORTEST_CYCLE);
+        self.next_search = now + search_gap(self.max_idle);
         let (budget, topics) = (&producer.admission.budget, &producer.admission.topics);
         let (newest, epoch_from) = self.txns.map_or((0, 1), |(it, first)| (it.serial, first));
         let mut raise_after = None;
@@ -68,4 +68,8 @@ impl IdleTopics {
         }
         raise_after
     }
+}
+
+fn search_gap(max_idle: Duration) -> Duration {
+    (max_idle / SEARCHES).max(SHORTEST_CYCLE)
 }

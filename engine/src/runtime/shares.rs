@@ -39,7 +39,7 @@ pub enum Failing {
 }
 
 pub struct Shares {
-    limit: usize,
+    pub limit: usize,
     pub used: usize,
     topics: SparseVec<SmallVec<[Holding; 1]>>,
     sums: ShareSums,

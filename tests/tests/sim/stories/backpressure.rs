@@ -10,18 +10,6 @@ fn tight(config: Config) -> Config {
     config.memory_budget(BUDGET)
 }
 
-/// Sends the record until there is no room, and gives how often it was admitted.
-fn fill(story: &Story, record: &Record<'_>) -> usize {
-    let mut admitted = 0;
-    loop {
-        match story.producer.try_send(record.clone()) {
-            Ok(_) => admitted += 1,
-            Err(error) if error.kind() == ErrorKind::Full => return admitted,
-            Err(error) => panic!("{error}"),
-        }
-    }
-}
-
 /// Starts a sender that waits for room from `turn` milliseconds on.
 fn sender(story: &Story, topic: &Topic, turn: u64, len: usize) -> Task<Delivery> {
     let (sim, producer, topic) = (Sim::clone(story), story.producer.clone(), topic.clone());
@@ -40,7 +28,7 @@ fn senders_that_wait_are_admitted_in_turn_whatever_their_size() {
         story.pause(secs(1));
         (0..3).for_each(|broker| story.set_broker_delay(broker, millis(10)).unwrap());
         let topic = story.producer.topic(name).unwrap();
-        let filled = fill(&story, &Record::to(&topic).key("k").value(&[0; 4000])) as i64;
+        let filled = story.fill(&Record::to(&topic).key("k").value(&[0; 4000])) as i64;
         let lens = [30_000, 1, 5000, 10].into_iter().cycle();
         let senders = (0..100).zip(lens).map(|(turn, len)| sender(&story, &topic, turn, len));
         let senders = Vec::from_iter(senders);
@@ -62,7 +50,7 @@ fn the_budget_covers_records_that_are_retried_however_small() {
         story.inject_always(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS));
         let mut admitted = 0;
         for _ in 0..50 {
-            admitted += fill(&story, &story.record(0, &value));
+            admitted += story.fill(&story.record(0, &value));
             assert!(story.producer.stats().budget_used <= BUDGET);
             story.run_for(millis(200));
         }
@@ -91,7 +79,7 @@ fn a_stalled_broker_and_those_who_wait_for_it_leave_room_for_the_others() {
     let keyed = Record::to(&story.orders).key("k").value(&[0; 1000]);
     let stalled = story.wait(story.producer.try_send(keyed.clone()).unwrap()).unwrap().partition;
     story.pause_broker(stalled as i32, secs(20)).unwrap();
-    fill(&story, &keyed);
+    story.fill(&keyed);
     let waiter = sender(&story, &story.orders, 0, 5000);
     story.run_until(|| story.runtime(0).admission.budget.has_waiters());
     assert!(story.producer.stats().budget_used <= BUDGET / 5 * 4);
@@ -107,7 +95,7 @@ fn every_way_out_of_a_full_budget_gives_back_its_share() {
     let story = Story::with(|config| tight(config).linger(secs(60)));
     story.pause(secs(5));
     let record = Record::to(&story.orders).key("k").value(&[0; 4000]);
-    let filled = fill(&story, &record);
+    let filled = story.fill(&record);
     let waiters = Vec::from_iter((1..=20).map(|turn| sender(&story, &story.orders, turn, 4000)));
     let send = |record| story.producer.send(record);
 

@@ -79,7 +79,7 @@ fn a_topic_that_is_deleted_gives_its_brokers_shares_back() {
     let deleted = ready(&story, INPUT);
     story.delete_topic(INPUT).unwrap();
     // All of these are admitted before the producer can know.
-    while story.producer.try_send(Record::to(&deleted).value(VALUE)).is_ok() {}
+    story.fill(&Record::to(&deleted).value(VALUE));
     flood(&story, &deleted);
     assert_goes_on(&story, &story.orders);
 }
@@ -89,7 +89,7 @@ fn a_topic_that_its_leaders_keep_refusing_holds_up_no_other_and_goes_on_when_the
     let story = story(|config| config);
     let refused = ready(&story, INPUT);
     story.inject_always(refuse(Api::Produce, Code::NOT_ENOUGH_REPLICAS).topic(INPUT));
-    while story.producer.try_send(Record::to(&refused).value(VALUE)).is_ok() {}
+    story.fill(&Record::to(&refused).value(VALUE));
     story.run_for(secs(1));
     assert_goes_on(&story, &story.orders);
     story.clear_faults();
@@ -115,7 +115,7 @@ fn a_record_that_a_stalled_broker_leaves_no_room_for_holds_up_no_other_broker() 
     (0..3).for_each(|index| story.move_leader(INPUT, index, 2).unwrap());
     assert_goes_on(&story, &other);
     story.pause_broker(0, secs(20)).unwrap();
-    while story.producer.try_send(Record::to(&story.orders).partition(0).value(VALUE)).is_ok() {}
+    story.fill(&Record::to(&story.orders).partition(0).value(VALUE));
     let half = "x".repeat(BUDGET / 2);
     let mut large = story.producer.send(story.record(1, &half));
     assert!(story.wait_for(secs(1), &mut large).is_none());
@@ -148,7 +148,7 @@ fn a_send_does_not_wait_for_the_share_of_a_leader_that_its_partition_has_left() 
     story.send(2, "in flight");
     story.run_for(millis(10));
     story.send(2, "open");
-    while story.producer.try_send(Record::to(&stuck).partition(index).value(VALUE)).is_ok() {}
+    story.fill(&Record::to(&stuck).partition(index).value(VALUE));
     let value = "x".repeat(10_000);
     let mut waiting = story.producer.send(story.record(2, &value));
     assert!(story.wait_for(secs(1), &mut waiting).is_none());
@@ -163,7 +163,7 @@ fn a_topic_with_no_batch_follows_its_leader_away_from_a_broker_that_is_down_and_
         let stuck = ready(&story, INPUT);
         let index = (0..3).find(|index| stuck.leader(*index) == Some(2)).unwrap();
         story.crash_broker(2).unwrap();
-        while story.producer.try_send(Record::to(&stuck).partition(index).value(VALUE)).is_ok() {}
+        story.fill(&Record::to(&stuck).partition(index).value(VALUE));
         let value = "x".repeat(10_000);
         let mut waiting = waits.then(|| story.producer.send(story.record(2, &value)));
         assert!(waiting.as_mut().and_then(|send| story.wait_for(secs(5), send)).is_none());
@@ -242,7 +242,7 @@ fn keyless_records_go_round_a_broker_that_is_down_until_it_is_back() {
 fn keyless_records_go_round_a_stalled_broker_that_is_at_its_share() {
     let story = story(|config| config);
     story.pause_broker(2, secs(20)).unwrap();
-    while story.producer.try_send(Record::to(&story.orders).partition(2).value(VALUE)).is_ok() {}
+    story.fill(&Record::to(&story.orders).partition(2).value(VALUE));
     let [first, second, _] = send_keyless(&story, 3000);
     assert_eq!(first + second, 3000);
 }
@@ -254,7 +254,7 @@ fn a_keyless_send_that_waits_takes_the_first_broker_that_has_room() {
         story.pause(secs(1));
         story.pause_broker(stalled, secs(20)).unwrap();
         let record = Record::to(&story.orders).value(VALUE);
-        while story.producer.try_send(record.clone()).is_ok() {}
+        story.fill(&record);
         story.after(secs(1), story.producer.send(record)).unwrap();
     }
 }

@@ -173,6 +173,18 @@ impl Story {
         self.producer.try_send(self.record(partition, value)).unwrap()
     }
 
+    /// Sends the record until there is no room, and gives how often it was admitted.
+    pub fn fill(&self, record: &Record<'_>) -> usize {
+        let mut admitted = 0;
+        loop {
+            match self.producer.try_send(record.clone()) {
+                Ok(_) => admitted += 1,
+                Err(error) if error.kind() == ErrorKind::Full => return admitted,
+                Err(error) => panic!("{error}"),
+            }
+        }
+    }
+
     pub fn send_all(&self, partition: u32, values: &[String]) -> Vec<Receipt> {
         values.iter().map(|value| self.send(partition, value)).collect()
     }

@@ -15,8 +15,7 @@ fn full_story(configure: impl FnOnce(Config) -> Config) -> (Story, usize) {
     let story = Story::with(|config| configure(config.memory_budget(1 << 20)));
     story.pause(secs(1));
     let value = "x".repeat(1000);
-    let filled = (0..).take_while(|_| story.producer.try_send(story.record(0, &value)).is_ok());
-    let filled = filled.count();
+    let filled = story.fill(&story.record(0, &value));
     (story, filled)
 }
 
@@ -177,7 +176,7 @@ fn a_send_is_woken_though_only_one_that_is_overdue_is_left_ahead_of_it() {
     let (first, large) = (send(), "x".repeat(100_000));
     // The other brokers have room for it once they answer.
     for partition in 1..3 {
-        while story.producer.try_send(story.record(partition, &large[..1000])).is_ok() {}
+        story.fill(&story.record(partition, &large[..1000]));
     }
     let _kept = polled_once(&story, Record::to(&story.orders).value(&large));
     let last = send();
