@@ -23,6 +23,7 @@ pub struct Builder {
     pub(crate) verify_transactions: bool,
     pub(crate) leader_hints: bool,
     pub(crate) record_errors: bool,
+    pub(crate) overlap_requests: bool,
     pub(crate) first_epoch: i16,
     pub(crate) sasl: Option<Sasl>,
     #[cfg(feature = "tls")]
@@ -46,6 +47,7 @@ impl Default for Builder {
             verify_transactions: true,
             leader_hints: true,
             record_errors: true,
+            overlap_requests: false,
             first_epoch: 0,
             sasl: None,
             #[cfg(feature = "tls")]
@@ -128,6 +130,12 @@ impl Builder {
     /// Whether the refusal of a batch names the records at fault (KIP-467); on by default.
     pub fn record_errors(self, record_errors: bool) -> Builder {
         Builder { record_errors, ..self }
+    }
+
+    /// Whether up to 1,024 requests of a connection are in service at once, as on Redpanda and
+    /// WarpStream; off by default, as in Kafka. They still run, and are answered, in order.
+    pub fn overlap_requests(self, overlap_requests: bool) -> Builder {
+        Builder { overlap_requests, ..self }
     }
 
     /// The epoch that a new producer starts with, from 0 (the default) to 32,766, to reach overflow soon.

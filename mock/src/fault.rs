@@ -16,11 +16,12 @@ pub enum Effect {
     Close,
     /// Runs the request, then closes the connection without a reply.
     DropReply,
-    /// Runs the request, and holds its reply until released. Requests behind it wait.
+    /// Runs the request, and holds its reply until released. Requests behind it wait, or
+    /// with [`Builder::overlap_requests`](crate::Builder::overlap_requests) only their replies.
     HoldReply,
     /// Holds the request until released. It then runs, even if the client has gone.
     HoldRequest,
-    /// Closes the connection at once, and runs the request when released.
+    /// Closes the connection first, and runs the request when released.
     RunAfterClose,
     /// Answers with this throttle time, and reads nothing from the connection for as long.
     Throttle(Duration),

@@ -62,7 +62,7 @@ impl Simulation {
         self.0.change(|model| model.client_closed(connection));
     }
 
-    /// The next thing that a broker has done.
+    /// The next thing that a broker has done, once the network has brought it to the client.
     pub fn poll(&self) -> Option<Output> {
         self.0.change(|model| {
             let output = model.outputs.pop_front()?;

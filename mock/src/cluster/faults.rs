@@ -37,7 +37,7 @@ impl Cluster {
             model.state.faults.clear();
             model.state.capacity = RateLimiter::default();
             for broker in model.state.brokers.iter_mut() {
-                (broker.delay, broker.paused_until) = Default::default();
+                (broker.delay, broker.one_way, broker.paused_until) = Default::default();
                 (broker.capacity, broker.quota) = Default::default();
             }
             model.release();
@@ -54,9 +54,17 @@ impl Cluster {
         })
     }
 
-    /// Makes a broker take this long over each request.
+    /// Makes a broker take this long over each request but ApiVersions.
     pub fn set_broker_delay(&self, broker: i32, delay: Duration) -> Result<(), Error> {
         self.change_state(|state| state.brokers.find_mut(broker).map(|broker| broker.delay = delay))
+    }
+
+    /// Puts a network with this round trip between a broker and its clients. Bytes and closes take
+    /// half of it in each direction, and stay in order. Those already on their way keep their time.
+    pub fn set_network_delay(&self, broker: i32, round_trip: Duration) -> Result<(), Error> {
+        self.change_state(|state| {
+            state.brokers.find_mut(broker).map(|it| it.one_way = round_trip / 2)
+        })
     }
 
     /// Freezes every broker for a while: connections are accepted, but nothing runs or is answered.

@@ -26,7 +26,10 @@ pub(crate) enum CoordinatorType {
 pub(crate) struct Broker {
     pub port: u16,
     pub status: BrokerStatus,
+    /// The service time of a request.
     pub delay: Duration,
+    /// What the network takes in each direction.
+    pub one_way: Duration,
     pub paused_until: Duration,
     pub capacity: RateLimiter,
     pub quota: RateLimiter,

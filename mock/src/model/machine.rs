@@ -1,21 +1,24 @@
-//! Serves each connection one request at a time, with everything that makes a request wait.
+//! Serves each connection's requests in order, with everything that makes a request wait.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 
-use super::brokers::BrokerStatus;
-use super::connection::{Connection, ConnectionState, Connections, MAX_BUFFERED};
+use super::brokers::{Broker, BrokerStatus};
+use super::connection::{Connection, Connections, PendingRequest, earlier};
 use super::output::{ConnectionId, Output};
+use super::replies::Reply;
 use super::request_context::{HandlerOutcome, RequestContext};
 use super::state::{ClusterState, MAX_FRAME};
-use crate::wire::{RequestBody, RequestFrame};
+use super::wait::Wait;
+use crate::wire::RequestFrame;
 use crate::{Api, Builder, Counters, Effect, Error, Request};
 
 /// Kafka's default `sasl.server.max.receive.size`.
 const MAX_FRAME_BEFORE_LOGIN: usize = 512 << 10;
+/// How many requests of a connection are in service at once, where they overlap.
+const MAX_OVERLAP: usize = 1024;
 
 pub(crate) struct Model {
     pub state: ClusterState,
@@ -62,7 +65,7 @@ impl Model {
     pub fn counters(&self) -> Counters {
         Counters {
             open_connections: self.connections.open() as u64,
-            held: self.connections.held() as u64,
+            held: self.connections.held(self.state.now) as u64,
             open_transactions: self.state.transactions.unfinished() as u64,
             ..self.state.history.counters
         }
@@ -73,52 +76,51 @@ impl Model {
         self.state.brokers.find_mut(broker).ok().filter(|it| it.status == BrokerStatus::Running)?;
         let id = ConnectionId(self.state.history.counters.accepted_connections);
         self.state.history.counters.accepted_connections += 1;
-        self.connections.all.insert(id, Box::new(Connection { id, broker, ..Default::default() }));
+        self.connections.insert(Box::new(Connection::new(id, broker)), None);
         Some(id)
     }
 
     /// Whether a driver should read more from this connection.
     pub fn wants_bytes(&self, id: ConnectionId) -> bool {
         let connection = self.connections.all.get(&id);
-        connection.is_some_and(|it| it.inbox.len() < MAX_BUFFERED || !it.has_frame())
+        connection.is_some_and(|it| it.wants_bytes(self.state.brokers[it.broker].one_way))
     }
 
     pub fn receive(&mut self, id: ConnectionId, bytes: &[u8]) {
-        self.drive(id, |connection| {
-            if !connection.closed {
-                connection.inbox.extend_from_slice(bytes);
-            }
-        });
+        self.drive(id, |connection, now, one_way| connection.receive(bytes, now, one_way));
     }
 
     /// The driver has passed on every reply so far.
     pub fn replies_sent(&mut self, id: ConnectionId) {
-        self.drive(id, |connection| connection.unsent = 0);
+        self.drive(id, |connection, _, _| connection.unsent = 0);
     }
 
     pub fn client_closed(&mut self, id: ConnectionId) {
-        self.drive(id, |connection| connection.closed = true);
+        self.drive(id, |connection, now, one_way| {
+            connection.close_by_client(now.saturating_add(one_way))
+        });
     }
 
     pub fn release(&mut self) {
-        for id in self.connections.ids(|connection| connection.held) {
-            self.drive(id, |connection| connection.not_before = Duration::ZERO);
+        for id in self.connections.ids(Connection::has_hold) {
+            self.drive(id, |connection, _, _| connection.release());
         }
     }
 
     /// Lets every connection notice that a pause has changed.
     pub fn reschedule(&mut self) {
         for id in self.connections.ids(|_| true) {
-            self.drive(id, |_| {});
+            self.drive(id, |_, _, _| {});
         }
     }
 
     /// Closes a broker's connections, and forgets their requests.
     pub fn disconnect(&mut self, broker: i32) {
         for id in self.connections.ids(|connection| connection.broker == broker) {
-            if let Some(mut connection) = self.connections.remove(id) {
-                self.close(&mut connection);
-            }
+            self.drive(id, |connection, now, one_way| {
+                connection.close_by_broker(now.saturating_add(one_way));
+                connection.forget_requests();
+            });
         }
     }
 
@@ -126,62 +128,71 @@ impl Model {
         while let Some(&(_, id)) =
             self.connections.timers.first().filter(|(due, _)| *due <= self.state.now)
         {
-            self.drive(id, |_| {});
+            self.drive(id, |_, _, _| {});
         }
     }
 
-    /// Applies a change to a connection, then takes every step that it can.
-    fn drive(&mut self, id: ConnectionId, change: impl FnOnce(&mut Connection)) {
+    /// Applies a change, which is told the time and the network's delay one way, then takes every
+    /// step that the connection can.
+    fn drive(
+        &mut self,
+        id: ConnectionId,
+        change: impl FnOnce(&mut Connection, Duration, Duration),
+    ) {
         let Some(mut connection) = self.connections.remove(id) else { return };
-        change(&mut connection);
-        while !connection.is_finished() {
-            if connection.next_frame_size().is_some_and(|size| size > MAX_FRAME) {
-                self.close(&mut connection);
-                continue;
-            }
-            let due = connection.not_before.max(self.state.brokers[connection.broker].paused_until);
-            if due > self.state.now {
-                connection.timer = Some(due);
-                self.connections.timers.insert((due, id));
-            } else if self.step(&mut connection) {
-                continue;
-            }
-            self.connections.all.insert(id, connection);
-            return;
+        let (now, one_way) = (self.state.now, self.state.brokers[connection.broker].one_way);
+        change(&mut connection, now, one_way);
+        connection.deliver_inbound(now);
+        let next_step = self.serve(&mut connection);
+        let due = earlier(next_step, connection.next_arrival());
+        if due.is_some() || !connection.is_finished() {
+            self.connections.insert(connection, due);
         }
     }
 
-    /// False if the connection must wait for its driver.
-    fn step(&mut self, connection: &mut Connection) -> bool {
-        connection.held = false;
-        match mem::take(&mut connection.state) {
-            ConnectionState::Read => {
-                let Some(size) = connection.next_frame_size() else { return false };
-                let anonymous =
-                    self.state.settings.sasl.is_some() && !connection.session.has_logged_in();
-                if anonymous && size > MAX_FRAME_BEFORE_LOGIN || size > self.state.max_request_size
-                {
-                    self.close(connection);
-                } else if !connection.has_frame() || connection.unsent >= MAX_BUFFERED {
-                    return false;
-                } else {
-                    connection.inbox.advance(4);
-                    let frame = connection.inbox.split_to(size).freeze();
-                    if self.accept_request(connection, frame).is_none() {
-                        self.close(connection);
-                    }
+    /// Does all that the broker can do now, and returns when it can do more.
+    fn serve(&mut self, connection: &mut Connection) -> Option<Duration> {
+        let now = self.state.now;
+        let Broker { paused_until, one_way, .. } = self.state.brokers[connection.broker];
+        let max_in_service = if self.state.settings.overlap_requests { MAX_OVERLAP } else { 1 };
+        loop {
+            connection.deliver_outbound(now, &mut self.outputs);
+            if connection.is_finished() {
+                connection.forget_requests();
+                return None;
+            } else if connection.next_frame_size().is_some_and(|size| size > MAX_FRAME) {
+                connection.close_by_broker(now.saturating_add(one_way));
+            } else if paused_until > now {
+                return Some(paused_until);
+            } else if let Some(reply) = connection.replies.pop(now) {
+                // Before any read, since the reply may start a throttle.
+                connection.answer(reply, now, one_way);
+            } else {
+                let due = connection.next_request_due(max_in_service);
+                if due.is_none_or(|due| due > now) {
+                    return earlier(due, connection.replies.next_due());
+                } else if let Some(request) = connection.request.take() {
+                    self.run(connection, request);
+                } else if !self.read(connection) {
+                    return connection.replies.next_due();
                 }
             }
-            ConnectionState::Run(context, body) => self.run(connection, context, body),
-            ConnectionState::Answer { reply, close, throttle } => {
-                if let Some(bytes) = reply.filter(|_| !connection.closed) {
-                    connection.unsent += bytes.len();
-                    self.outputs.push_back(Output::Bytes(connection.id, bytes));
-                }
-                if close {
-                    self.close(connection);
-                }
-                connection.not_before = self.state.now.saturating_add(throttle);
+        }
+    }
+
+    /// Takes the next request from the inbox. False if that must wait for the client.
+    fn read(&mut self, connection: &mut Connection) -> bool {
+        let Some(size) = connection.next_frame_size() else { return false };
+        let anonymous = self.state.settings.sasl.is_some() && !connection.session.has_logged_in();
+        if anonymous && size > MAX_FRAME_BEFORE_LOGIN || size > self.state.max_request_size {
+            connection.replies.push_close();
+        } else if !connection.has_frame() || !connection.has_room_for_reply() {
+            return false;
+        } else {
+            connection.inbox.advance(4);
+            let frame = connection.inbox.split_to(size).freeze();
+            if self.accept_request(connection, frame).is_none() {
+                connection.replies.push_close();
             }
         }
         true
@@ -204,6 +215,7 @@ impl Model {
         });
         let mut context = RequestContext {
             broker,
+            api,
             version,
             correlation_id: frame.header.correlation_id,
             received: now,
@@ -225,38 +237,33 @@ impl Model {
         }
         let body = Box::new(frame.into_body()?);
         context.fault = self.state.take_fault(broker, api, version, &body);
+        let mut wait = Wait::NONE;
         match context.effect() {
             Some(Effect::Close) => return None,
-            Some(Effect::HoldRequest) => connection.hold(now, &context),
+            Some(Effect::HoldRequest) => wait = context.hold(now),
             Some(Effect::RunAfterClose) => {
-                self.close(connection);
-                connection.hold(now, &context);
+                connection.replies.push_close();
+                wait = context.hold(now);
             }
             Some(Effect::Throttle(time)) => context.throttle = time,
             _ => {}
         }
-        connection.state = ConnectionState::Run(context, body);
+        connection.request = Some(PendingRequest { wait, context, body });
         Some(())
     }
 
-    fn run(
-        &mut self,
-        connection: &mut Connection,
-        mut context: RequestContext,
-        body: Box<RequestBody>,
-    ) {
+    fn run(&mut self, connection: &mut Connection, mut request: PendingRequest) {
+        let PendingRequest { context, body, .. } = &mut request;
         self.state.write_due_markers();
-        let outcome =
-            self.state.handle(connection.id, &mut connection.session, &mut context, &body);
+        let outcome = self.state.handle(connection.id, &mut connection.session, context, body);
         self.state.write_due_markers();
         if let HandlerOutcome::RetryAt(time) = outcome {
             // Nobody is left to wait for a long poll.
-            if !(connection.closed && matches!(*body, RequestBody::Fetch(_))) {
-                connection.not_before = time;
-                connection.state = ConnectionState::Run(context, body);
+            if !(connection.closed && context.api == Api::Fetch) {
+                connection.request = Some(PendingRequest { wait: Wait::until(time), ..request });
             }
         } else {
-            self.schedule_reply(connection, &context, outcome);
+            self.schedule_reply(connection, context, outcome);
         }
     }
 
@@ -266,27 +273,22 @@ impl Model {
         context: &RequestContext,
         outcome: HandlerOutcome,
     ) {
-        let (reply, close) = match outcome {
+        let (bytes, close) = match outcome {
             _ if context.effect() == Some(Effect::DropReply) => (None, true),
             HandlerOutcome::Reply(bytes) => (Some(bytes), false),
             HandlerOutcome::ReplyAndClose(bytes) => (Some(bytes), true),
             HandlerOutcome::NoReply | HandlerOutcome::RetryAt(_) => (None, false),
             HandlerOutcome::Close => (None, true),
         };
-        connection.state = ConnectionState::Answer { reply, close, throttle: context.throttle };
-        connection.not_before = context
-            .done
-            .max(self.state.now)
-            .saturating_add(self.state.brokers[context.broker].delay);
-        if context.effect() == Some(Effect::HoldReply) {
-            connection.hold(self.state.now, context);
-        }
-    }
-
-    fn close(&mut self, connection: &mut Connection) {
-        connection.inbox = BytesMut::new();
-        if !mem::replace(&mut connection.closed, true) {
-            self.outputs.push_back(Output::Closed(connection.id));
-        }
+        let service_time = match context.api {
+            // A real broker answers it from memory, whatever its other requests cost.
+            Api::ApiVersions => Duration::ZERO,
+            _ => self.state.brokers[context.broker].delay,
+        };
+        let wait = match context.effect() {
+            Some(Effect::HoldReply) => context.hold(self.state.now),
+            _ => Wait::until(context.done.max(self.state.now).saturating_add(service_time)),
+        };
+        connection.replies.push(Reply { wait, bytes, close, throttle: context.throttle });
     }
 }

@@ -5,11 +5,13 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
+use super::wait::Wait;
 use crate::wire::Code;
-use crate::{Effect, Fault};
+use crate::{Api, Effect, Fault};
 
 pub(super) struct RequestContext {
     pub broker: i32,
+    pub api: Api,
     pub version: i16,
     pub correlation_id: i32,
     pub received: Duration,
@@ -38,6 +40,12 @@ impl RequestContext {
 
     pub fn effect_on(&self, topic: &str, partition: Option<i32>) -> Option<Effect> {
         self.effect().filter(|_| self.fault.as_ref().is_some_and(|it| it.covers(topic, partition)))
+    }
+
+    /// The hold that this request's fault asks for, if it starts now.
+    pub fn hold(&self, now: Duration) -> Wait {
+        let time = self.fault.as_ref().map_or(Duration::ZERO, |fault| fault.hold);
+        Wait { until: now.saturating_add(time), is_hold: true }
     }
 
     pub fn throttle_ms(&self) -> i32 {

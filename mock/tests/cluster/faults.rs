@@ -143,6 +143,7 @@ fn clearing_ends_every_fault() {
     world.inject(Fault::new(Api::Produce, Effect::Close).always());
     world.pause(ms(5000));
     world.set_broker_delay(0, ms(5000)).unwrap();
+    world.set_network_delay(0, ms(5000)).unwrap();
     world.set_capacity(1).unwrap();
     world.set_quota(1).unwrap();
     world.clear_faults();

@@ -147,3 +147,18 @@ fn settings_print_no_secret() {
     let printed = format!("{:?}", Cluster::builder().sasl(users().token("bob", "t0ken")));
     assert!(!printed.contains("secret") && !printed.contains("t0ken"), "{printed}");
 }
+
+#[test]
+fn an_overlapping_request_runs_only_behind_a_good_login() {
+    for (message, log) in [(ALICE, "a"), ("\0alice\0wrong", "")] {
+        let builder = Cluster::builder().sasl(users()).overlap_requests(true);
+        let (world, mut client) = World::with_client(builder);
+        handshake(&mut client, "PLAIN").unwrap();
+        world.set_broker_delay(0, ms(400)).unwrap();
+        client.send(2, &SaslAuthenticateRequest::default().with_auth_bytes(message.into()));
+        client.send(11, &one("a"));
+        client.receive::<SaslAuthenticateRequest>(2).unwrap();
+        assert_eq!((client.is_closed(), world.now()), (log.is_empty(), ms(400)));
+        assert_eq!(world.log(), log);
+    }
+}

@@ -4,6 +4,8 @@ mod bad_input;
 mod conformance;
 mod faults;
 mod login;
+mod network;
+mod overlap;
 mod pacing;
 mod server;
 mod storage;

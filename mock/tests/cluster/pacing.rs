@@ -19,6 +19,16 @@ fn a_slow_broker_takes_its_time_over_each_request() {
 }
 
 #[test]
+fn api_versions_takes_only_the_network_delay() {
+    let (world, mut client) = World::plain();
+    world.set_broker_delay(0, ms(400)).unwrap();
+    world.set_network_delay(0, ms(30)).unwrap();
+    assert_eq!((client.call(3, &api_versions()).error_code, world.now()), (0, ms(30)));
+    client.call(12, &metadata(TOPIC));
+    assert_eq!(world.now(), ms(460));
+}
+
+#[test]
 fn nothing_runs_during_a_pause() {
     let (world, mut client) = World::plain();
     world.pause(ms(1000));

@@ -46,6 +46,40 @@ fn a_delay_takes_real_time() {
 }
 
 #[test]
+fn a_network_delay_takes_real_time_and_a_close_follows_the_reply() {
+    let (cluster, mut client) = start();
+    cluster.set_network_delay(0, ms(100)).unwrap();
+    cluster.inject(Fault::new(Api::Produce, Effect::Close).skip(1));
+    let start = Instant::now();
+    client.send_each(&["a", "b"]);
+    assert_eq!(client.acknowledgement(), Ok(0));
+    assert!(start.elapsed() >= ms(100));
+    assert!(client.is_closed());
+}
+
+#[test]
+fn the_network_takes_large_requests_up_to_its_limit() {
+    let (cluster, _) = start();
+    // Nothing arrives, so a write ends only if the network or the kernel has room for it.
+    cluster.set_network_delay(0, Duration::MAX).unwrap();
+    let mut stream = tcp(&cluster.bootstrap_servers());
+    let request = frame(11, &one(&"a".repeat(1_000_000)));
+    stream.set_write_timeout(Some(PATIENCE)).unwrap();
+    (0..16).for_each(|_| stream.write_all(&request).unwrap());
+    stream.set_write_timeout(Some(ms(200))).unwrap();
+    assert!((0..200).any(|_| stream.write_all(&request).is_err()));
+}
+
+#[test]
+fn requests_beyond_the_limit_of_the_network_follow_later() {
+    let (cluster, mut client) = start();
+    cluster.set_network_delay(0, ms(200)).unwrap();
+    let request = frame(11, &one(&"a".repeat(1_000_000)));
+    (0..40).for_each(|_| client.0.write_all(&request).unwrap());
+    assert!((0..40).all(|offset| client.acknowledgement() == Ok(offset)));
+}
+
+#[test]
 fn a_stopped_broker_refuses_connections_until_it_starts() {
     let (cluster, mut client) = start();
     let address = cluster.address(0).unwrap();

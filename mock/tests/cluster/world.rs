@@ -69,6 +69,11 @@ impl World {
         self.advance(self.now());
     }
 
+    /// The offsets in the next acknowledgements, each with the millisecond at which it came.
+    pub fn answers<const N: usize>(&self, client: &mut Client) -> [(i64, u128); N] {
+        [(); N].map(|()| (client.acknowledgement().unwrap(), self.now().as_millis()))
+    }
+
     /// The values in partition 0, joined.
     pub fn log(&self) -> String {
         let values = self.records(TOPIC, 0).unwrap().into_iter().flat_map(|it| it.value.unwrap());
@@ -129,6 +134,11 @@ pub fn one(value: &str) -> ProduceRequest {
 impl Client {
     pub fn produce(&mut self, request: &ProduceRequest) -> Result<i64, i16> {
         written(&self.call(11, request))
+    }
+
+    /// Sends a Produce for each value, and waits for no answer.
+    pub fn send_each(&mut self, values: &[&str]) {
+        values.iter().for_each(|value| self.send(11, &one(value)));
     }
 
     /// The answer to a Produce that was sent before.
