@@ -51,10 +51,17 @@ pub struct MockArgs {
     /// The bytes per second above which each broker throttles its clients
     #[arg(long, value_name = "SIZE", value_parser = quota, help_heading = "Ceilings")]
     quota: Option<u64>,
-    /// How long every broker takes over a request, or one broker. Repeatable
+    /// How long every broker takes over a request other than ApiVersions, or one broker. Repeatable
     #[arg(long, value_name = "[ID=]TIME", help_heading = "Ceilings")]
     #[arg(value_parser = |text: &str| per_broker(text, units::duration))]
     delay: Vec<(Option<i32>, Duration)>,
+    /// The network's round trip to every broker, or to one. Repeatable
+    #[arg(long, value_name = "[ID=]TIME", help_heading = "Ceilings")]
+    #[arg(value_parser = |text: &str| per_broker(text, units::duration))]
+    network_delay: Vec<(Option<i32>, Duration)>,
+    /// Serve a connection's requests side by side, as Redpanda and WarpStream do
+    #[arg(long, help_heading = "Ceilings")]
+    overlap_requests: bool,
 
     /// Strike requests, as described below. Repeatable
     #[arg(long, value_parser = fault::fault, help_heading = "Faults")]
@@ -125,6 +132,7 @@ impl MockArgs {
             .port(port)
             .transaction_version(self.transaction_version)
             .retention_bytes(if self.discard { 0 } else { self.retention_bytes as u64 })
+            .overlap_requests(self.overlap_requests)
             .start()
             .map_err(flag_error("--port"))?;
         for (name, partitions) in &self.topic {
@@ -138,12 +146,10 @@ impl MockArgs {
             set.map_err(flag_error("--capacity"))?;
         }
         cluster.set_quota(self.quota).map_err(flag_error("--quota"))?;
-        for &(broker, delay) in &self.delay {
-            let mut brokers = broker.map_or(0..=i32::from(self.brokers) - 1, |id| id..=id);
-            brokers
-                .try_for_each(|id| cluster.set_broker_delay(id, delay))
-                .map_err(flag_error("--delay"))?;
-        }
+        self.set_delays(&self.delay, |id, delay| cluster.set_broker_delay(id, delay))
+            .map_err(flag_error("--delay"))?;
+        self.set_delays(&self.network_delay, |id, delay| cluster.set_network_delay(id, delay))
+            .map_err(flag_error("--network-delay"))?;
         for (api, versions) in &self.limit_versions {
             cluster
                 .limit_versions(*api, versions.clone())
@@ -154,6 +160,18 @@ impl MockArgs {
             cluster.inject(fault.clone());
         }
         Ok(cluster)
+    }
+
+    /// Sets each delay on the broker that it names, or else on all.
+    fn set_delays(
+        &self,
+        delays: &[(Option<i32>, Duration)],
+        set: impl Fn(i32, Duration) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        delays.iter().try_for_each(|&(broker, delay)| {
+            let mut brokers = broker.map_or(0..=i32::from(self.brokers) - 1, |id| id..=id);
+            brokers.try_for_each(|id| set(id, delay))
+        })
     }
 }
 

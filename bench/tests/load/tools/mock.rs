@@ -1,10 +1,15 @@
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::process::Child;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{assert_refused, spawn, stdout, tool};
 use crate::support::{Finished, bench, finish, number, start_on, sum};
+
+const API_VERSIONS: (u8, u8) = (18, 0);
+const UNKNOWN: (u8, u8) = (255, 0);
 
 struct Served {
     child: Option<Child>,
@@ -20,6 +25,16 @@ impl Served {
 
     fn load(&self, flags: &str) -> Finished {
         finish(start_on(&self.address, &format!("run {flags}")))
+    }
+
+    /// Sends requests that have no body, each a key and a version, on a new connection.
+    fn send(&self, requests: &[(u8, u8)]) -> TcpStream {
+        let frame =
+            |&(key, version): &(u8, u8)| [0, 0, 0, 10, 0, key, 0, version, 0, 0, 0, 1, 0, 0];
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.write_all(&Vec::from_iter(requests.iter().flat_map(frame))).unwrap();
+        stream
     }
 
     /// Presses Ctrl-C, and gives the closing line.
@@ -40,7 +55,7 @@ impl Drop for Served {
     }
 }
 
-fn first_line(pipe: impl std::io::Read) -> String {
+fn first_line(pipe: impl Read) -> String {
     BufReader::new(pipe).lines().next().unwrap().unwrap()
 }
 
@@ -63,6 +78,26 @@ fn a_ceiling_holds_while_records_are_discarded() {
     let result = served.load("--records 500").json(0);
     assert!(number(&result["records_per_sec"]) < 1200.0, "{}", result["records_per_sec"]);
     assert!(served.stop().starts_with("records: 500 "));
+}
+
+#[test]
+fn a_network_delay_slows_api_versions_and_a_delay_does_not() {
+    let served = Served::start("--network-delay 200ms --delay 1h");
+    let start = Instant::now();
+    served.send(&[API_VERSIONS]).read_exact(&mut [0; 4]).unwrap();
+    assert!(start.elapsed() >= Duration::from_millis(200));
+}
+
+#[test]
+fn only_an_overlapping_request_runs_behind_a_held_reply() {
+    for (flag, fired) in [("", 1), ("--overlap-requests", 2)] {
+        let served = Served::start(&format!("--fault api-versions:hold-reply=1h,times=2 {flag}"));
+        let _held = served.send(&[API_VERSIONS; 2]);
+        // The mock reads connections in order, so this close shows that it has read the first.
+        assert_eq!(served.send(&[UNKNOWN]).read(&mut [0]).unwrap(), 0);
+        let counts = served.stop();
+        assert!(counts.ends_with(&format!("faults fired: {fired}\n")), "{counts}");
+    }
 }
 
 #[test]
@@ -96,6 +131,7 @@ fn bad_flags_are_refused_before_it_serves() {
         ("--at 1ms:move-leader=t:0:0", "no topic \"t\""),
         ("--at 1h:clear-faults", "later than --duration"),
         ("--delay 2=5ms", "--delay: the mock has no broker 2"),
+        ("--network-delay 2=5ms", "--network-delay: the mock has no broker 2"),
         ("--capacity 0", "must be above zero"),
         ("--topic t", "NAME:PARTITIONS"),
         ("--discard --retention-bytes 1MiB", "--retention-bytes"),
