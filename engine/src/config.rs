@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Address;
+use crate::record::header::HEADER_LEN;
 use crate::security::Security;
 
 #[derive(Clone, Debug)]
@@ -19,6 +20,8 @@ pub struct Settings {
     pub idempotence: bool,
     /// How often a batch is sent again. The delivery timeout is the usual limit.
     pub retries: u32,
+    /// Without idempotence, a partition that may retry has one batch in flight.
+    pub keep_order: bool,
     /// After a failed record, fail every later one for its partition.
     pub stop_on_failure: bool,
     pub partitioner: Partitioner,
@@ -37,6 +40,8 @@ pub struct Settings {
     pub max_request_size: usize,
     /// Requests outstanding on one connection.
     pub max_in_flight: usize,
+    /// Whether that and the batch size may grow, where they are too small to fill a link.
+    pub grow_limits: bool,
     /// One budget for all lanes and shards.
     pub memory_budget: usize,
 
@@ -64,8 +69,8 @@ pub struct Settings {
     /// Set as a transactional producer connects.
     pub transactional_id: Option<String>,
     pub transaction_timeout: Duration,
-    /// Send AddPartitionsToTxn under transaction protocol V2 too, which is much faster.
-    pub explicit_add: bool,
+    /// Send AddPartitionsToTxn under transaction protocol V2 too. `None` goes by measured times.
+    pub explicit_add: Option<bool>,
 
     pub shards: usize,
     /// Empty, or the core of each shard.
@@ -91,6 +96,7 @@ impl Default for Settings {
             acks: Acks::All,
             idempotence: true,
             retries: u32::MAX,
+            keep_order: true,
             stop_on_failure: false,
             partitioner: Partitioner::Murmur2,
             auto_create_topics: true,
@@ -101,6 +107,7 @@ impl Default for Settings {
             max_record_size: 1 << 20,
             max_request_size: 1 << 20,
             max_in_flight: 5,
+            grow_limits: true,
             memory_budget: 64 << 20,
             delivery_timeout: Duration::from_secs(120),
             admission_timeout: None,
@@ -118,7 +125,7 @@ impl Default for Settings {
             idle_timeout: Duration::from_secs(180),
             transactional_id: None,
             transaction_timeout: Duration::from_secs(60),
-            explicit_add: true,
+            explicit_add: None,
             shards: 1,
             cores: Vec::new(),
             io: Io::Auto,
@@ -134,6 +141,12 @@ impl Default for Settings {
 impl Settings {
     pub fn admission_timeout(&self) -> Duration {
         self.admission_timeout.unwrap_or(self.delivery_timeout)
+    }
+
+    /// What the batch size may grow to: with its header, within the default `max.message.bytes`.
+    pub fn largest_batch(&self) -> usize {
+        let grown = self.max_request_size.min(1 << 20).saturating_sub(HEADER_LEN);
+        if self.grow_limits { grown.max(self.batch_size) } else { self.batch_size }
     }
 
     /// How long a batch takes in records. They share its deadline (KIP-91), so this bounds how

@@ -54,6 +54,16 @@ impl Config {
         self
     }
 
+    /// Whether a partition's records stay in order without idempotence. On by default, which
+    /// allows a partition one batch in flight unless [`Config::retries`] is 0.
+    ///
+    /// Off, it has five, and a batch that is sent again may follow later ones into the log. With
+    /// idempotence or [`Config::stop_on_failure`], order is kept whatever this says.
+    pub fn keep_order(mut self, on: bool) -> Self {
+        self.base.keep_order = on;
+        self
+    }
+
     /// After a record fails, fails every later one for its partition. Off by default.
     pub fn stop_on_failure(mut self, on: bool) -> Self {
         self.base.stop_on_failure = on;
@@ -86,14 +96,15 @@ impl Config {
         self
     }
 
-    /// How long a batch waits for more records. By default it leaves as soon as its connection is
-    /// idle, and grows while a request is outstanding.
+    /// How long a batch waits for more records. By default it leaves at once on an idle
+    /// connection, and otherwise grows until the broker could serve another request.
     pub fn linger(mut self, time: Duration) -> Self {
         self.base.linger = time;
         self
     }
 
     /// The size, before compression, at which a batch is full. Default 256 KiB; at most 64 MiB.
+    /// See also [`Config::grow_limits`].
     ///
     /// With [`Acks::None`], no reply says that a batch was too large, so by default a whole batch
     /// stays within 16 KiB, as in Java.
@@ -114,9 +125,18 @@ impl Config {
         self
     }
 
-    /// How many requests may be outstanding on one connection. Default 5.
+    /// How many requests may be outstanding on one connection. Default 5. See also
+    /// [`Config::grow_limits`].
     pub fn max_in_flight(mut self, requests: usize) -> Self {
-        self.base.max_in_flight = requests;
+        (self.base.max_in_flight, self.implied.has_max_in_flight) = (requests, true);
+        self
+    }
+
+    /// Whether batches may grow to 1 MiB, and requests in flight to 64, where a distant broker
+    /// would otherwise stand idle. On, unless you set [`Config::batch_size`] or
+    /// [`Config::max_in_flight`]. A partition never has more than five batches in flight.
+    pub fn grow_limits(mut self, on: bool) -> Self {
+        self.implied.grow_limits = Some(on);
         self
     }
 
@@ -222,10 +242,10 @@ impl Config {
         self
     }
 
-    /// Whether to send AddPartitionsToTxn under transaction protocol V2 (KIP-890) too, which
-    /// makes back-to-back transactions faster. On by default.
+    /// Whether to send AddPartitionsToTxn under transaction protocol V2 (KIP-890) too. By
+    /// default the producer measures both ways, and takes the faster.
     pub fn explicit_add(mut self, on: bool) -> Self {
-        self.base.explicit_add = on;
+        self.base.explicit_add = Some(on);
         self
     }
 

@@ -21,6 +21,8 @@ pub(super) struct ImpliedSettings {
     pub shards: Option<usize>,
     pub idempotence: Option<bool>,
     pub batch_size: Option<usize>,
+    pub has_max_in_flight: bool,
+    pub grow_limits: Option<bool>,
     pub delivery_timeout: Option<Duration>,
     pub max_record_size: Option<usize>,
     pub partitioner: Option<Partitioner>,
@@ -57,6 +59,8 @@ impl ImpliedSettings {
         s.delivery_timeout = self.delivery_timeout.unwrap_or(s.delivery_timeout.max(one_attempt));
 
         s.batch_size = self.batch_size.unwrap_or(default_batch_size(&s));
+        let has_limit = self.batch_size.is_some() || self.has_max_in_flight;
+        s.grow_limits = self.grow_limits.unwrap_or(!has_limit);
         if let Some(limit) = self.size_limit {
             s.batch_size = s.batch_size.min(limit);
             s.max_record_size = limit.min(MAX_RECORD_SIZE);

@@ -7,7 +7,7 @@ use super::fields::Config;
 use super::problem::Problem;
 use super::security::{self, ValueKind};
 use super::skipped;
-use super::values::{ACKS, CODECS, IO};
+use super::values::{ACKS, CODECS, IO, flag_or_auto};
 use super::values::{cores, count, flag, level, millis, millis_or_never, one_of, socket_buffer};
 use crate::Partitioner;
 
@@ -44,6 +44,8 @@ const SETTINGS: &[(&str, Dialect, Setter)] = &[
     ("message.send.max.retries", Librdkafka, retries),
     ("max.in.flight.requests.per.connection", Either, max_in_flight),
     ("max.in.flight", Librdkafka, max_in_flight),
+    ("kring.grow.limits", Either, |c, v| Ok(c.grow_limits(flag(v)?))),
+    ("kring.keep.order", Either, |c, v| Ok(c.keep_order(flag(v)?))),
     ("enable.gapless.guarantee", Librdkafka, |c, v| Ok(c.stop_on_failure(flag(v)?))),
     ("kring.stop.on.failure", Either, |c, v| Ok(c.stop_on_failure(flag(v)?))),
     ("allow.auto.create.topics", Either, |c, v| Ok(c.auto_create_topics(flag(v)?))),
@@ -87,7 +89,7 @@ const SETTINGS: &[(&str, Dialect, Setter)] = &[
     ("transactional.id", Either, transactional_id),
     ("transaction.timeout.ms", Either, |c, v| Ok(c.transaction_timeout(millis(v)?))),
     ("transaction.two.phase.commit.enable", Java, two_phase_commit),
-    ("kring.explicit.add", Either, |c, v| Ok(c.explicit_add(flag(v)?))),
+    ("kring.explicit.add", Either, explicit_add),
 
     ("kring.shards", Either, |c, v| Ok(c.shards(count(v)?))),
     ("kring.cores", Either, |c, v| Ok(c.cores(cores(v)?))),
@@ -182,6 +184,11 @@ fn refresh_interval(config: Config, value: &str) -> Result<Config, Problem> {
 
 fn transactional_id(config: Config, value: &str) -> Result<Config, Problem> {
     Ok(Config { transactional_id: (!value.is_empty()).then(|| value.into()), ..config })
+}
+
+fn explicit_add(mut config: Config, value: &str) -> Result<Config, Problem> {
+    config.base.explicit_add = flag_or_auto(value)?;
+    Ok(config)
 }
 
 fn two_phase_commit(config: Config, value: &str) -> Result<Config, Problem> {

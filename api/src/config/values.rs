@@ -48,6 +48,13 @@ pub(super) fn flag(value: &str) -> Result<bool, Problem> {
     }
 }
 
+pub(super) fn flag_or_auto(value: &str) -> Result<Option<bool>, Problem> {
+    if value.eq_ignore_ascii_case("auto") {
+        return Ok(None);
+    }
+    flag(value).map(Some).map_err(|_| expected("auto, true or false", value))
+}
+
 pub(super) fn count<T: FromStr>(value: &str) -> Result<T, Problem> {
     value.parse().map_err(|_| expected("a whole number in range, with no sign or unit", value))
 }

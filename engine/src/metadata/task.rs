@@ -44,6 +44,8 @@ pub enum MetadataMessage {
         topic: u32,
         bytes: usize,
     },
+    /// The topic's batches are too small to fill the link to one of its leaders.
+    RaiseBatchLimit(u32),
     /// A partition has raised its epoch to this.
     EpochUsed(ProducerIdAndEpoch),
 }
@@ -149,6 +151,12 @@ impl MetadataTask {
                 self.lowered.insert(topic, cx.now + LOWERED_FOR.min(cx.settings.metadata_max_age));
                 let limit = &mut self.change_topic(topic).batch_limit;
                 *limit = bytes.min(*limit);
+            }
+            MetadataMessage::RaiseBatchLimit(topic) => {
+                let limit = self.topics.get(topic).map(|known| known.batch_limit);
+                if limit == Some(cx.settings.batch_size) && !self.lowered.contains_key(&topic) {
+                    self.change_topic(topic).batch_limit = cx.settings.largest_batch();
+                }
             }
             MetadataMessage::EpochUsed(used) => {
                 self.cluster.producer_id.inspect(|it| self.producer_id.on_epoch_used(used, *it));

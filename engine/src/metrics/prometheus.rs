@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::time::Duration;
 
 use super::{Percentiles, Stats, Traffic};
 use crate::ErrorKind;
@@ -9,6 +10,7 @@ use crate::ErrorKind;
 /// A metric's name, its help text and where its value is.
 type Metric<Value> = (&'static str, &'static str, Value);
 type Counter = Metric<fn(&Traffic) -> u64>;
+type Seconds = Metric<fn(&Traffic) -> Duration>;
 type ByKind = Metric<fn(&Traffic) -> &BTreeMap<ErrorKind, u64>>;
 type Summary = Metric<fn(&Traffic) -> &Percentiles>;
 
@@ -22,6 +24,11 @@ const COUNTERS: [Counter; 9] = [
     ("capacity_bytes_total", "The raw size of batches, had all been full.", |t| t.capacity_bytes),
     ("retries_total", "Batches sent again.", |t| t.retries),
     ("connections_total", "Connections made.", |t| t.connections),
+];
+const TIMES: [Seconds; 3] = [
+    ("throttle_seconds_total", "Pauses imposed for exceeding a quota.", |t| t.throttle_time),
+    ("round_trip_seconds", "The least time that recent requests took.", |t| t.round_trip),
+    ("service_seconds", "What a request adds when it follows another.", |t| t.service_time),
 ];
 const BY_KIND: [ByKind; 2] = [
     ("record_failures_total", "Failed records, by cause.", |t| &t.record_failures),
@@ -52,10 +59,9 @@ impl Stats {
             family(f, name, "counter", help);
             rows.iter().for_each(|(labels, t)| sample(f, name, labels, value(t)));
         }
-        let name = "throttle_seconds_total";
-        family(f, name, "counter", "Pauses imposed for exceeding a quota.");
-        for (labels, traffic) in &rows {
-            sample(f, name, labels, traffic.throttle_time.as_secs_f64());
+        for (name, help, time) in TIMES {
+            family(f, name, if name.ends_with("_total") { "counter" } else { "gauge" }, help);
+            rows.iter().for_each(|(labels, t)| sample(f, name, labels, time(t).as_secs_f64()));
         }
         for (name, help, kinds) in BY_KIND {
             family(f, name, "counter", help);

@@ -15,7 +15,7 @@ pub enum Measurement {
     BatchRetried(i32),
     Acknowledged { node: i32, records: u32 },
     RecordsFailed { node: i32, records: u32, maybe_written: bool, kind: ErrorKind },
-    RequestAnswered(i32, Duration),
+    RequestAnswered { node: i32, took: Duration, round_trip: Duration, service_time: Duration },
     RequestFailed(i32, ErrorKind),
     Throttled(i32, Duration),
     EpochBumped,
@@ -57,7 +57,11 @@ impl Recorder {
                 *if is_in_doubt { maybe_written } else { not_written } += u64::from(records);
                 *record_failures.entry(kind).or_default() += u64::from(records);
             }
-            Measurement::RequestAnswered(node, took) => self.tally(node).wire_time.record(took),
+            Measurement::RequestAnswered { node, took, round_trip, service_time } => {
+                let Tally { counts, wire_time, .. } = self.tally(node);
+                (counts.round_trip, counts.service_time) = (round_trip, service_time);
+                wire_time.record(took);
+            }
             Measurement::RequestFailed(node, kind) => {
                 *self.counts(node).request_errors.entry(kind).or_default() += 1;
             }
@@ -116,6 +120,8 @@ impl Tally {
         ours.retries += theirs.retries;
         ours.connections += theirs.connections;
         ours.throttle_time = ours.throttle_time.saturating_add(theirs.throttle_time);
+        ours.round_trip = ours.round_trip.max(theirs.round_trip);
+        ours.service_time = ours.service_time.max(theirs.service_time);
         self.queue_time.merge(&other.queue_time);
         self.wire_time.merge(&other.wire_time);
     }

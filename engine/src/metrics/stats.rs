@@ -72,6 +72,12 @@ pub struct Traffic {
     pub queue_time: Percentiles,
     /// For each request, from sending it until its reply.
     pub wire_time: Percentiles,
+    /// The least time that recent requests took, from sending to the reply. Zero before the first
+    /// reply, and so with `acks=0`. In a sum, the longest.
+    pub round_trip: Duration,
+    /// The estimate of what a request adds when it follows another. It is near zero for a server
+    /// that overlaps requests, and near the round trip beside an Apache broker. In a sum, the longest.
+    pub service_time: Duration,
 }
 
 impl Traffic {

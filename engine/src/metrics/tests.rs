@@ -14,7 +14,7 @@ fn busy_producer() -> Stats {
         Connected(1),
         BatchSent { node: 1, raw: 600, wire: 200, capacity: 1000, queued: MS },
         BatchSent { node: 2, raw: 2400, wire: 800, capacity: 1000, queued: 3 * MS },
-        RequestAnswered(1, 5 * MS),
+        RequestAnswered { node: 1, took: 5 * MS, round_trip: 4 * MS, service_time: MS },
         Acknowledged { node: 1, records: 7 },
         BatchRetried(2),
         Throttled(2, 250 * MS),
@@ -45,6 +45,7 @@ fn the_total_covers_every_shard_and_broker() {
     assert_eq!(total.compression_ratio(), Some(3.0));
     assert_eq!((total.queue_time.count, total.queue_time.max), (4, 3 * MS));
     assert_eq!(total.wire_time.sum, 10 * MS);
+    assert_eq!((total.round_trip, total.service_time), (4 * MS, MS));
 }
 
 #[test]
@@ -90,6 +91,8 @@ fn prometheus_text_has_the_figures() {
         r#"kring_request_errors_total{shard="0",broker="none",kind="connection"} 1"#,
         r#"kring_record_failures_total{shard="0",broker="2",kind="timed_out"} 3"#,
         r#"kring_throttle_seconds_total{shard="0",broker="2"} 0.25"#,
+        r#"kring_round_trip_seconds{shard="0",broker="1"} 0.004"#,
+        r#"kring_service_seconds{shard="0",broker="1"} 0.001"#,
         r#"kring_wire_seconds{shard="0",broker="1",quantile="0.99"} 0.005"#,
         r#"kring_wire_seconds{shard="0",broker="2",quantile="0.99"} NaN"#,
         r#"kring_epoch_bumps_total{shard="1"} 1"#,

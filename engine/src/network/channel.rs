@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::fmt::Display;
+use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::context::Context;
+use super::pacing::Pacer;
 use crate::io_event::{Action, ConnectionId};
 use crate::protocol::{self, Frames, Header, Request, Versions};
 use crate::{Address, Error, ErrorKind, Result, Settings};
@@ -16,6 +18,8 @@ pub struct Channel {
     pub versions: Versions,
     pub frames: Frames,
     pub has_been_up: bool,
+    /// It is told of every request but those of a login.
+    pub pacer: Pacer,
     next_correlation: i32,
     awaited: VecDeque<i32>,
     /// Some servers answer a request with acks=0 all the same.
@@ -32,6 +36,7 @@ impl Channel {
             versions: Versions::default(),
             frames: Frames::default(),
             has_been_up: false,
+            pacer: Pacer::new(&cx.settings, Duration::ZERO),
             next_correlation: 0,
             awaited: VecDeque::new(),
             may_get_unawaited: false,

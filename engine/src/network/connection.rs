@@ -9,6 +9,7 @@ use self::ConnectionState::*;
 use super::channel::Channel;
 use super::context::{Context, SHORTEST_CYCLE};
 use super::login::Login;
+use super::pacing::Pacer;
 use crate::io_event::{Action, ConnectionId, Event};
 use crate::protocol::{Header, Versions};
 use crate::time::Time;
@@ -110,6 +111,9 @@ impl<T> BrokerConnection<T> {
     pub fn send(&mut self, cx: &mut Context, sent: SentRequest, parts: Vec<Bytes>, tag: T) {
         let Up { channel, times } = &mut self.state else { unreachable!("not ready") };
         channel.write(cx, parts, sent.is_answered);
+        if sent.is_answered {
+            channel.pacer.on_sent(cx.now);
+        }
         if self.in_flight.is_empty() {
             times.last_active = cx.now;
         }
@@ -137,6 +141,19 @@ impl<T> BrokerConnection<T> {
 
     pub fn in_flight(&self) -> usize {
         self.in_flight.len()
+    }
+
+    pub fn pacer(&self) -> Option<&Pacer> {
+        self.channel().map(|channel| &channel.pacer)
+    }
+
+    /// From when it takes a request whose batches can still grow, and whether it takes one whose
+    /// batches are full. An idle connection takes both at once.
+    pub fn openings(&self) -> (Time, bool) {
+        match self.pacer().filter(|_| !self.in_flight.is_empty()) {
+            Some(pacer) => (pacer.next_send(), self.in_flight.len() < pacer.window()),
+            None => (Time(0), true),
+        }
     }
 
     pub fn is_up(&self) -> bool {
@@ -241,6 +258,7 @@ impl<T> BrokerConnection<T> {
             Up { channel, times } => {
                 let Some(frame) = channel.next_reply()? else { return Ok(false) };
                 times.last_active = cx.now;
+                channel.pacer.on_reply(cx.now);
                 let reply = |(tag, sent)| ConnectionEvent::Reply(tag, sent, frame);
                 self.events.extend(self.in_flight.pop_front().map(reply));
                 (self.failures, self.last_error) = (0, None);

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::channel::Channel;
 use super::context::Context;
+use super::pacing::Pacer;
 use crate::io_event::{Action, JobResult};
 use crate::protocol::{ApiKey, ApiVersions, Code, Request, SaslAuthenticate, SaslHandshake};
 use crate::security::{Exchange, Step};
+use crate::time::Time;
 use crate::{Error, ErrorKind, Result};
 
 const SOFTWARE: ApiVersions<'_> =
@@ -14,7 +16,7 @@ const SOFTWARE: ApiVersions<'_> =
 
 pub enum Login {
     Connecting { api_versions: i16 },
-    AskedVersions(i16),
+    AskedVersions { version: i16, at: Time },
     AskedMechanism,
     Exchanging { exchange: Exchange, version: i16, lifetime: Option<Duration> },
     Done { lifetime: Option<Duration> },
@@ -29,7 +31,7 @@ impl Login {
 
     fn ask_versions(&mut self, cx: &mut Context, to: &mut Channel, version: i16) {
         to.send(cx, &SOFTWARE, version);
-        *self = Self::AskedVersions(version);
+        *self = Self::AskedVersions { version, at: cx.now };
     }
 
     /// Logging in again starts here (KIP-368).
@@ -45,7 +47,7 @@ impl Login {
     pub fn on_reply(&mut self, cx: &mut Context, to: &mut Channel, frame: &[u8]) -> Result<()> {
         match self {
             Self::Connecting { .. } | Self::Done { .. } => {}
-            &mut Self::AskedVersions(version) => {
+            &mut Self::AskedVersions { version, at } => {
                 let reply = to.decode::<ApiVersions>(version, frame)?;
                 let (code, versions) = (reply.code, reply.versions);
                 if code == Code::UNSUPPORTED_VERSION && version > 0 {
@@ -53,7 +55,7 @@ impl Login {
                     self.ask_versions(cx, to, range.1.clamp(0, version - 1));
                 } else if code == Code::NONE {
                     cx.note_features(&versions);
-                    to.versions = versions;
+                    (to.versions, to.pacer) = (versions, Pacer::new(&cx.settings, cx.now - at));
                     *self = Self::ask_mechanism(cx, to)?;
                 } else {
                     return Err(code.error(format!("asking {} for its versions", to.address)));
@@ -111,7 +113,7 @@ impl Login {
                 "accept a connection and complete the TLS handshake"
             }
             Self::Connecting { .. } => "accept a connection",
-            Self::AskedVersions(_) => "answer as a Kafka broker does",
+            Self::AskedVersions { .. } => "answer as a Kafka broker does",
             _ => "complete the login",
         };
         let (address, timeout) = (&channel.address, cx.settings.connect_timeout);

@@ -36,6 +36,14 @@ pub struct Broker {
     pub is_wanted: bool,
 }
 
+/// What a broker would take before its next reply.
+pub struct BusyBroker {
+    pub node: i32,
+    /// From when it takes a batch that can still grow.
+    pub growing_from: Time,
+    pub takes_full: bool,
+}
+
 pub enum InFlightRequest {
     Produce(RequestContents),
     /// About the partition's batch with this id.

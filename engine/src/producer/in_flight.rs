@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::batch::ProducerBatch;
 use super::partial_resend::PartialResend;
+use crate::Settings;
 use crate::protocol::Code;
 use crate::protocol::error_action::may_have_written;
 use crate::record::body::Boundary;
@@ -14,7 +15,7 @@ use crate::sparse_vec::trim;
 use crate::time::Time;
 
 /// A broker recognises a repeat of only this many of a producer's latest batches (KIP-98).
-const MAX_IN_FLIGHT: usize = 5;
+pub const MAX_IN_FLIGHT: usize = 5;
 
 /// After this long the broker may have forgotten us, and would take any sequence number.
 const PIPELINING_LASTS: Duration = Duration::from_secs(60);
@@ -31,7 +32,33 @@ pub struct InFlightBatches {
     accepted_at: Option<Time>,
     /// One of these batches is dated so far back that the broker may forget us at any time.
     is_backdated: bool,
+    /// The size of the largest batch that has been written.
+    pub largest_accepted: usize,
     next_id: u32,
+}
+
+/// What keeps a partition's batches in order.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    /// The broker refuses a batch that has passed another (KIP-98).
+    BySequence,
+    /// Nothing is sent again once a later batch has been sent.
+    ByNoResend,
+    /// One batch is in flight at a time.
+    ByWaiting,
+    NotKept,
+}
+
+impl Order {
+    pub fn of(settings: &Settings) -> Self {
+        match settings {
+            Settings { idempotence: true, .. } => Self::BySequence,
+            Settings { stop_on_failure: true, .. } => Self::ByWaiting,
+            Settings { keep_order: false, .. } => Self::NotKept,
+            Settings { retries: 0, .. } => Self::ByNoResend,
+            _ => Self::ByWaiting,
+        }
+    }
 }
 
 /// Its records and sequence numbers never change, since a broker knows a repeat by its range alone.
@@ -115,6 +142,12 @@ impl InFlightBatches {
     /// Whether every batch is certainly not written, and none behind one may be.
     pub fn is_free_of_doubt(&self) -> bool {
         self.entries.iter().all(|entry| entry.as_ref().is_some_and(|sent| !sent.may_be_written()))
+    }
+
+    /// Whether a later batch than this may be in the log.
+    pub fn may_be_overtaken(&self, at: usize) -> bool {
+        let mut later = self.entries.iter().skip(at + 1);
+        later.any(|entry| entry.as_ref().is_none_or(InFlightBatch::may_be_written))
     }
 
     pub fn batches(&self) -> impl Iterator<Item = &InFlightBatch> {
@@ -203,9 +236,7 @@ impl InFlightBatches {
     }
 
     /// Takes the first `count` records of a batch, which the broker has.
-    ///
-    /// Without sequence numbers nothing is pipelined, since only waiting keeps batches in order.
-    pub fn accept(&mut self, at: usize, count: u32, now: Time) -> ProducerBatch {
+    pub fn accept(&mut self, (at, count): (usize, u32), order: Order, now: Time) -> ProducerBatch {
         let InFlightBatch { batch, sequence, doubt, .. } = self.at(at);
         if count < batch.count() {
             let doubt = if sequence.is_some() { Doubt::None } else { *doubt };
@@ -214,7 +245,14 @@ impl InFlightBatches {
         }
         let sent = self.entries[at].take().expect("an unsettled batch");
         self.drop_leading_gaps();
-        self.accepted_at = sent.sequence.filter(|_| !self.is_backdated).map(|_| now);
+        self.largest_accepted = self.largest_accepted.max(sent.batch.body.span.len);
+        let may_pipeline = match order {
+            Order::BySequence | Order::NotKept => !self.is_backdated,
+            // The pieces of a split batch go one at a time, as any may need splitting again.
+            Order::ByNoResend => self.batches().all(|sent| sent.is_in_flight),
+            Order::ByWaiting => false,
+        };
+        self.accepted_at = may_pipeline.then_some(now);
         sent.batch
     }
 

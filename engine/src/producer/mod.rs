@@ -26,5 +26,6 @@ pub mod source;
 mod task;
 mod unsent;
 
+pub use broker::BusyBroker;
 pub use context::ProduceContext;
 pub use task::ProduceTask;

@@ -113,8 +113,12 @@ impl ReplyHandler<'_> {
             let message = format!("broker {node} did not answer once for each partition sent");
             Error::new(ErrorKind::Protocol, message)
         })?;
-        cx.measure(Measurement::RequestAnswered(*node, cx.net.now - sent.at));
-        broker.limit.on_answered(cx.net.now, contents.len, cx.net.now - sent.at, sent.timeout);
+        let took = cx.net.now - sent.at;
+        // A connection that has closed since this reply has no estimates.
+        let estimates = broker.connection.pacer().map(|it| (it.round_trip(), it.service_time()));
+        let (round_trip, service_time) = estimates.unwrap_or((took, took));
+        cx.measure(Measurement::RequestAnswered { node: *node, took, round_trip, service_time });
+        broker.limit.on_answered(cx.net.now, contents.len, took, sent.timeout);
         broker.last_answered_was_sent = sent.at;
         if !reply.endpoints.is_empty() {
             let endpoints = reply.endpoints.iter().cloned().collect();

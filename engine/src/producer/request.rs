@@ -8,16 +8,16 @@ use bytes::Bytes;
 use super::batch::ProducerBatch;
 use super::broker::{Broker, InFlightRequest, RequestContents};
 use super::context::ProduceContext;
-use super::in_flight::NextSend;
+use super::in_flight::{MAX_IN_FLIGHT, NextSend, Order};
 use super::log_check::{LogCheck, is_backdated};
 use super::partition::Partition;
 use super::partitions::Partitions;
 use super::request_limit::RequestLimit;
 use super::scheduler::ReadyQueue;
 use super::source::{BatchSource, TakeBatch};
-use crate::metadata::TopicPartition;
+use crate::metadata::{MetadataMessage, TopicPartition};
 use crate::metrics::Measurement;
-use crate::network::SentRequest;
+use crate::network::{Pacer, SentRequest};
 use crate::protocol::error_action::Mode;
 use crate::protocol::{ApiKey, ProduceWriter};
 use crate::record::body::{Body, Boundary};
@@ -85,10 +85,11 @@ impl RequestBuilder {
         broker: &Broker,
         goes_by_id: bool,
     ) -> bool {
-        // Behind other requests, a batch that can grow goes only if it has waited for a whole one.
+        // Ahead of the pace, a batch that can grow goes only if it has waited for a whole request.
         // Full batches could otherwise keep the connection from it for good.
-        let is_idle = broker.connection.in_flight() == 0;
-        let growing_before = if is_idle { Time::NEVER } else { broker.last_answered_was_sent };
+        let (connection, now) = (&broker.connection, cx.net.now);
+        let (is_idle, is_on_pace) = (connection.in_flight() == 0, connection.openings().0 <= now);
+        let growing_before = if is_on_pace { Time::NEVER } else { broker.last_answered_was_sent };
         let (mut room, mut lacks_id) =
             (cx.settings.max_request_size.min(broker.limit.bytes()), false);
         while (room > 0 || self.chosen.is_empty())
@@ -155,12 +156,16 @@ impl RequestBuilder {
         let mut request = ProduceWriter::new(header, id, acks, timeout, by_topic().count());
         let mut contents = RequestContents::default();
         contents.batches.reserve(self.chosen.len());
+        let has_headroom = connection.pacer().is_some_and(Pacer::has_headroom);
         for batches in by_topic() {
             let (topic, start) = (&partitions.change(batches[0].0).topic, contents.batches.len());
             request.topic(&topic.name, topic.id, batches.len());
             contents.topics.push((topic.clone(), start..start + batches.len()));
             for &(tp, next) in batches {
                 let partition = partitions.change(tp);
+                if has_headroom {
+                    grow_batches(cx, partition);
+                }
                 let attempt = fit(cx, partition, next, limit);
                 let (id, len) = write(cx, partition, attempt, &mut request);
                 contents.len += len;
@@ -168,6 +173,16 @@ impl RequestBuilder {
             }
         }
         connection.send(&mut cx.net, sent, request.finish(), InFlightRequest::Produce(contents));
+    }
+}
+
+/// A partition has only five batches in flight, so only larger ones can fill a longer link.
+fn grow_batches(cx: &mut ProduceContext, partition: &Partition) {
+    let Partition { tp, topic, unsent, in_flight, .. } = partition;
+    let may_grow = topic.batch_limit == cx.settings.batch_size
+        && topic.batch_limit < cx.settings.largest_batch();
+    if may_grow && in_flight.len() + 1 >= MAX_IN_FLIGHT && unsent.len() > MAX_IN_FLIGHT {
+        cx.outbox.to_metadata.push(MetadataMessage::RaiseBatchLimit(tp.topic));
     }
 }
 
@@ -180,7 +195,7 @@ fn fit(
 ) -> (usize, Option<Body>) {
     let bytes = topic.batch_limit.min(limit.bytes());
     // A merged batch may be a little over the size. That matters only if nothing would tell.
-    let is_strict = bytes < cx.settings.batch_size || cx.settings.acks == Acks::None;
+    let is_strict = bytes != cx.settings.batch_size || cx.settings.acks == Acks::None;
     let is_over = |it: &ProducerBatch| is_strict && it.body.span.len > bytes && it.count() > 1;
     let NextSend::Resend(at) = next else {
         let mut batch = unsent.pop_merged(bytes, &mut cx.outbox.freed_chunks);
@@ -196,7 +211,10 @@ fn fit(
         {
             batch = unsent.keep_first(batch, Boundary::Before(&[index, index + 1]));
         }
-        let goes_last = batch.count() == 1 && is_unproven(&batch);
+        // With nothing behind it, a batch that is too large for the topic can be split in order.
+        let may_need_split = Order::of(&cx.settings) == Order::ByNoResend
+            && batch.body.span.len > in_flight.largest_accepted;
+        let goes_last = may_need_split || batch.count() == 1 && is_unproven(&batch);
         let txn = cx.txn.as_ref().map(|txn| txn.context);
         let sequence = cx.settings.idempotence.then(|| sequences.assign(txn, batch.count()));
         let at = in_flight.push(batch, sequence);
@@ -250,7 +268,8 @@ fn write(
     cx.measure(if sent.attempts == 1 {
         let lens = [span.len, payload.iter().map(Bytes::len).sum()];
         let [raw, wire] = lens.map(|len| len + header::HEADER_LEN);
-        let (capacity, queued) = (cx.settings.batch_size, cx.net.now - sent.batch.opened);
+        let capacity = cx.settings.batch_size.max(partition.topic.batch_limit);
+        let queued = cx.net.now - sent.batch.opened;
         Measurement::BatchSent { node, raw, wire, capacity, queued }
     } else {
         Measurement::BatchRetried(node)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::context::ProduceContext;
 use super::delivery::Written;
-use super::in_flight::Doubt;
+use super::in_flight::{Doubt, Order};
 use super::log_check::LogFinding;
 use super::message::HealthReport;
 use super::partition::{Partition, RetryState};
@@ -29,6 +29,8 @@ impl Partition {
         let Some(at) = self.in_flight.mark_answered(id, Doubt::after(answer.code)) else { return };
         let of_record = answer.record_errors.iter().find_map(|error| error.message.as_ref());
         let error = self.refusal(answer.code, of_record.or(answer.message.as_ref()));
+        let may_resend =
+            Order::of(&cx.settings) != Order::ByNoResend || !self.in_flight.may_be_overtaken(at);
         let sent = self.in_flight.at_mut(at);
         sent.hang_ups = 0;
         let is_dealt_with = match action {
@@ -37,14 +39,16 @@ impl Partition {
             ErrorAction::Resequence if cx.txn.is_none() => return self.resequence(cx, error),
             // The gap is that of the batch that failed the transaction, and this one fails with it.
             ErrorAction::Resequence if cx.abortable_error().is_some() => true,
-            ErrorAction::Split => self.shrink(cx, at),
+            ErrorAction::Split => self.shrink(cx, at, may_resend),
             ErrorAction::RetryFewTimes
                 if sent.corruptions < FEW_TIMES && !sent.batch.is_suspect =>
             {
                 sent.corruptions += 1;
                 return self.retry(cx, at, ErrorAction::Retry, error);
             }
-            ErrorAction::RetryFewTimes | ErrorAction::FailRecords => self.isolate(cx, at, answer),
+            ErrorAction::RetryFewTimes | ErrorAction::FailRecords => {
+                may_resend && self.isolate(cx, at, answer)
+            }
             ErrorAction::Retry | ErrorAction::RetrySoon | ErrorAction::FindLeader => {
                 let report = HealthReport::Refused(self.tp, self.in_flight.last_broker());
                 cx.outbox.health.extend((action != ErrorAction::RetrySoon).then_some(report));
@@ -73,20 +77,20 @@ impl Partition {
     }
 
     /// Tells whether less than the attempt that was too large can be sent (KIP-126).
-    fn shrink(&mut self, cx: &mut ProduceContext, at: usize) -> bool {
+    fn shrink(&mut self, cx: &mut ProduceContext, at: usize, may_resend: bool) -> bool {
         let sent = self.in_flight.at_mut(at);
         let (count, bytes) = (sent.partial.count, sent.partial.len / 4 * 3);
         if !sent.partial.shorten() {
             return false;
         }
-        if !sent.is_in_doubt() {
+        if may_resend && !sent.is_in_doubt() {
             self.in_flight.split(at, Boundary::Before(&[count / 2]));
         }
         tracing::debug!(partition = %self, "splitting a batch that is too large");
         cx.outbox
             .to_metadata
             .push(MetadataMessage::LowerBatchLimit { topic: self.tp.topic, bytes });
-        true
+        may_resend
     }
 
     /// Fails just the records that the reply names (KIP-467), or halves the batch if it names none.
@@ -131,7 +135,7 @@ impl Partition {
         (at, records): (usize, u32),
         [first_offset, append_time]: [Option<i64>; 2],
     ) {
-        let batch = self.in_flight.accept(at, records, cx.net.now);
+        let batch = self.in_flight.accept((at, records), Order::of(&cx.settings), cx.net.now);
         if self.retry.failures > 0 {
             cx.outbox.health.push(HealthReport::Recovered(self.tp));
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::broker::{Broker, find_broker};
+use super::broker::{Broker, BusyBroker, find_broker};
 use super::context::ProduceContext;
 use super::message::{ProduceMessage, TxnContext, TxnReport, TxnUpdate};
 use super::partition::{LastTxn, Partition, RetryState, WaitsFor};
@@ -228,15 +228,13 @@ impl ProduceTask {
         };
         let Broker { connection, address, has_suspect, .. } =
             self.brokers.get_mut(&node).expect("a known broker");
-        // A broker serves one request at a time, so a batch that could still grow gains nothing by
-        // waiting in its socket.
-        let (in_flight, settings) = (connection.in_flight(), &cx.settings);
-        *has_suspect &= in_flight > 0;
-        if *has_suspect || in_flight > 0 && !(has_full && in_flight < settings.max_in_flight) {
+        let (growing_from, takes_full) = connection.openings();
+        *has_suspect &= connection.in_flight() > 0;
+        if *has_suspect || !takes_full || !has_full && !cx.net.is_due(growing_from) {
             return false;
         }
         // A connection that is made any sooner would be closed as idle.
-        let connect_at = due.checked_sub(settings.idle_timeout).unwrap_or_default();
+        let connect_at = due.checked_sub(cx.settings.idle_timeout).unwrap_or_default();
         cx.net.is_due(connect_at)
             && connection.ready(&mut cx.net, |_| address.clone()).is_some()
             && cx.net.is_due(due)
@@ -322,11 +320,13 @@ impl ProduceTask {
         source.settle(cx.outbox.settled.drain(..), self.partitions.copies);
     }
 
-    /// Each broker whose reply is awaited, and whether it would take a full batch meanwhile.
-    pub fn busy_brokers(&self, max_in_flight: usize) -> impl Iterator<Item = (i32, bool)> {
-        let requests = self.brokers.iter().map(|(node, it)| (*node, it.connection.in_flight()));
-        let busy = requests.filter(|(_, requests)| *requests > 0);
-        busy.map(move |(node, requests)| (node, requests < max_in_flight))
+    /// Each broker whose reply is awaited.
+    pub fn busy_brokers(&self) -> impl Iterator<Item = BusyBroker> {
+        let busy = self.brokers.iter().filter(|(_, it)| it.connection.in_flight() > 0);
+        busy.map(|(&node, it)| {
+            let (growing_from, takes_full) = it.connection.openings();
+            BusyBroker { node, growing_from, takes_full }
+        })
     }
 
     /// Why some broker is out of reach, if one is.

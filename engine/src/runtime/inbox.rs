@@ -12,6 +12,7 @@ use super::flush_tracker::EndTxnBarrier;
 use super::lane::{Lane, LaneTxn};
 use super::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups};
 use super::topic::Topic;
+use crate::producer::BusyBroker;
 use crate::producer::message::{BatchOpened, ProduceMessage};
 use crate::producer::partitioner::home_shard;
 use crate::sender::Message;
@@ -50,9 +51,6 @@ pub struct Inboxes {
     batch_lifetime: Duration,
 }
 
-/// A broker whose reply will wake the shard anyway, and whether it would take a full batch.
-type Busy = (i32, bool);
-
 pub type AlarmId = (Time, u64);
 
 #[derive(Default)]
@@ -66,7 +64,8 @@ struct InboxState {
     mail: Vec<Mail>,
     /// The shard's waker while it sleeps, and until when it does.
     sleeper: Option<(Waker, Time)>,
-    busy: Vec<Busy>,
+    /// Their replies will wake the shard anyway.
+    busy: Vec<BusyBroker>,
     /// The deadlines of callers' futures, which have no timer of their own.
     alarms: BTreeMap<AlarmId, Waker>,
     next_alarm: u64,
@@ -105,16 +104,17 @@ impl Inboxes {
         let inbox = self.of(if is_spread { home_shard(batch.tp, self.all.len()) } else { 0 });
         inbox.push(Mail::BatchOpened(lane.clone(), batch), wakeups, |state| {
             state.may_linger = true;
-            let is_full = batch.filled > 0;
-            let must_wait =
-                |&(node, takes_full): &_| node == batch.leader && !(is_full && takes_full);
-            match () {
+            let (is_full, lingers_until) = (batch.filled > 0, batch.opened + self.linger);
+            match state.busy.iter().find(|busy| busy.node == batch.leader) {
                 // Its partition must be added to the transaction.
                 _ if batch.is_first && lane.txn().is_some() => Time(0),
-                // It must stop growing then, which a throttled broker's reply may come after.
-                _ if state.busy.iter().any(must_wait) => batch.opened + self.batch_lifetime,
-                _ if is_full => batch.opened,
-                _ => batch.opened + self.linger,
+                busy if is_full && busy.is_none_or(|busy| busy.takes_full) => batch.opened,
+                // It must stop growing at the end of its lifetime, which a throttled broker's
+                // reply may come after.
+                Some(busy) => {
+                    busy.growing_from.clamp(lingers_until, batch.opened + self.batch_lifetime)
+                }
+                None => lingers_until,
             }
         });
     }
@@ -197,7 +197,7 @@ impl Inbox {
         &self,
         waker: &Waker,
         until: Time,
-        busy: impl Iterator<Item = Busy>,
+        busy: impl Iterator<Item = BusyBroker>,
     ) -> Option<Time> {
         let mut state = self.state.lock();
         if !state.mail.is_empty() {

@@ -193,7 +193,7 @@ impl Machine for Shard {
 
     fn park(&mut self, waker: &Waker) -> Option<Time> {
         let Sender { cx, produce, .. } = &self.sender;
-        self.inbox().park(waker, cx.net.deadline, produce.busy_brokers(cx.settings.max_in_flight))
+        self.inbox().park(waker, cx.net.deadline, produce.busy_brokers())
     }
 
     fn has_mail(&self) -> bool {

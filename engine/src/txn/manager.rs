@@ -92,7 +92,7 @@ impl TransactionManager {
                 txn.first_partition = txn.first_partition.or(partitions.first().copied());
                 txn.to_add.extend(partitions.into_iter().map(|tp| (tp, shard)));
                 // The leaders add them (KIP-890).
-                if txn.is_v2() && !cx.settings.explicit_add {
+                if txn.is_v2() && cx.settings.explicit_add == Some(false) {
                     txn.start_timeout(cx.since_boot);
                     txn.at_coordinator = AtCoordinator::Yes;
                     let count = txn.to_add.len();
