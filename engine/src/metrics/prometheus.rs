@@ -84,9 +84,11 @@ impl Stats {
         for (index, shard) in shards.iter().enumerate() {
             sample(f, name, &format!("shard=\"{index}\""), shard.epoch_bumps);
         }
+        let explicit_add = &usize::from(txn.explicit_add);
         for (name, help, value) in [
             ("budget_used_bytes", "The part of the memory budget in use.", budget_used),
             ("budget_bytes", "The memory budget.", budget),
+            ("transaction_explicit_add", "1 while AddPartitionsToTxn is sent.", explicit_add),
         ] {
             family(f, name, "gauge", help);
             sample(f, name, "", value);

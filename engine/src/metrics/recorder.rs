@@ -23,6 +23,7 @@ pub enum Measurement {
     Aborted,
     ConcurrentTransactions,
     TxnEpochBumped,
+    ExplicitAdd(bool),
 }
 
 /// One shard's figures.
@@ -77,6 +78,7 @@ impl Recorder {
             Measurement::Aborted => self.transactions.aborted += 1,
             Measurement::ConcurrentTransactions => self.transactions.refused += 1,
             Measurement::TxnEpochBumped => self.transactions.epoch_bumps += 1,
+            Measurement::ExplicitAdd(is_on) => self.transactions.explicit_add = is_on,
         }
     }
 

@@ -108,6 +108,9 @@ pub struct TransactionStats {
     pub refused: u64,
     /// How often the producer asked for a new epoch, to go on after a failure.
     pub epoch_bumps: u64,
+    /// Whether the open or next transaction adds its partitions with AddPartitionsToTxn. If not,
+    /// their leaders add them.
+    pub explicit_add: bool,
     /// For each committed transaction, how long the commit took.
     pub commit_time: Percentiles,
 }

@@ -23,6 +23,7 @@ fn busy_producer() -> Stats {
         RecordsFailed { node: -1, records: 4, maybe_written: false, kind: UnknownTopic },
         EpochBumped,
         Committed(8 * MS),
+        ExplicitAdd(true),
     ];
     let all = [&traffic[..], &[Aborted; 2], &[ConcurrentTransactions; 3], &[TxnEpochBumped; 4]];
     let mut shard = Recorder::default();
@@ -102,6 +103,7 @@ fn prometheus_text_has_the_figures() {
         "kring_transactions_aborted_total 2",
         "kring_transaction_refusals_total 3",
         "kring_transaction_epoch_bumps_total 4",
+        "kring_transaction_explicit_add 1",
         "kring_budget_used_bytes 10",
     ] {
         assert!(text.lines().any(|each| each == line), "no {line} in\n{text}");

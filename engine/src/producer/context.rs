@@ -104,6 +104,13 @@ impl ProduceContext {
         }
     }
 
+    pub fn report_first_batch(&mut self, serial: u64) {
+        match self.outbox.to_txn.last_mut().filter(|(of, _)| *of == serial) {
+            Some((_, TxnReport::FirstBatchesAcknowledged(count))) => *count += 1,
+            _ => self.outbox.to_txn.push((serial, TxnReport::FirstBatchesAcknowledged(1))),
+        }
+    }
+
     pub fn refresh_metadata(&mut self, topic: u32, has_records: bool) {
         *self.outbox.to_refresh.entry(topic).or_default() |= has_records;
     }

@@ -75,6 +75,8 @@ pub enum TxnReport {
         shard: usize,
         partitions: Vec<TopicPartition>,
     },
+    /// So many of those partitions have had their first batch acknowledged.
+    FirstBatchesAcknowledged(usize),
     /// The transaction cannot commit, and its epoch must not be used again.
     BatchFailed(Error),
 }

@@ -1,6 +1,7 @@
 //! What a partition does with the answer to one of its requests.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::time::Duration;
 
 use super::context::ProduceContext;
@@ -139,7 +140,10 @@ impl Partition {
         if self.retry.failures > 0 {
             cx.outbox.health.push(HealthReport::Recovered(self.tp));
         }
-        (self.retry, self.last_txn.is_acknowledged) = (RetryState::default(), true);
+        self.retry = RetryState::default();
+        if !mem::replace(&mut self.last_txn.is_acknowledged, true) && cx.txn.is_some() {
+            cx.report_first_batch(self.last_txn.serial);
+        }
         self.sequences.may_arrive_late &= self.sequences.state != SequenceState::Valid;
         if cx.raises_epochs() && self.sequences.should_adopt(cx.cluster.producer_id) {
             self.invalidate_sequences(SequenceState::NeedsNewEpoch);

@@ -7,6 +7,7 @@ use super::backoff::ConcurrentTxnBackoff;
 use super::coordinator::{CoordinatorClient, CoordinatorEvent};
 use super::message::{TxnMessage, TxnOutput, TxnOutput::*, TxnStatus};
 use super::request::TxnReply;
+use super::timing::LearntTiming;
 use super::transaction::{
     AfterRefusal, AtCoordinator, Transaction, TxnRequest, fenced, refuses_epoch,
 };
@@ -37,6 +38,7 @@ pub struct TransactionManager {
     in_flight: Option<(TxnRequest, Time)>,
     retry: TxnRetry,
     concurrent_backoff: ConcurrentTxnBackoff,
+    timing: LearntTiming,
     /// Whether the coordinator's requests are new enough for protocol V2.
     speaks_v2: bool,
     published: Published,
@@ -72,6 +74,7 @@ impl TransactionManager {
             in_flight: None,
             retry: TxnRetry::default(),
             concurrent_backoff: ConcurrentTxnBackoff::default(),
+            timing: LearntTiming::default(),
             speaks_v2: false,
             published: Published::default(),
             outbox: Vec::new(),
@@ -90,14 +93,18 @@ impl TransactionManager {
         match message {
             TxnMessage::Report(TxnReport::AddPartitions { shard, partitions }) => {
                 txn.first_partition = txn.first_partition.or(partitions.first().copied());
+                txn.timing.on_opened(partitions.len(), cx.now);
                 txn.to_add.extend(partitions.into_iter().map(|tp| (tp, shard)));
                 // The leaders add them (KIP-890).
-                if txn.is_v2() && cx.settings.explicit_add == Some(false) {
+                if !txn.timing.is_add_explicit {
                     txn.start_timeout(cx.since_boot);
                     txn.at_coordinator = AtCoordinator::Yes;
                     let count = txn.to_add.len();
                     self.release_partitions(cx, count);
                 }
+            }
+            TxnMessage::Report(TxnReport::FirstBatchesAcknowledged(count)) => {
+                txn.timing.on_acknowledged(count, cx.now);
             }
             TxnMessage::Report(TxnReport::BatchFailed(cause)) => {
                 txn.needs_new_epoch = true;
@@ -109,7 +116,7 @@ impl TransactionManager {
                 (txn.end_asked, txn.answer_by) = (cx.now, cx.now + cx.settings.delivery_timeout);
                 txn.offsets = offsets;
             }
-            TxnMessage::Drained => txn.on_drained(),
+            TxnMessage::Drained => txn.is_drained = true,
             TxnMessage::RaiseEpoch => txn.needs_new_epoch = true,
         }
     }
@@ -118,6 +125,7 @@ impl TransactionManager {
     /// transaction to the next, so a partition that has changed shard must bring them along.
     fn release_partitions(&mut self, cx: &Context, count: usize) {
         let Some(txn) = &mut self.transaction else { return };
+        txn.timing.released = cx.now;
         let may_move = !txn.is_v2() && cx.settings.shards > 1;
         let mut routes = BTreeMap::<_, Vec<_>>::new();
         for (tp, shard) in txn.to_add.drain(..count) {
@@ -204,6 +212,9 @@ impl TransactionManager {
             tracing::trace!(?request, "asked the coordinator");
             self.in_flight = Some((request, cx.now));
             if let Some(txn) = &mut self.transaction {
+                if let TxnRequest::CommitOffsets(_) = request {
+                    txn.timing.on_offsets_sent();
+                }
                 txn.start_timeout(cx.since_boot);
                 txn.is_commit_in_doubt |= request == TxnRequest::Commit;
             }
@@ -277,10 +288,11 @@ impl TransactionManager {
                 // Under V2 every transaction ends with a new epoch (KIP-890).
                 let next = txn.is_v2().then(|| identity.checked()).transpose()?;
                 self.concurrent_backoff.transaction_ended(cx.now);
+                self.timing.learn(&txn.timing, cx.now - sent);
                 self.finish(cx, next);
             }
             (_, Some(txn)) => {
-                txn.on_accepted(request);
+                txn.on_accepted(request, cx.now);
                 if let TxnRequest::AddPartitions(count) = request {
                     self.release_partitions(cx, count);
                 }
@@ -383,7 +395,10 @@ impl TransactionManager {
         let context =
             TxnContext { serial: self.next_serial, identity: self.identity, mode: self.mode(cx) };
         self.next_serial += 1;
-        self.transaction = Some(Transaction::new(context));
+        let is_v2 = context.mode == Mode::TransactionV2;
+        let timing = self.timing.next(if is_v2 { cx.settings.explicit_add } else { Some(true) });
+        self.outbox.push(Measured(Measurement::ExplicitAdd(timing.is_add_explicit)));
+        self.transaction = Some(Transaction::new(context, timing));
         self.outbox.push(Status(TxnStatus::Ready(context)));
     }
 }

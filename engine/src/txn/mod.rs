@@ -1,14 +1,16 @@
 //! Transactions: KIP-98, and protocol V2 of KIP-890.
 //!
-//! A transaction waits in two places. A partition's first batch waits for AddPartitionsToTxn, and
-//! EndTxn waits until every batch is settled.
+//! A transaction waits in two places. A partition's first batch waits for AddPartitionsToTxn, if
+//! that is sent, and EndTxn waits until every batch is settled.
 
+mod add_form;
 mod backoff;
 mod coordinator;
 mod manager;
 mod message;
 pub mod offsets;
 mod request;
+mod timing;
 mod transaction;
 
 pub use manager::TransactionManager;

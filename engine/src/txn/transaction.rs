@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use self::TxnStep::*;
 use super::offsets::GroupOffsets;
+use super::timing::TxnTiming;
 use crate::metadata::TopicPartition;
 use crate::network::Context;
 use crate::producer::message::TxnContext;
@@ -19,6 +20,12 @@ pub struct Transaction {
     pub to_add: Vec<(TopicPartition, usize)>,
     pub first_partition: Option<TopicPartition>,
     pub offsets: Vec<GroupOffsets>,
+    /// How many of those have been accepted, and under V1 whether the next has been added.
+    groups_committed: usize,
+    is_group_added: bool,
+    /// It has been ended, and every batch is settled.
+    pub is_drained: bool,
+    pub timing: TxnTiming,
     pub at_coordinator: AtCoordinator,
     /// The first reason why it cannot commit.
     pub abortable_error: Option<Error>,
@@ -38,12 +45,10 @@ pub struct Transaction {
     pub answer_by: Time,
 }
 
+#[derive(PartialEq)]
 enum TxnStep {
-    /// Until it has been ended and every batch is settled.
+    /// Until it is drained, and has either an error or its offsets accepted.
     Producing,
-    /// For the group at this index.
-    AddingOffsets(usize),
-    CommittingOffsets(usize),
     Committing,
     Aborting,
 }
@@ -92,13 +97,17 @@ impl TxnRequest {
 }
 
 impl Transaction {
-    pub fn new(context: TxnContext) -> Self {
+    pub fn new(context: TxnContext, timing: TxnTiming) -> Self {
         Self {
             context,
             step: Producing,
             to_add: Vec::new(),
             first_partition: None,
             offsets: Vec::new(),
+            groups_committed: 0,
+            is_group_added: false,
+            is_drained: false,
+            timing,
             at_coordinator: AtCoordinator::No,
             abortable_error: None,
             needs_new_epoch: false,
@@ -136,37 +145,23 @@ impl Transaction {
         Some(cx.since_boot - self.first_add?).filter(|age| *age >= cx.settings.transaction_timeout)
     }
 
-    /// Only this leads to EndTxn, so none passes a batch, or the report of one that failed.
-    pub fn on_drained(&mut self) {
-        self.step = self.offsets_step(0);
-    }
-
-    fn offsets_step(&self, group: usize) -> TxnStep {
-        if self.abortable_error.is_some() {
-            Aborting
-        } else if group == self.offsets.len() {
-            Committing
-        } else if self.is_v2() {
-            CommittingOffsets(group)
-        } else {
-            AddingOffsets(group)
-        }
-    }
-
     /// Only while no request is outstanding.
-    pub fn next_request(&mut self, cx: &Context) -> Option<TxnRequest> {
-        let has_error = self.abortable_error.is_some();
-        if has_error && matches!(self.step, AddingOffsets(_) | CommittingOffsets(_)) {
-            self.step = Aborting;
+    pub fn next_request(&mut self, cx: &mut Context) -> Option<TxnRequest> {
+        let (has_error, group) = (self.abortable_error.is_some(), self.groups_committed);
+        let has_offsets = group < self.offsets.len();
+        // Only this leads to EndTxn, so none passes a batch, or the report of one that failed.
+        if self.step == Producing && self.is_drained && (has_error || !has_offsets) {
+            self.step = if has_error { Aborting } else { Committing };
         }
         // While a successor is between two attempts at InitProducerId, an abort with our old epoch
         // succeeds and takes the id back (KIP-890). An add is refused, and changes nothing.
         let must_verify = self.is_v2() && !self.is_epoch_verified;
         Some(match self.step {
-            Producing if has_error || self.to_add.is_empty() => return None,
-            Producing => TxnRequest::AddPartitions(self.to_add.len()),
-            AddingOffsets(group) => TxnRequest::AddOffsets(group),
-            CommittingOffsets(group) => TxnRequest::CommitOffsets(group),
+            Producing if has_error => return None,
+            Producing if !self.to_add.is_empty() => TxnRequest::AddPartitions(self.to_add.len()),
+            Producing if !has_offsets || !cx.is_due(self.offsets_due()) => return None,
+            Producing if self.is_v2() || self.is_group_added => TxnRequest::CommitOffsets(group),
+            Producing => TxnRequest::AddOffsets(group),
             Committing => TxnRequest::Commit,
             Aborting if must_verify && self.age_past_timeout(cx).is_none() => {
                 TxnRequest::VerifyEpoch
@@ -175,16 +170,29 @@ impl Transaction {
         })
     }
 
+    fn offsets_due(&self) -> Time {
+        match () {
+            _ if self.is_drained => Time(0),
+            // Another shard may be about to report one.
+            _ if self.first_partition.is_none() => Time::NEVER,
+            _ if self.is_v2() => self.timing.offsets_due(self.end_asked),
+            _ => Time(0),
+        }
+    }
+
     /// Whether it is over with no EndTxn, since the coordinator knows nothing of it.
     pub fn needs_no_end_txn(&self) -> bool {
         self.at_coordinator == AtCoordinator::No && matches!(self.step, Committing | Aborting)
     }
 
-    pub fn on_accepted(&mut self, request: TxnRequest) {
+    pub fn on_accepted(&mut self, request: TxnRequest, now: Time) {
         self.at_coordinator = AtCoordinator::Yes;
         match request {
-            TxnRequest::AddOffsets(group) => self.step = CommittingOffsets(group),
-            TxnRequest::CommitOffsets(group) => self.step = self.offsets_step(group + 1),
+            TxnRequest::AddOffsets(_) => self.is_group_added = true,
+            TxnRequest::CommitOffsets(group) => {
+                (self.groups_committed, self.is_group_added) = (group + 1, false);
+                self.timing.on_offsets_accepted(now);
+            }
             TxnRequest::VerifyEpoch => self.is_epoch_verified = true,
             _ => {}
         }
@@ -199,6 +207,9 @@ impl Transaction {
     ) -> AfterRefusal {
         let code = error.broker_code().map(Code);
         self.note_effects(request, action, code);
+        if action == ErrorAction::RetrySoon {
+            self.timing.on_coordinator_busy(matches!(request, TxnRequest::CommitOffsets(_)));
+        }
         let is_abort = request == TxnRequest::Abort;
         let may_be_unopened = self.at_coordinator == AtCoordinator::Maybe && !self.is_v2();
         // The coordinator refuses our epoch alike for a timeout and for a successor. Only the

@@ -1,0 +1,104 @@
+//! What is timed in each transaction, and what the next one does because of it.
+//!
+//! Offsets that travel beside the last records save a round trip. But under V2 a partition's first
+//! batch has its leader ask the coordinator, as offsets do, and the coordinator takes one change at
+//! a time. A leader that finds it busy sleeps. So offsets follow the first batches by a delay that
+//! is learnt, or follow their acknowledgements if those come sooner.
+
+use std::time::Duration;
+
+use super::add_form::{AddForm, AddSample, LEADER_SLEEP};
+use crate::time::Time;
+
+const SHORTEST_DELAY: Duration = Duration::from_micros(500);
+const LONGEST_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct LearntTiming {
+    add_form: AddForm,
+    offsets_delay: Duration,
+    /// That of the last EndTxn.
+    round_trip: Duration,
+}
+
+#[derive(Default)]
+pub struct TxnTiming {
+    pub is_add_explicit: bool,
+    was_add_refused: bool,
+    /// When its first partition was reported.
+    began: Option<Time>,
+    /// When the latest partitions were let go to their leaders.
+    pub released: Time,
+    /// How many partitions have had no batch acknowledged.
+    unacknowledged: usize,
+    /// From `began` until there was none, the first time.
+    took: Option<Duration>,
+    /// `None` if the offsets wait for the acknowledgements.
+    offsets_delay: Option<Duration>,
+    were_offsets_early: bool,
+    offsets_accepted: Option<Time>,
+    /// Early offsets and a first batch have met at the coordinator.
+    has_collided: bool,
+}
+
+impl LearntTiming {
+    pub fn next(&self, explicit_add: Option<bool>) -> TxnTiming {
+        // Beside the broker there is too little to gain for the risk of a leader's sleep.
+        let is_distant = self.round_trip >= SHORTEST_DELAY * 2;
+        let delay = self.offsets_delay.max(self.round_trip / 8).max(SHORTEST_DELAY);
+        TxnTiming {
+            is_add_explicit: explicit_add.unwrap_or(self.add_form.is_explicit()),
+            offsets_delay: is_distant.then_some(delay),
+            ..TxnTiming::default()
+        }
+    }
+
+    pub fn learn(&mut self, ended: &TxnTiming, round_trip: Duration) {
+        let (was_explicit, was_refused) = (ended.is_add_explicit, ended.was_add_refused);
+        if let Some(took) = ended.took {
+            self.add_form.learn(AddSample { was_explicit, was_refused, took, round_trip });
+        }
+        self.offsets_delay = match ended.offsets_delay.filter(|_| ended.has_collided) {
+            Some(too_short) => (too_short * 2).min(LONGEST_DELAY),
+            None => self.offsets_delay - self.offsets_delay / 128,
+        };
+        self.round_trip = round_trip;
+    }
+}
+
+impl TxnTiming {
+    pub fn on_opened(&mut self, partitions: usize, now: Time) {
+        self.unacknowledged += partitions;
+        self.began.get_or_insert(now);
+    }
+
+    pub fn on_acknowledged(&mut self, partitions: usize, now: Time) {
+        self.unacknowledged -= partitions;
+        if self.unacknowledged == 0 {
+            self.took = self.took.or(self.began.map(|began| now - began));
+        }
+        self.has_collided |= self.offsets_accepted.is_some_and(|at| now - at > LEADER_SLEEP / 2);
+    }
+
+    /// Under V2. The first batches may have lingered until the end was asked for.
+    pub fn offsets_due(&self, end_asked: Time) -> Time {
+        match self.offsets_delay {
+            _ if self.unacknowledged == 0 => Time(0),
+            Some(delay) => self.released.max(end_asked) + delay,
+            None => Time::NEVER,
+        }
+    }
+
+    pub fn on_offsets_sent(&mut self) {
+        self.were_offsets_early = self.unacknowledged > 0;
+    }
+
+    pub fn on_offsets_accepted(&mut self, now: Time) {
+        self.offsets_accepted = Some(now);
+    }
+
+    pub fn on_coordinator_busy(&mut self, for_offsets: bool) {
+        self.has_collided |= for_offsets && self.were_offsets_early;
+        self.was_add_refused |= self.began.is_some() && self.took.is_none();
+    }
+}
