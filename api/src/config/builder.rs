@@ -60,7 +60,7 @@ impl Config {
     /// Off, it has five, and a batch that is sent again may follow later ones into the log. With
     /// idempotence or [`Config::stop_on_failure`], order is kept whatever this says.
     pub fn keep_order(mut self, on: bool) -> Self {
-        self.base.keep_order = on;
+        self.implied.keep_order = Some(on);
         self
     }
 

@@ -22,6 +22,7 @@ pub(super) struct ImpliedSettings {
     pub idempotence: Option<bool>,
     pub batch_size: Option<usize>,
     pub has_max_in_flight: bool,
+    pub keep_order: Option<bool>,
     pub grow_limits: Option<bool>,
     pub delivery_timeout: Option<Duration>,
     pub max_record_size: Option<usize>,
@@ -54,6 +55,8 @@ impl ImpliedSettings {
                 s.max_in_flight = s.max_in_flight.min(IDEMPOTENT_IN_FLIGHT);
             }
         }
+
+        s.keep_order = self.keep_order.unwrap_or(s.keep_order);
 
         let one_attempt = s.linger.saturating_add(s.request_timeout).min(LONGEST);
         s.delivery_timeout = self.delivery_timeout.unwrap_or(s.delivery_timeout.max(one_attempt));

@@ -17,6 +17,12 @@ impl Config {
         self.partitioner(Partitioner::Murmur2)
     }
 
+    /// Pipelines without idempotence, as Java does, unless [`Config::keep_order`] has been set.
+    pub fn or_unordered(mut self) -> Self {
+        self.implied.keep_order.get_or_insert(false);
+        self
+    }
+
     /// Each key that names a store, with its path. Unlike the effective settings, it hides none.
     pub fn store_paths(&self) -> impl Iterator<Item = (&str, &Path)> {
         self.security_keys.paths()

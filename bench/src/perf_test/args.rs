@@ -101,7 +101,7 @@ impl PerfTestArgs {
             command_config: self.command_config.clone(),
             properties: self.command_property.clone(),
         };
-        let config = client.config_from("--command-property")?;
+        let config = client.config_from("--command-property")?.or_unordered();
         if !names_brokers(&config) {
             let message = "give --bootstrap-server, or the property bootstrap.servers";
             return Err(Failure::usage(message));

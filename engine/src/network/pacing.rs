@@ -260,6 +260,3 @@ impl LeastOfRecent {
         self.halves[1] = Some(self.halves[1].map_or(sample, |least| least.min(sample)));
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -39,6 +39,8 @@ impl Run {
             return true;
         }
         match kind {
+            // With no retries, a batch is not sent again once a later one has been.
+            ErrorKind::TooLarge | ErrorKind::InvalidRecord if plan.retries == 0 => true,
             ErrorKind::Closed => true,
             ErrorKind::Aborted => is_transactional,
             ErrorKind::Stopped => plan.stop_on_failure,

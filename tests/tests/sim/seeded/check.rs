@@ -107,9 +107,8 @@ impl Run {
     /// transactions.
     fn check_order(&self, found: &Found) {
         let mut last = BTreeMap::new();
-        let may_overtake = self.plan.mode == Mode::Plain(Acks::None) && !self.plan.is_fault_free();
         let has_epochs = self.plan.mode == Mode::Idempotent && self.plan.first_epoch == 0;
-        for record in self.admitted.borrow().iter().filter(|_| !may_overtake) {
+        for record in self.admitted.borrow().iter().filter(|_| self.plan.keeps_order()) {
             // A topic that was made again gets a new producer id, which fences nothing.
             let shuts_out_late =
                 has_epochs && !self.causes.borrow().deleted.contains(record.spec.topic);

@@ -63,7 +63,9 @@ pub struct Plan {
     max_request_size: usize,
     max_in_flight: usize,
     pub retries: u32,
-    explicit_add: bool,
+    explicit_add: &'static str,
+    grow_limits: bool,
+    keep_order: bool,
     pub has_custom_partitioner: bool,
     pub linger: Duration,
     pub delivery_timeout: Duration,
@@ -95,6 +97,7 @@ impl Plan {
         } else {
             &[300, 300, 1_000, 3_000, 10_000]
         });
+        let is_plain = matches!(mode, Mode::Plain(_));
         let is_old = random.one_in(8);
         let codecs = [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
         let backdates = faults.contains(&FaultKind::Restart) || random.one_in(10);
@@ -134,9 +137,11 @@ impl Plan {
             retries: if is_fault_free {
                 u32::MAX
             } else {
-                random.pick(&[2, u32::MAX, u32::MAX, u32::MAX])
+                random.pick(&[if is_plain { 0 } else { 2 }, 2, u32::MAX, u32::MAX, u32::MAX])
             },
-            explicit_add: !random.one_in(3),
+            explicit_add: random.pick(&["auto", "true", "false"]),
+            grow_limits: random.one_in(4),
+            keep_order: !random.one_in(3),
             has_custom_partitioner: random.one_in(8),
             linger: random.millis(&[0, 0, 1, 40]),
             delivery_timeout,
@@ -149,6 +154,14 @@ impl Plan {
 
     pub fn has_only(&self, kind: FaultKind) -> bool {
         self.faults.iter().all(|other| *other == kind)
+    }
+
+    pub fn keeps_order(&self) -> bool {
+        match self.mode {
+            Mode::Plain(Acks::None) => self.is_fault_free(),
+            Mode::Plain(_) => self.keep_order || self.stop_on_failure,
+            _ => true,
+        }
     }
 
     pub fn is_fault_free(&self) -> bool {
@@ -221,7 +234,8 @@ impl Plan {
             .max_request_size(self.max_request_size)
             .max_in_flight(self.max_in_flight)
             .retries(self.retries)
-            .explicit_add(self.explicit_add)
+            .grow_limits(self.grow_limits)
+            .keep_order(self.keep_order)
             .linger(self.linger)
             .delivery_timeout(self.delivery_timeout)
             .request_timeout(self.request_timeout)
@@ -229,5 +243,7 @@ impl Plan {
             .transaction_timeout(self.transaction_timeout)
             .metadata_max_age(self.metadata_max_age)
             .idle_timeout(self.idle_timeout)
+            .set("kring.explicit.add", self.explicit_add)
+            .unwrap()
     }
 }

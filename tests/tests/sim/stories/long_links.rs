@@ -1,0 +1,116 @@
+//! How much is in flight when there is more to send than a link has carried.
+
+use std::time::Duration;
+
+use kring::Acks;
+
+use super::pacing::{distant, set_link};
+use super::story::*;
+
+const ROUND_TRIP: Duration = millis(20);
+const BATCH: usize = 4 << 10;
+const REQUEST: usize = 16 << 10;
+
+fn small(config: Config) -> Config {
+    config.batch_size(BATCH).max_request_size(REQUEST).max_record_size(BATCH).memory_budget(1 << 20)
+}
+
+fn story(service: Duration, configure: impl FnOnce(Config) -> Config) -> Story {
+    let sim = distant(cluster().brokers(3).topic("wide", 48), ROUND_TRIP, service);
+    Story::on(sim, |config| configure(small(config)))
+}
+
+/// Keeps the producer full, and gives the bytes of the last ten round trips, as a share of five
+/// of these in each.
+fn flat_out(story: &Story, records: &[Record<'_>], round_trips: u32, unit: usize) -> f64 {
+    let (mut before, mut next) = (0, records.iter().cycle());
+    for step in 0..round_trips * 4 {
+        if step == (round_trips - 10) * 4 {
+            before = story.traffic().raw_bytes;
+        }
+        while story.producer.try_send(next.next().unwrap().clone()).is_ok() {}
+        story.run_for(ROUND_TRIP / 4);
+    }
+    (story.traffic().raw_bytes - before) as f64 / (50 * unit) as f64
+}
+
+const VALUE: &str = match str::from_utf8(&[b'x'; 500]) {
+    Ok(text) => text,
+    Err(_) => unreachable!(),
+};
+
+fn one_partition(story: &Story, unit: usize) -> f64 {
+    flat_out(story, &[story.record(0, VALUE)], 20, unit)
+}
+
+#[test]
+fn a_partitions_batches_grow_to_fill_the_link_unless_their_size_was_set() {
+    let grown = one_partition(&story(Duration::ZERO, |it| it.grow_limits(true)), REQUEST);
+    let fixed = one_partition(&story(Duration::ZERO, |it| it), BATCH);
+    assert!((0.85..1.05).contains(&grown) && (0.85..1.15).contains(&fixed), "{grown}, {fixed}");
+}
+
+#[test]
+fn grown_batches_shrink_for_a_topic_that_refuses_them() {
+    let story = story(Duration::ZERO, |it| it.grow_limits(true));
+    story.set_topic_config(ORDERS, "max.message.bytes", "6000").unwrap();
+    assert!(flat_out(&story, &[story.record(0, VALUE)], 100, BATCH) > 0.7);
+    story.flush();
+    assert_eq!(story.log(0).len() as u64, story.traffic().acknowledged);
+}
+
+/// All to broker 0.
+fn many_partitions(story: &Story, round_trips: u32) -> f64 {
+    let wide = story.producer.topic("wide").unwrap();
+    story.wait(wide.ready()).unwrap();
+    let record = |index| Record::to(&wide).partition(index * 3).value(VALUE);
+    flat_out(story, &Vec::from_iter((0..16).map(record)), round_trips, REQUEST)
+}
+
+#[test]
+fn the_window_grows_to_fill_the_link_unless_it_was_set() {
+    let grown = many_partitions(&story(Duration::ZERO, |it| it.grow_limits(true)), 20);
+    let fixed = many_partitions(&story(Duration::ZERO, |it| it), 20);
+    assert!(grown > 5. && fixed < 1.05, "{grown}, {fixed}");
+}
+
+#[test]
+fn the_window_shrinks_again_when_the_broker_is_what_limits() {
+    let story = story(Duration::ZERO, |it| it.grow_limits(true));
+    many_partitions(&story, 20);
+    set_link(&story, ROUND_TRIP, millis(10));
+    many_partitions(&story, 100);
+    let (start, before) = (story.now(), story.traffic().wire_time);
+    many_partitions(&story, 20);
+    let after = story.traffic().wire_time;
+    let in_flight = (after.sum - before.sum).div_duration_f64(story.now() - start);
+    assert!(in_flight < 7., "{in_flight}");
+}
+
+#[test]
+fn without_idempotence_a_partition_is_pipelined_only_if_order_is_safe_or_waived() {
+    let plain = |config: Config| config.idempotence(false).acks(Acks::Leader);
+    let choices: [(fn(Config) -> Config, _); 4] = [
+        (|it| it, 0.2),
+        (|it| it.keep_order(false), 1.),
+        (|it| it.retries(0), 1.),
+        (|it| it.keep_order(false).stop_on_failure(true), 0.2),
+    ];
+    for (choose, expected) in choices {
+        let share = one_partition(&story(Duration::ZERO, |it| choose(plain(it))), BATCH);
+        assert!((share / expected - 1.).abs() < 0.15, "{share} for {expected}");
+    }
+}
+
+#[test]
+fn with_no_retries_a_refused_batch_does_not_follow_a_later_one() {
+    let story = story(Duration::ZERO, |it| it.idempotence(false).retries(0));
+    story.set_topic_config(ORDERS, "cleanup.policy", "compact").unwrap();
+    let keyed = |value| story.producer.try_send(story.record(0, value).key("k")).unwrap();
+    story.wait(keyed(VALUE)).unwrap();
+    let (_keyless, neighbour) = (story.send(0, "bad"), keyed("neighbour"));
+    story.run_for(ROUND_TRIP / 2);
+    story.wait(keyed("later")).unwrap();
+    assert_eq!(story.failure(neighbour), (ErrorKind::InvalidRecord, Fate::NotWritten));
+    assert_eq!(story.log(0), [VALUE, "later"]);
+}
