@@ -78,3 +78,19 @@ fn with_acks_0_a_topic_that_takes_javas_batches_gets_every_record() {
         assert!((15_000..=16_384).contains(&largest.unwrap()), "{largest:?}, {codec:?}");
     }
 }
+
+#[test]
+fn limits_grow_only_if_neither_was_set_or_growth_was_asked_for() {
+    const GROWN: usize = (1 << 20) - 61;
+    for (text, grows, largest_batch) in [
+        ("", true, GROWN),
+        ("max.request.size=500061", true, 500_000),
+        ("batch.size=1000", false, 1000),
+        ("max.in.flight.requests.per.connection=5", false, 256 << 10),
+        ("kring.grow.limits=false", false, 256 << 10),
+        ("kring.grow.limits=true\nbatch.size=1000", true, GROWN),
+    ] {
+        let settings = load(text).unwrap();
+        assert_eq!((settings.grow_limits, settings.largest_batch()), (grows, largest_batch));
+    }
+}

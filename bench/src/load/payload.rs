@@ -84,7 +84,7 @@ impl Payloads {
             }
         };
         let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
-        let enough = POOL_BYTES.max(2 * settings.largest_batch());
+        let enough = POOL_BYTES.max(2 * settings.batch_size);
         while bytes.len() < enough && bounds.len() as u64 <= needed.min(POOL_VALUES) {
             let start = bytes.len();
             bytes.resize(start + sizes.draw(&mut random), 0);

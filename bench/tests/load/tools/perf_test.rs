@@ -174,3 +174,14 @@ mod long {
         assert_eq!((ours.len(), &ours), (200, &theirs));
     }
 }
+
+#[test]
+fn without_idempotence_a_partition_has_several_batches_in_flight_as_in_java() {
+    let cluster = Cluster::builder().topic("t", 1).overlap_requests(true).start().unwrap();
+    cluster.inject(Fault::new(Api::Produce, Effect::HoldReply).skip(1));
+    let flags = "acks=1 batch.size=1 --num-records 6 --throughput -1 --record-size 10";
+    let child = start(&cluster, flags);
+    eventually("every record", || (cluster.counters().records == 6).then_some(()));
+    cluster.release();
+    stdout(finish(child), 0);
+}

@@ -63,7 +63,7 @@ fn grown_batches_shrink_for_a_topic_that_refuses_them() {
 fn many_partitions(story: &Story, round_trips: u32) -> f64 {
     let wide = story.producer.topic("wide").unwrap();
     story.wait(wide.ready()).unwrap();
-    let record = |index| Record::to(&wide).partition(index * 3).value(VALUE);
+    let record = |index: u32| Record::to(&wide).partition(index * 3).value(VALUE);
     flat_out(story, &Vec::from_iter((0..16).map(record)), round_trips, REQUEST)
 }
 

@@ -99,7 +99,7 @@ fn no_setback_leaves_a_lasting_slowdown() {
         ("a throttle", &|story| {
             story.inject_once(Fault::new(Api::Produce, Effect::Throttle(millis(200))));
         }),
-        ("a reconnect", &|story| story.disconnect_all()),
+        ("a reconnect", &|story| story.inject_once(Fault::new(Api::Produce, Effect::Close))),
         ("a leader move", &|story| story.move_leader(ORDERS, 0, Some(1)).unwrap()),
     ];
     for (name, set_back) in setbacks {
