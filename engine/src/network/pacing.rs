@@ -61,10 +61,13 @@ enum Timing {
 }
 
 /// The limit on requests in flight.
+#[derive(Default)]
 struct Window {
     size: usize,
     least: usize,
     most: usize,
+    /// When it was last full.
+    filled_at: Time,
     /// Whether the last early request spent less time in queues than on its round trip.
     has_headroom: bool,
     /// The connection is to empty, so that the round trip can be measured.
@@ -96,7 +99,7 @@ impl Pacer {
             waits: Default::default(),
             probes: Probes::default(),
             depth: 1,
-            window: Window { size: least, least, most, has_headroom: false, is_draining: false },
+            window: Window { size: least, least, most, ..Window::default() },
             in_flight: VecDeque::new(),
             early: 0,
             last_sent: Time(0),
@@ -179,6 +182,9 @@ impl Pacer {
         self.early += usize::from(matches!(timing, Timing::Early | Timing::Probe));
         self.in_flight.push_back((now, timing));
         self.last_sent = now;
+        if self.in_flight.len() >= self.window.size {
+            self.window.filled_at = now;
+        }
     }
 
     pub fn on_reply(&mut self, now: Time) {
@@ -192,7 +198,7 @@ impl Pacer {
             Timing::Alone | Timing::BehindEarly => {}
             Timing::Paced => self.note_wait(spacing.min(took - self.round_trip())),
             Timing::Probe => self.on_probe_answered(sent - last_sent, spacing),
-            Timing::Early => self.resize_window(took),
+            Timing::Early => self.resize_window(sent, took),
         }
         self.depth = self.depth_for(self.service_time());
     }
@@ -230,15 +236,14 @@ impl Pacer {
     fn on_probe_answered(&mut self, gap: Duration, spacing: Duration) {
         let delay = spacing.saturating_sub(gap);
         let sample = if delay > self.round_trip() / 20 { spacing } else { delay };
-        self.service_time = Some(sample.min(self.service_time()));
+        self.service_time = Some(sample.min(self.service_time.unwrap_or(self.service_time())));
     }
 
     /// The window settles where requests spend as long in queues as on their round trip.
-    fn resize_window(&mut self, took: Duration) {
+    fn resize_window(&mut self, sent: Time, took: Duration) {
         let has_headroom = took < self.round_trip() * 2 && self.deepest() == DEEPEST;
-        let Window { size, least, most, .. } = self.window;
-        let was_full = self.in_flight.len() + 1 >= size;
-        let size = if has_headroom { size + usize::from(was_full) } else { size - 1 };
+        let Window { size, least, most, filled_at, .. } = self.window;
+        let size = if has_headroom { size + usize::from(filled_at >= sent) } else { size - 1 };
         (self.window.size, self.window.has_headroom) = (size.clamp(least, most), has_headroom);
     }
 }

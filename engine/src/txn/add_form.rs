@@ -8,8 +8,10 @@ use std::time::Duration;
 
 /// The default of `add.partitions.to.txn.retry.backoff.ms`.
 pub const LEADER_SLEEP: Duration = Duration::from_millis(20);
-/// In seconds. This bounds how long a past gain, or one stall, can keep the wrong form in use.
+/// In seconds. This bounds how long a past gain can keep the wrong form in use.
 const MOST_SAVED: f64 = 0.1;
+/// What one transaction can count as lost. It is less, so that one stall changes nothing.
+const MOST_LOST: f64 = 0.06;
 /// Trials of leaving it out may cost each transaction this share of a round trip.
 const FIRST_TRIAL_SHARE: f64 = 1. / 8.;
 /// The share halves with each trial that fails, down to this.
@@ -58,7 +60,7 @@ impl AddForm {
             return;
         }
         let gain = 2. * round_trip + self.overhead - took;
-        self.saved = (self.saved + gain).clamp(-MOST_SAVED, MOST_SAVED);
+        self.saved = (self.saved + gain.max(-MOST_LOST)).min(MOST_SAVED);
         // It is no longer measured, and must not speak against the explicit form for good.
         self.overhead *= 15. / 16.;
         if self.is_explicit() {

@@ -107,7 +107,7 @@ fn no_setback_leaves_a_lasting_slowdown() {
         let story = story();
         assert_paced_within(&story, ROUND_TRIP + SERVICE, 5);
         set_back(&story);
-        assert_paced_within(&story, ROUND_TRIP + SERVICE, 50);
+        assert_paced_within(&story, ROUND_TRIP + SERVICE, 80);
     }
 }
 

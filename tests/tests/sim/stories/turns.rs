@@ -104,7 +104,7 @@ fn the_sends_of_one_task_keep_their_order_however_late_and_in_whatever_order_it_
 
 #[test]
 fn a_record_that_fits_an_open_batch_waits_only_behind_its_own_lane_and_partition() {
-    let story = Story::with(|config| config.memory_budget(1 << 20));
+    let story = Story::with(|config| config.memory_budget(1 << 20).max_in_flight(1));
     story.move_leader(ORDERS, 1, 0).unwrap();
     story.write(1, "moved");
     story.pause(secs(1));
