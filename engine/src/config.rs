@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Address;
-use crate::record::header::HEADER_LEN;
 use crate::security::Security;
 
 #[derive(Clone, Debug)]
@@ -143,10 +142,15 @@ impl Settings {
         self.admission_timeout.unwrap_or(self.delivery_timeout)
     }
 
-    /// What the batch size may grow to: with its header, within the default `max.message.bytes`.
+    /// What the batch size may grow to: with its framing, within a request and within the default
+    /// `max.message.bytes`. With no retries, a batch that turned out too large could be lost.
     pub fn largest_batch(&self) -> usize {
-        let grown = self.max_request_size.min(1 << 20).saturating_sub(HEADER_LEN);
-        if self.grow_limits { grown.max(self.batch_size) } else { self.batch_size }
+        let grown = self.max_request_size.min(1 << 20).saturating_sub(1 << 10);
+        if self.grow_limits && self.retries > 0 {
+            grown.max(self.batch_size)
+        } else {
+            self.batch_size
+        }
     }
 
     /// How long a batch takes in records. They share its deadline (KIP-91), so this bounds how

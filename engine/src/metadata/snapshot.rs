@@ -58,8 +58,8 @@ pub struct TopicSnapshot {
     pub asked: Time,
     /// Why it gave no partitions.
     pub error: Option<Error>,
-    /// The batch size. It is less for a while after the topic has refused a batch as too large, and
-    /// more once a link has needed that.
+    /// The batch size. For a while it is less after the topic has refused a batch as too large, and
+    /// more after a link has needed that.
     pub batch_limit: usize,
 }
 

@@ -22,8 +22,8 @@ use crate::sparse_vec::SparseVec;
 use crate::time::Time;
 use crate::{Error, ErrorKind, Result};
 
-/// How long a topic that refused a batch as too large gets smaller ones, at most.
-const LOWERED_FOR: Duration = Duration::from_secs(30);
+/// How long a topic keeps a batch limit that was lowered or raised, at most.
+const CHANGED_FOR: Duration = Duration::from_secs(30);
 
 pub enum MetadataMessage {
     AddTopic(Arc<TopicSnapshot>),
@@ -61,8 +61,8 @@ pub struct MetadataTask {
     schedule: RefreshSchedule,
     pub awaited: AwaitedTopics,
     with_records: BTreeSet<u32>,
-    /// When each lowered batch limit ends. The topic's own limit may have risen by then.
-    lowered: BTreeMap<u32, Time>,
+    /// When each changed batch limit ends. The topic's own limit, or the load, may differ by then.
+    limit_ends: BTreeMap<u32, Time>,
     /// When every topic is next looked up, needed or not.
     stale_at: Time,
     cluster_id: Option<String>,
@@ -103,7 +103,7 @@ impl MetadataTask {
             schedule: RefreshSchedule::new(),
             awaited: AwaitedTopics::default(),
             with_records: BTreeSet::new(),
-            lowered: BTreeMap::new(),
+            limit_ends: BTreeMap::new(),
             stale_at: cx.now + cx.settings.metadata_max_age,
             cluster_id: None,
             bootstrap: Some(Bootstrap { deadline, failures: 0, cause: None }),
@@ -148,14 +148,12 @@ impl MetadataTask {
             }
             MetadataMessage::Endpoints(brokers) => self.change_cluster().brokers.extend(brokers),
             MetadataMessage::LowerBatchLimit { topic, bytes } => {
-                self.lowered.insert(topic, cx.now + LOWERED_FOR.min(cx.settings.metadata_max_age));
-                let limit = &mut self.change_topic(topic).batch_limit;
+                let limit = self.change_limit(cx, topic);
                 *limit = bytes.min(*limit);
             }
             MetadataMessage::RaiseBatchLimit(topic) => {
-                let limit = self.topics.get(topic).map(|known| known.batch_limit);
-                if limit == Some(cx.settings.batch_size) && !self.lowered.contains_key(&topic) {
-                    self.change_topic(topic).batch_limit = cx.settings.largest_batch();
+                if self.topics.get(topic).is_some() && !self.limit_ends.contains_key(&topic) {
+                    *self.change_limit(cx, topic) = cx.settings.largest_batch();
                 }
             }
             MetadataMessage::EpochUsed(used) => {
@@ -164,13 +162,18 @@ impl MetadataTask {
         }
     }
 
+    fn change_limit(&mut self, cx: &Context, topic: u32) -> &mut usize {
+        self.limit_ends.insert(topic, cx.now + CHANGED_FOR.min(cx.settings.metadata_max_age));
+        &mut self.change_topic(topic).batch_limit
+    }
+
     /// Their sequences go with them. So partitions that are new from now on start at an epoch that
     /// none has used, or a broker could take their first batches for repeats.
     fn forget(&mut self, topics: Vec<u32>) {
         for topic in &topics {
             self.topics.remove(*topic);
             self.schedule.forget(*topic);
-            self.lowered.remove(topic);
+            self.limit_ends.remove(topic);
             self.with_records.remove(topic);
             self.unpublished.remove(topic);
         }
@@ -287,8 +290,8 @@ impl MetadataTask {
     }
 
     pub fn send_requests(&mut self, cx: &mut Context) -> Result<()> {
-        while let Some((&topic, _)) = self.lowered.iter().find(|(_, end)| cx.is_due(**end)) {
-            self.lowered.remove(&topic);
+        while let Some((&topic, _)) = self.limit_ends.iter().find(|(_, end)| cx.is_due(**end)) {
+            self.limit_ends.remove(&topic);
             self.change_topic(topic).batch_limit = cx.settings.batch_size;
         }
         if cx.is_due(self.stale_at) {

@@ -20,7 +20,7 @@ const DEEPEST: usize = 5;
 const WIDEST: usize = 64;
 /// The round trip is the least of between this many samples and twice as many.
 const ROUND_TRIP_SAMPLES: u32 = 16;
-/// A connection that is never without a queue empties once in the time of so many requests.
+/// A connection that seems never to be without a queue empties once in the time of so many requests.
 const DRAIN_EVERY: u32 = 100;
 /// The most replies between two probes.
 const LONGEST_PROBE_INTERVAL: u32 = 128;
@@ -68,8 +68,8 @@ struct Window {
     most: usize,
     /// When it was last full.
     filled_at: Time,
-    /// Whether the last early request spent less time in queues than on its round trip.
-    has_headroom: bool,
+    /// How many early requests in a row have spent less time in queues than on their round trip.
+    quick_replies: usize,
     /// The connection is to empty, so that the round trip can be measured.
     is_draining: bool,
 }
@@ -125,13 +125,14 @@ impl Pacer {
 
     /// Whether the network, not the broker, is what keeps full batches from going faster.
     pub fn has_headroom(&self) -> bool {
-        self.window.has_headroom
+        // The first few of a burst are quick at any broker.
+        self.window.quick_replies >= DEEPEST
     }
 
     /// When a batch that can still grow may follow the requests in flight.
     pub fn next_send(&self) -> Time {
         let in_flight = self.in_flight.len();
-        if self.early > 0 && in_flight >= self.depth || self.window.is_draining {
+        if self.window.is_draining {
             Time::NEVER
         } else if self.is_probe_due() && (1..=self.depth).contains(&in_flight) {
             self.last_sent + self.gap(self.deepest())
@@ -212,8 +213,9 @@ impl Pacer {
             self.measured_at = now;
         } else {
             self.round_trip.lower_to(took);
-            let may_resize = self.window.most > self.window.least;
-            self.window.is_draining |= may_resize && now - self.measured_at > took * DRAIN_EVERY;
+            // Either there is a queue, or the link has become longer.
+            let is_slow = took >= self.round_trip() * 2;
+            self.window.is_draining |= is_slow && now - self.measured_at > took * DRAIN_EVERY;
         }
     }
 
@@ -241,10 +243,14 @@ impl Pacer {
 
     /// The window settles where requests spend as long in queues as on their round trip.
     fn resize_window(&mut self, sent: Time, took: Duration) {
-        let has_headroom = took < self.round_trip() * 2 && self.deepest() == DEEPEST;
-        let Window { size, least, most, filled_at, .. } = self.window;
-        let size = if has_headroom { size + usize::from(filled_at >= sent) } else { size - 1 };
-        (self.window.size, self.window.has_headroom) = (size.clamp(least, most), has_headroom);
+        let round_trip = self.round_trip();
+        let Window { size, least, most, filled_at, quick_replies, .. } = &mut self.window;
+        if took < round_trip * 2 && round_trip >= SHORTEST_GAP * DEEPEST as u32 {
+            *size = (*size + usize::from(*filled_at >= sent)).min(*most);
+            *quick_replies += 1;
+        } else {
+            (*size, *quick_replies) = ((*size - 1).max(*least), 0);
+        }
     }
 }
 

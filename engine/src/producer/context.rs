@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::in_flight::Order;
 use super::message::{HealthReport, ProduceMessage, TxnContext, TxnReport};
 use super::source::EndedBatch;
 use crate::metadata::{ClusterSnapshot, MetadataMessage};
@@ -18,6 +19,7 @@ use crate::{Error, Settings};
 pub struct ProduceContext {
     pub net: Context,
     pub settings: Arc<Settings>,
+    pub order: Order,
     pub shard: usize,
     pub cluster: Arc<ClusterSnapshot>,
     /// The latest transaction that this sender has heard of. Every earlier one is settled.
@@ -57,7 +59,8 @@ impl ProduceContext {
         let compressor = Compressor::new(settings.compression, settings.compression_level);
         let compressor = compressor.expect("the settings were checked");
         let (cluster, txn, is_exiting, outbox) = Default::default();
-        Self { net, settings, shard, cluster, txn, compressor, is_exiting, outbox }
+        let order = Order::of(&settings);
+        Self { net, settings, order, shard, cluster, txn, compressor, is_exiting, outbox }
     }
 
     pub fn mode(&self) -> Mode {

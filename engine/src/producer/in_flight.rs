@@ -32,7 +32,7 @@ pub struct InFlightBatches {
     accepted_at: Option<Time>,
     /// One of these batches is dated so far back that the broker may forget us at any time.
     is_backdated: bool,
-    /// The size of the largest batch that has been written.
+    /// The size on the wire of the largest batch that has been written.
     pub largest_accepted: usize,
     next_id: u32,
 }
@@ -67,6 +67,8 @@ pub struct InFlightBatch {
     pub batch: ProducerBatch,
     pub sequence: Option<BatchSequence>,
     pub attempts: u32,
+    /// Those that only met a busy coordinator, which use up no retry.
+    pub busy_attempts: u32,
     pub is_in_flight: bool,
     pub doubt: Doubt,
     pub partial: PartialResend,
@@ -194,6 +196,7 @@ impl InFlightBatches {
             batch,
             sequence,
             attempts: 0,
+            busy_attempts: 0,
             is_in_flight: false,
             doubt: Doubt::None,
             partial: PartialResend::default(),
@@ -245,7 +248,8 @@ impl InFlightBatches {
         }
         let sent = self.entries[at].take().expect("an unsettled batch");
         self.drop_leading_gaps();
-        self.largest_accepted = self.largest_accepted.max(sent.batch.body.span.len);
+        let wire_len = sent.batch.payload().iter().map(|part| part.len()).sum();
+        self.largest_accepted = self.largest_accepted.max(wire_len);
         let may_pipeline = match order {
             Order::BySequence | Order::NotKept => !self.is_backdated,
             // The pieces of a split batch go one at a time, as any may need splitting again.

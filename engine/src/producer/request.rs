@@ -211,10 +211,7 @@ fn fit(
         {
             batch = unsent.keep_first(batch, Boundary::Before(&[index, index + 1]));
         }
-        // With nothing behind it, a batch that is too large for the topic can be split in order.
-        let may_need_split = Order::of(&cx.settings) == Order::ByNoResend
-            && batch.body.span.len > in_flight.largest_accepted;
-        let goes_last = may_need_split || batch.count() == 1 && is_unproven(&batch);
+        let goes_last = batch.count() == 1 && is_unproven(&batch);
         let txn = cx.txn.as_ref().map(|txn| txn.context);
         let sequence = cx.settings.idempotence.then(|| sequences.assign(txn, batch.count()));
         let at = in_flight.push(batch, sequence);
@@ -245,6 +242,7 @@ fn write(
     let is_old =
         cx.raises_epochs() && is_backdated(&cx.settings, cx.net.wall_ms - span.max_timestamp);
     partition.log_check = None;
+    let largest_accepted = in_flight.largest_accepted;
     let sent = in_flight.mark_sent(at, node, is_old);
     (sent.partial.count, sent.partial.len) = (span.count, span.len);
 
@@ -264,10 +262,12 @@ fn write(
     let attributes = cx.compressor.attribute() | transactional;
     let header = header::encode(&span, attributes, sent.sequence, payload);
     request.partition(partition.tp.index as i32, &header, payload);
+    let wire_len = payload.iter().map(Bytes::len).sum();
+    // With nothing behind it, a batch that is too large for the topic can be split in order.
+    sent.goes_last |= cx.order == Order::ByNoResend && wire_len > largest_accepted;
 
     cx.measure(if sent.attempts == 1 {
-        let lens = [span.len, payload.iter().map(Bytes::len).sum()];
-        let [raw, wire] = lens.map(|len| len + header::HEADER_LEN);
+        let [raw, wire] = [span.len, wire_len].map(|len| len + header::HEADER_LEN);
         let capacity = cx.settings.batch_size.max(partition.topic.batch_limit);
         let queued = cx.net.now - sent.batch.opened;
         Measurement::BatchSent { node, raw, wire, capacity, queued }

@@ -30,8 +30,7 @@ impl Partition {
         let Some(at) = self.in_flight.mark_answered(id, Doubt::after(answer.code)) else { return };
         let of_record = answer.record_errors.iter().find_map(|error| error.message.as_ref());
         let error = self.refusal(answer.code, of_record.or(answer.message.as_ref()));
-        let may_resend =
-            Order::of(&cx.settings) != Order::ByNoResend || !self.in_flight.may_be_overtaken(at);
+        let may_resend = cx.order != Order::ByNoResend || !self.in_flight.may_be_overtaken(at);
         let sent = self.in_flight.at_mut(at);
         sent.hang_ups = 0;
         let is_dealt_with = match action {
@@ -136,7 +135,7 @@ impl Partition {
         (at, records): (usize, u32),
         [first_offset, append_time]: [Option<i64>; 2],
     ) {
-        let batch = self.in_flight.accept((at, records), Order::of(&cx.settings), cx.net.now);
+        let batch = self.in_flight.accept((at, records), cx.order, cx.net.now);
         if self.retry.failures > 0 {
             cx.outbox.health.push(HealthReport::Recovered(self.tp));
         }
@@ -178,7 +177,9 @@ impl Partition {
         if action == ErrorAction::FindLeader {
             cx.refresh_metadata(self.tp.topic, true);
         }
-        if self.in_flight.at(at).attempts > cx.settings.retries {
+        let sent = self.in_flight.at_mut(at);
+        sent.busy_attempts += u32::from(action == ErrorAction::RetrySoon && cx.txn.is_some());
+        if sent.attempts - sent.busy_attempts > cx.settings.retries {
             return self.give_up_at(cx, at, error);
         }
         cx.measure(Measurement::RequestFailed(self.in_flight.last_broker(), error.kind()));

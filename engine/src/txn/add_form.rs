@@ -33,7 +33,7 @@ pub struct AddSample {
     pub was_refused: bool,
     /// From its first record until each partition had a batch acknowledged.
     pub took: Duration,
-    /// That of its EndTxn.
+    /// That of EndTxn.
     pub round_trip: Duration,
 }
 

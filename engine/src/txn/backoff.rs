@@ -28,6 +28,11 @@ impl ConcurrentTxnBackoff {
         (self.ended, self.refused) = (Some(now), None);
     }
 
+    /// The leaders meet the markers instead, so no later refusal tells how long those take.
+    pub fn skip_add(&mut self) {
+        self.ended = None;
+    }
+
     pub fn first_attempt(&self) -> Time {
         self.ended.map_or(Time(0), |ended| ended + self.estimate() / 2)
     }

@@ -100,6 +100,7 @@ impl TransactionManager {
                     txn.start_timeout(cx.since_boot);
                     txn.at_coordinator = AtCoordinator::Yes;
                     let count = txn.to_add.len();
+                    self.concurrent_backoff.skip_add();
                     self.release_partitions(cx, count);
                 }
             }

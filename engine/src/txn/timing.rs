@@ -17,8 +17,8 @@ const LONGEST_DELAY: Duration = Duration::from_secs(1);
 pub struct LearntTiming {
     add_form: AddForm,
     offsets_delay: Duration,
-    /// That of the last EndTxn.
-    round_trip: Duration,
+    /// Those of the last two EndTxn requests.
+    round_trips: [Option<Duration>; 2],
 }
 
 #[derive(Default)]
@@ -42,10 +42,15 @@ pub struct TxnTiming {
 }
 
 impl LearntTiming {
+    /// The lesser, so that one stall changes nothing.
+    fn round_trip(&self) -> Duration {
+        self.round_trips.into_iter().flatten().min().unwrap_or_default()
+    }
+
     pub fn next(&self, explicit_add: Option<bool>) -> TxnTiming {
         // Beside the broker there is too little to gain for the risk of a leader's sleep.
-        let is_distant = self.round_trip >= SHORTEST_DELAY * 2;
-        let delay = self.offsets_delay.max(self.round_trip / 8).max(SHORTEST_DELAY);
+        let is_distant = self.round_trip() >= SHORTEST_DELAY * 2;
+        let delay = self.offsets_delay.max(self.round_trip() / 8).max(SHORTEST_DELAY);
         TxnTiming {
             is_add_explicit: explicit_add.unwrap_or(self.add_form.is_explicit()),
             offsets_delay: is_distant.then_some(delay),
@@ -53,7 +58,9 @@ impl LearntTiming {
         }
     }
 
-    pub fn learn(&mut self, ended: &TxnTiming, round_trip: Duration) {
+    pub fn learn(&mut self, ended: &TxnTiming, end_txn: Duration) {
+        self.round_trips = [self.round_trips[1], Some(end_txn)];
+        let round_trip = self.round_trip();
         let (was_explicit, was_refused) = (ended.is_add_explicit, ended.was_add_refused);
         if let Some(took) = ended.took {
             self.add_form.learn(AddSample { was_explicit, was_refused, took, round_trip });
@@ -62,7 +69,6 @@ impl LearntTiming {
             Some(too_short) => (too_short * 2).min(LONGEST_DELAY),
             None => self.offsets_delay - self.offsets_delay / 128,
         };
-        self.round_trip = round_trip;
     }
 }
 

@@ -40,7 +40,12 @@ impl Run {
         }
         match kind {
             // With no retries, a batch is not sent again once a later one has been.
-            ErrorKind::TooLarge | ErrorKind::InvalidRecord if plan.retries == 0 => true,
+            ErrorKind::InvalidRecord if plan.retries == 0 => plan.has_bad_records,
+            ErrorKind::TooLarge
+                if plan.retries == 0 && causes.smallest_limit.contains_key(topic) =>
+            {
+                true
+            }
             ErrorKind::Closed => true,
             ErrorKind::Aborted => is_transactional,
             ErrorKind::Stopped => plan.stop_on_failure,

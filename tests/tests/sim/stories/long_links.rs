@@ -10,6 +10,7 @@ use super::story::*;
 const ROUND_TRIP: Duration = millis(20);
 const BATCH: usize = 4 << 10;
 const REQUEST: usize = 16 << 10;
+const GROWN: usize = 15 << 10;
 
 fn small(config: Config) -> Config {
     config.batch_size(BATCH).max_request_size(REQUEST).max_record_size(BATCH).memory_budget(1 << 20)
@@ -45,9 +46,23 @@ fn one_partition(story: &Story, unit: usize) -> f64 {
 
 #[test]
 fn a_partitions_batches_grow_to_fill_the_link_unless_their_size_was_set() {
-    let grown = one_partition(&story(Duration::ZERO, |it| it.grow_limits(true)), REQUEST);
+    let grown = one_partition(&story(Duration::ZERO, |it| it.grow_limits(true)), GROWN);
     let fixed = one_partition(&story(Duration::ZERO, |it| it), BATCH);
     assert!((0.85..1.05).contains(&grown) && (0.85..1.15).contains(&fixed), "{grown}, {fixed}");
+}
+
+#[test]
+fn batches_grow_only_for_as_long_as_the_network_is_what_limits() {
+    let story = story(Duration::ZERO, |it| it.grow_limits(true));
+    let limit = || story.with_sender(0, |it| it.metadata.as_ref().unwrap().topics[0].batch_limit);
+    set_link(&story, Duration::ZERO, millis(4));
+    one_partition(&story, BATCH);
+    assert_eq!(limit(), Some(BATCH));
+    set_link(&story, ROUND_TRIP, Duration::ZERO);
+    flat_out(&story, &[story.record(0, VALUE)], 150, BATCH);
+    assert_eq!(limit(), Some(GROWN));
+    story.run_for(secs(30));
+    assert_eq!(limit(), Some(BATCH));
 }
 
 #[test]
@@ -72,6 +87,16 @@ fn the_window_grows_to_fill_the_link_unless_it_was_set() {
     let grown = many_partitions(&story(Duration::ZERO, |it| it.grow_limits(true)), 20);
     let fixed = many_partitions(&story(Duration::ZERO, |it| it), 20);
     assert!(grown > 5. && fixed < 1.05, "{grown}, {fixed}");
+}
+
+#[test]
+fn a_full_window_follows_a_tenfold_rise_of_delay() {
+    let story = story(Duration::ZERO, |it| it.grow_limits(true));
+    set_link(&story, ROUND_TRIP / 10, Duration::ZERO);
+    one_partition(&story, BATCH);
+    set_link(&story, ROUND_TRIP, Duration::ZERO);
+    let share = many_partitions(&story, 130);
+    assert!(share > 5., "{share}");
 }
 
 #[test]

@@ -74,6 +74,25 @@ fn the_form_of_add_follows_a_tenfold_change_of_delay() {
 }
 
 #[test]
+fn a_leader_that_waits_for_markers_uses_up_no_retries() {
+    let story = story(2, |config| config.retries(1));
+    commit(&story, 4, false);
+    assert!(!is_explicit(&story));
+    story.set_marker_delay(secs(2));
+    commit(&story, 2, false);
+}
+
+#[test]
+fn a_slow_commit_does_not_change_the_form_of_add() {
+    let story = story(2, |config| config);
+    story.set_marker_delay(millis(15));
+    commit(&story, 10, false);
+    story.inject_once(Fault::new(Api::EndTxn, Effect::HoldRequest).release_after(secs(5)));
+    commit(&story, 1, false);
+    assert!(is_explicit(&story));
+}
+
+#[test]
 fn one_slow_reply_leaves_no_lasting_slowdown() {
     let story = story(2, |config| config);
     commit(&story, 20, true);
