@@ -1,6 +1,6 @@
 """Measures kring side by side with other Kafka producers. bench/peers/README.md has the method.
 
-Exits with 1 if a run failed. A missed target is a result, not a failure.
+Exits with 1 if a run failed.
 """
 
 import argparse
@@ -134,7 +134,7 @@ def load(path: Path, rows: Sequence[Row]) -> dict[str, list[Run]]:
     try:
         runs = dict(json.loads(path.read_bytes())["runs"])
         for row in rows:
-            row.verdicts(runs)
+            row.ratio(runs)
     except (ValueError, LookupError, TypeError, ArithmeticError) as error:
         raise UsageError(f"{path} was not written by --json: {error!r}") from error
     return runs

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from .cases import PEERS
-from .figures import Cell, Row, Runs
+from .figures import FAILED, Cell, Row, Runs
 from .rows import SECTIONS
 
 
@@ -23,6 +23,11 @@ def describe(cell: Cell) -> str:
     return ", ".join(filter(None, [spread, cell.variant, failures if cell.failures else ""]))
 
 
+def ratio(row: Row, runs: Runs) -> str:
+    found = row.ratio(runs)
+    return f"{found[0]:.2f}x ({found[1]})" if found else ""
+
+
 def sections(chosen: Sequence[Row]) -> Iterator[tuple[str, list[Row]]]:
     for heading, rows in SECTIONS.items():
         if wanted := [row for row in rows if row in chosen]:
@@ -33,33 +38,50 @@ def text(chosen: Sequence[Row], runs: Runs) -> Iterator[str]:
     for heading, rows in sections(chosen):
         yield f"\n== {heading}: median (lowest–highest)"
         for row in rows:
-            yield f"\n{row.title}, {row.metric.unit} [{row.name}]"
+            yield f"\n{row.caption} [{row.name}]"
             for label, cell in row.cells(runs).items():
                 yield f"  {label:<18}{describe(cell)}"
-            for goal, outcome in row.verdicts(runs):
-                yield f"  -> {goal}; {outcome}"
+            if against := ratio(row, runs):
+                yield f"  -> {against}"
 
 
 def markdown(chosen: Sequence[Row], runs: Runs) -> Iterator[str]:
     names = [peer.name for peer in PEERS]
     for heading, rows in sections(chosen):
         by_peer = all(list(row.entries) == names for row in rows)
-        columns = ["", *(names if by_peer else ["Median (lowest–highest)"]), "Target", "Result"]
-        yield from [f"### {heading}", "", line(columns), "|---" * len(columns) + "|"]
-        notes: dict[str, None] = {}
-        for row in rows:
-            cells = row.cells(runs)
-            figures = [describe(cell) for cell in cells.values()]
-            for column, (label, cell) in enumerate(cells.items()):
-                if isinstance(cell, str) and " (" in cell:
-                    figures[column] = cell.partition(" (")[0]
-                    notes[f"- {label}: {plain(cell)}"] = None
-            if not by_peer:
-                figures = ["; ".join(map(": ".join, zip(cells, figures, strict=True)))]
-            verdicts = row.verdicts(runs)
-            goals, outcomes = ("; ".join(pair[side] for pair in verdicts) for side in (0, 1))
-            yield line([f"{row.title}, {row.metric.unit}", *figures, goals, outcomes])
-        yield from ["", *notes, ""] if notes else [""]
+        yield from [f"### {heading}", "", *(peer_table if by_peer else list_table)(rows, runs), ""]
+        failures = {
+            f"- {label}: {plain(cell)}": None
+            for row in rows
+            for label, cell in row.cells(runs).items()
+            if isinstance(cell, str) and cell.startswith(FAILED)
+        }
+        yield from [*failures, ""] if failures else []
+
+
+def peer_table(rows: Sequence[Row], runs: Runs) -> Iterator[str]:
+    """A column for each client that takes part."""
+    names = [p.name for p in PEERS if not all(isinstance(r.entries[p.name], str) for r in rows)]
+    yield from header(["", *names, "Ratio to the best peer"])
+    for row in rows:
+        cells = row.cells(runs)
+        yield line([row.caption, *(short(cells[name]) for name in names), ratio(row, runs)])
+
+
+def list_table(rows: Sequence[Row], runs: Runs) -> Iterator[str]:
+    yield from header(["", "Median (lowest–highest)", "Ratio of the first to the best other"])
+    for row in rows:
+        figures = "; ".join(f"{label}: {short(cell)}" for label, cell in row.cells(runs).items())
+        yield line([row.caption, figures, ratio(row, runs)])
+
+
+def short(cell: Cell) -> str:
+    """Leaves out the reason why there is no figure."""
+    return cell.partition(" (")[0] if isinstance(cell, str) else describe(cell)
+
+
+def header(columns: Sequence[str]) -> list[str]:
+    return [line(columns), "|---" * len(columns) + "|"]
 
 
 def line(cells: Sequence[str]) -> str:

@@ -1,10 +1,10 @@
-"""Every row of the comparison, with its target."""
+"""Every row of the comparison."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .cases import BARE, BULK, KRING, PEERS, Case, Cluster, Load, Peer
-from .figures import Factor, Gap, Limit, Metric, Row, Target, Within
+from .cases import BARE, KRING, PEERS, Case, Cluster, Load, Peer
+from .figures import Metric, Row
 
 Entries = dict[str, Sequence[Case] | str]
 
@@ -45,8 +45,7 @@ MOCK_SINGLE = Load("mock one at a time", MOCK, "single")
 
 NOT_DRIVEN = "not driven: its driver is written for one thread and one small topic"
 SPIN_US = 500
-BUDGET_MIB = 64
-# In records of 100 B. The long queue holds about as much as the budget.
+# In records of 100 B. The long queue holds about as much as kring's budget.
 SHORT_QUEUE, LONG_QUEUE = 50_000, 500_000
 
 
@@ -70,29 +69,26 @@ def everyone(load: Load) -> Entries:
     return entries
 
 
-def cpu(name: str, load: Load, *targets: Target) -> Row:
-    return Row(name, f"CPU per record, {load.name}", CPU, everyone(load), targets)
+def cpu(name: str, load: Load) -> Row:
+    return Row(name, f"CPU per record, {load.name}", CPU, everyone(load))
 
 
 def real_kafka() -> list[Row]:
-    one_by_one = tuple(peer.name for peer in PEERS if peer not in (KRING, BULK))
-    small = Factor(4, one_by_one, "any record-at-a-time API"), Factor(2, (BULK.name,), BULK.name)
     single = everyone(SINGLE) | {"kring": kring(SINGLE) + kring(SINGLE, "spin", spin_us=SPIN_US)}
-    lowest = Factor(1), Limit(BUDGET_MIB + 32)
     return [
-        cpu("cpu-100b", SMALL, *small),
-        cpu("cpu-100b-lz4", SMALL_LZ4, Factor(2.2)),
-        cpu("cpu-1k", LARGE, Factor(2)),
-        cpu("cpu-1k-lz4", LARGE_LZ4, Factor(1.5)),
-        cpu("cpu-1k-zstd", LARGE_ZSTD, Factor(1)),
-        cpu("cpu-100b-tls", SMALL_TLS, Factor(3)),
-        Row("rate-100b", "Throughput, 100 B", RATE, everyone(SMALL), [Factor(1.5)]),
-        Row("single-p50", "One record at a time, p50", P50, single, [Factor(1)]),
-        Row("single-p99", "One record at a time, p99", P99, single, [Factor(1)]),
-        Row("paced-10k", f"p99 at {PACED_10K.name}", P99, everyone(PACED_10K), [Factor(1)]),
-        Row("paced-100k", f"p99 at {PACED_100K.name}", P99, everyone(PACED_100K), [Factor(1)]),
-        Row("memory-100b", "Peak memory, 100 B", MEMORY, everyone(SMALL), lowest),
-        Row("memory-1k", "Peak memory, 1 KiB", MEMORY, everyone(LARGE), lowest),
+        cpu("cpu-100b", SMALL),
+        cpu("cpu-100b-lz4", SMALL_LZ4),
+        cpu("cpu-1k", LARGE),
+        cpu("cpu-1k-lz4", LARGE_LZ4),
+        cpu("cpu-1k-zstd", LARGE_ZSTD),
+        cpu("cpu-100b-tls", SMALL_TLS),
+        Row("rate-100b", "Throughput, 100 B", RATE, everyone(SMALL)),
+        Row("single-p50", "One record at a time, p50", P50, single),
+        Row("single-p99", "One record at a time, p99", P99, single),
+        Row("paced-10k", f"p99 at {PACED_10K.name}", P99, everyone(PACED_10K)),
+        Row("paced-100k", f"p99 at {PACED_100K.name}", P99, everyone(PACED_100K)),
+        Row("memory-100b", "Peak memory, 100 B", MEMORY, everyone(SMALL)),
+        Row("memory-1k", "Peak memory, 1 KiB", MEMORY, everyone(LARGE)),
     ]
 
 
@@ -106,7 +102,7 @@ def queued(load: Load, peer: Peer, records: int, batch_kib: int = 0) -> Case:
     return Case(load, peer, variant, tuple(flags.items()))
 
 
-def growth(name: str, load: Load, times: float) -> list[Row]:
+def growth(name: str, load: Load) -> list[Row]:
     # Java sets a whole batch aside for each partition, and they must all fit in its buffer.
     usual, other = (16, 8) if load.all_partitions > 100 else (256, 64)
     java = (SHORT_QUEUE, usual), (LONG_QUEUE, usual), (LONG_QUEUE, other)
@@ -121,19 +117,17 @@ def growth(name: str, load: Load, times: float) -> list[Row]:
         else:
             entries[peer.name] = peer.why_not_others if peer.driver == "rdkafka" else NOT_DRIVEN
     return [
-        Row(f"{name}-cpu", f"CPU per record, {load.name}", CPU, entries, [Factor(times)]),
-        Row(f"{name}-rate", f"Throughput, {load.name}", RATE, entries, [Factor(1)]),
+        Row(f"{name}-cpu", f"CPU per record, {load.name}", CPU, entries),
+        Row(f"{name}-rate", f"Throughput, {load.name}", RATE, entries),
     ]
 
 
 def transactions() -> list[Row]:
     one, three = everyone(TXN_1), everyone(TXN_3)
-    java, rdkafka = Factor(4, ("java",), "java"), Factor(3, ("rdkafka",), "rdkafka")
-    either = Factor(2, ("java", "rdkafka"), "java or rdkafka")
     return [
-        Row("txn-1-rate", "Commits, one broker", COMMITS, one, [Factor(2), either]),
-        Row("txn-1-p99", "p99 of a transaction, one broker", P99, one, [either]),
-        Row("txn-3-rate", "Commits, three brokers", COMMITS, three, [Factor(2), java, rdkafka]),
+        Row("txn-1-rate", "Commits, one broker", COMMITS, one),
+        Row("txn-1-p99", "p99 of a transaction, one broker", P99, one),
+        Row("txn-3-rate", "Commits, three brokers", COMMITS, three),
         Row("txn-3-p99", "p99 of a transaction, three brokers", P99, three),
     ]
 
@@ -143,10 +137,8 @@ def own_transactions(load: Load) -> list[Row]:
     shards: Entries = {"4 shards": kring(load, "4 shards", shards=4), "1 shard": kring(load)}
     alone: Entries = {"1 shard": kring(load)}
     return [
-        Row(f"{name}-refusals", f"Refusals per transaction, {where}", REFUSALS, alone, [Limit(8)]),
-        Row(
-            f"{name}-shards", f"Commits with four shards, {where}", COMMITS, shards, [Within(1.25)]
-        ),
+        Row(f"{name}-refusals", f"Refusals per transaction, {where}", REFUSALS, alone),
+        Row(f"{name}-shards", f"Commits with four shards, {where}", COMMITS, shards),
     ]
 
 
@@ -165,13 +157,13 @@ def kring_alone() -> list[Row]:
     idle: Entries = {"idle": kring(IDLE, idle="")}
     full: Entries = {"1 KiB": kring(LARGE, "full budget", outstanding=200_000)}
     return [
-        Row("large-txn", "CPU per record in transactions of 200,000", CPU, large, [Within(1.1)]),
-        Row("two-shards", "CPU per record by lanes and shards (mock)", CPU, two, [Within(1.15)]),
-        Row("call-flat", "p99 inside try_send", P99, flat, [Limit(1)]),
-        Row("call-paced", "p99 inside try_send", P99, paced, [Limit(10)]),
-        Row("lanes", "p99 by lanes, on one partition", P99, lanes, [Within(1.5)]),
-        Row("idle", "Shards and other threads at rest", WAKEUPS, idle, [Limit(0)]),
-        Row("budget", "Peak memory with a full budget", MEMORY, full, [Limit(BUDGET_MIB + 32)]),
+        Row("large-txn", "CPU per record in transactions of 200,000", CPU, large),
+        Row("two-shards", "CPU per record by lanes and shards (mock)", CPU, two),
+        Row("call-flat", "p99 inside try_send", P99, flat),
+        Row("call-paced", "p99 inside try_send", P99, paced),
+        Row("lanes", "p99 by lanes, on one partition", P99, lanes),
+        Row("idle", "Shards and other threads at rest", WAKEUPS, idle),
+        Row("budget", "Peak memory with a full budget", MEMORY, full),
         *own_transactions(TXN_1),
         *own_transactions(TXN_3),
     ]
@@ -196,23 +188,23 @@ def back_ends(cluster: Cluster) -> list[Row]:
     flat = both(Load(f"{where} flat out", cluster, "flat", partitions=32))
     paced = both(Load(f"{where} paced", cluster, "paced", partitions=32, rate=50_000))
     return [
-        Row(f"{name}-cpu", f"CPU per record flat out, {where}", CPU, flat, [Gap()]),
-        Row(f"{name}-paced-cpu", f"CPU per record at 50,000/s, {where}", CPU, paced, [Gap()]),
-        Row(f"{name}-paced-p99", f"p99 at 50,000/s, {where}", P99, paced, [Gap()]),
+        Row(f"{name}-cpu", f"CPU per record flat out, {where}", CPU, flat),
+        Row(f"{name}-paced-cpu", f"CPU per record at 50,000/s, {where}", CPU, paced),
+        Row(f"{name}-paced-p99", f"p99 at 50,000/s, {where}", P99, paced),
     ]
 
 
 def hop(name: str, title: str, cases: list[Case]) -> Row:
     entries: Entries = {"through a shard": cases, "bare socket": [Case(MOCK_SINGLE, BARE)]}
-    return Row(name, title, P50, entries, [Gap()])
+    return Row(name, title, P50, entries)
 
 
 SECTIONS = {
     "On real Kafka": real_kafka(),
     "As a service grows, on real Kafka": [
-        *growth("partitions-1000", MANY_PARTITIONS, 4),
-        *growth("topics-1000", MANY_TOPICS, 2),
-        *growth("threads-16", MANY_THREADS, 2),
+        *growth("partitions-1000", MANY_PARTITIONS),
+        *growth("topics-1000", MANY_TOPICS),
+        *growth("threads-16", MANY_THREADS),
     ],
     "Back-to-back transactions on real Kafka": transactions(),
     "kring alone": kring_alone(),
