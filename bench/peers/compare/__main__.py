@@ -85,7 +85,7 @@ def compare(args: argparse.Namespace) -> int:
 
     duration = f"{len(cases)} cases, about {estimate(cases, timing) / 60:.0f} minutes after builds"
     if args.list:
-        print(*(f"{row.name:<22}{row.title}" for row in rows), duration, sep="\n")
+        print(*(f"{row.name:<26}{row.title}" for row in rows), duration, sep="\n")
         return 0
     if args.saved:
         runs = {key: its_runs for path in args.saved for key, its_runs in load(path, rows).items()}

@@ -5,6 +5,8 @@ from typing import Literal
 
 Mode = Literal["flat", "single", "paced", "txn"]
 MODES: tuple[Mode, ...] = ("flat", "single", "paced", "txn")
+# Pairs of flag and value. A switch has an empty value.
+Flags = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,8 @@ class Cluster:
     name: str
     brokers: int
     mock: bool = False
+    # The mock's time for each request. With one, it works on several of a connection's at once.
+    service_ms: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,22 @@ class Load:
     compression: str = "none"
     rate: int = 10_000
     tls: bool = False
+    # Whether each transaction also commits a consumed offset.
+    offsets: bool = False
+    # Above 0, the clients reach real Kafka through the proxy.
+    round_trip_ms: int = 0
     # Loads with few events a second, or with long queues to fill, get longer windows.
-    stretch: int = 1
+    stretch: float = 1
     java_heap: tuple[str, ...] = ("-Xmx512m",)
 
     @property
     def all_partitions(self) -> int:
         return self.topics * self.partitions
+
+    @property
+    def reply_ms(self) -> int:
+        """The least time that a request takes."""
+        return self.round_trip_ms + self.cluster.service_ms
 
 
 @dataclass(frozen=True)
@@ -52,8 +65,12 @@ class Case:
     load: Load
     peer: Peer
     variant: str = ""
-    # Pairs of flag and value, which take the place of the load's. A switch has an empty value.
-    flags: tuple[tuple[str, str], ...] = ()
+    # These take the place of the load's.
+    flags: Flags = ()
+    # kring's, each as key=value.
+    properties: tuple[str, ...] = ()
+    # Leaves out the load's linger and its bound on outstanding records.
+    own_defaults: bool = False
 
     @property
     def key(self) -> str:
@@ -73,20 +90,33 @@ class Case:
         load = self.load
         # Not every driver takes these.
         counts = {"--topics": load.topics, "--threads": load.threads}
+        tuning = {
+            "--linger-us": "5000" if load.mode == "flat" else "0",
+            "--outstanding": "50000" if load.size <= 100 else "10000",
+        }
         return {
             "--topic": self.topic,
             "--mode": load.mode,
             "--size": str(load.size),
             "--compression": load.compression,
-            "--linger-us": "5000" if load.mode == "flat" else "0",
-            "--outstanding": "50000" if load.size <= 100 else "10000",
             "--rate": str(load.rate),
+            **({} if self.own_defaults else tuning),
+            **({"--offsets": "compare"} if load.offsets else {}),
             **{flag: str(count) for flag, count in counts.items() if count > 1},
             **dict(self.flags),
         }
 
 
+def flags(**values: object) -> Flags:
+    return tuple(("--" + name.replace("_", "-"), str(value)) for name, value in values.items())
+
+
+KAFKA, KAFKA_3 = Cluster("kafka", 1), Cluster("kafka-3", 3)
+
 KRING = Peer("kring", "kring")
+RDKAFKA = Peer("rdkafka", "rdkafka")
+JAVA = Peer("java", "java")
+FRANZ_GO = Peer("franz-go", "franz-go")
 BULK = Peer(
     "barnabas-bulk",
     "barnabas",
@@ -96,7 +126,7 @@ BULK = Peer(
 )
 PEERS = (
     KRING,
-    Peer("rdkafka", "rdkafka"),
+    RDKAFKA,
     Peer(
         "rdkafka-future",
         "rdkafka",
@@ -104,8 +134,8 @@ PEERS = (
         ("flat", "single"),
         "not driven: the same library as rdkafka, behind a slower API",
     ),
-    Peer("java", "java"),
-    Peer("franz-go", "franz-go"),
+    JAVA,
+    FRANZ_GO,
     Peer("krafka", "krafka"),
     Peer("barnabas", "barnabas"),
     BULK,

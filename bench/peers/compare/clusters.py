@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .build import CACHE, KAFKA_SCRIPT
 from .cases import Case, Cluster
+from .proxy import Proxy
 from .wire import BrokerError, count_records, create_topics
 
 STORE_PASSWORD = "loopback"
@@ -22,11 +23,18 @@ class Running:
     address: str
     tls_address: str = ""
     certificate: str = ""
+    proxy: Proxy | None = None
 
     def options(self, case: Case) -> dict[str, str]:
         if case.load.tls:
             return {"--bootstrap": self.tls_address, "--ca": self.certificate}
+        if self.proxy and case.load.round_trip_ms:
+            return {"--bootstrap": self.proxy.address}
         return {"--bootstrap": self.address}
+
+    def set_round_trip(self, milliseconds: int) -> None:
+        if self.proxy:
+            self.proxy.set_round_trip(milliseconds)
 
     def prepare(self, case: Case) -> None:
         if self.cluster.mock:
@@ -61,7 +69,7 @@ class Running:
 @contextmanager
 def mock(cluster: Cluster, cases: Sequence[Case], command: Sequence[str]) -> Iterator[Running]:
     topics = {f"{topic}:{case.load.partitions}" for case in cases for topic in case.topics}
-    arguments = [*command, str(cluster.brokers), *topics]
+    arguments = [*command, str(cluster.brokers), str(cluster.service_ms), *topics]
     # It serves until its input closes.
     pipe = subprocess.PIPE
     with subprocess.Popen(arguments, stdin=pipe, stdout=pipe, text=True) as process:
@@ -71,7 +79,7 @@ def mock(cluster: Cluster, cases: Sequence[Case], command: Sequence[str]) -> Ite
 
 
 @contextmanager
-def kafka(cluster: Cluster, cases: Sequence[Case]) -> Iterator[Running]:
+def kafka(cluster: Cluster, cases: Sequence[Case], proxy: Proxy | None) -> Iterator[Running]:
     with tempfile.TemporaryDirectory(dir=CACHE, prefix="run-") as scratch:
 
         def script(command: str, *args: str) -> str:
@@ -82,10 +90,14 @@ def kafka(cluster: Cluster, cases: Sequence[Case]) -> Iterator[Running]:
         certificate = Path(scratch, "broker.pem")
         if tls := any(case.load.tls for case in cases):
             options += tls_listener(certificate)
+        if proxy:
+            options += ["--listener", f"LINK:PLAINTEXT:{proxy.ports}"]
         try:
             address = script("start", "--owner", str(os.getpid()), *options)
             tls_address = script("address", "TLS") if tls else ""
-            yield Running(cluster, address, tls_address, str(certificate))
+            if proxy:
+                proxy.forward_to(script("address", "LINK"))
+            yield Running(cluster, address, tls_address, str(certificate), proxy)
         finally:
             script("stop")
 

@@ -9,6 +9,7 @@ from .cases import Case
 
 Run = dict[str, Any]
 Runs = Mapping[str, Sequence[Run]]
+Entries = dict[str, Sequence[Case] | str]
 
 
 @dataclass(frozen=True)

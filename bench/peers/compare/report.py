@@ -46,9 +46,9 @@ def text(chosen: Sequence[Row], runs: Runs) -> Iterator[str]:
 
 
 def markdown(chosen: Sequence[Row], runs: Runs) -> Iterator[str]:
-    names = [peer.name for peer in PEERS]
+    names = {peer.name for peer in PEERS}
     for heading, rows in sections(chosen):
-        by_peer = all(list(row.entries) == names for row in rows)
+        by_peer = all(names.issuperset(row.entries) for row in rows)
         yield from [f"### {heading}", "", *(peer_table if by_peer else list_table)(rows, runs), ""]
         failures = {
             f"- {label}: {plain(cell)}": None
@@ -61,7 +61,7 @@ def markdown(chosen: Sequence[Row], runs: Runs) -> Iterator[str]:
 
 def peer_table(rows: Sequence[Row], runs: Runs) -> Iterator[str]:
     """A column for each client that takes part."""
-    names = [p.name for p in PEERS if not all(isinstance(r.entries[p.name], str) for r in rows)]
+    names = [n for n in rows[0].entries if not all(isinstance(r.entries[n], str) for r in rows)]
     yield from header(["", *names, "Ratio to the best peer"])
     for row in rows:
         cells = row.cells(runs)

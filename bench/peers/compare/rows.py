@@ -1,24 +1,12 @@
-"""Every row of the comparison."""
+"""The rows on loopback, and the order of all sections."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from .cases import BARE, KRING, PEERS, Case, Cluster, Load, Peer
-from .figures import Metric, Row
+from .cases import BARE, KAFKA, KAFKA_3, KRING, PEERS, Case, Cluster, Load, Peer, flags
+from .figures import Entries, Row
+from .link_rows import LINK_SECTIONS
+from .metrics import COMMITS, CPU, MEMORY, P50, P99, RATE, REFUSALS, WAKEUPS
 
-Entries = dict[str, Sequence[Case] | str]
-
-TXN_RECORDS = 10
-CPU = Metric("ns", lambda run: run["cpu_seconds"] * 1e9 / run["records"])
-RATE = Metric("records/s", lambda run: run["records"] / run["seconds"], higher_is_better=True)
-COMMITS = Metric("per second", lambda run: RATE.of(run) / TXN_RECORDS, higher_is_better=True)
-REFUSALS = Metric("refusals", lambda run: run["refusals"] * TXN_RECORDS / run["records"])
-MEMORY = Metric("MiB", lambda run: run["peak_rss_bytes"] / 2**20)
-P50 = Metric("us", lambda run: run["p50_us"])
-P99 = Metric("us", lambda run: run["p99_us"])
-WAKEUPS = Metric("wake-ups", lambda run: run["wakeups"])
-
-KAFKA, KAFKA_3 = Cluster("kafka", 1), Cluster("kafka-3", 3)
 MOCK, MOCK_32 = Cluster("mock", 1, mock=True), Cluster("mock-32", 32, mock=True)
 
 SMALL = Load("100 B", KAFKA, "flat")
@@ -49,9 +37,8 @@ SPIN_US = 500
 SHORT_QUEUE, LONG_QUEUE = 50_000, 500_000
 
 
-def kring(load: Load, variant: str = "", **flags: object) -> list[Case]:
-    pairs = tuple(("--" + flag.replace("_", "-"), str(value)) for flag, value in flags.items())
-    return [Case(load, KRING, variant, pairs)]
+def kring(load: Load, variant: str = "", **values: object) -> list[Case]:
+    return [Case(load, KRING, variant, flags(**values))]
 
 
 def everyone(load: Load) -> Entries:
@@ -61,8 +48,7 @@ def everyone(load: Load) -> Entries:
             entries[peer.name] = peer.why_not_others
         elif load.mode == "paced" and peer != KRING:
             entries[peer.name] = [
-                Case(load, peer, f"linger {ms} ms", (("--linger-us", str(ms * 1000)),))
-                for ms in (0, 1, 5)
+                Case(load, peer, f"linger {ms} ms", flags(linger_us=ms * 1000)) for ms in (0, 1, 5)
             ]
         else:
             entries[peer.name] = [Case(load, peer)]
@@ -93,13 +79,13 @@ def real_kafka() -> list[Row]:
 
 
 def queued(load: Load, peer: Peer, records: int, batch_kib: int = 0) -> Case:
-    variant, flags = f"queue {records:,}", {"--outstanding": str(records)}
+    variant, tuning = f"queue {records:,}", flags(outstanding=records)
     if batch_kib:
         variant += f", batch {batch_kib} KiB"
-        flags["--batch"] = str(batch_kib << 10)
+        tuning += flags(batch=batch_kib << 10)
     if peer.driver == "rdkafka":
-        flags["--handles"] = ""
-    return Case(load, peer, variant, tuple(flags.items()))
+        tuning += flags(handles="")
+    return Case(load, peer, variant, tuning)
 
 
 def growth(name: str, load: Load) -> list[Row]:
@@ -214,5 +200,6 @@ SECTIONS = {
         hop("hop", "One record at a time, p50", kring(MOCK_SINGLE)),
         hop("hop-spin", "The same with spin", kring(MOCK_SINGLE, "spin", spin_us=SPIN_US)),
     ],
+    **LINK_SECTIONS,
 }
 ROWS = [row for rows in SECTIONS.values() for row in rows]

@@ -4,19 +4,23 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
 from .build import CACHE, build
 from .cases import KRING, Case, Cluster, Load
 from .clusters import Running, kafka, mock
 from .drivers import Drivers
 from .figures import Run
+from .metrics import CPU, RATE
 from .payload import write_payload
-from .rows import CPU, RATE
+from .proxy import proxy
 
 PAYLOAD = CACHE / "payload"
 # Seconds that a run may take beyond its windows, and that it usually does.
 PATIENCE, OVERHEAD = 30, 0.25
+# The replies that a run waits for as it connects, and at the end of its windows.
+EXTRA_REPLIES = 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,16 @@ class Step:
     seconds: float
     measured: bool = False
 
+    @property
+    def round_trip_ms(self) -> int:
+        """A warm-up has none, so that it holds more requests."""
+        return self.cases[0].load.round_trip_ms if self.measured else 0
+
+    @property
+    def usual_seconds(self) -> float:
+        replies = EXTRA_REPLIES * self.cases[0].load.reply_ms / 1000
+        return self.warmup + self.seconds + OVERHEAD + replies
+
 
 def by_cluster(cases: Sequence[Case]) -> dict[Cluster, list[Case]]:
     clusters = dict.fromkeys(case.load.cluster for case in cases)
@@ -48,18 +62,20 @@ def steps(cases: Sequence[Case], timing: Timing) -> Iterator[Step]:
     loads: dict[Load, list[Case]] = {}
     for case in cases:
         loads.setdefault(case.load, []).append(case)
-    warm_modes = set()
+    warm_modes, last_kind = set(), None
     # Many partitions slow the broker for good, so they come last.
     for load in sorted(loads, key=lambda load: load.all_partitions > 100):
         turns = loads[load]
         java = [case for case in turns if case.peer.driver == "java"][:1]
+        # One client's transactions are too few to get the broker's code compiled.
+        crowd = turns if load.mode == "txn" else java or turns[:1]
+        kind = replace(load, name="", round_trip_ms=0, stretch=1)
         if timing.broker_warmup and not load.cluster.mock and load.mode not in warm_modes:
             warm_modes.add(load.mode)
-            # One client's transactions are too few to get the broker's code compiled.
-            crowd = turns if load.mode == "txn" else java or turns[:1]
             yield Step(crowd, 0, timing.broker_warmup * (4 if load.cluster.brokers > 1 else 1))
-        elif timing.java_warmup and java:
-            yield Step(java, 0, timing.java_warmup)
+        elif timing.java_warmup and (java or load.offsets) and kind != last_kind:
+            yield Step(crowd, 0, timing.java_warmup)
+        last_kind = kind
         for repeat in range(timing.repeats):
             first = repeat * len(turns) // timing.repeats
             for case in turns[first:] + turns[:first]:
@@ -72,7 +88,7 @@ def estimate(cases: Sequence[Case], timing: Timing) -> float:
     total = 0.0
     for cluster, its_cases in by_cluster(cases).items():
         total += 0 if cluster.mock else 8 + 6 * cluster.brokers
-        total += sum(step.warmup + step.seconds + OVERHEAD for step in steps(its_cases, timing))
+        total += sum(step.usual_seconds for step in steps(its_cases, timing))
     return total
 
 
@@ -81,6 +97,7 @@ class Comparison:
         self._cases, self._timing, self._kring_flags = cases, timing, kring_flags
         needed = {case.peer.driver for case in cases}
         needed |= {"mock" for case in cases if case.load.cluster.mock}
+        needed |= {"proxy" for case in cases if case.load.round_trip_ms}
         self._drivers = Drivers({driver: build(driver) for driver in sorted(needed)})
         write_payload(PAYLOAD)
 
@@ -98,28 +115,36 @@ class Comparison:
     def hold(self) -> None:
         """Leaves the running of the drivers to the user, who may want a profiler around them."""
         for running, cases in self._clusters():
-            for case in cases:
-                running.prepare(case)
-                step = Step([case], self._timing.warmup, self._timing.seconds)
-                command = self._drivers.command(case)
-                print(f"# {case.key}")
-                print(shlex.join([*command, *self._arguments(running, case, step)]), flush=True)
-            progress(f"{running.cluster.name} stays up until you press Enter")
-            sys.stdin.readline()
+            for round_trip_ms in sorted({case.load.round_trip_ms for case in cases}):
+                running.set_round_trip(round_trip_ms)
+                for case in cases:
+                    if case.load.round_trip_ms == round_trip_ms:
+                        self._print_command(running, case)
+                progress(f"{running.cluster.name} serves these until you press Enter")
+                sys.stdin.readline()
+
+    def _print_command(self, running: Running, case: Case) -> None:
+        running.prepare(case)
+        step = Step([case], self._timing.warmup, self._timing.seconds)
+        command = [*self._drivers.command(case), *self._arguments(running, case, step)]
+        print(f"# {case.key}", shlex.join(command), sep="\n", flush=True)
 
     def _clusters(self) -> Iterator[tuple[Running, list[Case]]]:
         for cluster, cases in by_cluster(self._cases).items():
             progress(f"starting {cluster.name}")
-            commands = self._drivers.commands
-            started = (
-                mock(cluster, cases, commands["mock"]) if cluster.mock else kafka(cluster, cases)
-            )
-            with started as running:
-                yield running, cases
+            commands, link = self._drivers.commands, None
+            with ExitStack() as stack:
+                if any(case.load.round_trip_ms for case in cases):
+                    link = stack.enter_context(proxy(commands["proxy"], cluster.brokers))
+                if cluster.mock:
+                    yield stack.enter_context(mock(cluster, cases, commands["mock"])), cases
+                else:
+                    yield stack.enter_context(kafka(cluster, cases, link)), cases
 
     def _take(self, running: Running, step: Step) -> list[tuple[Case, Run]]:
         for case in step.cases:
             running.prepare(case)
+        running.set_round_trip(step.round_trip_ms)
         with ThreadPoolExecutor(len(step.cases)) as pool:
             return list(pool.map(lambda case: (case, self._run(running, case, step)), step.cases))
 
@@ -145,10 +170,8 @@ class Comparison:
         options |= {"--seconds": str(step.seconds)}
         extra = self._kring_flags if case.peer == KRING else []
         options = {flag: value for flag, value in options.items() if flag not in extra}
-        return [word for pair in options.items() for word in pair if word] + [
-            *case.peer.flags,
-            *extra,
-        ]
+        pairs = [*options.items(), *(("--property", setting) for setting in case.properties)]
+        return [*(word for pair in pairs for word in pair if word), *case.peer.flags, *extra]
 
 
 def brief(run: Run) -> str:

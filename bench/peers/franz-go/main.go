@@ -18,7 +18,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 const (
@@ -40,11 +43,13 @@ var (
 	batch       = flag.Int("batch", 256<<10, "bytes in a full batch")
 	outstanding = flag.Int("outstanding", 50000, "bound on unacknowledged records")
 	rate        = flag.Int("rate", 10000, "records a second, when paced")
+	group       = flag.String("offsets", "", "group for which each transaction commits an offset")
 	ca          = flag.String("ca", "", "PEM file of trusted certificates, which turns TLS on")
 	warmup      = flag.Float64("warmup", 1, "seconds before the measured window")
 	seconds     = flag.Float64("seconds", 1, "seconds in the measured window")
 
-	ctx = context.Background()
+	ctx             = context.Background()
+	transactionalID = fmt.Sprint("compare-", os.Getpid())
 )
 
 func main() {
@@ -101,8 +106,13 @@ func options() []kgo.Opt {
 		opts = append(opts, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
 	}
 	if *mode == "txn" {
-		id := fmt.Sprint("compare-", os.Getpid())
-		opts = append(opts, kgo.TransactionalID(id), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		opts = append(opts, kgo.TransactionalID(transactionalID), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	}
+	if *group != "" {
+		// Later versions take a topic's id, and sendOffset has only its name.
+		versions := kversion.Stable()
+		versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
+		opts = append(opts, kgo.MaxVersions(versions))
 	}
 	return opts
 }
@@ -171,6 +181,9 @@ func (d *driver) fill(seconds float64) (sent int) {
 				sent++
 			}
 			check(d.client.Flush(ctx))
+			if *group != "" {
+				d.sendOffset(int64(sent))
+			}
 			check(d.client.EndTransaction(ctx, kgo.TryCommit))
 			d.latencies = append(d.latencies, time.Since(began))
 		}
@@ -186,6 +199,23 @@ func (d *driver) flat(end time.Time, promise func(*kgo.Record, error)) (sent int
 		d.client.Produce(ctx, d.record(sent), promise)
 	}
 	return sent
+}
+
+// franz-go commits offsets only for a group that it consumes in. This is the request that it then
+// sends after the flush, under transaction version 2.
+func (d *driver) sendOffset(offset int64) {
+	partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
+	partition.Offset = offset
+	request := kmsg.NewPtrTxnOffsetCommitRequest()
+	request.TransactionalID, request.Group = transactionalID, *group
+	request.Topics = []kmsg.TxnOffsetCommitRequestTopic{
+		{Topic: *topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{partition}},
+	}
+	var err error
+	request.ProducerID, request.ProducerEpoch, err = d.client.ProducerID(ctx)
+	check(err)
+	reply := must(request.RequestWith(ctx, d.client))
+	check(kerr.ErrorForCode(reply.Topics[0].Partitions[0].ErrorCode))
 }
 
 func (d *driver) record(index int) *kgo.Record {

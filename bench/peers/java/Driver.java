@@ -15,9 +15,12 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Stream;
+import org.apache.kafka.clients.consumer.ConsumerGroupMetadata;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.Callback;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
 /**
@@ -90,7 +93,8 @@ public final class Driver {
         settings.put("acks", "all");
         settings.put("linger.ms", number("--linger-us") / 1000);
         settings.put("batch.size", number("--batch"));
-        settings.put("buffer.memory", 64 << 20);
+        settings.put("max.request.size", flags.getOrDefault("--request", "1048576"));
+        settings.put("buffer.memory", flags.getOrDefault("--budget", "67108864"));
         settings.put("send.buffer.bytes", -1);
         settings.put("compression.type", flags.get("--compression"));
         settings.put("compression.zstd.level", 1);
@@ -201,9 +205,16 @@ public final class Driver {
         for (int place = 0; place < TXN_RECORDS; place++) {
             producer.send(nextRecord(place % TXN_PARTITIONS), settle);
         }
+        if (flags.containsKey("--offsets")) sendOffset(flags.get("--offsets"));
         // Without this, 4.4.0 now and then sends EndTxn ahead of the records, and fails.
         producer.flush();
         producer.commitTransaction();
+    }
+
+    @SuppressWarnings("removal") // The other way to a group's metadata is to run a consumer.
+    private void sendOffset(String group) {
+        var offsets = Map.of(new TopicPartition(topics[0], 0), new OffsetAndMetadata(sent.get()));
+        producer.sendOffsetsToTransaction(offsets, new ConsumerGroupMetadata(group));
     }
 
     private ProducerRecord<byte[], byte[]> nextRecord(Integer partition) {

@@ -1,13 +1,15 @@
-//! kring. Beyond the common flags it takes:
+//! kring, which keeps its own default for each setting that no flag gives. Beyond the common
+//! flags it takes:
 //!
 //! - `--shards N`, `--io auto|uring|epoll`, `--spin-us N`, `--request BYTES`, `--in-flight N`,
-//!   `--budget BYTES` and any `-X key=value`: settings.
+//!   `--budget BYTES` and any number of `--property key=value`: settings.
 //! - `--threads N`: senders, each with lanes of its own and its share of the outstanding records.
 //! - `--lanes N`: the lanes that each sender uses in turn.
 //! - `--shared`: the senders are clones of the `Producer`, and ignore `--outstanding`.
 //! - `--topics N`: with `--shared`, the topics that each sender uses in turn.
 //! - `--time-calls`: report the time spent inside `try_send` as the latency.
 //! - `--txn-records N`: send flat out, in transactions of this size.
+//! - `--offsets GROUP`: each small transaction also commits an offset for this group.
 //! - `--idle`: send for a moment, and then count the wake-ups of an idle producer.
 
 mod sender;
@@ -31,18 +33,19 @@ fn main() -> Result<()> {
     let shared = args.contains("--shared");
     let topics = if shared { args.opt_value_from_str("--topics")?.unwrap_or(1) } else { 1 };
     let txn_records = args.opt_value_from_str("--txn-records")?;
+    let group: Option<String> = args.opt_value_from_str("--offsets")?;
     let (time_calls, idle) = (args.contains("--time-calls"), args.contains("--idle"));
     let load = &Load::parse(args)?;
     let config = tuning.config(load)?;
     let describe = |io: Io| {
         format!(
-            "kring on {io:?}, idempotent acks=all linger={:?} batch_size={} compression={} \
-             threads={threads} lanes={lanes} shared={shared} {tuning:?}",
-            load.linger, load.batch, load.compression
+            "kring on {io:?}, compression={} threads={threads} lanes={lanes} shared={shared}, \
+             and its defaults but for {tuning:?}",
+            load.compression
         )
     };
     if load.mode == Mode::Txn || txn_records.is_some() {
-        return transactions::run(load, config, txn_records, describe);
+        return transactions::run(load, config, txn_records, group, describe);
     }
 
     let producer = Producer::connect(config).wait()?;
@@ -66,6 +69,8 @@ fn main() -> Result<()> {
 
 #[derive(Debug)]
 struct Tuning {
+    linger_us: Option<u64>,
+    batch: Option<usize>,
     shards: Option<usize>,
     io: Option<Io>,
     spin_us: Option<u64>,
@@ -78,6 +83,8 @@ struct Tuning {
 impl Tuning {
     fn parse(args: &mut Arguments) -> Result<Self> {
         Ok(Self {
+            linger_us: args.opt_value_from_str("--linger-us")?,
+            batch: args.opt_value_from_str("--batch")?,
             shards: args.opt_value_from_str("--shards")?,
             io: args.opt_value_from_fn("--io", |name| match name {
                 "auto" => Ok(Io::Auto),
@@ -89,7 +96,7 @@ impl Tuning {
             request: args.opt_value_from_str("--request")?,
             in_flight: args.opt_value_from_str("--in-flight")?,
             budget: args.opt_value_from_str("--budget")?,
-            properties: args.values_from_str("-X")?,
+            properties: args.values_from_str("--property")?,
         })
     }
 
@@ -97,8 +104,10 @@ impl Tuning {
         fn maybe<T>(config: Config, set: fn(Config, T) -> Config, value: Option<T>) -> Config {
             value.into_iter().fold(config, set)
         }
-        let mut config = Config::new(&load.bootstrap).linger(load.linger).batch_size(load.batch);
+        let mut config = Config::new(&load.bootstrap);
         config = config.set("compression.type", &load.compression)?;
+        config = maybe(config, Config::linger, self.linger_us.map(Duration::from_micros));
+        config = maybe(config, Config::batch_size, self.batch);
         config = maybe(config, Config::shards, self.shards);
         config = maybe(config, Config::io, self.io);
         config = maybe(config, Config::spin, self.spin_us.map(Duration::from_micros));
@@ -109,7 +118,7 @@ impl Tuning {
             config = config.set("security.protocol", "SSL")?.set("ssl.ca.location", ca)?;
         }
         for property in &self.properties {
-            let (key, value) = property.split_once('=').ok_or("-X takes key=value")?;
+            let (key, value) = property.split_once('=').ok_or("--property takes key=value")?;
             config = config.set(key, value)?;
         }
         Ok(config)

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use harness::{Latencies, Load, Result, TXN_PARTITIONS, TXN_RECORDS, Tally, Window, measure};
-use kring::{Config, Io, Topic, TransactionalProducer};
+use kring::{Config, GroupMetadata, Io, Topic, TransactionalProducer};
 
 use crate::sender::{Sender, record};
 
@@ -11,14 +11,16 @@ pub fn run(
     load: &Load,
     config: Config,
     large: Option<usize>,
+    group: Option<String>,
     describe: impl Fn(Io) -> String,
 ) -> Result<()> {
     let producer = TransactionalProducer::connect(config, &load.transactional_id()).wait()?;
     let topic = producer.topic(&load.topic)?;
     topic.ready().wait()?;
+    let group = group.map(GroupMetadata::new);
     measure(load, &describe(producer.io()), |window| match large {
         Some(records) => commit_large(load, &producer, &topic, window, records),
-        None => commit_small(load, &producer, &topic, window),
+        None => commit_small(load, &producer, &topic, window, group.as_ref()),
     })
 }
 
@@ -27,6 +29,7 @@ fn commit_small(
     producer: &TransactionalProducer,
     topic: &Topic,
     window: Window,
+    group: Option<&GroupMetadata>,
 ) -> Result<Tally> {
     let refused_before = refusals(producer);
     let (mut latencies, mut receipts) = (Latencies::default(), Vec::new());
@@ -35,6 +38,9 @@ fn commit_small(
         for place in 0..TXN_RECORDS {
             let record = record(load, topic, number * TXN_RECORDS + place);
             receipts.push(txn.try_send(record.partition((place % TXN_PARTITIONS) as u32))?);
+        }
+        if let Some(group) = group {
+            txn.send_offsets([(&load.topic, 0, number as i64)], group);
         }
         txn.commit().wait()?;
         for receipt in receipts.drain(..) {

@@ -10,9 +10,10 @@ use harness::{
     sleep_until, together,
 };
 use rdkafka::bindings::rd_kafka_commit_transaction;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
 use crate::handle::Handle;
 
@@ -26,6 +27,7 @@ pub fn run(
     config: &ClientConfig,
     topics: &[String],
     threads: usize,
+    group: Option<String>,
     settings: &str,
 ) -> Result<()> {
     let results = Results {
@@ -36,7 +38,9 @@ pub fn run(
     };
     let producer: &'static _ = Box::leak(Box::new(config.create_with_context(results)?));
     let handles = topics.iter().map(|topic| Handle::new(producer, topic)).collect::<Result<_>>()?;
-    let mut driver = Driver { load, producer, handles, threads, sent: 0 };
+    let consumer = group.map(unconnected_consumer).transpose()?;
+    let group = consumer.as_ref().and_then(Consumer::group_metadata);
+    let mut driver = Driver { load, producer, handles, threads, group, sent: 0 };
 
     if matches!(load.mode, Mode::Paced | Mode::Txn) {
         thread::spawn(|| {
@@ -61,11 +65,17 @@ pub fn run(
     })
 }
 
+/// Only a consumer can give a group's metadata.
+fn unconnected_consumer(group: String) -> Result<BaseConsumer> {
+    Ok(ClientConfig::new().set("group.id", group).create()?)
+}
+
 struct Driver<'a> {
     load: &'a Load,
     producer: &'static BaseProducer<Results>,
     handles: Vec<Handle>,
     threads: usize,
+    group: Option<ConsumerGroupMetadata>,
     sent: usize,
 }
 
@@ -126,6 +136,11 @@ impl<'a> Driver<'a> {
         for place in 0..TXN_RECORDS {
             let record = self.record(number * TXN_RECORDS + place, 0);
             self.send(record.partition((place % TXN_PARTITIONS) as i32))?;
+        }
+        if let Some(group) = &self.group {
+            let mut offsets = TopicPartitionList::new();
+            offsets.add_partition_offset(&self.load.topic, 0, Offset::Offset(number as i64))?;
+            self.producer.send_offsets_to_transaction(&offsets, group, PATIENCE)?;
         }
         // The crate's own commit flushes in slices of 100 ms, which is not librdkafka's speed.
         // SAFETY: the handle belongs to a producer that is never dropped.

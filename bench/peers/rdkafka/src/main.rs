@@ -1,5 +1,6 @@
 //! librdkafka through the rdkafka crate: `BaseProducer`, or `FutureProducer` with `--future`.
 //! With `--handles` it sends through topic handles, and takes `--topics N` and `--threads N`.
+//! With `--offsets GROUP`, each transaction also commits an offset for that group.
 
 mod base;
 mod future;
@@ -17,6 +18,7 @@ fn main() -> Result<()> {
         topics = args.opt_value_from_str("--topics")?.unwrap_or(1);
         threads = args.opt_value_from_str("--threads")?.unwrap_or(1);
     }
+    let group = args.opt_value_from_str("--offsets")?;
     let load = Load::parse(args)?;
     if handles && load.mode != Mode::Flat {
         return Err("--handles has only the mode flat".into());
@@ -55,5 +57,5 @@ fn main() -> Result<()> {
         return future::run(&load, &config, &described);
     }
     described += &format!(" topic_handles={topics} threads={threads}");
-    base::run(&load, &config, &load.topics(topics), threads, &described)
+    base::run(&load, &config, &load.topics(topics), threads, group, &described)
 }
