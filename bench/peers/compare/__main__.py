@@ -17,7 +17,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from . import build, report
-from .cases import BARE, PEERS, Case
+from .cases import BARE, KRING, PEERS, Case
 from .chart import chart
 from .figures import Row, Run
 from .rows import ROWS
@@ -50,6 +50,7 @@ def parser() -> argparse.ArgumentParser:
         kind = int if name == "repeats" else float
         add("--" + name.replace("_", "-"), type=kind, metavar="N", help=f"{meaning}: {defaults}")
     add("--kring", default="", metavar="FLAGS", help="for kring's driver: --kring='--shards 2'")
+    add("--before", type=Path, metavar="PATH", help="an older driver of kring's, to run in turns")
     add("--json", type=Path, metavar="FILE", help="every run's report, saved after each run")
     add(
         "--from",
@@ -79,6 +80,8 @@ def compare(args: argparse.Namespace) -> int:
     peers = [*choose("peer", args.peers, [peer.name for peer in PEERS]), BARE.name]
     rows = [row for row in ROWS if row.name in names]
     cases = list({case: None for row in rows for case in row.cases if case.peer.name in peers})
+    if args.before:
+        cases = with_before(cases, args.before)
     charted = [row for row in rows if row.name.startswith("cpu-")]
     if args.chart and not charted:
         raise UsageError("--chart needs a cpu-* row")
@@ -91,14 +94,15 @@ def compare(args: argparse.Namespace) -> int:
         runs = {key: its_runs for path in args.saved for key, its_runs in load(path, rows).items()}
     else:
         progress(duration)
-        comparison = Comparison(cases, timing, shlex.split(args.kring))
+        comparison = Comparison(cases, timing, shlex.split(args.kring), args.before)
         if args.hold:
             comparison.hold()
         if args.build or args.hold:
             return 0
         runs = measure(comparison, args.json, asdict(timing) | {"kring_flags": args.kring})
 
-    print(*(report.markdown if args.markdown else report.text)(rows, runs), sep="\n")
+    tables = (report.markdown if args.markdown else report.text)(rows, runs)
+    print(*tables, *report.changes(rows, runs, args.markdown), sep="\n")
     if args.chart:
         args.chart.write_text(chart(charted, runs))
     return any("error" in run for case in cases for run in runs.get(case.key, []))
@@ -111,6 +115,14 @@ def choose(kind: str, patterns: str, names: Sequence[str]) -> list[str]:
             raise UsageError(f"no {kind} matches {pattern!r}; there are {', '.join(names)}")
         chosen += matches
     return chosen
+
+
+def with_before(cases: Sequence[Case], driver: Path) -> list[Case]:
+    if not (driver.is_file() and os.access(driver, os.X_OK)):
+        raise UsageError(f"--before needs a program, and {driver} is not one")
+    if not any(case.peer == KRING for case in cases):
+        raise UsageError("--before needs kring among --peers")
+    return [it for case in cases for it in ([case, case.before] if case.peer == KRING else [case])]
 
 
 def measure(

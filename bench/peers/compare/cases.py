@@ -1,6 +1,6 @@
 """What can be run: a case is one client, with one set of flags, under one load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Mode = Literal["flat", "single", "paced", "txn"]
@@ -86,6 +86,11 @@ class Case:
         count = self.load.topics
         return [self.topic] if count == 1 else [f"{self.topic}-{n}" for n in range(count)]
 
+    @property
+    def before(self) -> "Case":
+        """The same, through an older driver of kring's."""
+        return replace(self, peer=BEFORE)
+
     def options(self) -> dict[str, str]:
         load = self.load
         # Not every driver takes these.
@@ -114,6 +119,7 @@ def flags(**values: object) -> Flags:
 KAFKA, KAFKA_3 = Cluster("kafka", 1), Cluster("kafka-3", 3)
 
 KRING = Peer("kring", "kring")
+BEFORE = Peer("kring before", "before")
 RDKAFKA = Peer("rdkafka", "rdkafka")
 JAVA = Peer("java", "java")
 FRANZ_GO = Peer("franz-go", "franz-go")

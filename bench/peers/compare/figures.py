@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .cases import Case
+from .cases import KRING, Case
 
 Run = dict[str, Any]
 Runs = Mapping[str, Sequence[Run]]
@@ -80,4 +80,17 @@ class Row:
         if isinstance(subject, str) or not rivals:
             return None
         best = min(rivals, key=lambda label: self.metric.cost(rivals[label]))
-        return subject.median / rivals[best], best
+        return (subject.median / rivals[best], best) if rivals[best] else None
+
+    def now_and_before(self) -> list["Row"]:
+        """A row for each of kring's cases, which sets it against the older driver."""
+        return [
+            Row(
+                self.name,
+                ", ".join(filter(None, [self.title, case.variant])),
+                self.metric,
+                {"now": [case], "before": [case.before]},
+            )
+            for case in self.cases
+            if case.peer == KRING
+        ]

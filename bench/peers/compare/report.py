@@ -59,6 +59,29 @@ def markdown(chosen: Sequence[Row], runs: Runs) -> Iterator[str]:
         yield from [*failures, ""] if failures else []
 
 
+def changes(chosen: Sequence[Row], runs: Runs, as_markdown: bool) -> Iterator[str]:
+    """Nothing, unless an older driver has run."""
+    pairs = [pair for row in chosen for pair in row.now_and_before()]
+    heading, columns = "kring now and before", ["Row", "", "Now", "Before", "Now / before"]
+    table = [change(pair, runs) for pair in pairs if all(case.key in runs for case in pair.cases)]
+    if table and as_markdown:
+        yield from [f"### {heading}", "", *header(columns), *map(line, table)]
+    elif table:
+        yield from [f"\n== {heading}: median (lowest–highest)\n", *aligned([columns, *table])]
+
+
+def change(pair: Row, runs: Runs) -> list[str]:
+    found = pair.ratio(runs)
+    figures = map(short, pair.cells(runs).values())
+    return [pair.name, pair.caption, *figures, f"{found[0]:.2f}x" if found else ""]
+
+
+def aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        yield "  ".join(map(str.ljust, cells, widths)).rstrip()
+
+
 def peer_table(rows: Sequence[Row], runs: Runs) -> Iterator[str]:
     """A column for each client that takes part."""
     names = [n for n in rows[0].entries if not all(isinstance(r.entries[n], str) for r in rows)]

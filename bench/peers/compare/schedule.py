@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from .build import CACHE, build
-from .cases import KRING, Case, Cluster, Load
+from .cases import BEFORE, KRING, Case, Cluster, Load
 from .clusters import Running, kafka, mock
 from .drivers import Drivers
 from .figures import Run
@@ -93,12 +94,17 @@ def estimate(cases: Sequence[Case], timing: Timing) -> float:
 
 
 class Comparison:
-    def __init__(self, cases: Sequence[Case], timing: Timing, kring_flags: Sequence[str]) -> None:
+    def __init__(
+        self, cases: Sequence[Case], timing: Timing, kring_flags: Sequence[str], before: Path | None
+    ) -> None:
         self._cases, self._timing, self._kring_flags = cases, timing, kring_flags
-        needed = {case.peer.driver for case in cases}
+        needed = {case.peer.driver for case in cases if case.peer != BEFORE}
         needed |= {"mock" for case in cases if case.load.cluster.mock}
         needed |= {"proxy" for case in cases if case.load.round_trip_ms}
-        self._drivers = Drivers({driver: build(driver) for driver in sorted(needed)})
+        commands = {driver: build(driver) for driver in sorted(needed)}
+        if before:
+            commands[BEFORE.driver] = [str(before.resolve())]
+        self._drivers = Drivers(commands)
         write_payload(PAYLOAD)
 
     def measure(self, record: Callable[[Case, Run], None]) -> None:
@@ -168,7 +174,7 @@ class Comparison:
         options = case.options() | running.options(case)
         options |= {"--payload": PAYLOAD.as_posix(), "--warmup": str(step.warmup)}
         options |= {"--seconds": str(step.seconds)}
-        extra = self._kring_flags if case.peer == KRING else []
+        extra = self._kring_flags if case.peer in (KRING, BEFORE) else []
         options = {flag: value for flag, value in options.items() if flag not in extra}
         pairs = [*options.items(), *(("--property", setting) for setting in case.properties)]
         return [*(word for pair in pairs for word in pair if word), *case.peer.flags, *extra]
