@@ -37,6 +37,9 @@ def build(driver: str) -> list[str]:
         if driver == "franz-go":
             run("go", "build", "-C", SOURCES / driver, "-o", built)
         else:
+            # Otherwise, cargo may take another clone's later build for one of these sources.
+            for source in sources(driver):
+                source.touch()
             shutil.copy(cargo_build(driver), built)
     return [str(built)]
 
@@ -66,8 +69,11 @@ def run(*command: str | Path) -> None:
 
 
 def digest(driver: str) -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources(driver)))).hexdigest()[:12]
+
+
+def sources(driver: str) -> list[Path]:
     files = list((SOURCES / driver).rglob("*"))
     if (SOURCES / driver / "Cargo.toml").exists():
         files += [*(SOURCES / "harness").rglob("*"), *SOURCES.glob("Cargo.*")]
-    contents = (path.read_bytes() for path in sorted(files) if path.is_file())
-    return hashlib.sha256(b"".join(contents)).hexdigest()[:12]
+    return sorted(filter(Path.is_file, files))
