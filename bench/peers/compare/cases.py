@@ -48,6 +48,8 @@ class Load:
     round_trip_ms: int = 0
     # Loads with few events a second, or with long queues to fill, get longer windows.
     stretch: float = 1
+    # For a load that only waits: its cases run at the same time, and not in turns.
+    at_once: bool = False
     java_heap: tuple[str, ...] = ("-Xmx512m",)
 
     @property

@@ -4,6 +4,7 @@ import json
 import select
 import subprocess
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 
 from .cases import Case
@@ -16,6 +17,7 @@ class Drivers:
     def __init__(self, commands: Mapping[str, Sequence[str]]) -> None:
         self.commands = commands
         self._jvm: Process | None = None
+        self._jvm_turn = threading.Lock()
 
     def command(self, case: Case) -> list[str]:
         program, *rest = self.commands[case.peer.driver]
@@ -29,6 +31,10 @@ class Drivers:
                 return process.report(timeout)
             finally:
                 process.stop()
+        with self._jvm_turn:
+            return self._run_in_jvm(command, arguments, timeout)
+
+    def _run_in_jvm(self, command: Sequence[str], arguments: Sequence[str], timeout: float) -> Run:
         if self._jvm and self._jvm.command != command:
             self.close()
         self._jvm = self._jvm or Process(command)

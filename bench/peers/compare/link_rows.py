@@ -38,7 +38,8 @@ def large_batches(load: Load, peer: Peer) -> list[Case]:
     return [Case(load, peer, flags=tuning)]
 
 
-def one_request(load: Load, peer: Peer) -> list[Case]:
+def no_linger(load: Load, peer: Peer) -> list[Case]:
+    """A linger makes no peer's transactions faster."""
     return [Case(load, peer)]
 
 
@@ -53,7 +54,7 @@ def paced(round_trip_ms: int, rate: int, stretch: float) -> list[Row]:
 
 
 def overlap() -> Row:
-    load = Load("overlapping requests", OVERLAPPING, "paced", 6, rate=200, stretch=1.5)
+    load = Load("overlapping requests", OVERLAPPING, "paced", 6, rate=200, stretch=2, at_once=True)
     title = f"p50 at {load.reply_ms} ms a request, {load.rate} records/s (mock)"
     return Row("link-overlap", title, P50_MS, against_peers(load, lingers))
 
@@ -93,7 +94,7 @@ def txn_row(prefix: str, load: Load, entries: Entries) -> Row:
 
 
 def commits(prefix: str, loads: list[Load]) -> list[Row]:
-    return [txn_row(prefix, load, against_peers(load, one_request)) for load in loads]
+    return [txn_row(prefix, load, against_peers(load, no_linger)) for load in loads]
 
 
 def add_form(load: Load) -> Row:

@@ -35,7 +35,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Step:
-    """Cases that run at the same moment: one if it is measured, any number to warm up."""
+    """Cases that run at the same moment."""
 
     cases: Sequence[Case]
     warmup: float
@@ -77,11 +77,12 @@ def steps(cases: Sequence[Case], timing: Timing) -> Iterator[Step]:
         elif timing.java_warmup and (java or load.offsets) and kind != last_kind:
             yield Step(crowd, 0, timing.java_warmup)
         last_kind = kind
+        windows = timing.warmup * load.stretch, timing.seconds * load.stretch
+        groups = [turns] if load.at_once else [[case] for case in turns]
         for repeat in range(timing.repeats):
-            first = repeat * len(turns) // timing.repeats
-            for case in turns[first:] + turns[:first]:
-                windows = timing.warmup * load.stretch, timing.seconds * load.stretch
-                yield Step([case], *windows, measured=True)
+            first = repeat * len(groups) // timing.repeats
+            for group in groups[first:] + groups[:first]:
+                yield Step(group, *windows, measured=True)
 
 
 def estimate(cases: Sequence[Case], timing: Timing) -> float:

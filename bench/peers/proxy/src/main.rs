@@ -36,7 +36,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn serve(listener: &TcpListener, broker: SocketAddr) {
     for client in listener.incoming() {
-        if let Err(error) = client.and_then(|it| relay::join(it, TcpStream::connect(broker)?)) {
+        // Clients outlive the brokers, and then find their connections closed.
+        if let Err(error) = client.and_then(|it| relay::join(it, TcpStream::connect(broker)?))
+            && error.kind() != io::ErrorKind::ConnectionRefused
+        {
             eprintln!("the proxy for {broker} dropped a connection: {error}");
         }
     }
