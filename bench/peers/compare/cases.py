@@ -91,7 +91,9 @@ class Case:
     @property
     def before(self) -> "Case":
         """The same, through an older driver of kring's."""
-        return replace(self, peer=BEFORE)
+        # Older drivers do not name the partitioner, which kring asks for beside their TLS key.
+        missing = ("partitioner=murmur2_random",) if self.load.tls else ()
+        return replace(self, peer=BEFORE, properties=self.properties + missing)
 
     def options(self) -> dict[str, str]:
         load = self.load

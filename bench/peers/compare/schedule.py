@@ -177,7 +177,7 @@ class Comparison:
         options |= {"--seconds": str(step.seconds)}
         extra = self._kring_flags if case.peer in (KRING, BEFORE) else []
         options = {flag: value for flag, value in options.items() if flag not in extra}
-        pairs = [*options.items(), *(("--property", setting) for setting in case.properties)]
+        pairs = [*options.items(), *(("-X", setting) for setting in case.properties)]
         return [*(word for pair in pairs for word in pair if word), *case.peer.flags, *extra]
 
 

@@ -2,7 +2,7 @@
 //! flags it takes:
 //!
 //! - `--shards N`, `--io auto|uring|epoll`, `--spin-us N`, `--request BYTES`, `--in-flight N`,
-//!   `--budget BYTES` and any number of `--property key=value`: settings.
+//!   `--budget BYTES` and any number of `--property key=value` or `-X key=value`: settings.
 //! - `--threads N`: senders, each with lanes of its own and its share of the outstanding records.
 //! - `--lanes N`: the lanes that each sender uses in turn.
 //! - `--shared`: the senders are clones of the `Producer`, and ignore `--outstanding`.
@@ -96,7 +96,7 @@ impl Tuning {
             request: args.opt_value_from_str("--request")?,
             in_flight: args.opt_value_from_str("--in-flight")?,
             budget: args.opt_value_from_str("--budget")?,
-            properties: args.values_from_str("--property")?,
+            properties: args.values_from_str(["-X", "--property"])?,
         })
     }
 
@@ -116,6 +116,8 @@ impl Tuning {
         config = maybe(config, Config::memory_budget, self.budget);
         if let Some(ca) = &load.ca {
             config = config.set("security.protocol", "SSL")?.set("ssl.ca.location", ca)?;
+            // kring wants a partitioner named beside a key of librdkafka's. This is its default.
+            config = config.set("partitioner", "murmur2_random")?;
         }
         for property in &self.properties {
             let (key, value) = property.split_once('=').ok_or("--property takes key=value")?;
