@@ -99,6 +99,8 @@ func options() []kgo.Opt {
 		kgo.MaxBufferedRecords(*outstanding),
 		kgo.ProducerBatchCompression(codec),
 		kgo.DisableClientMetrics(),
+		// A refused batch waits for new metadata, by default for up to five seconds.
+		kgo.MetadataMinAge(10 * time.Millisecond),
 	}
 	if *ca != "" {
 		roots := x509.NewCertPool()
