@@ -95,14 +95,6 @@ impl TransactionManager {
                 txn.first_partition = txn.first_partition.or(partitions.first().copied());
                 txn.timing.on_opened(partitions.len(), cx.now);
                 txn.to_add.extend(partitions.into_iter().map(|tp| (tp, shard)));
-                // The leaders add them (KIP-890).
-                if !txn.timing.is_add_explicit {
-                    txn.start_timeout(cx.since_boot);
-                    txn.at_coordinator = AtCoordinator::Yes;
-                    let count = txn.to_add.len();
-                    self.concurrent_backoff.skip_add();
-                    self.release_partitions(cx, count);
-                }
             }
             TxnMessage::Report(TxnReport::FirstBatchesAcknowledged(count)) => {
                 txn.timing.on_acknowledged(count, cx.now);
@@ -119,6 +111,20 @@ impl TransactionManager {
             }
             TxnMessage::Drained => txn.is_drained = true,
             TxnMessage::RaiseEpoch => txn.needs_new_epoch = true,
+        }
+    }
+
+    /// With no explicit add, the leaders add the partitions (KIP-890).
+    fn leave_adds_to_leaders(&mut self, cx: &mut Context) {
+        let Some(txn) = self.transaction.as_mut().filter(|txn| txn.has_implicit_adds()) else {
+            return;
+        };
+        if cx.is_due(txn.timing.first_batches_due().min(txn.end_asked)) {
+            txn.start_timeout(cx.since_boot);
+            txn.at_coordinator = AtCoordinator::Yes;
+            let count = txn.to_add.len();
+            self.concurrent_backoff.skip_add();
+            self.release_partitions(cx, count);
         }
     }
 
@@ -191,6 +197,7 @@ impl TransactionManager {
             return Err(Error::new(ErrorKind::TimedOut, message).after(self.last_error().cloned()));
         }
         self.answer_if_overdue(cx);
+        self.leave_adds_to_leaders(cx);
         if self.in_flight.is_some() {
             return Ok(());
         }
@@ -289,7 +296,7 @@ impl TransactionManager {
                 // Under V2 every transaction ends with a new epoch (KIP-890).
                 let next = txn.is_v2().then(|| identity.checked()).transpose()?;
                 self.concurrent_backoff.transaction_ended(cx.now);
-                self.timing.learn(&txn.timing, cx.now - sent);
+                self.timing.learn(&txn.timing, txn.end_asked, cx.now - sent);
                 self.finish(cx, next);
             }
             (_, Some(txn)) => {

@@ -17,6 +17,8 @@ const LONGEST_DELAY: Duration = Duration::from_secs(1);
 pub struct LearntTiming {
     add_form: AddForm,
     offsets_delay: Duration,
+    /// From the last transaction's first record until its end was asked for.
+    was_open_for: Option<Duration>,
     /// Those of the last two EndTxn requests.
     round_trips: [Option<Duration>; 2],
 }
@@ -27,6 +29,8 @@ pub struct TxnTiming {
     was_add_refused: bool,
     /// When its first partition was reported.
     began: Option<Time>,
+    /// How long from then the first batches wait for the end, with no explicit add.
+    hold: Duration,
     /// When the latest partitions were let go to their leaders.
     pub released: Time,
     /// How many partitions have had no batch acknowledged.
@@ -50,15 +54,20 @@ impl LearntTiming {
     pub fn next(&self, explicit_add: Option<bool>) -> TxnTiming {
         // Beside the broker there is too little to gain for the risk of a leader's sleep.
         let is_distant = self.round_trip() >= SHORTEST_DELAY * 2;
-        let delay = self.offsets_delay.max(self.round_trip() / 8).max(SHORTEST_DELAY);
+        let brief = self.round_trip() / 8;
+        let delay = self.offsets_delay.max(brief).max(SHORTEST_DELAY);
+        // A record that just misses its partition's first batch waits a whole round trip for it.
+        let is_brief = self.was_open_for.is_some_and(|open| open < brief);
         TxnTiming {
             is_add_explicit: explicit_add.unwrap_or(self.add_form.is_explicit()),
+            hold: if is_brief { brief } else { Duration::ZERO },
             offsets_delay: is_distant.then_some(delay),
             ..TxnTiming::default()
         }
     }
 
-    pub fn learn(&mut self, ended: &TxnTiming, end_txn: Duration) {
+    pub fn learn(&mut self, ended: &TxnTiming, end_asked: Time, end_txn: Duration) {
+        self.was_open_for = ended.began.map(|began| end_asked - began);
         self.round_trips = [self.round_trips[1], Some(end_txn)];
         let round_trip = self.round_trip();
         let (was_explicit, was_refused) = (ended.is_add_explicit, ended.was_add_refused);
@@ -84,6 +93,10 @@ impl TxnTiming {
             self.took = self.took.or(self.began.map(|began| now - began));
         }
         self.has_collided |= self.offsets_accepted.is_some_and(|at| now - at > LEADER_SLEEP / 2);
+    }
+
+    pub fn first_batches_due(&self) -> Time {
+        self.began.map_or(Time::NEVER, |began| began + self.hold)
     }
 
     /// Under V2. The first batches may have lingered until the end was asked for.

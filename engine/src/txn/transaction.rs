@@ -124,6 +124,10 @@ impl Transaction {
         self.context.mode == Mode::TransactionV2
     }
 
+    pub fn has_implicit_adds(&self) -> bool {
+        !self.timing.is_add_explicit && !self.to_add.is_empty() && self.abortable_error.is_none()
+    }
+
     pub fn set_abortable_error(&mut self, cause: Error) {
         self.abortable_error.get_or_insert(cause);
     }
@@ -157,7 +161,7 @@ impl Transaction {
         // succeeds and takes the id back (KIP-890). An add is refused, and changes nothing.
         let must_verify = self.is_v2() && !self.is_epoch_verified;
         Some(match self.step {
-            Producing if has_error => return None,
+            Producing if has_error || self.has_implicit_adds() => return None,
             Producing if !self.to_add.is_empty() => TxnRequest::AddPartitions(self.to_add.len()),
             Producing if !has_offsets || !cx.is_due(self.offsets_due()) => return None,
             Producing if self.is_v2() || self.is_group_added => TxnRequest::CommitOffsets(group),

@@ -52,6 +52,27 @@ fn each_form_takes_no_more_round_trips_than_it_needs() {
 }
 
 #[test]
+fn a_brief_transaction_leaves_whole_and_one_that_awaits_its_record_is_not_held() {
+    let story = story(2, |config| config.explicit_add(false));
+    let round_trips = |awaits: bool| {
+        let (start, transaction) = (story.now(), story.begin());
+        let first = story.add(&transaction, 0, "a");
+        if awaits {
+            story.wait(first).unwrap();
+        } else {
+            story.run_for(ROUND_TRIP / 20);
+            story.add(&transaction, 0, "b");
+        }
+        story.wait(transaction.commit()).unwrap();
+        (story.now() - start).div_duration_f64(ROUND_TRIP)
+    };
+    for awaits in [false, true, false] {
+        let took = [(); 2].map(|()| round_trips(awaits));
+        assert!(took[1] < 2.1, "{took:?}");
+    }
+}
+
+#[test]
 fn the_add_is_explicit_for_as_long_as_markers_would_make_the_leader_sleep() {
     let story = story(2, |config| config);
     for (markers, expected) in [(0, false), (12, true), (0, false)] {
