@@ -12,6 +12,8 @@ pub const LEADER_SLEEP: Duration = Duration::from_millis(20);
 const MOST_SAVED: f64 = 0.1;
 /// What one transaction can count as lost. It is less, so that one stall changes nothing.
 const MOST_LOST: f64 = 0.06;
+/// The seconds that must have been set aside for a first trial.
+const FIRST_TRIAL_AFTER: f64 = 0.001;
 /// Trials of leaving it out may cost each transaction this share of a round trip.
 const FIRST_TRIAL_SHARE: f64 = 1. / 8.;
 /// The share halves with each trial that fails, down to this.
@@ -19,7 +21,7 @@ const LEAST_TRIAL_SHARE: f64 = 1. / 64.;
 
 pub struct AddForm {
     /// The seconds that leaving it out has saved. It is sent while this is negative.
-    saved: f64,
+    saved: Option<f64>,
     /// The seconds that the add and the first batches take beyond their two round trips.
     overhead: f64,
     trial_share: f64,
@@ -33,39 +35,42 @@ pub struct AddSample {
     pub was_refused: bool,
     /// From its first record until each partition had a batch acknowledged.
     pub took: Duration,
+    /// How many leaders its partitions may have had. At least one.
+    pub leaders: usize,
     /// That of EndTxn.
     pub round_trip: Duration,
 }
 
 impl Default for AddForm {
     fn default() -> Self {
-        Self { saved: -0.001, overhead: 0., trial_share: FIRST_TRIAL_SHARE }
+        Self { saved: None, overhead: 0., trial_share: FIRST_TRIAL_SHARE }
     }
 }
 
 impl AddForm {
     pub fn is_explicit(&self) -> bool {
-        self.saved < 0.
+        self.saved.is_none_or(|saved| saved < 0.)
     }
 
     pub fn learn(&mut self, sample: AddSample) {
-        let [took, round_trip] = [sample.took, sample.round_trip].map(|it| it.as_secs_f64());
-        if sample.was_explicit {
-            let overhead = (took - 2. * round_trip).clamp(-round_trip, LEADER_SLEEP.as_secs_f64());
+        let [took, round_trip, sleep] =
+            [sample.took, sample.round_trip, LEADER_SLEEP].map(|it| it.as_secs_f64());
+        // Leaders that add at the same moment collide, so a first trial with several can wait.
+        let saved = self.saved.unwrap_or(-FIRST_TRIAL_AFTER - sleep * (sample.leaders - 1) as f64);
+        let gain = if sample.was_explicit {
+            let overhead = (took - 2. * round_trip).clamp(-round_trip, sleep);
             self.overhead += (overhead - self.overhead) / 4.;
-            // A leader would have been refused as well, so there is no need to try.
-            if !sample.was_refused || sample.round_trip >= LEADER_SLEEP {
-                self.saved = (self.saved + round_trip * self.trial_share).min(MOST_SAVED);
-            }
-            return;
-        }
-        let gain = 2. * round_trip + self.overhead - took;
-        self.saved = (self.saved + gain.max(-MOST_LOST)).min(MOST_SAVED);
-        // It is no longer measured, and must not speak against the explicit form for good.
-        self.overhead *= 15. / 16.;
-        if self.is_explicit() {
+            // A leader would have been refused as well.
+            (round_trip - if sample.was_refused { sleep } else { 0. }) * self.trial_share
+        } else {
+            // It is no longer measured, and must not speak against the explicit form for good.
+            self.overhead *= 15. / 16.;
+            (2. * round_trip + self.overhead - took).max(-MOST_LOST)
+        };
+        self.saved = Some((saved + gain).clamp(-MOST_LOST, MOST_SAVED));
+        if !sample.was_explicit && self.is_explicit() {
             self.trial_share = (self.trial_share / 2.).max(LEAST_TRIAL_SHARE);
-        } else if self.saved == MOST_SAVED {
+        } else if self.saved == Some(MOST_SAVED) {
             self.trial_share = FIRST_TRIAL_SHARE;
         }
     }
@@ -86,7 +91,13 @@ mod tests {
             let (with, without) = (round_trip * 2, round_trip + LEADER_SLEEP * sleeps);
             let was_explicit = form.is_explicit();
             let took = if was_explicit { with } else { without };
-            form.learn(AddSample { was_explicit, was_refused: false, took, round_trip });
+            form.learn(AddSample {
+                was_explicit,
+                was_refused: false,
+                took,
+                leaders: 1,
+                round_trip,
+            });
             for (sum, took) in
                 [(&mut chosen, took), (&mut explicit, with), (&mut implicit, without)]
             {

@@ -296,7 +296,7 @@ impl TransactionManager {
                 // Under V2 every transaction ends with a new epoch (KIP-890).
                 let next = txn.is_v2().then(|| identity.checked()).transpose()?;
                 self.concurrent_backoff.transaction_ended(cx.now);
-                self.timing.learn(&txn.timing, txn.end_asked, cx.now - sent);
+                self.timing.learn(cx, &txn.timing, [txn.end_asked, sent]);
                 self.finish(cx, next);
             }
             (_, Some(txn)) => {

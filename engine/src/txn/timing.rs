@@ -8,6 +8,7 @@
 use std::time::Duration;
 
 use super::add_form::{AddForm, AddSample, LEADER_SLEEP};
+use crate::network::Context;
 use crate::time::Time;
 
 const SHORTEST_DELAY: Duration = Duration::from_micros(500);
@@ -33,7 +34,8 @@ pub struct TxnTiming {
     hold: Duration,
     /// When the latest partitions were let go to their leaders.
     pub released: Time,
-    /// How many partitions have had no batch acknowledged.
+    partitions: usize,
+    /// How many of those have had no batch acknowledged.
     unacknowledged: usize,
     /// From `began` until there was none, the first time.
     took: Option<Duration>,
@@ -66,13 +68,15 @@ impl LearntTiming {
         }
     }
 
-    pub fn learn(&mut self, ended: &TxnTiming, end_asked: Time, end_txn: Duration) {
+    /// Its EndTxn, sent at that time, has just been answered.
+    pub fn learn(&mut self, cx: &Context, ended: &TxnTiming, [end_asked, sent]: [Time; 2]) {
         self.was_open_for = ended.began.map(|began| end_asked - began);
-        self.round_trips = [self.round_trips[1], Some(end_txn)];
+        self.round_trips = [self.round_trips[1], Some(cx.now - sent)];
         let round_trip = self.round_trip();
         let (was_explicit, was_refused) = (ended.is_add_explicit, ended.was_add_refused);
         if let Some(took) = ended.took {
-            self.add_form.learn(AddSample { was_explicit, was_refused, took, round_trip });
+            let leaders = ended.partitions.min(cx.brokers.len()).max(1);
+            self.add_form.learn(AddSample { was_explicit, was_refused, took, leaders, round_trip });
         }
         self.offsets_delay = match ended.offsets_delay.filter(|_| ended.has_collided) {
             Some(too_short) => (too_short * 2).min(LONGEST_DELAY),
@@ -83,6 +87,7 @@ impl LearntTiming {
 
 impl TxnTiming {
     pub fn on_opened(&mut self, partitions: usize, now: Time) {
+        self.partitions += partitions;
         self.unacknowledged += partitions;
         self.began.get_or_insert(now);
     }

@@ -84,6 +84,21 @@ fn the_add_is_explicit_for_as_long_as_markers_would_make_the_leader_sleep() {
 }
 
 #[test]
+fn beside_the_brokers_no_leader_is_made_to_sleep() {
+    for (partitions, markers, count) in [(3, 0, 50), (1, 3, 500)] {
+        let story = story(2, |config| config);
+        story.set_marker_delay(millis(markers));
+        set_link(&story, Duration::ZERO, millis(1));
+        for _ in 0..count {
+            assert!(is_explicit(&story), "with {partitions} leaders");
+            let transaction = story.begin();
+            (0..partitions).for_each(|partition| drop(story.add(&transaction, partition, "a")));
+            story.wait(transaction.commit()).unwrap();
+        }
+    }
+}
+
+#[test]
 fn the_form_of_add_follows_a_tenfold_change_of_delay() {
     let story = story(2, |config| config);
     story.set_marker_delay(millis(8));
