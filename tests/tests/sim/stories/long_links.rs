@@ -1,5 +1,6 @@
 //! How much is in flight when there is more to send than a link has carried.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use kring::Acks;
@@ -8,6 +9,7 @@ use super::pacing::{distant, set_link};
 use super::story::*;
 
 const ROUND_TRIP: Duration = millis(20);
+static VALUE: LazyLock<String> = LazyLock::new(|| "x".repeat(500));
 const BATCH: usize = 4 << 10;
 const REQUEST: usize = 16 << 10;
 const GROWN: usize = 15 << 10;
@@ -17,7 +19,7 @@ fn small(config: Config) -> Config {
 }
 
 fn story(service: Duration, configure: impl FnOnce(Config) -> Config) -> Story {
-    let sim = distant(cluster().brokers(3).topic("wide", 48), ROUND_TRIP, service);
+    let sim = distant(cluster().topic("wide", 48), ROUND_TRIP, service);
     Story::on(sim, |config| configure(small(config)))
 }
 
@@ -35,13 +37,8 @@ fn flat_out(story: &Story, records: &[Record<'_>], round_trips: u32, unit: usize
     (story.traffic().raw_bytes - before) as f64 / (50 * unit) as f64
 }
 
-const VALUE: &str = match str::from_utf8(&[b'x'; 500]) {
-    Ok(text) => text,
-    Err(_) => unreachable!(),
-};
-
 fn one_partition(story: &Story, unit: usize) -> f64 {
-    flat_out(story, &[story.record(0, VALUE)], 20, unit)
+    flat_out(story, &[story.record(0, &VALUE)], 20, unit)
 }
 
 #[test]
@@ -59,7 +56,7 @@ fn batches_grow_only_for_as_long_as_the_network_is_what_limits() {
     one_partition(&story, BATCH);
     assert_eq!(limit(), Some(BATCH));
     set_link(&story, ROUND_TRIP, Duration::ZERO);
-    flat_out(&story, &[story.record(0, VALUE)], 150, BATCH);
+    flat_out(&story, &[story.record(0, &VALUE)], 150, BATCH);
     assert_eq!(limit(), Some(GROWN));
     story.run_for(secs(30));
     assert_eq!(limit(), Some(BATCH));
@@ -69,7 +66,7 @@ fn batches_grow_only_for_as_long_as_the_network_is_what_limits() {
 fn grown_batches_shrink_for_a_topic_that_refuses_them() {
     let story = story(Duration::ZERO, |it| it.grow_limits(true));
     story.set_topic_config(ORDERS, "max.message.bytes", "6000").unwrap();
-    assert!(flat_out(&story, &[story.record(0, VALUE)], 100, BATCH) > 0.7);
+    assert!(flat_out(&story, &[story.record(0, &VALUE)], 100, BATCH) > 0.7);
     story.flush();
     assert_eq!(story.log(0).len() as u64, story.traffic().acknowledged);
 }
@@ -78,7 +75,7 @@ fn grown_batches_shrink_for_a_topic_that_refuses_them() {
 fn many_partitions(story: &Story, round_trips: u32) -> f64 {
     let wide = story.producer.topic("wide").unwrap();
     story.wait(wide.ready()).unwrap();
-    let record = |index: u32| Record::to(&wide).partition(index * 3).value(VALUE);
+    let record = |index: u32| Record::to(&wide).partition(index * 3).value(&*VALUE);
     flat_out(story, &Vec::from_iter((0..16).map(record)), round_trips, REQUEST)
 }
 
@@ -114,15 +111,14 @@ fn the_window_shrinks_again_when_the_broker_is_what_limits() {
 
 #[test]
 fn without_idempotence_a_partition_is_pipelined_only_if_order_is_safe_or_waived() {
-    let plain = |config: Config| config.idempotence(false).acks(Acks::Leader);
-    let choices: [(fn(Config) -> Config, _); 4] = [
-        (|it| it, 0.2),
-        (|it| it.keep_order(false), 1.),
-        (|it| it.retries(0), 1.),
-        (|it| it.keep_order(false).stop_on_failure(true), 0.2),
-    ];
-    for (choose, expected) in choices {
-        let share = one_partition(&story(Duration::ZERO, |it| choose(plain(it))), BATCH);
+    for (keep_order, retries, stops, expected) in
+        [(true, 9, false, 0.2), (false, 9, false, 1.), (true, 0, false, 1.), (false, 9, true, 0.2)]
+    {
+        let story = story(Duration::ZERO, |config| {
+            let plain = config.idempotence(false).acks(Acks::Leader);
+            plain.keep_order(keep_order).retries(retries).stop_on_failure(stops)
+        });
+        let share = one_partition(&story, BATCH);
         assert!((share / expected - 1.).abs() < 0.15, "{share} for {expected}");
     }
 }
@@ -131,11 +127,11 @@ fn without_idempotence_a_partition_is_pipelined_only_if_order_is_safe_or_waived(
 fn with_no_retries_a_refused_batch_does_not_follow_a_later_one() {
     let story = story(Duration::ZERO, |it| it.idempotence(false).retries(0));
     story.set_topic_config(ORDERS, "cleanup.policy", "compact").unwrap();
-    let keyed = |value| story.producer.try_send(story.record(0, value).key("k")).unwrap();
-    story.wait(keyed(VALUE)).unwrap();
+    let keyed = |value: &str| story.producer.try_send(story.record(0, value).key("k")).unwrap();
+    story.wait(keyed(&VALUE)).unwrap();
     let (_keyless, neighbour) = (story.send(0, "bad"), keyed("neighbour"));
     story.run_for(ROUND_TRIP / 2);
     story.wait(keyed("later")).unwrap();
     assert_eq!(story.failure(neighbour), (ErrorKind::InvalidRecord, Fate::NotWritten));
-    assert_eq!(story.log(0), [VALUE, "later"]);
+    assert_eq!(story.log(0), [&VALUE, "later"]);
 }

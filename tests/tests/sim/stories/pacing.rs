@@ -92,22 +92,28 @@ fn a_server_that_overlaps_requests_gets_them_spread_over_its_service_time() {
 
 #[test]
 fn no_setback_leaves_a_lasting_slowdown() {
-    let slow = |times| Fault::new(Api::Produce, Effect::HoldReply).times(times);
-    let setbacks: [(_, &dyn Fn(&Story)); 5] = [
-        ("a slow reply", &|story| story.inject(slow(1).release_after(millis(200)))),
-        ("many slow replies", &|story| story.inject(slow(20).release_after(millis(10)))),
-        ("a throttle", &|story| {
-            story.inject_once(Fault::new(Api::Produce, Effect::Throttle(millis(200))));
-        }),
-        ("a reconnect", &|story| story.inject_once(Fault::new(Api::Produce, Effect::Close))),
-        ("a leader move", &|story| story.move_leader(ORDERS, 0, Some(1)).unwrap()),
-    ];
-    for (name, set_back) in setbacks {
+    let on_produce = |effect| Fault::new(Api::Produce, effect);
+    for (name, times, fault) in [
+        ("a slow reply", 1, on_produce(Effect::HoldReply).release_after(millis(200))),
+        ("many slow replies", 20, on_produce(Effect::HoldReply).release_after(millis(10))),
+        ("a throttle", 1, on_produce(Effect::Throttle(millis(200)))),
+        ("a reconnect", 1, on_produce(Effect::Close)),
+    ] {
         println!("after {name}");
         let story = story();
         assert_paced_within(&story, ROUND_TRIP + SERVICE, 5);
-        set_back(&story);
+        story.inject_times(times, fault);
         assert_paced_within(&story, ROUND_TRIP + SERVICE, 80);
+    }
+}
+
+#[test]
+fn the_pace_follows_a_leader_to_a_farther_broker_and_back() {
+    let story = story();
+    story.set_network_delay(1, ROUND_TRIP * 3).unwrap();
+    for (leader, round_trip) in [(0, ROUND_TRIP), (1, ROUND_TRIP * 3), (0, ROUND_TRIP)] {
+        story.move_leader(ORDERS, 0, leader).unwrap();
+        assert_paced_within(&story, round_trip + SERVICE, 20);
     }
 }
 
