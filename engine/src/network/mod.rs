@@ -11,4 +11,4 @@ pub use channel::naming_sender;
 pub use connection::{BrokerConnection, ConnectionEvent, SentRequest, is_lasting};
 pub use context::{Brokers, Context, SHORTEST_CYCLE};
 pub use control::{ControlConnection, ControlEvent, RawReply};
-pub use pacing::Pacer;
+pub use pacing::{DISTANT, Pacer};

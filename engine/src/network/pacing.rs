@@ -12,8 +12,8 @@ use std::time::Duration;
 use crate::Settings;
 use crate::time::Time;
 
-/// A smaller gap saves a record less time than the extra request costs.
-const SHORTEST_GAP: Duration = Duration::from_micros(200);
+/// With a shorter round trip, more requests cost more time than they save.
+pub const DISTANT: Duration = Duration::from_millis(1);
 /// The most requests that are spread over a round trip. A partition has no more in flight (KIP-98).
 const DEEPEST: usize = 5;
 /// How far the window may grow.
@@ -157,9 +157,9 @@ impl Pacer {
 
     /// A broker that is kept busy all the time has a queue, so a fifth of its time is left free.
     fn depth_for(&self, service_time: Duration) -> usize {
-        let gap = (service_time + service_time / 4).max(SHORTEST_GAP);
-        let fit = self.round_trip().as_nanos() / gap.as_nanos();
-        fit.clamp(1, self.window.least.min(DEEPEST) as u128) as usize
+        let (round_trip, gap) = (self.round_trip(), service_time + service_time / 4);
+        let most = if round_trip < DISTANT { 1 } else { self.window.least.min(DEEPEST) };
+        (round_trip.div_duration_f64(gap) as usize).clamp(1, most)
     }
 
     fn is_probe_due(&self) -> bool {
@@ -245,7 +245,7 @@ impl Pacer {
     fn resize_window(&mut self, sent: Time, took: Duration) {
         let round_trip = self.round_trip();
         let Window { size, least, most, filled_at, quick_replies, .. } = &mut self.window;
-        if took < round_trip * 2 && round_trip >= SHORTEST_GAP * DEEPEST as u32 {
+        if took < round_trip * 2 && round_trip >= DISTANT {
             *size = (*size + usize::from(*filled_at >= sent)).min(*most);
             *quick_replies += 1;
         } else {

@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use super::add_form::{AddForm, AddSample, LEADER_SLEEP};
-use crate::network::Context;
+use crate::network::{Context, DISTANT};
 use crate::time::Time;
 
 const SHORTEST_DELAY: Duration = Duration::from_micros(500);
@@ -55,7 +55,7 @@ impl LearntTiming {
 
     pub fn next(&self, explicit_add: Option<bool>) -> TxnTiming {
         // Beside the broker there is too little to gain for the risk of a leader's sleep.
-        let is_distant = self.round_trip() >= SHORTEST_DELAY * 2;
+        let is_distant = self.round_trip() >= DISTANT;
         let brief = self.round_trip() / 8;
         let delay = self.offsets_delay.max(brief).max(SHORTEST_DELAY);
         // A record that just misses its partition's first batch waits a whole round trip for it.
