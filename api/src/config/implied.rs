@@ -56,7 +56,7 @@ impl ImpliedSettings {
             }
         }
 
-        s.keep_order = self.keep_order.unwrap_or(s.keep_order);
+        s.keep_order = self.keep_order.unwrap_or(true) || s.idempotence || s.stop_on_failure;
 
         let one_attempt = s.linger.saturating_add(s.request_timeout).min(LONGEST);
         s.delivery_timeout = self.delivery_timeout.unwrap_or(s.delivery_timeout.max(one_attempt));
@@ -87,8 +87,8 @@ impl ImpliedSettings {
     /// `settings` is what [`Self::applied_to`] made of `base`.
     pub fn notices(&self, base: &Settings, settings: &Settings) -> impl Iterator<Item = String> {
         let idempotence = (!settings.idempotence && self.idempotence.is_none()).then_some(
-            "idempotence is off, since it needs acks=all and retries: records may be duplicated \
-             or reordered; set enable.idempotence=false to confirm",
+            "idempotence is off, since it needs acks=all and retries: a record that is sent \
+             again may be duplicated; set enable.idempotence=false to confirm",
         );
         let in_flight = (settings.max_in_flight < base.max_in_flight).then_some(
             "requests in flight are capped at 5 for idempotence; set enable.idempotence=false \

@@ -14,7 +14,7 @@ const NEVER: &str = "2147483647";
 fn every_printed_setting_reads_back_as_itself() {
     let text = "bootstrap.servers=a:1\nclient.id=me\nacks=1\nenable.idempotence=false\nretries=3\n\
         max.in.flight.requests.per.connection=9\nkring.grow.limits=true\n\
-        kring.keep.order=false\nkring.stop.on.failure=true\n\
+        kring.keep.order=true\nkring.stop.on.failure=true\n\
         partitioner=fnv1a_random\nallow.auto.create.topics=false\ncompression.type=zstd\n\
         compression.level=7\nlinger.ms=0.25\nbatch.size=1001\nmax.request.size=1002\n\
         kring.max.record.size=1003\nbuffer.memory=100004\ndelivery.timeout.ms=1005\n\

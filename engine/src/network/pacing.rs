@@ -251,6 +251,11 @@ impl Pacer {
         } else {
             (*size, *quick_replies) = ((*size - 1).max(*least), 0);
         }
+        // There are no probes meanwhile, but the broker evidently serves so many in this time.
+        if self.has_headroom() {
+            let each = took / (self.in_flight.len() as u32 + 1);
+            self.service_time = Some(self.service_time().min(each));
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Passes what happens on a leader's connection to the partitions that it concerns.
 
+use std::mem;
 use std::time::Duration;
 
 use super::broker::{Broker, InFlightRequest, InFlightRequest::*, RequestContents};
@@ -30,7 +31,8 @@ impl ReplyHandler<'_> {
     pub fn read_events(&mut self, source: &mut impl BatchSource) {
         self.broker.just_failed = None;
         self.broker.connection.tick(&mut self.cx.net);
-        let (now, mut largest_lost) = (self.cx.net.now, None);
+        let (now, batch_size) = (self.cx.net.now, self.cx.settings.batch_size);
+        let (mut largest_lost, mut is_growth_suspect) = (None, false);
         while let Some(event) = self.broker.connection.next_event() {
             match event {
                 ConnectionEvent::Up => {
@@ -61,6 +63,10 @@ impl ReplyHandler<'_> {
                     let is_suspect = largest_lost.is_none()
                         && took < sent.timeout
                         && len > self.broker.limit.proven();
+                    is_growth_suspect |= is_suspect
+                        && len > batch_size
+                        && self.broker.limit.bytes() > batch_size
+                        && contents.topics.iter().any(|(topic, _)| topic.batch_limit > batch_size);
                     largest_lost = largest_lost.max(Some((len, took, sent.timeout)));
                     match contents.batches[..] {
                         [(tp, id)] if is_suspect => {
@@ -73,8 +79,11 @@ impl ReplyHandler<'_> {
                     self.partitions.change(tp).in_flight.mark_answered(id, Doubt::None);
                 }
                 ConnectionEvent::Down(error) => {
-                    if let Some((len, took, timeout)) = largest_lost.take() {
-                        self.broker.limit.on_lost(now, len, took, timeout);
+                    let limit = &mut self.broker.limit;
+                    match (largest_lost.take(), mem::take(&mut is_growth_suspect)) {
+                        (Some((len, ..)), true) => limit.on_grown_lost(now, len, batch_size),
+                        (Some((len, took, timeout)), _) => limit.on_lost(now, len, took, timeout),
+                        (None, _) => {}
                     }
                     self.on_down(source, error);
                 }

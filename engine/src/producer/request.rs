@@ -156,14 +156,15 @@ impl RequestBuilder {
         let mut request = ProduceWriter::new(header, id, acks, timeout, by_topic().count());
         let mut contents = RequestContents::default();
         contents.batches.reserve(self.chosen.len());
-        let has_headroom = connection.pacer().is_some_and(Pacer::has_headroom);
+        let may_grow =
+            connection.pacer().is_some_and(Pacer::has_headroom) && cx.net.now >= limit.growth_from;
         for batches in by_topic() {
             let (topic, start) = (&partitions.change(batches[0].0).topic, contents.batches.len());
             request.topic(&topic.name, topic.id, batches.len());
             contents.topics.push((topic.clone(), start..start + batches.len()));
             for &(tp, next) in batches {
                 let partition = partitions.change(tp);
-                if has_headroom {
+                if may_grow {
                     grow_batches(cx, partition);
                 }
                 let attempt = fit(cx, partition, next, limit);
@@ -195,7 +196,10 @@ fn fit(
 ) -> (usize, Option<Body>) {
     let bytes = topic.batch_limit.min(limit.bytes());
     // A merged batch may be a little over the size. That matters only if nothing would tell.
-    let is_strict = bytes != cx.settings.batch_size || cx.settings.acks == Acks::None;
+    let batch_size = cx.settings.batch_size;
+    let is_strict = topic.batch_limit != batch_size
+        || limit.bytes() <= batch_size
+        || cx.settings.acks == Acks::None;
     let is_over = |it: &ProducerBatch| is_strict && it.body.span.len > bytes && it.count() > 1;
     let NextSend::Resend(at) = next else {
         let mut batch = unsent.pop_merged(bytes, &mut cx.outbox.freed_chunks);
@@ -211,7 +215,10 @@ fn fit(
         {
             batch = unsent.keep_first(batch, Boundary::Before(&[index, index + 1]));
         }
-        let goes_last = batch.count() == 1 && is_unproven(&batch);
+        // The first batch to have grown may be too large as well.
+        let has_grown = batch.body.span.len > batch_size.max(limit.proven()) / 8 * 9
+            && topic.batch_limit > batch_size;
+        let goes_last = has_grown || batch.count() == 1 && is_unproven(&batch);
         let txn = cx.txn.as_ref().map(|txn| txn.context);
         let sequence = cx.settings.idempotence.then(|| sequences.assign(txn, batch.count()));
         let at = in_flight.push(batch, sequence);

@@ -21,6 +21,8 @@ const SHORTEST_HOLD: Duration = Duration::from_secs(5);
 const USUAL_LIMIT: usize = 100 << 20;
 /// How long an answer shows that a size gets through. A broker may restart with another limit.
 const PROOF_LASTS: Duration = Duration::from_secs(60);
+/// How long batches do not grow after the first that had grown was lost.
+const NO_GROWTH_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub struct RequestLimit {
@@ -29,6 +31,8 @@ pub struct RequestLimit {
     largest: (usize, Time),
     /// Whether any has been since the last connection ended.
     pub has_answered: bool,
+    /// Until then, its link does not make batches grow.
+    pub growth_from: Time,
 }
 
 struct Lowered {
@@ -80,6 +84,14 @@ impl RequestLimit {
             grows_from: if earlier.is_some() { now + hold } else { now },
             ends: now + hold * 2,
         });
+    }
+
+    /// In place of that, for a size that only growth has led to. The batch size has got through.
+    pub fn on_grown_lost(&mut self, now: Time, lost: usize, batch_size: usize) {
+        let ends = now + PROOF_LASTS;
+        self.lowered =
+            Some(Lowered { bytes: batch_size, lost, is_firm: true, grows_from: ends, ends });
+        self.growth_from = now + NO_GROWTH_FOR;
     }
 
     /// With acks=0 no answer shows what gets through, so only time lifts the limit.

@@ -71,6 +71,29 @@ fn grown_batches_shrink_for_a_topic_that_refuses_them() {
     assert_eq!(story.log(0).len() as u64, story.traffic().acknowledged);
 }
 
+#[test]
+fn a_broker_that_hangs_up_on_a_grown_batch_costs_one_reconnect_and_no_record() {
+    // Sizes up to 16 KiB are never suspected.
+    let (batch, value) = (8 * BATCH, VALUE.repeat(2));
+    for retries in [1, u32::MAX] {
+        let story = story(Duration::ZERO, |config| {
+            let large = config.batch_size(batch).max_request_size(8 * REQUEST);
+            large.grow_limits(true).retries(retries)
+        });
+        story.set_max_request_size(2 * batch).unwrap();
+        let (connections, records) = (story.traffic().connections, [story.record(0, &value)]);
+        let soon = flat_out(&story, &records, 40, batch);
+        story.flush();
+        story.run_for(secs(100));
+        let later = flat_out(&story, &records, 20, batch);
+        assert!(soon > 0.7 && later > 0.7, "{soon}, {later} with {retries} retries");
+        story.flush();
+        let traffic = story.traffic();
+        assert_eq!(traffic.connections, connections + 1);
+        assert_eq!(story.log(0).len() as u64, traffic.acknowledged);
+    }
+}
+
 /// All to broker 0.
 fn many_partitions(story: &Story, round_trips: u32) -> f64 {
     let wide = story.producer.topic("wide").unwrap();
@@ -84,6 +107,17 @@ fn the_window_grows_to_fill_the_link_unless_it_was_set() {
     let grown = many_partitions(&story(Duration::ZERO, |it| it.grow_limits(true)), 20);
     let fixed = many_partitions(&story(Duration::ZERO, |it| it), 20);
     assert!(grown > 5. && fixed < 1.05, "{grown}, {fixed}");
+}
+
+#[test]
+fn a_full_window_corrects_a_service_time_that_is_too_long() {
+    let story = story(millis(30), |it| it.grow_limits(true));
+    story.write(0, "a");
+    assert!(story.traffic().service_time > millis(29));
+    set_link(&story, ROUND_TRIP, Duration::ZERO);
+    story.inject_once(Fault::new(Api::Produce, Effect::HoldReply).release_after(millis(30)));
+    many_partitions(&story, 20);
+    assert!(story.traffic().service_time < millis(1));
 }
 
 #[test]
