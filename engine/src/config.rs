@@ -9,6 +9,10 @@ use std::time::Duration;
 use crate::Address;
 use crate::security::Security;
 
+/// For one partition. A broker recognises a repeat of only this many of a producer's latest batches
+/// (KIP-98).
+pub const MAX_IN_FLIGHT: usize = 5;
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub bootstrap: Vec<Address>,

@@ -9,13 +9,11 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::Settings;
+use crate::config::{MAX_IN_FLIGHT, Settings};
 use crate::time::Time;
 
 /// With a shorter round trip, more requests cost more time than they save.
 pub const DISTANT: Duration = Duration::from_millis(1);
-/// The most requests that are spread over a round trip. A partition has no more in flight (KIP-98).
-const DEEPEST: usize = 5;
 /// How far the window may grow.
 const WIDEST: usize = 64;
 /// The round trip is the least of between this many samples and twice as many.
@@ -36,7 +34,7 @@ pub struct Pacer {
     /// How long the latest overlapping requests waited for the one before them.
     waits: [Duration; 5],
     probes: Probes,
-    /// How many requests are spread over a round trip.
+    /// How many requests are spread over a round trip. A partition can be in each of them.
     depth: usize,
     window: Window,
     in_flight: VecDeque<(Time, Timing)>,
@@ -126,7 +124,7 @@ impl Pacer {
     /// Whether the network, not the broker, is what keeps full batches from going faster.
     pub fn has_headroom(&self) -> bool {
         // The first few of a burst are quick at any broker.
-        self.window.quick_replies >= DEEPEST
+        self.window.quick_replies >= MAX_IN_FLIGHT
     }
 
     /// When a batch that can still grow may follow the requests in flight.
@@ -158,7 +156,7 @@ impl Pacer {
     /// A broker that is kept busy all the time has a queue, so a fifth of its time is left free.
     fn depth_for(&self, service_time: Duration) -> usize {
         let (round_trip, gap) = (self.round_trip(), service_time + service_time / 4);
-        let most = if round_trip < DISTANT { 1 } else { self.window.least.min(DEEPEST) };
+        let most = if round_trip < DISTANT { 1 } else { self.window.least.min(MAX_IN_FLIGHT) };
         (round_trip.div_duration_f64(gap) as usize).clamp(1, most)
     }
 

@@ -6,16 +6,13 @@ use std::time::Duration;
 
 use super::batch::ProducerBatch;
 use super::partial_resend::PartialResend;
-use crate::Settings;
+use crate::config::{MAX_IN_FLIGHT, Settings};
 use crate::protocol::Code;
 use crate::protocol::error_action::may_have_written;
 use crate::record::body::Boundary;
 use crate::record::header::BatchSequence;
 use crate::sparse_vec::trim;
 use crate::time::Time;
-
-/// A broker recognises a repeat of only this many of a producer's latest batches (KIP-98).
-pub const MAX_IN_FLIGHT: usize = 5;
 
 /// After this long the broker may have forgotten us, and would take any sequence number.
 const PIPELINING_LASTS: Duration = Duration::from_secs(60);
@@ -32,7 +29,7 @@ pub struct InFlightBatches {
     accepted_at: Option<Time>,
     /// One of these batches is dated so far back that the broker may forget us at any time.
     is_backdated: bool,
-    /// The size on the wire of the largest batch that has been written.
+    /// Under [`Order::ByNoResend`], the size on the wire of the largest batch that has been written.
     pub largest_accepted: usize,
     next_id: u32,
 }
@@ -248,12 +245,14 @@ impl InFlightBatches {
         }
         let sent = self.entries[at].take().expect("an unsettled batch");
         self.drop_leading_gaps();
-        let wire_len = sent.batch.payload().iter().map(|part| part.len()).sum();
-        self.largest_accepted = self.largest_accepted.max(wire_len);
         let may_pipeline = match order {
             Order::BySequence | Order::NotKept => !self.is_backdated,
-            // The pieces of a split batch go one at a time, as any may need splitting again.
-            Order::ByNoResend => self.batches().all(|sent| sent.is_in_flight),
+            Order::ByNoResend => {
+                let wire_len = sent.batch.payload().iter().map(|part| part.len()).sum();
+                self.largest_accepted = self.largest_accepted.max(wire_len);
+                // The pieces of a split batch go one at a time, as any may need splitting again.
+                self.batches().all(|sent| sent.is_in_flight)
+            }
             Order::ByWaiting => false,
         };
         self.accepted_at = may_pipeline.then_some(now);
