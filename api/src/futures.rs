@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use kring_engine::io::local::LocalThread;
+use kring_engine::producer::delivery::in_doubt;
 use kring_engine::runtime::blocking::{block_for, block_on, ready, spin_on};
-use kring_engine::runtime::send::{BlockedSend, Waiter, first_attempt, poll_send};
+use kring_engine::runtime::send::{BlockedSend, Waiter, first_attempt, give_up, poll_send};
 use kring_engine::runtime::{admission::Admission, flush, lane::Lane, receipt};
 
 use crate::{Delivery, DeliveryError, Error, Record, Undelivered};
@@ -53,11 +55,20 @@ impl<'a> Sending<'a> {
 
     #[cold]
     fn block(&mut self) -> Result<Receipt, Error> {
-        block_on(|waker| self.retry(Waiter::Thread(waker)))
+        block_on(self.to.0.local_thread, |waker| self.retry(Waiter::Thread(waker)))
+            .unwrap_or_else(|cause| Err(self.give_up(cause)))
+    }
+
+    /// The record counts as one that failed.
+    pub(crate) fn give_up(&self, cause: Error) -> Error {
+        give_up(self.to, cause)
     }
 
     #[inline(always)]
-    fn first_attempt(&mut self, future: Option<&Waker>) -> Option<Result<Receipt, Error>> {
+    pub(crate) fn first_attempt(
+        &mut self,
+        future: Option<&Waker>,
+    ) -> Option<Result<Receipt, Error>> {
         assert!(!self.has_resolved, "the send has already resolved");
         if self.blocked.is_some() {
             return None;
@@ -100,16 +111,18 @@ impl Receipt {
         loop {
             match self.try_wait() {
                 Some(result) => return result,
-                None => self.block(),
+                None => self.block().map_err(in_doubt)?,
             }
         }
     }
 
     #[cold]
-    fn block(&mut self) {
-        if spin_on(self.0.spin(), || self.try_wait()).is_none() {
-            block_on(|waker| self.0.poll(waker).map(drop));
+    fn block(&mut self) -> Result<(), Error> {
+        let local_thread = self.0.local_thread();
+        if !local_thread.is_current() && spin_on(self.0.spin(), || self.try_wait()).is_some() {
+            return Ok(());
         }
+        block_on(local_thread, |waker| self.0.poll(waker).map(drop))
     }
 
     /// Gives the result if there is one yet. It never blocks, and may be repeated.
@@ -121,10 +134,11 @@ impl Receipt {
     /// Blocks the thread until the record has ended, or gives `None` after the timeout.
     pub fn wait_timeout(&self, timeout: Duration) -> Option<Result<Delivery, DeliveryError>> {
         self.try_wait().or_else(|| {
-            block_for(timeout, |waker| {
+            let waited = block_for(self.0.local_thread(), timeout, |waker| {
                 self.0.watch(waker);
                 self.try_wait().map_or(Poll::Pending, Poll::Ready)
-            })
+            });
+            Some(waited?.unwrap_or_else(|cause| Err(in_doubt(cause))))
         })
     }
 }
@@ -152,17 +166,25 @@ impl Future for Receipt {
 /// - Two flushes with no record admitted between them are one, and give the same result while
 ///   neither has resolved.
 #[must_use = "a flush reports failures only if it is awaited, or `wait` is called"]
-pub struct Flush(pub(crate) flush::Flush);
+pub struct Flush {
+    pub(crate) flush: flush::Flush,
+    local_thread: LocalThread,
+}
 
 impl Flush {
+    pub(crate) fn new(flush: flush::Flush, of: &Admission) -> Self {
+        Self { flush, local_thread: of.local_thread }
+    }
+
     /// Blocks the thread until the records have ended.
     pub fn wait(mut self) -> Result<(), Undelivered> {
-        block_on(|waker| self.0.poll(Some(waker)))
+        block_on(self.local_thread, |waker| self.flush.poll(Some(waker)))
+            .unwrap_or_else(flush::refused)
     }
 
     /// Gives the result if there is one yet, and the same one if it is called again.
     pub fn try_wait(&mut self) -> Option<Result<(), Undelivered>> {
-        ready(self.0.poll(None))
+        ready(self.flush.poll(None))
     }
 }
 
@@ -170,6 +192,6 @@ impl Future for Flush {
     type Output = Result<(), Undelivered>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.get_mut().0.poll(Some(cx.waker()))
+        self.get_mut().flush.poll(Some(cx.waker()))
     }
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use kring_engine::config::Opaque;
-use kring_engine::runtime::threaded::ThreadedProducer;
+use kring_engine::runtime::shared::SharedProducer;
 use kring_engine::{Address, Settings};
 
 use crate::running::Running;
@@ -18,20 +18,20 @@ pub fn settings(config: &Config) -> Result<Settings, Error> {
 
 /// A producer whose shards the caller drives, as a simulation does.
 pub fn producer_on(
-    producer: Result<Arc<ThreadedProducer>, Error>,
+    producer: Result<Arc<SharedProducer>, Error>,
 ) -> Pending<Result<Producer, Error>> {
     Running::once_started(producer.map(without_threads), Producer::on)
 }
 
 /// As [`producer_on`], for one that has a transactional id.
 pub fn transactional_producer_on(
-    producer: Result<Arc<ThreadedProducer>, Error>,
+    producer: Result<Arc<SharedProducer>, Error>,
 ) -> Pending<Result<TransactionalProducer, Error>> {
     Running::once_started(producer.map(without_threads), TransactionalProducer)
 }
 
-fn without_threads(producer: Arc<ThreadedProducer>) -> Arc<Running> {
-    Arc::new(Running { producer, io: Io::Auto })
+fn without_threads(producer: Arc<SharedProducer>) -> Arc<Running> {
+    Arc::new(Running { producer, io: Io::Auto, has_task: false })
 }
 
 /// Replaces the system's name resolution.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use kring_engine::runtime::lane_group::{LaneGroup, flush_lane};
-use kring_engine::runtime::{admission::Admission, flush::FailureReporter, lane};
+use kring_engine::runtime::{admission::Admission, flush::FailureReporter, lane, local_task};
 
 use crate::running::Running;
-use crate::{Error, Flush, Receipt, Record, Sending};
+use crate::{Error, ErrorKind, Flush, Receipt, Record, Sending};
 
 crate::debug::debug_by_name!(Lane);
 
@@ -17,8 +17,10 @@ crate::debug::debug_by_name!(Lane);
 #[derive(Clone)]
 pub struct Lane {
     lane: Arc<lane::Lane>,
-    admission: Arc<Admission>,
+    pub(crate) admission: Arc<Admission>,
     pub(crate) running: Arc<Running>,
+    /// A copy of `running`'s, which every send reads.
+    has_task: bool,
     pub(crate) reporter: FailureReporter,
 }
 
@@ -28,23 +30,34 @@ impl Lane {
         let (lane, admission) = (group.add(), running.producer.admission.clone());
         let reporter =
             FailureReporter::new(if reports_all { group.failures() } else { &lane.failures });
-        Self { lane, admission, running: running.clone(), reporter }
+        Self { lane, admission, running: running.clone(), has_task: running.has_task, reporter }
     }
 
     /// As [`Producer::send`](crate::Producer::send).
-    #[inline]
+    #[inline(always)]
     pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {
+        if self.has_task {
+            local_task::before_send();
+        }
         Sending::new((&self.admission, &self.lane), record)
     }
 
     /// As [`Producer::try_send`](crate::Producer::try_send).
     #[inline(always)]
     pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
-        self.admission.try_send(&self.lane, &record.0).map(Receipt)
+        if self.has_task {
+            local_task::before_send();
+        }
+        self.admission.try_send(&self.lane, &record.0).map(Receipt).inspect_err(|error| {
+            // The caller may try again and again, with no wait.
+            if self.has_task && error.kind() == ErrorKind::Full {
+                local_task::poll_for_caller();
+            }
+        })
     }
 
     /// Sends what this lane has admitted without lingering, and tells when it has all ended.
     pub fn flush(&self) -> Flush {
-        Flush(flush_lane(&self.admission, &self.lane, &self.reporter))
+        Flush::new(flush_lane(&self.admission, &self.lane, &self.reporter), &self.admission)
     }
 }

@@ -22,7 +22,8 @@
 //! order. The [`Receipt`] that it gives tells how the record ended. To go fast, send many records
 //! before waiting for a receipt, or drop the receipts and [`flush`](Producer::flush).
 //!
-//! For exactly-once delivery across partitions and topics, see [`TransactionalProducer`].
+//! For exactly-once delivery across partitions and topics, see [`TransactionalProducer`]. For a
+//! producer that does its I/O on your own thread, see [`local`].
 //!
 //! # Stability
 //!
@@ -40,6 +41,7 @@ mod futures;
 #[doc(hidden)]
 pub mod internal;
 mod lane;
+pub mod local;
 mod pending;
 mod producer;
 mod record;
@@ -53,6 +55,7 @@ pub use config::Config;
 pub use futures::{Flush, Receipt, Sending};
 pub use kring_engine::metrics::{Percentiles, ShardStats, Stats, Traffic, TransactionStats};
 pub use kring_engine::producer::delivery::{Delivery, DeliveryError, Fate};
+pub use kring_engine::record::value_writer::ValueWriter;
 pub use kring_engine::runtime::commit_outcome::{CommitError, CommitOutcome};
 pub use kring_engine::runtime::failures::Undelivered;
 pub use kring_engine::txn::offsets::{GroupMetadata, Seek, SeekTo};

@@ -2,15 +2,14 @@
 
 use std::borrow::Borrow;
 use std::sync::Arc;
-use std::task::ready;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
-use kring_engine::runtime::threaded::ThreadedProducer;
+use kring_engine::runtime::{flush, shared::SharedProducer};
 
 use crate::running::Running;
 use crate::{
-    Config, Error, ErrorKind, Flush, Io, Lane, Pending, Receipt, Record, Sending, Stats, Topic,
-    Undelivered,
+    Config, Error, Flush, Io, Lane, Pending, Receipt, Record, Sending, Stats, Topic, Undelivered,
 };
 
 crate::debug::debug_by_name!(Producer);
@@ -33,10 +32,6 @@ impl Producer {
     /// `transactional.id` is refused, since these records would not be in transactions.
     pub fn connect(config: impl Borrow<Config>) -> Pending<Result<Self, Error>> {
         let config: &Config = config.borrow();
-        if config.transactional_id().is_some() {
-            let message = "the configuration has a transactional.id: use TransactionalProducer";
-            return Pending::new(move |_| Err(Error::new(ErrorKind::Config, message)).into());
-        }
         Running::connect(config, None, Self::on)
     }
 
@@ -65,7 +60,8 @@ impl Producer {
         self.0.send(record)
     }
 
-    /// Admits a record if that needs no waiting, and fails with [`ErrorKind::Full`] if it does.
+    /// Admits a record if that needs no waiting, and fails with [`Full`](crate::ErrorKind::Full) if it
+    /// does.
     #[inline(always)]
     pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
         self.0.try_send(record)
@@ -78,7 +74,7 @@ impl Producer {
 
     /// Sends what every lane has admitted without lingering, and tells when it has all ended.
     pub fn flush(&self) -> Flush {
-        Flush(self.inner().lanes.flush(&self.0.reporter))
+        Flush::new(self.inner().lanes.flush(&self.0.reporter), &self.inner().admission)
     }
 
     /// Closes every clone and lane, delivers what it can within the timeout, and ends the threads.
@@ -86,8 +82,12 @@ impl Producer {
     /// It reports the records that were left, and any failures that this handle has not reported.
     pub fn close(&self, timeout: Duration) -> Pending<Result<(), Undelivered>> {
         self.inner().close(timeout);
-        let (inner, Flush(mut flush)) = (self.inner().clone(), self.flush());
-        Pending::new(move |waker| {
+        let (inner, mut flush) = (self.inner().clone(), self.flush().flush);
+        Pending::new(inner.admission.local_thread, move |waker| {
+            let waker = match waker {
+                Ok(waker) => waker,
+                Err(cause) => return Poll::Ready(flush::refused(cause)),
+            };
             if inner.admission.process.is_current() {
                 ready!(inner.lifecycle.poll_terminated(waker));
             }
@@ -105,7 +105,7 @@ impl Producer {
         self.inner().stats()
     }
 
-    fn inner(&self) -> &Arc<ThreadedProducer> {
+    fn inner(&self) -> &Arc<SharedProducer> {
         &self.0.running.producer
     }
 }

@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 use kring_engine::record::encoding::{Content, Value};
+use kring_engine::record::value_writer::Encoder;
 use kring_engine::runtime::producer_record::ProducerRecord;
 
-use crate::Topic;
+use crate::{Topic, ValueWriter};
 
 crate::debug::debug_by_name!(Record<'a>);
 
@@ -49,6 +50,37 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn value_bytes(self, value: Bytes) -> Self {
         self.with_value(Value::Shared(value))
+    }
+
+    /// Has `encode` write the value, of at most `max_len` bytes, straight into the batch.
+    ///
+    /// If it fails, panics or writes too much, nothing is sent and the batch stays as it was. The send
+    /// then gives [`InvalidRecord`](crate::ErrorKind::InvalidRecord), passes the panic on, or gives
+    /// [`TooLarge`](crate::ErrorKind::TooLarge), and a transaction can no longer commit.
+    ///
+    /// Keep the bound close: where the open batch lacks room for it, the value is written aside and
+    /// copied. `encode` runs again each time that a waiting send tries for room. It holds up its
+    /// lane, so it must be brief. It must not call the same producer: that can panic.
+    ///
+    /// ```
+    /// use std::io::Write;
+    ///
+    /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let cluster = kring_mock::Cluster::start()?;
+    /// # let producer = kring::Producer::connect(kring::Config::new(cluster.bootstrap_servers())).wait()?;
+    /// # let (prices, price) = (producer.topic("prices")?, 19.5);
+    /// let record = kring::Record::to(&prices).key("ACME");
+    /// producer.try_send(record.value_with(64, &|value| Ok(write!(value, "{price:.2}")?)))?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[inline]
+    pub fn value_with(
+        self,
+        max_len: usize,
+        encode: &'a (impl Fn(&mut ValueWriter<'_>) -> Result<(), Box<dyn std::error::Error>> + Sync),
+    ) -> Self {
+        self.with_value(Value::Encoded(Encoder { max_len, encode }))
     }
 
     /// Adds a header. Names may repeat. More than four headers cost an allocation.

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use kring_engine::io::clock::Clock;
-use kring_engine::runtime::{blocking, exit, shard::Shard, threaded::ThreadedProducer};
+use kring_engine::Settings;
+use kring_engine::io::{clock::Clock, local::LocalThread};
+use kring_engine::runtime::{blocking, exit, shard::Shard, shared::SharedProducer};
 
-use crate::{Config, Error, Io, Pending};
+use crate::{Config, Error, ErrorKind, Io, Pending};
 
 pub struct Running {
-    pub producer: Arc<ThreadedProducer>,
+    pub producer: Arc<SharedProducer>,
     pub io: Io,
+    /// It is a local producer that a task polls.
+    pub has_task: bool,
 }
 
 impl Running {
@@ -26,21 +29,18 @@ impl Running {
         started: Result<Arc<Self>, Error>,
         wrap: fn(Arc<Self>) -> T,
     ) -> Pending<Result<T, Error>> {
-        Pending::new(move |waker| {
+        Pending::new(LocalThread::NONE, move |waker| {
             let running = started.clone()?;
             running.producer.admission.process.check()?;
-            ready!(running.producer.lifecycle.poll_started(waker))?;
+            ready!(running.producer.lifecycle.poll_started(waker?))?;
             Poll::Ready(Ok(wrap(running)))
         })
     }
 
     fn start(config: &Config, transactional_id: Option<&str>) -> Result<Arc<Self>, Error> {
-        let producer = ThreadedProducer::new(
-            config.settings()?,
-            transactional_id,
-            Clock::System,
-            fastrand::u64(..),
-        )?;
+        let settings = settings_for(config, transactional_id)?;
+        let producer =
+            SharedProducer::new(settings, transactional_id, Clock::System, fastrand::u64(..))?;
         let (making, ending) = (producer.clone(), producer.clone());
         exit::register(&producer);
         let io = kring_engine::io::start(
@@ -55,8 +55,17 @@ impl Running {
             },
         )
         .inspect_err(|_| exit::unregister(&producer))?;
-        Ok(Arc::new(Self { producer, io }))
+        Ok(Arc::new(Self { producer, io, has_task: false }))
     }
+}
+
+pub fn settings_for(config: &Config, transactional_id: Option<&str>) -> Result<Settings, Error> {
+    if transactional_id.is_none() && config.transactional_id().is_some() {
+        let message = "the configuration has a transactional.id: use TransactionalProducer, \
+                       or PolledTransactional";
+        return Err(Error::new(ErrorKind::Config, message));
+    }
+    config.settings()
 }
 
 impl Drop for Running {

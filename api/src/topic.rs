@@ -43,7 +43,7 @@ impl Topic {
     /// This is optional. It fails if the topic is missing or denied, or a leader is out of reach.
     pub fn ready(&self) -> Pending<Result<(), Error>> {
         let mut ready = self.admission.topics.ready(&self.shared);
-        Pending::new(move |waker| ready.poll(waker))
+        Pending::new(self.admission.local_thread, move |waker| ready.poll(waker?))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use kring_engine::runtime::commit_outcome::poll_end;
+use kring_engine::runtime::commit_outcome::{misuse, poll_end, unknown};
 use kring_engine::runtime::{begin::BeginFuture, blocking::block_on, transaction::TxnHandle};
 
 use crate::running::Running;
@@ -72,15 +72,16 @@ impl TransactionalProducer {
 
     /// Closes every clone, lets a commit finish, aborts an open transaction, and ends the threads.
     ///
-    /// It fails if a transaction could not be ended within the timeout. The broker then ends it:
-    /// when it times out, or when the next producer with this id connects. It also fails, with
-    /// [`ErrorKind::Aborted`], if a commit has failed whose future and outcome were dropped.
+    /// It fails if a transaction could not be ended within the timeout, and says if that may have
+    /// committed. If it has not, the broker aborts it: when it times out, or when the next producer
+    /// with this id connects. It also fails, with [`ErrorKind::Aborted`], if a commit has failed whose
+    /// future and outcome were dropped.
     pub fn close(&self, timeout: Duration) -> Pending<Result<(), Error>> {
         let producer = self.0.producer.clone();
         producer.close(timeout);
-        Pending::new(move |waker| {
+        Pending::new(producer.admission.local_thread, move |waker| {
             producer.admission.process.check()?;
-            ready!(producer.lifecycle.poll_terminated(waker));
+            ready!(producer.lifecycle.poll_terminated(waker?));
             Poll::Ready(producer.transactions.report())
         })
     }
@@ -106,7 +107,8 @@ pub struct Begin {
 impl Begin {
     /// Blocks the thread until the transaction can begin.
     pub fn wait(mut self) -> Result<Transaction, CommitError> {
-        block_on(|waker| self.attempt(waker))
+        block_on(self.running.producer.admission.local_thread, |waker| self.attempt(waker))
+            .unwrap_or_else(|cause| Err(misuse(cause)))
     }
 
     fn attempt(&mut self, waker: &Waker) -> Poll<Result<Transaction, CommitError>> {
@@ -132,7 +134,7 @@ impl Future for Begin {
 #[must_use = "a transaction that is dropped is aborted"]
 pub struct Transaction {
     handle: Arc<TxnHandle>,
-    lane: Lane,
+    pub(crate) lane: Lane,
 }
 
 impl Transaction {
@@ -155,7 +157,7 @@ impl Transaction {
 
     /// Tells when what its lanes have admitted has ended. A commit needs no flush before it.
     pub fn flush(&self) -> Flush {
-        Flush(self.handle.lanes.flush(&self.lane.reporter))
+        Flush::new(self.handle.lanes.flush(&self.lane.reporter), &self.lane.admission)
     }
 
     /// Notes a record that was consumed, by the record's own offset.
@@ -203,7 +205,9 @@ impl Transaction {
 
     fn commit_for(self, group: Option<&GroupMetadata>) -> Pending<Result<(), CommitError>> {
         let outcome = self.handle.commit(group);
-        Pending::new(move |waker| poll_end(&outcome, waker))
+        Pending::new(self.lane.admission.local_thread, move |waker| {
+            poll_end(&outcome, waker.map_err(|cause| unknown(&outcome, cause))?)
+        })
     }
 
     /// Aborts, and tells where to read each input partition from. It runs to its end even if the
@@ -211,8 +215,8 @@ impl Transaction {
     pub fn abort(self) -> Pending<Result<Vec<Seek>, Error>> {
         self.handle.abort(|| Error::new(ErrorKind::Aborted, "abort was called"));
         let outcome = self.outcome();
-        Pending::new(move |waker| {
-            poll_end(&outcome, waker).map(|result| match result {
+        Pending::new(self.lane.admission.local_thread, move |waker| {
+            poll_end(&outcome, waker?).map(|result| match result {
                 Err(CommitError::Aborted { rewind, .. }) => Ok(rewind),
                 Err(error) => Err(error.cause().clone()),
                 Ok(()) => unreachable!("a transaction with an error does not commit"),

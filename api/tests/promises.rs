@@ -12,6 +12,22 @@ const _: () = {
     crosses_threads::<(kring_mock::Cluster, kring_mock::Fault, kring_mock::Error)>();
 };
 
+/// It compiles only if the type is neither `Send` nor `Sync`: else the call would be ambiguous.
+macro_rules! stays_on_its_thread {
+    ($($name:ty),*) => {$(const _: fn() = <$name as AmbiguousIfItCrosses<_>>::check;)*};
+}
+
+trait AmbiguousIfItCrosses<Marker> {
+    fn check() {}
+}
+
+impl<T> AmbiguousIfItCrosses<()> for T {}
+impl<T: Send> AmbiguousIfItCrosses<u8> for T {}
+impl<T: Sync> AmbiguousIfItCrosses<u16> for T {}
+
+stays_on_its_thread!(local::Polled, local::PolledTransactional);
+stays_on_its_thread!(local::Producer, local::TransactionalProducer);
+
 const _: fn(&Config) = |config| {
     drop(config.transactional_id().map(|id| TransactionalProducer::connect(config, id)));
 };

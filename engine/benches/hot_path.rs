@@ -22,7 +22,7 @@ use kring_engine::runtime::inbox::Mail;
 use kring_engine::runtime::lane::Lane;
 use kring_engine::runtime::lane_source::LaneSource;
 use kring_engine::runtime::producer_record::ProducerRecord;
-use kring_engine::runtime::threaded::ThreadedProducer;
+use kring_engine::runtime::shared::SharedProducer;
 use kring_engine::runtime::topic::Topic;
 use kring_engine::time::Time;
 use kring_engine::{Compression, Settings};
@@ -88,7 +88,7 @@ struct Harness {
 
 impl Harness {
     fn new(value_len: usize, partitions: usize, codec: Compression) -> Self {
-        let producer = ThreadedProducer::new(Settings::default(), None, Clock::System, 0).unwrap();
+        let producer = SharedProducer::new(Settings::default(), None, Clock::System, 0).unwrap();
         let admission = producer.admission.clone();
         let topic = admission.topics.get_or_add("bench").unwrap();
         let leaders = vec![Leader { node: 0, epoch: 0 }; partitions];

@@ -79,7 +79,7 @@ pub struct Settings {
     /// Empty, or the core of each shard.
     pub cores: Vec<usize>,
     pub io: Io,
-    /// How long a shard, or `Receipt::wait`, polls before it sleeps.
+    /// How long a shard, a local producer or `Receipt::wait` polls before it sleeps.
     pub spin: Duration,
     /// The idle time before TCP keepalive probes, or `None` for no probes.
     pub keepalive: Option<Duration>,
@@ -192,7 +192,7 @@ pub enum Compression {
     Zstd,
 }
 
-/// How shards wait for their sockets.
+/// How shards and local producers wait for their sockets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Io {

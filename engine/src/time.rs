@@ -10,6 +10,8 @@ pub struct Time(pub u64);
 impl Time {
     /// The deadline of something that is not waited for.
     pub const NEVER: Self = Self(u64::MAX);
+    /// A deadline that has always passed.
+    pub const AT_ONCE: Self = Self(0);
 
     pub fn checked_sub(self, span: Duration) -> Option<Self> {
         self.0.checked_sub(span.as_nanos().try_into().ok()?).map(Self)

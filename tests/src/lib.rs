@@ -8,6 +8,7 @@ pub mod sim;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../CHANGELOG.md")]
 #[doc = include_str!("../../docs/configuration.md")]
+#[doc = include_str!("../../docs/local.md")]
 #[doc = include_str!("../../docs/mock.md")]
 #[doc = include_str!("../../docs/security.md")]
 #[doc = include_str!("../../docs/transactions.md")]

@@ -10,9 +10,9 @@ use super::waker::DriverWaker;
 /// Replies are small, and a larger one only takes more reads.
 pub const READ_SIZE: usize = 16 << 10;
 
-/// A runtime for one thread.
+/// A tokio runtime for one shard.
 pub trait Backend: Sized + 'static {
-    type Socket: Socket;
+    type Socket: Socket<Reactor = ()>;
 
     /// Other threads wake the task through `waker`.
     fn block_on<T: 'static>(
@@ -26,8 +26,16 @@ pub trait Backend: Sized + 'static {
 }
 
 /// A connected socket in non-blocking mode. `Pending` means that the task will be woken.
-pub trait Socket: Sized {
-    fn new(stream: TcpStream) -> io::Result<Self>;
+pub trait Socket: Sized + 'static {
+    /// What it is registered with. tokio's is found through the thread.
+    type Reactor: Clone;
+
+    /// Whether a write that goes through `poll_send` costs no system call of its own.
+    #[cfg_attr(not(feature = "tls"), allow(dead_code, reason = "only TLS writes directly"))]
+    const SENDS_WHILE_WAITING: bool = false;
+
+    /// Waits for the end of the stream's attempt to connect, and has `check_connected` judge it.
+    async fn connected(reactor: Self::Reactor, stream: TcpStream) -> io::Result<Self>;
 
     fn stream(&self) -> &TcpStream;
 
@@ -48,6 +56,18 @@ pub trait Socket: Sized {
         batch_submit: bool,
     ) -> Poll<io::Result<()>>;
 
-    /// After a shutdown, ready once the kernel has released every buffer.
-    fn poll_released(&mut self, cx: &mut Context<'_>) -> Poll<()>;
+    /// After a shutdown, ready once it may be dropped.
+    fn poll_released(&mut self, _: &mut Context<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
+}
+
+/// For a stream that was connecting, and has become writable.
+pub fn check_connected(stream: &TcpStream) -> io::Result<()> {
+    stream.take_error()?.map_or(Ok(()), Err)?;
+    // With no listener on a local port, the kernel can pick that port for our own end.
+    if stream.local_addr()? == stream.peer_addr()? {
+        return Err(io::ErrorKind::ConnectionRefused.into());
+    }
+    Ok(())
 }

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{backend::Backend, driver::Driver, epoll::Epoll};
+use super::{backend::Backend, driver_task::DriverTask, epoll::Epoll};
 use crate::{Result, Settings, io_event::Machine};
 
 /// It has a runtime of its own, so it must not be used or dropped in an async task.
-pub struct BlockingDriver(Driver<Epoll>, Epoll);
+pub struct BlockingDriver(DriverTask<Epoll>, Epoll);
 
 impl BlockingDriver {
     pub fn new(settings: Arc<Settings>) -> Result<Self> {
         let backend = Epoll::new()?;
-        Ok(Self(backend.0.block_on(async { Driver::new(settings) })?, backend))
+        Ok(Self(backend.0.block_on(async { DriverTask::new(settings) })?, backend))
     }
 
     pub fn run(&mut self, machine: &mut impl Machine) {

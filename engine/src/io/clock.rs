@@ -41,6 +41,12 @@ impl Clock {
         }
     }
 
+    /// Five times cheaper than [`Self::now`], and up to one kernel tick behind it.
+    #[inline]
+    pub fn coarse_now() -> Time {
+        read(ClockId::MonotonicCoarse)
+    }
+
     /// Milliseconds since 1970.
     pub fn wall_ms(&self) -> i64 {
         self.read_wall(ClockId::Realtime)

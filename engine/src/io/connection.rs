@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -34,15 +34,10 @@ enum WriteState {
 }
 
 impl<S: Socket> Connection<S> {
-    pub fn open(
-        id: ConnectionId,
-        address: Address,
-        (stream, tls): (TcpStream, Option<TlsSession>),
-    ) -> Result<Self> {
-        let socket = S::new(stream).map_err(|cause| lost(&address, &cause))?;
+    pub fn new(id: ConnectionId, address: Address, socket: S, tls: Option<TlsSession>) -> Self {
         let (outbox, unconfirmed) = Default::default();
         let write_state = WriteState::Unflushed;
-        Ok(Self { id, address, socket, tls, outbox, unconfirmed, write_state })
+        Self { id, address, socket, tls, outbox, unconfirmed, write_state }
     }
 
     /// A plain connection is ready at once. Any other emits `Connected` after its handshake.
@@ -63,6 +58,12 @@ impl<S: Socket> Connection<S> {
 
     pub fn needs_flush(&self) -> bool {
         matches!(self.write_state, WriteState::Unflushed)
+    }
+
+    /// Whether there is something to do as soon as the kernel has taken what the socket was given.
+    pub fn awaits_send(&self) -> bool {
+        let has_records = self.tls.as_ref().is_some_and(TlsSession::has_backlog);
+        has_records || !self.outbox.parts.is_empty() || !self.unconfirmed.is_empty()
     }
 
     /// Sends as much as the kernel takes. `poll` goes on with the rest.

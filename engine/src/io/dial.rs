@@ -1,45 +1,73 @@
 //! From a broker's address to a connected socket.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
-use std::pin::pin;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use rustix::net::sockopt;
-use tokio::net::TcpSocket;
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
+use super::backend::Socket;
 use super::clock::Clock;
+use super::connection::Connection;
 use super::descriptors;
 use super::offload::offload;
-use super::timer::Timer;
 use super::tls::TlsSession;
+use crate::io_event::ConnectionId;
 use crate::time::Time;
 use crate::{Address, Error, ErrorKind, Result, Settings};
 
-/// Connects, and prepares TLS where it is configured. Dropping the future closes its socket.
-pub async fn dial(
-    settings: Arc<Settings>,
-    address: Address,
-) -> Result<(TcpStream, Option<TlsSession>)> {
-    let deadline = Clock::System.now() + settings.connect_timeout;
-    let session = TlsSession::prepare(&settings, &address).await?;
-    let candidates = resolve(&settings, &address).await?;
+/// An attempt to connect, and to prepare TLS where it is configured. Dropping it closes its socket.
+pub struct Dial<S> {
+    pub id: ConnectionId,
+    pub task: Pin<Box<dyn Future<Output = Result<Connection<S>>>>>,
+    /// When the task must be polled, to give up on one address for the next.
+    pub deadline: Rc<Cell<Time>>,
+}
+
+impl<S: Socket> Dial<S> {
+    pub fn new(
+        settings: Arc<Settings>,
+        reactor: S::Reactor,
+        id: ConnectionId,
+        address: Address,
+    ) -> Self {
+        let deadline = Rc::new(Cell::new(Time::NEVER));
+        let own_deadline = deadline.clone();
+        let task = Box::pin(async move {
+            let (socket, tls) = dial(&settings, &reactor, &address, &own_deadline).await?;
+            Ok(Connection::new(id, address, socket, tls))
+        });
+        Self { id, task, deadline }
+    }
+}
+
+async fn dial<S: Socket>(
+    settings: &Settings,
+    reactor: &S::Reactor,
+    address: &Address,
+    deadline: &Cell<Time>,
+) -> Result<(S, Option<TlsSession>)> {
+    let end = Clock::System.now() + settings.connect_timeout;
+    let session = TlsSession::prepare(settings, address).await?;
+    let candidates = resolve(settings, address).await?;
     let mut failures = Vec::new();
     for (tried, &candidate) in candidates.iter().enumerate() {
-        let attempt = connect(&settings, candidate);
-        let outcome = match candidates.len() - tried {
+        let now = Clock::System.now();
+        deadline.set(match candidates.len() - tried {
             // The machine gives up on the last one.
-            1 => attempt.await,
-            left => {
-                let now = Clock::System.now();
-                until(now + (deadline - now) / left as u32, attempt).await
-            }
-        };
-        match outcome {
-            Ok(stream) => return Ok((stream, session)),
+            1 => Time::NEVER,
+            left => now + (end - now) / left as u32,
+        });
+        let attempt = async { S::connected(reactor.clone(), connect(settings, candidate)?).await };
+        match until(deadline.get(), attempt).await {
+            Ok(socket) => return Ok((socket, session)),
             Err(cause) if descriptors::is_shortage(&cause) => {
                 let step = format_args!("cannot connect to {address}");
                 return Err(descriptors::failure(step, &cause));
@@ -78,19 +106,19 @@ async fn resolve(settings: &Settings, address: &Address) -> Result<Vec<SocketAdd
     .await
 }
 
-/// Uses epoll on either back end: a connect on the ring cannot be given up.
-async fn connect(settings: &Settings, peer: SocketAddr) -> io::Result<TcpStream> {
-    let socket = if peer.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+/// Only begins to.
+fn connect(settings: &Settings, peer: SocketAddr) -> io::Result<TcpStream> {
+    let family = if peer.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    let socket = TcpStream::from(net::socket_with(family, SocketType::STREAM, flags, None)?);
     configure(&socket, settings)?;
-    let stream = socket.connect(peer).await?.into_std()?;
-    // With no listener on a local port, the kernel can pick that port for our own end.
-    if stream.local_addr()? == peer {
-        return Err(io::ErrorKind::ConnectionRefused.into());
+    match net::connect(&socket, &peer) {
+        Ok(()) | Err(Errno::INPROGRESS) => Ok(socket),
+        Err(cause) => Err(cause.into()),
     }
-    Ok(stream)
 }
 
-fn configure(socket: &TcpSocket, settings: &Settings) -> io::Result<()> {
+fn configure(socket: &TcpStream, settings: &Settings) -> io::Result<()> {
     const LARGEST_BUFFER: usize = i32::MAX as usize;
     sockopt::set_tcp_nodelay(socket, true)?;
     if let Some(idle) = settings.keepalive {
@@ -110,11 +138,11 @@ fn configure(socket: &TcpSocket, settings: &Settings) -> io::Result<()> {
 }
 
 async fn until<T>(deadline: Time, attempt: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let mut timer = Timer::new()?;
-    timer.arm_by(deadline);
     let mut attempt = pin!(attempt);
     poll_fn(|cx| match attempt.as_mut().poll(cx) {
-        Poll::Pending if timer.has_expired(cx) => Poll::Ready(Err(io::ErrorKind::TimedOut.into())),
+        Poll::Pending if Clock::System.now() >= deadline => {
+            Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+        }
         progress => progress,
     })
     .await

@@ -1,52 +1,37 @@
-//! The loop that connects a machine to its sockets, timer and jobs.
+//! Connects a machine to its sockets and jobs, one pass at a time. Whoever owns it does the waiting.
 //!
-//! It is one task that polls every socket itself, so nothing is handed from task to task between
-//! a wake-up and the write, or between a reply and its receipts.
+//! A pass polls every socket itself, so nothing is handed from task to task between a wake-up and
+//! the write, or between a reply and its receipts.
 
-use std::future::poll_fn;
-use std::net::TcpStream;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use tokio::task::coop::unconstrained;
-
-use super::backend::{Backend, Socket};
+use super::backend::Socket;
 use super::clock::Clock;
 use super::connection::Connection;
-use super::descriptors;
-use super::dial::dial;
+use super::dial::Dial;
 use super::offload::offload;
-use super::timer::Timer;
-use super::tls::TlsSession;
-use super::waker::DriverWaker;
+use crate::Settings;
 use crate::io_event::{Action, ConnectionId, Event, JobResult, Machine};
 use crate::time::Time;
-use crate::{Address, Result, Settings};
 
-/// Writes on the ring cost about two system calls in all, and direct ones cost one each.
+/// Writes through tokio-uring cost about two system calls in all, and direct ones cost one each.
 const BATCH_SUBMIT_FROM: usize = 3;
 
-type Task<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+type RunningJob = Pin<Box<dyn Future<Output = JobResult>>>;
 
-struct Dial {
-    id: ConnectionId,
-    address: Address,
-    task: Task<Result<(TcpStream, Option<TlsSession>)>>,
-}
-
-/// Used only on the runtime that made it. On io_uring, it leaks its sockets unless it is closed.
-pub struct Driver<B: Backend> {
+/// On tokio-uring, it leaks its sockets unless they are closed.
+pub struct Driver<S: Socket> {
     settings: Arc<Settings>,
-    pub driver_waker: Arc<DriverWaker>,
-    /// `driver_waker`, as a `Waker`.
+    reactor: S::Reactor,
+    /// For the machine, dials and jobs. Other threads get it, and may keep it for long.
     waker: Waker,
-    timer: Timer,
-    dials: Vec<Dial>,
-    connections: Vec<Connection<B::Socket>>,
+    dials: Vec<Dial<S>>,
+    connections: Vec<Connection<S>>,
     /// Shut down, but with buffers that the kernel may still use.
-    closing: Vec<B::Socket>,
-    jobs: Vec<(ConnectionId, Task<JobResult>)>,
+    closing: Vec<S>,
+    jobs: Vec<(ConnectionId, RunningJob)>,
     spin_until: Time,
 }
 
@@ -66,52 +51,14 @@ impl<M: Machine> Pass<'_, M> {
     }
 }
 
-impl<B: Backend> Driver<B> {
-    pub fn new(settings: Arc<Settings>) -> Result<Self> {
-        let timer =
-            Timer::new().map_err(|cause| descriptors::failure("cannot make a timer", &cause))?;
-        let driver_waker = Arc::<DriverWaker>::default();
-        Ok(Self {
-            settings,
-            waker: driver_waker.clone().into(),
-            driver_waker,
-            timer,
-            dials: Vec::new(),
-            connections: Vec::new(),
-            closing: Vec::new(),
-            jobs: Vec::new(),
-            spin_until: Time::default(),
-        })
+impl<S: Socket> Driver<S> {
+    pub fn new(settings: Arc<Settings>, reactor: S::Reactor, waker: Waker) -> Self {
+        let (dials, connections, closing, jobs, spin_until) = Default::default();
+        Self { settings, reactor, waker, dials, connections, closing, jobs, spin_until }
     }
 
-    /// Drives the machine until it is finished.
-    pub async fn run(&mut self, machine: &mut impl Machine) {
-        self.driver_waker.set_task(Some(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await));
-        loop {
-            // A pass is bounded already, and tokio's budget would hide the last sockets from it.
-            unconstrained(poll_fn(|cx| self.pass(cx, machine))).await;
-            if machine.is_finished() {
-                return;
-            }
-            B::yield_to_reactor().await;
-        }
-    }
-
-    /// Closes every connection, and waits for the kernel to release their buffers.
-    pub async fn close(mut self) {
-        self.driver_waker.set_task(None);
-        self.closing.extend(self.connections.drain(..).map(Connection::close));
-        poll_fn(|cx| {
-            self.release_closed(cx);
-            if self.closing.is_empty() { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
-    }
-
-    /// Does one round of work. `Pending` means that the thread may sleep.
-    fn pass(&mut self, cx: &mut Context<'_>, machine: &mut impl Machine) -> Poll<()> {
-        self.driver_waker.arm();
-        self.timer.has_expired(cx);
+    /// Does one round of work. Gives the time until which the thread may sleep, if it may.
+    pub fn pass(&mut self, cx: &mut Context<'_>, machine: &mut impl Machine) -> Option<Time> {
         let now = Clock::System.now();
         let may_spin = !self.settings.spin.is_zero();
         let mut pass = Pass { needs_turn: may_spin && machine.has_mail(), machine, now };
@@ -125,33 +72,45 @@ impl<B: Backend> Driver<B> {
             self.carry_out(action);
         }
         self.flush(cx, &mut pass);
-        self.release_closed(cx);
+        let _ = self.poll_released(cx);
 
         if may_spin && was_active {
             self.spin_until = Clock::System.now() + self.settings.spin;
         }
         if pass.needs_turn || now < self.spin_until || machine.is_finished() {
-            return Poll::Ready(());
+            return None;
         }
-        match machine.park(&self.waker) {
-            Some(deadline) if deadline > now => {
-                self.timer.arm_by(deadline);
-                Poll::Pending
-            }
-            _ => Poll::Ready(()),
-        }
+        let of_dials = self.dials.iter().map(|dial| dial.deadline.get());
+        Some(of_dials.fold(machine.park(&self.waker)?, Time::min)).filter(|until| *until > now)
+    }
+
+    /// Whether the end of a send that a socket was given calls for another pass.
+    pub fn awaits_send(&self) -> bool {
+        self.connections.iter().any(Connection::awaits_send)
+    }
+
+    /// Gives up every dial and job, and shuts every connection down.
+    pub fn close(&mut self) {
+        self.dials.clear();
+        self.jobs.clear();
+        self.closing.extend(self.connections.drain(..).map(Connection::close));
+    }
+
+    /// Drops the sockets that are shut down, and is ready when none is left.
+    pub fn poll_released(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.closing.retain_mut(|socket| socket.poll_released(cx).is_pending());
+        if self.closing.is_empty() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     fn poll_tasks(&mut self, pass: &mut Pass<'_, impl Machine>) {
-        // Their threads can outlive this one, so they must not hold the task's own waker.
         let cx = &mut Context::from_waker(&self.waker);
         self.jobs.retain_mut(|(id, job)| {
             job.as_mut().poll(cx).map(|done| pass.emitter(*id)(Event::JobDone(done))).is_pending()
         });
-        self.dials.retain_mut(|Dial { id, address, task }| {
+        self.dials.retain_mut(|Dial { id, task, .. }| {
             let Poll::Ready(dialled) = task.as_mut().poll(cx) else { return true };
             let mut emit = pass.emitter(*id);
-            match dialled.and_then(|dialled| Connection::open(*id, address.clone(), dialled)) {
+            match dialled {
                 Ok(connection) => {
                     let is_plain = connection.is_plain();
                     // It is kept first, so that it is closed even if the machine panics.
@@ -180,8 +139,12 @@ impl<B: Backend> Driver<B> {
     fn carry_out(&mut self, action: Action) {
         match action {
             Action::Connect { id, address } => {
-                let task = Box::pin(dial(self.settings.clone(), address.clone()));
-                self.dials.push(Dial { id, address, task });
+                self.dials.push(Dial::new(
+                    self.settings.clone(),
+                    self.reactor.clone(),
+                    id,
+                    address,
+                ));
             }
             Action::Write { id, parts, confirm } => {
                 if let Some(connection) = self.connections.iter_mut().find(|open| open.id == id) {
@@ -212,9 +175,5 @@ impl<B: Backend> Driver<B> {
         for connection in self.connections.iter_mut().filter(|open| open.needs_flush()) {
             connection.flush(cx, writers >= BATCH_SUBMIT_FROM, &mut pass.emitter(connection.id));
         }
-    }
-
-    fn release_closed(&mut self, cx: &mut Context<'_>) {
-        self.closing.retain_mut(|socket| socket.poll_released(cx).is_pending());
     }
 }

@@ -1,4 +1,4 @@
-//! The back end for hosts that forbid io_uring.
+//! The shards' back end for hosts that forbid io_uring.
 
 use std::io::{self, Read};
 use std::net::TcpStream;
@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use tokio::io::unix::AsyncFd;
 use tokio::runtime::{Builder, Runtime};
 
-use super::backend::{Backend, READ_SIZE, Socket};
+use super::backend::{Backend, READ_SIZE, Socket, check_connected};
 use super::descriptors;
 use super::outbox::Outbox;
 use super::waker::DriverWaker;
@@ -41,11 +41,20 @@ pub struct EpollSocket {
     buffer: Box<[u8]>,
 }
 
+/// Waits, through tokio's epoll, for the end of the stream's attempt to connect.
+pub async fn connected(stream: TcpStream) -> io::Result<AsyncFd<TcpStream>> {
+    // SAFETY: a `TcpStream` owns its descriptor, and this one is never replaced.
+    let stream = unsafe { AsyncFd::register(stream) }?;
+    stream.writable().await?.retain_ready();
+    check_connected(stream.get_ref())?;
+    Ok(stream)
+}
+
 impl Socket for EpollSocket {
-    fn new(stream: TcpStream) -> io::Result<Self> {
-        // SAFETY: a `TcpStream` owns its descriptor, and this one is never replaced.
-        let stream = unsafe { AsyncFd::register(stream) }?;
-        Ok(Self { stream, buffer: vec![0; READ_SIZE].into() })
+    type Reactor = ();
+
+    async fn connected((): (), stream: TcpStream) -> io::Result<Self> {
+        Ok(Self { stream: connected(stream).await?, buffer: vec![0; READ_SIZE].into() })
     }
 
     fn stream(&self) -> &TcpStream {
@@ -87,9 +96,5 @@ impl Socket for EpollSocket {
             }
         }
         Poll::Ready(Ok(()))
-    }
-
-    fn poll_released(&mut self, _: &mut Context<'_>) -> Poll<()> {
-        Poll::Ready(())
     }
 }

@@ -20,6 +20,10 @@ impl TlsSession {
         match *self {}
     }
 
+    pub fn has_backlog(&self) -> bool {
+        match *self {}
+    }
+
     pub fn poll_send(
         &mut self,
         _: &mut Context<'_>,

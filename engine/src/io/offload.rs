@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
+use rustix::process::getpid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tokio::sync::oneshot;
 
@@ -31,6 +32,17 @@ pub fn pin_to(core: usize) -> Result<()> {
     let mut only = CpuSet::new();
     only.set(core);
     sched_setaffinity(None, &only).map_err(|cause| refusal(&cause))
+}
+
+/// For a thread that its owner may have pinned: those that it offloads to may also use the cores of
+/// the process's main thread.
+pub fn offload_to_other_cores() {
+    let (Ok(mut cores), Ok(main)) = (sched_getaffinity(None), sched_getaffinity(Some(getpid())))
+    else {
+        return;
+    };
+    (0..CpuSet::MAX_CPU).filter(|core| main.is_set(*core)).for_each(|core| cores.set(core));
+    FORMER_CORES.set(Some(cores));
 }
 
 /// Runs `work` on a thread of its own, which nothing waits for once the future is dropped.

@@ -9,7 +9,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use io_uring::{cqueue, opcode, squeue, types::Fd};
+use io_uring_for_tokio::{cqueue, opcode, squeue, types::Fd};
 use tokio_uring::{InFlightOneshot, OneshotOutputTransform, UnsubmittedOneshot};
 
 pub struct Operation<T: 'static> {

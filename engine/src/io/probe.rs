@@ -3,6 +3,7 @@
 
 use std::io;
 use std::panic::resume_unwind;
+use std::sync::Once;
 
 use io_uring::IoUring;
 use rustix::process::{Resource, getrlimit};
@@ -10,7 +11,7 @@ use rustix::process::{Resource, getrlimit};
 use super::descriptors;
 use super::epoll::Epoll;
 use super::offload::spawn;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Io, Result};
 
 /// The most that fit two pages of locked memory. A full queue only costs a system call.
 pub const RING_ENTRIES: u32 = 64;
@@ -18,6 +19,22 @@ pub const RING_ENTRIES: u32 = 64;
 /// Checks that this process may use io_uring. The error names what forbids it, and the remedy.
 pub fn probe_uring() -> Result<()> {
     Probe::new().map(drop)
+}
+
+/// Starts on the back end that is asked for. `Auto` is epoll only if io_uring fails.
+pub fn on_chosen<T>(
+    io: Io,
+    on_uring: impl FnOnce() -> Result<T>,
+    on_epoll: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    match io {
+        Io::Uring => on_uring(),
+        Io::Epoll => on_epoll(),
+        Io::Auto => on_uring().or_else(|cause| {
+            static NOTICE: Once = Once::new();
+            on_epoll().inspect(|_| NOTICE.call_once(|| tracing::warn!("using epoll: {cause}")))
+        }),
+    }
 }
 
 /// A ring that carries no I/O.
@@ -89,7 +106,8 @@ pub fn explain(cause: io::Error) -> Error {
         (Some(libc::EPERM), _) => SECCOMP.into(),
         (Some(libc::EACCES), _) => "a security module, such as SELinux, forbids it".into(),
         (Some(libc::ENOSYS), _) => {
-            format!("either the kernel lacks it (5.7 or later is needed), or {SECCOMP}")
+            let oldest = "5.7 or later is needed, and 5.11 for a local producer";
+            format!("either the kernel lacks it ({oldest}), or {SECCOMP}")
         }
         (Some(libc::ENOMEM), _) => match getrlimit(Resource::Memlock).current {
             Some(limit) => format!(

@@ -2,15 +2,15 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::{Arc, Once, mpsc};
+use std::sync::{Arc, mpsc};
 use std::task::Poll;
 
 use super::backend::Backend;
 use super::descriptors;
-use super::driver::Driver;
+use super::driver_task::DriverTask;
 use super::epoll::Epoll;
 use super::offload::{catch, pin_to, spawn};
-use super::probe::Probe;
+use super::probe::{Probe, on_chosen};
 use super::uring::Uring;
 use super::waker::DriverWaker;
 use crate::io_event::Machine;
@@ -42,14 +42,7 @@ pub fn start<M: Machine + 'static>(
         let _lock = STARTING.lock();
         launcher.launch(Epoll::new).map(|()| Io::Epoll)
     };
-    match settings.io {
-        Io::Uring => on_uring(),
-        Io::Epoll => on_epoll(),
-        Io::Auto => on_uring().or_else(|cause| {
-            static NOTICE: Once = Once::new();
-            on_epoll().inspect(|_| NOTICE.call_once(|| tracing::warn!("using epoll: {cause}")))
-        }),
-    }
+    on_chosen(settings.io, on_uring, on_epoll)
 }
 
 struct Launcher<M> {
@@ -96,7 +89,7 @@ impl<M: Machine + 'static> Launcher<M> {
             let prepared = catch(SHARD, || prepare(open, settings, shard)).and_then(|ready| ready);
             let _ = report.send(prepared.as_ref().map(drop).map_err(Error::clone));
             if let (Ok((backend, driver)), Ok(())) = (prepared, permission.recv()) {
-                let waker = driver.driver_waker.clone();
+                let waker = driver.waker.clone();
                 let task = serve(driver, move || make(shard));
                 let ended = catch(SHARD, || backend.block_on(&waker, task));
                 drop(backend);
@@ -110,12 +103,12 @@ fn prepare<B: Backend>(
     open: impl FnOnce() -> Result<B>,
     settings: Arc<Settings>,
     shard: usize,
-) -> Result<(B, Driver<B>)> {
+) -> Result<(B, DriverTask<B>)> {
     if let Some(&core) = settings.cores.get(shard) {
         pin_to(core)?;
     }
     let backend = open()?;
-    let driver = backend.block_on(&DriverWaker::default(), async { Driver::new(settings) })?;
+    let driver = backend.block_on(&DriverWaker::default(), async { DriverTask::new(settings) })?;
     // A producer needs a socket for metadata and one for records.
     descriptors::check_spare(2)
         .map_err(|cause| descriptors::failure("cannot open sockets to brokers", &cause))?;
@@ -124,7 +117,7 @@ fn prepare<B: Backend>(
 
 /// Runs a machine, and closes its connections in good order even if it panics.
 async fn serve<M: Machine>(
-    mut driver: Driver<impl Backend>,
+    mut driver: DriverTask<impl Backend>,
     make: impl FnOnce() -> M,
 ) -> Result<()> {
     let mut machine = catch(SHARD, make)?;

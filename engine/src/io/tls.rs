@@ -15,10 +15,12 @@ use crate::{Address, Error, ErrorKind, Result, Settings};
 
 /// Plain text per system call: sixteen full records, which are sent while still in cache.
 const SEND_SIZE: usize = 256 << 10;
+/// Below this, a copy of the records costs less than a system call for them.
+const COPY_BELOW: usize = 8 << 10;
 
 pub struct TlsSession {
     tls: Box<ClientConnection>,
-    /// Records that the socket had no room for.
+    /// Records that were not sent at once.
     backlog: Outbox,
     /// The plain text whose records the kernel has taken.
     sent: u64,
@@ -41,11 +43,16 @@ impl TlsSession {
         self.sent
     }
 
+    /// Whether there are records that the socket has yet to be given.
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.parts.is_empty()
+    }
+
     /// Sends handshake messages, and `plain` once the handshake is over.
-    pub fn poll_send(
+    pub fn poll_send<S: Socket>(
         &mut self,
         cx: &mut Context<'_>,
-        socket: &mut impl Socket,
+        socket: &mut S,
         plain: &mut Outbox,
     ) -> Poll<io::Result<()>> {
         loop {
@@ -57,7 +64,9 @@ impl TlsSession {
             if !self.tls.wants_write() {
                 return Poll::Ready(Ok(()));
             }
-            let mut writer = SocketWriter { stream: socket.stream(), backlog: &mut self.backlog };
+            let (stream, backlog) = (socket.stream(), &mut self.backlog);
+            let copy_below = if S::SENDS_WHILE_WAITING { COPY_BELOW } else { 0 };
+            let mut writer = SocketWriter { stream, backlog, copy_below };
             while self.tls.wants_write() {
                 self.tls.write_tls(&mut writer)?;
             }
@@ -102,7 +111,8 @@ impl TlsSession {
     /// Sends any alert and `close_notify`, if that can be done without waiting.
     pub fn send_close_notify(&mut self, stream: &TcpStream) {
         self.tls.send_close_notify();
-        let _ = self.tls.write_tls(&mut SocketWriter { stream, backlog: &mut self.backlog });
+        let backlog = &mut self.backlog;
+        let _ = self.tls.write_tls(&mut SocketWriter { stream, backlog, copy_below: 0 });
     }
 
     fn explain(&self, address: &Address, cause: &rustls::Error) -> Error {
@@ -122,10 +132,11 @@ fn not_tls(address: &Address, did: &str) -> Error {
     Error::new(ErrorKind::Tls, advice).after(Some(seen))
 }
 
-/// Sends records from rustls's own buffers, and copies only those that would have to wait.
+/// Sends records from rustls's own buffers, and copies only those that are to wait.
 struct SocketWriter<'a> {
     stream: &'a TcpStream,
     backlog: &'a mut Outbox,
+    copy_below: usize,
 }
 
 impl Write for SocketWriter<'_> {
@@ -134,13 +145,13 @@ impl Write for SocketWriter<'_> {
     }
 
     fn write_vectored(&mut self, records: &[IoSlice<'_>]) -> io::Result<usize> {
-        if self.backlog.is_empty() {
+        let length = records.iter().map(|record| record.len()).sum();
+        if self.backlog.is_empty() && length >= self.copy_below {
             match send(self.stream, records) {
                 Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
                 sent => return sent,
             }
         }
-        let length = records.iter().map(|record| record.len()).sum();
         let mut copy = Vec::with_capacity(length);
         records.iter().for_each(|record| copy.extend_from_slice(record));
         self.backlog.push(copy.into());

@@ -1,21 +1,21 @@
-//! The io_uring back end: a standing read per socket, and writes that share a system call.
+//! The shards' io_uring back end: a standing read per socket, and writes that share a system call.
 
 use std::io;
-use std::mem;
 use std::net::TcpStream;
 use std::os::fd::AsRawFd;
 use std::panic::resume_unwind;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
-use io_uring::{opcode, types::Fd};
+use io_uring_for_tokio::{opcode, types::Fd};
 use tokio_uring::Runtime;
 
 use super::backend::{Backend, READ_SIZE, Socket};
+use super::epoll;
 use super::operation::Operation;
-use super::outbox::{IOV_MAX, Outbox};
+use super::outbox::Outbox;
 use super::probe::{Probe, RING_ENTRIES, explain};
+use super::send_message::SendMsgArgs;
 use super::waker::DriverWaker;
 use crate::Result;
 
@@ -74,8 +74,11 @@ impl UringSocket {
 }
 
 impl Socket for UringSocket {
-    fn new(stream: TcpStream) -> io::Result<Self> {
-        let stream = Rc::new(stream);
+    type Reactor = ();
+
+    async fn connected((): (), stream: TcpStream) -> io::Result<Self> {
+        // An operation of tokio-uring's could not be given up.
+        let stream = Rc::new(epoll::connected(stream).await?.into_inner());
         let mut socket = Self { stream, read: None, write: None, spare_message: None };
         socket.start_read(vec![0; READ_SIZE].into());
         Ok(socket)
@@ -128,37 +131,6 @@ impl Socket for UringSocket {
     fn poll_released(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         ready!(poll_done(&mut self.read, cx));
         poll_done(&mut self.write, cx).map(drop)
-    }
-}
-
-/// The argument of a SENDMSG, with all that it points to.
-struct SendMsgArgs {
-    header: libc::msghdr,
-    slices: Vec<libc::iovec>,
-    parts: Vec<Bytes>,
-}
-
-impl SendMsgArgs {
-    fn empty() -> Box<Self> {
-        // SAFETY: `msghdr` is integers and raw pointers, for which zero is valid. Some targets
-        // give it private padding, so it cannot be written as a literal.
-        let header = unsafe { mem::zeroed() };
-        Box::new(Self { header, slices: Vec::new(), parts: Vec::new() })
-    }
-
-    fn take_from(&mut self, outbox: &mut Outbox) {
-        self.parts.extend(outbox.parts.drain(..outbox.parts.len().min(IOV_MAX)));
-        self.slices.clear();
-        self.slices.extend(self.parts.iter().map(|part| libc::iovec {
-            iov_base: part.as_ptr().cast_mut().cast(),
-            iov_len: part.len(),
-        }));
-        self.header.msg_iov = self.slices.as_mut_ptr();
-        self.header.msg_iovlen = self.slices.len() as _;
-    }
-
-    fn return_to(&mut self, outbox: &mut Outbox) {
-        self.parts.drain(..).rev().for_each(|part| outbox.parts.push_front(part));
     }
 }
 

@@ -14,10 +14,11 @@ type Seconds = Metric<fn(&Traffic) -> Duration>;
 type ByKind = Metric<fn(&Traffic) -> &BTreeMap<ErrorKind, u64>>;
 type Summary = Metric<fn(&Traffic) -> &Percentiles>;
 
-const COUNTERS: [Counter; 9] = [
+const COUNTERS: [Counter; 10] = [
     ("records_acknowledged_total", "Records written.", |t| t.acknowledged),
     ("records_not_written_total", "Failed records that are not in the log.", |t| t.not_written),
     ("records_maybe_written_total", "Failed records that may be in the log.", |t| t.maybe_written),
+    ("requests_total", "Produce requests sent.", |t| t.requests),
     ("batches_total", "Batches sent.", |t| t.batches),
     ("raw_bytes_total", "The size of batches before compression.", |t| t.raw_bytes),
     ("wire_bytes_total", "The size of batches as sent.", |t| t.wire_bytes),

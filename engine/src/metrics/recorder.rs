@@ -11,6 +11,7 @@ use crate::ErrorKind;
 #[derive(Clone, Copy, Debug)]
 pub enum Measurement {
     Connected(i32),
+    RequestSent(i32),
     BatchSent { node: i32, raw: usize, wire: usize, capacity: usize, queued: Duration },
     BatchRetried(i32),
     Acknowledged { node: i32, records: u32 },
@@ -40,6 +41,7 @@ impl Recorder {
     pub fn record(&mut self, measurement: Measurement) {
         match measurement {
             Measurement::Connected(node) => self.counts(node).connections += 1,
+            Measurement::RequestSent(node) => self.counts(node).requests += 1,
             Measurement::BatchSent { node, raw, wire, capacity, queued } => {
                 let Tally { counts, queue_time, .. } = self.tally(node);
                 counts.batches += 1;
@@ -115,6 +117,7 @@ impl Tally {
         ours.maybe_written += theirs.maybe_written;
         merge_kinds(&mut ours.record_failures, &theirs.record_failures);
         merge_kinds(&mut ours.request_errors, &theirs.request_errors);
+        ours.requests += theirs.requests;
         ours.batches += theirs.batches;
         ours.raw_bytes += theirs.raw_bytes;
         ours.wire_bytes += theirs.wire_bytes;

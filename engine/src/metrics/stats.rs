@@ -54,6 +54,8 @@ pub struct Traffic {
     pub record_failures: BTreeMap<ErrorKind, u64>,
     /// Failed requests and connections, by cause, even if a retry then succeeded.
     pub request_errors: BTreeMap<ErrorKind, u64>,
+    /// Produce requests sent, answered or not.
+    pub requests: u64,
     /// Batches sent.
     pub batches: u64,
     /// The size of those batches before compression.

@@ -10,12 +10,15 @@ use super::parked::{NewPlaces, ParkedRecords};
 use super::partitioner::{Rank, Route, StickyPartitioner};
 use crate::metadata::{NO_LEADER, TopicPartition, TopicSnapshot};
 use crate::record::body::Body;
-use crate::record::buffer::{Buffer, Chunks, Entry};
+use crate::record::buffer::{Buffer, Entry, FreshMemory};
 use crate::sparse_vec::SparseVec;
 use crate::time::Time;
 
 /// What a batch costs beyond its records: its completion, and its places in queues.
 pub const BATCH_OVERHEAD: usize = 768;
+
+/// An empty queue with room for no more full batches than this is kept, so that a send need not allocate.
+const KEPT_QUEUE: usize = 8;
 
 pub struct TopicAccumulator<C> {
     pub metadata: Arc<TopicSnapshot>,
@@ -41,7 +44,7 @@ struct PartitionQueue<C> {
     /// How large the last batch grew: the best guess at the next.
     last_len: u32,
     open: Option<OpenBatch<C>>,
-    /// None while it is empty, as it mostly is.
+    /// None until a batch is full, which among many partitions is rare.
     #[expect(clippy::box_collection, reason = "it must be small")]
     full: Option<Box<VecDeque<OpenBatch<C>>>>,
 }
@@ -57,6 +60,7 @@ pub struct Placement {
     pub broker: i32,
     /// Bytes of fresh chunks.
     pub shortfall: usize,
+    pub needs_parts: bool,
     /// The size of chunk that would suit the batch.
     pub preferred_chunk: usize,
     /// Memory that is not in chunks.
@@ -100,29 +104,30 @@ impl<C> TopicAccumulator<C> {
         }
     }
 
-    /// Appends to an open batch whose chunk has room. Any other record needs `place` and `append`.
+    /// Has `append` add a record of at most this size to an open batch, within a limit. That gives
+    /// the record's size, or nothing if the chunk lacks room. The record then needs `place` and `append`.
     #[inline(always)]
     pub fn try_append(
         &mut self,
         (route, task): (Route, Option<usize>),
-        entry: Entry<'_>,
-        prefetch: impl FnOnce(&C),
+        content_len: usize,
+        append: impl FnOnce(&mut Buffer, &C, usize) -> Option<usize>,
     ) -> Option<&mut OpenBatch<C>> {
         let (count, sticky) = (self.count, &mut self.sticky);
-        let (index, sticky_bytes) = match route {
-            Route::Hash(hash) => (hash.checked_rem(count)?, sticky.bytes_left),
-            Route::Partition(index) => (index, sticky.bytes_left),
-            Route::Any => (sticky.partition, sticky.bytes_left.checked_sub(entry.content_len)?),
+        let index = match route {
+            Route::Hash(hash) => hash.checked_rem(count)?,
+            Route::Partition(index) => index,
+            Route::Any => (content_len <= sticky.bytes_left).then_some(sticky.partition)?,
         };
         let queue = self.queues.get_mut(index).filter(|_| index < count)?;
         let is_held_back = self.is_held_back | queue.is_held_back;
         let batch =
             queue.open.as_mut().filter(|_| !is_held_back || task.is_some() && task == self.pass)?;
-        prefetch(&batch.pending);
-        batch.buffer.try_append(entry, self.batch_limit).then(|| {
-            sticky.bytes_left = sticky_bytes;
-            batch
-        })
+        let appended = append(&mut batch.buffer, &batch.pending, self.batch_limit)?;
+        if route == Route::Any {
+            sticky.bytes_left -= appended;
+        }
+        Some(batch)
     }
 
     pub fn hold_back(&mut self, partition: Option<u32>, HeldBack { any, this, pass }: HeldBack) {
@@ -159,13 +164,16 @@ impl<C> TopicAccumulator<C> {
         let last_len = queue.map_or(0, |queue| queue.last_len as usize);
         // A parked record may come to need a batch of its own.
         let pays_for_batch = growing.is_none() || partition.is_none();
+        let empty = Buffer::default();
+        let buffer = growing.map_or(&empty, |it| &it.buffer);
         Placement {
             route,
             target: partition.or(route.partition().filter(|_| self.count > 0)),
             is_parked: partition.is_none(),
             opens_batch: growing.is_none(),
             broker,
-            shortfall: growing.map_or(&Buffer::default(), |it| &it.buffer).shortfall(entry),
+            shortfall: buffer.shortfall(entry),
+            needs_parts: buffer.needs_parts(entry),
             preferred_chunk: open.map_or(last_len + last_len / 2, |it| it.buffer.copied()),
             other: entry.referred_len() + if pays_for_batch { BATCH_OVERHEAD } else { 0 },
         }
@@ -178,11 +186,11 @@ impl<C> TopicAccumulator<C> {
         }
     }
 
-    /// The chunks must cover the shortfall. `open` gives the `C` of a new batch.
+    /// `open` gives the `C` of a new batch.
     pub fn append(
         &mut self,
         placement: &Placement,
-        (entry, chunks, now): (Entry<'_>, Chunks, Time),
+        (entry, fresh, now): (Entry<'_>, FreshMemory, Time),
         open: impl FnOnce() -> C,
     ) -> (Appended, &mut OpenBatch<C>) {
         let &Placement { route, target, is_parked, opens_batch, broker, .. } = placement;
@@ -201,7 +209,7 @@ impl<C> TopicAccumulator<C> {
             }
             Some(index) => (Appended::ToOpenBatch, self.newest(index)),
         };
-        batch.buffer.append(entry, chunks);
+        batch.buffer.append(entry, fresh);
         (appended, batch)
     }
 
@@ -239,7 +247,7 @@ impl<C> TopicAccumulator<C> {
     pub fn take(&mut self, index: u32) -> Option<(OpenBatch<C>, bool)> {
         let queue = self.queues.get_mut(index)?;
         if let Some(batch) = queue.full.as_mut().and_then(|full| full.pop_front()) {
-            queue.full.take_if(|full| full.is_empty());
+            queue.full.take_if(|full| full.is_empty() && full.capacity() > KEPT_QUEUE);
             return Some((batch, true));
         }
         queue.last_len = queue.open.as_ref()?.buffer.copied() as u32;

@@ -26,6 +26,8 @@ pub struct ProduceContext {
     pub txn: Option<KnownTxn>,
     pub compressor: Compressor,
     pub is_exiting: bool,
+    /// No batch can grow or be sent later, so none waits for the pace.
+    pub is_last_turn: bool,
     pub outbox: ProduceOutbox,
 }
 
@@ -58,9 +60,20 @@ impl ProduceContext {
         let settings = net.settings.clone();
         let compressor = Compressor::new(settings.compression, settings.compression_level);
         let compressor = compressor.expect("the settings were checked");
-        let (cluster, txn, is_exiting, outbox) = Default::default();
+        let (cluster, txn, is_exiting, is_last_turn, outbox) = Default::default();
         let order = Order::of(&settings);
-        Self { net, settings, order, shard, cluster, txn, compressor, is_exiting, outbox }
+        Self {
+            net,
+            settings,
+            order,
+            shard,
+            cluster,
+            txn,
+            compressor,
+            is_exiting,
+            is_last_turn,
+            outbox,
+        }
     }
 
     pub fn mode(&self) -> Mode {

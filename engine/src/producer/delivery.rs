@@ -69,6 +69,11 @@ pub fn aborted(cause: &Error) -> Error {
     Error::new(ErrorKind::Aborted, "the transaction cannot commit").after(Some(cause.clone()))
 }
 
+/// For a receipt that cannot tell how its record will end.
+pub fn in_doubt(cause: Error) -> DeliveryError {
+    DeliveryError { cause, fate: Fate::MaybeWritten }
+}
+
 pub fn unreachable_at_exit(last_cause: Option<Error>) -> Error {
     let message = "the process is exiting, and the broker is out of reach";
     Error::new(ErrorKind::Closed, message).after(last_cause)

@@ -41,6 +41,8 @@ pub enum ProduceMessage {
     Txn(TxnContext, TxnUpdate),
     /// The process is exiting, so records for a broker that is out of reach fail at once.
     Exiting,
+    /// A local producer is being dropped: all that the windows allow is to be sent now.
+    LastTurn,
     /// Keyless records are avoiding this broker, and would like to know if it is back.
     Reconnect(i32),
 }

@@ -45,7 +45,7 @@ impl RequestBuilder {
         cx: &mut ProduceContext,
         source: &mut impl BatchSource,
         (partitions, ready): (&mut Partitions, &mut ReadyQueue),
-        broker: &mut Broker,
+        (node, broker): (i32, &mut Broker),
     ) {
         // From version 13 topics go by id (KIP-516), which an older broker's metadata may have lacked.
         let versions = broker.connection.versions().expect("the connection is ready");
@@ -62,7 +62,7 @@ impl RequestBuilder {
         match (self.chosen.first(), if lacks_id { by_name() } else { newest() }) {
             // An empty request, whose answer has the suspects scheduled again.
             (None, Ok(version)) if !self.suspects.is_empty() => {
-                self.produce(cx, partitions, broker, version);
+                self.produce(cx, partitions, (node, broker), version);
             }
             (None, _) => {}
             (Some(_), Err(error)) => {
@@ -70,7 +70,7 @@ impl RequestBuilder {
                 chosen.for_each(|(tp, _)| partitions.change(*tp).fail_unsent(cx, source, &error));
             }
             (Some((tp, NextSend::CheckLog)), _) => check_log(cx, partitions.change(*tp), broker),
-            (Some(_), Ok(version)) => self.produce(cx, partitions, broker, version),
+            (Some(_), Ok(version)) => self.produce(cx, partitions, (node, broker), version),
         }
         self.chosen.clear();
         self.suspects.clear();
@@ -89,7 +89,8 @@ impl RequestBuilder {
         // Ahead of the pace, a batch that can grow goes only if it has waited for a whole request.
         // Full batches could otherwise keep the connection from it for good.
         let (connection, now) = (&broker.connection, cx.net.now);
-        let (is_idle, is_on_pace) = (connection.in_flight() == 0, connection.openings().0 <= now);
+        let is_idle = connection.in_flight() == 0;
+        let is_on_pace = connection.openings().0 <= now || cx.is_last_turn;
         let growing_before = if is_on_pace { Time::NEVER } else { broker.last_answered_was_sent };
         let (mut room, mut lacks_id) =
             (cx.settings.max_request_size.min(broker.limit.bytes()), false);
@@ -140,7 +141,7 @@ impl RequestBuilder {
         &mut self,
         cx: &mut ProduceContext,
         partitions: &mut Partitions,
-        Broker { connection, limit, .. }: &mut Broker,
+        (node, Broker { connection, limit, .. }): (i32, &mut Broker),
         version: i16,
     ) {
         self.chosen.sort_unstable_by_key(|(tp, _)| *tp);
@@ -174,6 +175,7 @@ impl RequestBuilder {
                 contents.batches.push((tp, id));
             }
         }
+        cx.measure(Measurement::RequestSent(node));
         connection.send(&mut cx.net, sent, request.finish(), InFlightRequest::Produce(contents));
     }
 }

@@ -60,6 +60,10 @@ impl ProduceTask {
                 self.flushed_until = self.newest_batch;
                 self.scheduler.send_now();
             }
+            ProduceMessage::LastTurn => {
+                (cx.is_last_turn, self.flushed_until) = (true, Time::NEVER);
+                self.scheduler.send_now();
+            }
             ProduceMessage::Metadata(update) => self.on_metadata(cx, &update),
             ProduceMessage::StopPartition(tp, cause) => {
                 self.partition(cx, tp).stopped.get_or_insert(cause);
@@ -184,7 +188,7 @@ impl ProduceTask {
             while self.may_send(cx, node) {
                 let broker = self.brokers.get_mut(&node).expect("a known broker");
                 let ready = (&mut self.partitions, self.scheduler.ready(node));
-                self.builder.send(cx, source, ready, broker);
+                self.builder.send(cx, source, ready, (node, broker));
                 self.schedule_changed(cx, source);
             }
         }
@@ -230,7 +234,8 @@ impl ProduceTask {
             self.brokers.get_mut(&node).expect("a known broker");
         let (growing_from, takes_full) = connection.openings();
         *has_suspect &= connection.in_flight() > 0;
-        if *has_suspect || !takes_full || !has_full && !cx.net.is_due(growing_from) {
+        let skips_pace = has_full || cx.is_last_turn;
+        if *has_suspect || !takes_full || !skips_pace && !cx.net.is_due(growing_from) {
             return false;
         }
         // A connection that is made any sooner would be closed as idle.
@@ -303,7 +308,8 @@ impl ProduceTask {
             partition.give_up_all(cx, cause, |_| true);
             partition.fail_unsent(cx, source, cause);
         });
-        if batches > 0 {
+        // A local producer that is dropped logs a count of its own.
+        if batches > 0 && !cx.is_last_turn {
             tracing::warn!(batches, %cause, "stopping with records undelivered");
         }
         self.partitions.copies = 0;

@@ -7,8 +7,11 @@ use smallvec::SmallVec;
 
 use super::body::{Body, Span};
 use super::caller_buffer;
-use super::encoding::{Content, Sink};
+use super::encoding::{Content, Sink, field_len, varint_len};
+use super::pool::LARGEST_CHUNK;
 use super::prefetch::{prefetch_rest, prefetch_start};
+use super::value_writer::Encoder;
+use crate::Result;
 
 pub type Chunks = SmallVec<[BytesMut; 1]>;
 
@@ -38,10 +41,25 @@ pub struct Buffer {
 }
 
 #[derive(Default)]
-struct EarlierParts {
+pub struct EarlierParts {
     full_chunks: SmallVec<[BytesMut; 2]>,
     /// Each referred value, and how many copied bytes come before it.
     splices: Vec<(usize, Bytes)>,
+}
+
+impl EarlierParts {
+    /// With room for the chunks of a batch of the default size, which double from the smallest.
+    pub fn for_whole_batch() -> Box<Self> {
+        Box::new(Self { full_chunks: SmallVec::with_capacity(12), splices: Vec::new() })
+    }
+}
+
+/// What a record is given that its batch has no room for.
+pub struct FreshMemory {
+    /// They must cover its shortfall, with none to spare.
+    pub chunks: Chunks,
+    /// If these are needed and not given, they are allocated.
+    pub parts: Option<Box<EarlierParts>>,
 }
 
 impl Buffer {
@@ -76,6 +94,48 @@ impl Buffer {
         true
     }
 
+    /// As `try_append`, for a value that the encoder writes, if there is room for the longest.
+    /// Gives the size of the encoded content. Nothing counts as written until the encoder is done.
+    #[inline]
+    pub fn try_encode(
+        &mut self,
+        Entry { content, content_len, timestamp }: Entry<'_>,
+        encoder: Encoder<'_>,
+        limit: usize,
+    ) -> Option<Result<usize>> {
+        // For a value of this length: the record's prefix, its content's size, and the value's place.
+        let layout = |value_len: usize| {
+            let (key_len, length_len) = (field_len(content.key), varint_len(value_len as i64));
+            let content_len = content_len - varint_len(0) + length_len + value_len;
+            let prefix = self.span.next_prefix(content_len, timestamp);
+            (prefix, content_len, prefix.record_len() - content_len + key_len + length_len)
+        };
+        let (longest, _, written_at) = layout(encoder.max_len);
+        let room = self.tail.get_mut(self.used..self.used + longest.record_len())?;
+        if self.span.len + room.len() > limit {
+            return None;
+        }
+        prefetch_start(room);
+        let value_len = match encoder.write(&mut room[written_at..][..encoder.max_len]) {
+            Ok(len) => len,
+            Err(error) => return Some(Err(error)),
+        };
+        let (prefix, content_len, at) = layout(value_len);
+        // The lengths before a shorter value may take fewer bytes.
+        if at < written_at {
+            room.copy_within(written_at..written_at + value_len, at);
+        }
+        let (mut before, rest) = room.split_at_mut(at);
+        prefix.write(&mut before);
+        before.field(content.key);
+        before.varint(value_len as i64);
+        content.write_headers(&mut &mut rest[value_len..]);
+        self.used += prefix.record_len();
+        self.span.add(prefix.record_len(), timestamp);
+        self.prefetch(prefix.record_len());
+        Some(Ok(content_len))
+    }
+
     /// Fetches the lines that a next record of this size will need.
     #[inline(always)]
     fn prefetch(&self, len: usize) {
@@ -92,10 +152,17 @@ impl Buffer {
         copied.saturating_sub(self.tail.len() - self.used)
     }
 
-    /// Appends any record. The fresh chunks must cover its shortfall, with none to spare.
-    pub fn append(&mut self, entry: Entry<'_>, fresh: Chunks) {
+    /// Whether the record would be the first to go beyond the batch's first chunk.
+    pub fn needs_parts(&self, entry: Entry<'_>) -> bool {
+        let first_chunk = if self.tail.is_empty() { LARGEST_CHUNK } else { 0 };
+        self.earlier.is_none() && self.shortfall(entry) > first_chunk
+    }
+
+    /// Appends any record.
+    pub fn append(&mut self, entry: Entry<'_>, FreshMemory { chunks, parts }: FreshMemory) {
+        self.earlier = self.earlier.take().or(parts);
         let prefix = self.span.next_prefix(entry.content_len, entry.timestamp);
-        let mut writer = ChunkWriter { buffer: self, fresh: fresh.into_iter() };
+        let mut writer = ChunkWriter { buffer: self, fresh: chunks.into_iter() };
         prefix.write(&mut writer);
         entry.content.write(&mut writer);
         self.span.add(prefix.record_len(), entry.timestamp);
@@ -192,7 +259,8 @@ mod tests {
                 let entry = Entry { content: &content, content_len, timestamp };
                 if !buffer.try_append(entry, usize::MAX) {
                     let chunks = buffer.shortfall(entry).div_ceil(256);
-                    buffer.append(entry, (0..chunks).map(|_| BytesMut::zeroed(256)).collect());
+                    let chunks = (0..chunks).map(|_| BytesMut::zeroed(256)).collect();
+                    buffer.append(entry, FreshMemory { chunks, parts: None });
                 }
             }
             let body = buffer.seal();

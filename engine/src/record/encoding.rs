@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use super::value_writer::Encoder;
+
 /// From this size, a shared value is referred to. Below it, a copy is cheaper than another iovec.
 pub const SHARE_FROM: usize = 4 << 10;
 
@@ -58,6 +60,8 @@ pub enum Value<'a> {
     Null,
     Borrowed(&'a [u8]),
     Shared(Bytes),
+    /// It counts as empty until it has been written.
+    Encoded(Encoder<'a>),
 }
 
 impl Value<'_> {
@@ -67,6 +71,7 @@ impl Value<'_> {
             Self::Null => None,
             Self::Borrowed(bytes) => Some(bytes),
             Self::Shared(bytes) => Some(bytes),
+            Self::Encoded(_) => Some(&[]),
         }
     }
 
@@ -153,6 +158,11 @@ impl Content<'_> {
             }
             None => sink.field(self.value.bytes()),
         }
+        self.write_headers(sink);
+    }
+
+    #[inline(always)]
+    pub fn write_headers(&self, sink: &mut impl Sink) {
         sink.varint(self.headers.len() as i64);
         for (key, value) in self.headers.iter() {
             sink.field(Some(key.as_bytes()));
@@ -221,7 +231,7 @@ fn zigzag(number: i64) -> u64 {
 }
 
 #[inline(always)]
-fn varint_len(number: i64) -> usize {
+pub fn varint_len(number: i64) -> usize {
     match zigzag(number) {
         ..0x80 => 1,
         0x80..0x4000 => 2,
@@ -230,7 +240,7 @@ fn varint_len(number: i64) -> usize {
 }
 
 #[inline(always)]
-fn field_len(field: Option<&[u8]>) -> usize {
+pub fn field_len(field: Option<&[u8]>) -> usize {
     field.map_or(1, |bytes| varint_len(bytes.len() as i64) + bytes.len())
 }
 

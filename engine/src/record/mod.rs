@@ -8,3 +8,4 @@ pub mod encoding;
 pub mod header;
 pub mod pool;
 pub mod prefetch;
+pub mod value_writer;

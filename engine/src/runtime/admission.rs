@@ -10,14 +10,17 @@ use super::lane::{FLUSHED, Lane, LaneState, PendingBatch, last_receipt};
 use super::producer_record::ProducerRecord;
 use super::receipt::{Completion, Receipt, prefetch_count};
 use super::shares::Charge;
-use super::sync::{MutexGuard, Ordering::Relaxed, Wakeups};
+use super::spares::Spares;
+use super::sync::{Mutex, MutexGuard, Ordering::Relaxed, Wakeups};
 use super::topic::Topic;
 use super::topics::Topics;
 use crate::io::clock::Clock;
+use crate::io::local::LocalThread;
 use crate::metadata::NO_LEADER;
 use crate::producer::accumulator::{Appended, HeldBack, TopicAccumulator};
 use crate::producer::partitioner::{self, Route};
-use crate::record::buffer::Entry;
+use crate::record::buffer::{Buffer, EarlierParts, Entry, FreshMemory};
+use crate::record::encoding::Value;
 use crate::security::fork::Process;
 use crate::{Error, ErrorKind, Partitioner, Result, Settings};
 
@@ -40,17 +43,20 @@ pub struct Admission {
     pub settings: Arc<Settings>,
     pub clock: Clock,
     pub process: Process,
+    pub local_thread: LocalThread,
     pub budget: Arc<Budget>,
     pub inboxes: Arc<Inboxes>,
     pub topics: Arc<Topics>,
     /// Below this encoded size, a record is within every limit.
-    surely_fits: usize,
+    pub(super) surely_fits: usize,
+    /// Only a local producer has them.
+    spares: Option<Mutex<Spares>>,
     /// Made once, since a caller may get it for every record.
     full: Error,
 }
 
 impl Admission {
-    pub fn new(settings: Arc<Settings>, clock: Clock) -> Self {
+    pub fn new(settings: Arc<Settings>, clock: Clock, local_thread: LocalThread) -> Self {
         let budget = Budget::new(settings.memory_budget);
         let inboxes = Arc::new(Inboxes::new(&settings));
         let full = "the memory budget has no room for the record now: try again, or use send";
@@ -59,7 +65,9 @@ impl Admission {
             full: Error::new(ErrorKind::Full, full),
             topics: Arc::new(Topics::new(settings.batch_size, inboxes.clone())),
             budget: Arc::new(budget),
+            spares: local_thread.is_some().then(Mutex::default),
             process: Process::current(),
+            local_thread,
             inboxes,
             settings,
             clock,
@@ -78,6 +86,24 @@ impl Admission {
         })
     }
 
+    pub(super) fn refill_spares(&self) {
+        if let Some(Spares { completions, parts }) =
+            self.spares.as_ref().map(Mutex::lock).as_deref_mut()
+        {
+            completions.refill(|| self.new_completion());
+            parts.refill(EarlierParts::for_whole_batch);
+        }
+    }
+
+    fn new_completion(&self) -> Arc<Completion> {
+        Arc::new(Completion::new(self.settings.spin, self.process, self.local_thread))
+    }
+
+    #[inline]
+    fn spare<T>(&self, take: impl FnOnce(&mut Spares) -> Option<T>) -> Option<T> {
+        take(&mut self.spares.as_ref()?.lock())
+    }
+
     /// A caller that is `Waiting` has its place in line if it is refused for now.
     #[inline(always)]
     pub(super) fn admit(
@@ -87,38 +113,69 @@ impl Admission {
         mut caller: Caller<'_>,
     ) -> Result<Receipt, Refusal> {
         self.process.check()?;
-        let (content, content_len) = (&record.content, record.content.encoded_len());
-        if content_len > self.surely_fits || record.timestamp.is_some_and(i64::is_negative) {
-            record
-                .check(&self.settings, self.budget.largest_record)
-                .map_err(|error| self.reject(lane, error))?;
+        if let Value::Encoded(encoder) = record.content.value {
+            return self.admit_encoded(lane, (record, encoder), caller);
         }
-        let route = match (&self.settings.partitioner, record.partition, content.key) {
-            (Partitioner::Custom(choose), None, Some(key)) => {
-                self.custom_route(lane, record.topic, &mut caller, |count| {
-                    choose.0(&record.topic.name, key, count)
-                })?
-            }
-            (partitioner, partition, key) => partitioner::route(partitioner, partition, key),
-        };
+        let content_len = record.content.encoded_len();
+        self.check(lane, record, content_len)?;
+        let route = self.route(lane, record, &mut caller)?;
+        self.admit_routed(lane, (record, content_len), route, caller)
+    }
+
+    #[inline(always)]
+    pub(super) fn admit_routed(
+        &self,
+        lane: &Arc<Lane>,
+        (record, content_len): (&ProducerRecord<'_>, usize),
+        route: Route,
+        caller: Caller<'_>,
+    ) -> Result<Receipt, Refusal> {
         let coarse_ms = record.timestamp.unwrap_or_else(|| self.clock.coarse_wall_ms());
 
         let mut state = lane.state.lock_to_send();
         let timestamp = record.timestamp.unwrap_or(coarse_ms.max(state.wall_ms));
-        let generation = state.generation;
-        if generation != FLUSHED
-            && caller.number() == NEWCOMER
-            && let Some(topic) = state.topic(record.topic_index)
-            && record.topic.is_current(&topic.metadata)
-            && let Some(batch) = topic.try_append(
-                (route, caller.new_task()),
-                Entry { content, content_len, timestamp },
-                |it| prefetch_count(&it.completion),
-            )
-        {
-            return Ok(last_receipt(batch, generation, timestamp));
+        let entry = Entry { content: &record.content, content_len, timestamp };
+        if let Some(receipt) = try_append(
+            &mut state,
+            (record, entry),
+            (route, &caller),
+            #[inline(always)]
+            |buffer, limit| buffer.try_append(entry, limit).then_some(content_len),
+        ) {
+            return Ok(receipt);
         }
         self.admit_slowly(lane, state, record, route, caller)
+    }
+
+    #[inline(always)]
+    pub(super) fn check(
+        &self,
+        lane: &Lane,
+        record: &ProducerRecord<'_>,
+        content_len: usize,
+    ) -> Result<()> {
+        if content_len > self.surely_fits || record.timestamp.is_some_and(i64::is_negative) {
+            let checked = record.check(&self.settings, self.budget.largest_record);
+            return checked.map_err(|error| self.reject(lane, error));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn route(
+        &self,
+        lane: &Arc<Lane>,
+        record: &ProducerRecord<'_>,
+        caller: &mut Caller<'_>,
+    ) -> Result<Route, Refusal> {
+        match (&self.settings.partitioner, record.partition, record.content.key) {
+            (Partitioner::Custom(choose), None, Some(key)) => {
+                self.custom_route(lane, record.topic, caller, |count| {
+                    choose.0(&record.topic.name, key, count)
+                })
+            }
+            (partitioner, partition, key) => Ok(partitioner::route(partitioner, partition, key)),
+        }
     }
 
     #[inline(never)]
@@ -196,11 +253,15 @@ impl Admission {
             wakeups.add(caller.waker().filter(|_| is_stale).cloned());
             return Err(granted.map_or_else(Refusal::Failed, |_| Refusal::NoRoom));
         };
-        let (appended, batch) = accumulator.append(&placement, (entry, chunks, now), || {
+        let parts = placement.needs_parts.then(|| self.spare(|it| it.parts.take())).flatten();
+        let fresh = FreshMemory { chunks, parts };
+        let (appended, batch) = accumulator.append(&placement, (entry, fresh, now), || {
             topic.mark_used();
             lane.flush_tracker.open(generation);
             PendingBatch {
-                completion: Arc::new(Completion::new(self.settings.spin, self.process)),
+                completion: self
+                    .spare(|it| it.completions.take())
+                    .unwrap_or_else(|| self.new_completion()),
                 lane: lane.clone(),
                 charge: Charge { topic: topic.index, broker: placement.broker, bytes: 0 },
                 generations: Generations::new(generation),
@@ -320,6 +381,33 @@ impl Admission {
         }
         state.closed.clone().unwrap_or(error)
     }
+}
+
+/// The path of almost every record: into an open batch, with nobody to tell. `append` is as for
+/// `TopicAccumulator::try_append`.
+#[inline(always)]
+pub(super) fn try_append(
+    state: &mut LaneState,
+    (record, entry): (&ProducerRecord<'_>, Entry<'_>),
+    (route, caller): (Route, &Caller<'_>),
+    append: impl FnOnce(&mut Buffer, usize) -> Option<usize>,
+) -> Option<Receipt> {
+    let generation = state.generation;
+    if generation == FLUSHED || caller.number() != NEWCOMER {
+        return None;
+    }
+    let topic =
+        state.topic(record.topic_index).filter(|it| record.topic.is_current(&it.metadata))?;
+    let batch = topic.try_append(
+        (route, caller.new_task()),
+        entry.content_len,
+        #[inline(always)]
+        |buffer, pending, limit| {
+            prefetch_count(&pending.completion);
+            append(buffer, limit)
+        },
+    )?;
+    Some(last_receipt(batch, generation, entry.timestamp))
 }
 
 fn check_open(lane: &Lane, state: &LaneState) -> Result<()> {

@@ -38,7 +38,7 @@ struct BeginState {
     /// The last transaction's caller has an answer, but its coordinator has given none.
     is_overdue: bool,
     closed: Option<Error>,
-    /// Why the producer stopped before the last transaction had ended.
+    /// What to report, if the producer stopped before the last transaction had ended.
     cut_short: Option<Error>,
     /// Calls of `begin`, in the order of their first poll.
     waiting: BTreeMap<u64, Waker>,
@@ -124,17 +124,19 @@ impl BeginQueue {
         let was_unended = last.result.set(end, wakeups);
         let mut state = self.state.lock();
         if was_unended || state.is_overdue {
-            state.cut_short = Some(cause.clone());
+            let message = match maybe_committed {
+                true => "the last transaction was cut short in its commit, and may have committed",
+                false => "the last transaction was cut short, so the broker will abort it",
+            };
+            state.cut_short =
+                Some(Error::new(ErrorKind::Closed, message).after(Some(cause.clone())));
         }
     }
 
     /// What `close` reports, when every shard has ended.
     pub fn report(&self) -> Result<()> {
-        let Some(cause) = self.state.lock().cut_short.clone() else {
-            return self.dropped_commits.report();
-        };
-        let message = "the last transaction was cut short, so the broker will end it";
-        Err(Error::new(ErrorKind::Closed, message).after(Some(cause)))
+        let cut_short = self.state.lock().cut_short.clone();
+        cut_short.map_or_else(|| self.dropped_commits.report(), Err)
     }
 
     fn open(&self, context: TxnContext, last: Option<&TxnHandle>) -> Arc<TxnHandle> {
@@ -143,7 +145,8 @@ impl BeginQueue {
         let txn = LaneTxn { context, is_spread, bytes_taken, error };
         let seed = self.seed.wrapping_add(context.serial);
         let lanes = LaneGroup::new(self.admission.clone(), Some(txn), seed);
-        let result = Arc::new(TxnResult::new(self.dropped_commits.clone()));
+        let result =
+            Arc::new(TxnResult::new(self.dropped_commits.clone(), self.admission.local_thread));
         Arc::new(TxnHandle { lanes, result })
     }
 }

@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 
 use parking::Parker;
 
+use super::lane_lock::runs_callers_code;
+use crate::io::local::LocalThread;
 use crate::security::fork::Process;
+use crate::{Error, ErrorKind, Result};
 
 thread_local!(static PARKER: Cell<Option<(Process, Parker)>> = const { Cell::new(None) });
 
@@ -18,12 +21,17 @@ pub fn forbid_on_this_thread() {
     IS_SHARD.set(true);
 }
 
+/// This and the next fail where nothing would end the wait.
 #[inline]
-pub fn block_on<T>(poll: impl FnMut(&Waker) -> Poll<T>) -> T {
-    block_for(Duration::MAX, poll).expect("the wait has no end")
+pub fn block_on<T>(of: LocalThread, poll: impl FnMut(&Waker) -> Poll<T>) -> Result<T> {
+    block_for(of, Duration::MAX, poll).expect("the wait has no end")
 }
 
-pub fn block_for<T>(timeout: Duration, mut poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
+pub fn block_for<T>(
+    of: LocalThread,
+    timeout: Duration,
+    mut poll: impl FnMut(&Waker) -> Poll<T>,
+) -> Option<Result<T>> {
     // A thread keeps its parker, so that a wait that is repeated leaves the same waker. It gets a new
     // one in a thread-local's destructor, and after a fork, since a parker has a lock.
     let kept = PARKER.try_with(Cell::take).ok().flatten().filter(|(of, _)| of.is_current());
@@ -32,7 +40,10 @@ pub fn block_for<T>(timeout: Duration, mut poll: impl FnMut(&Waker) -> Poll<T>) 
     let value = loop {
         let value = ready(poll(&waker));
         if value.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            break value;
+            break value.map(Ok);
+        }
+        if let Err(cause) = check_may_block(of) {
+            break Some(Err(cause));
         }
         let message = "a waker or a value's drop cannot wait for kring on kring's own thread";
         assert!(!IS_SHARD.get(), "{message}");
@@ -40,6 +51,18 @@ pub fn block_for<T>(timeout: Duration, mut poll: impl FnMut(&Waker) -> Poll<T>) 
     };
     let _ = PARKER.try_with(|kept| kept.set(Some((process, parker))));
     value
+}
+
+fn check_may_block(of: LocalThread) -> Result<()> {
+    let message = if of.is_current() {
+        "a blocking wait on a local producer's own thread would stop the I/O that it waits for: \
+         await this, or pass it to the producer's `wait`"
+    } else if runs_callers_code() {
+        "the encoder of a value holds up its lane, so it cannot wait for a producer"
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Misuse, message))
 }
 
 /// Looks for up to `spin`, which saves the cost of being woken.

@@ -46,6 +46,12 @@ pub enum CommitError {
         /// How long it waited.
         cause: Error,
     },
+    /// `begin` did nothing: a blocking wait for it on a local producer's own thread would never end.
+    #[non_exhaustive]
+    Misuse {
+        /// What to do instead.
+        cause: Error,
+    },
 }
 
 impl CommitError {
@@ -55,7 +61,8 @@ impl CommitError {
             Self::Aborted { cause, .. }
             | Self::Unknown { cause, .. }
             | Self::Fatal { cause, .. }
-            | Self::Busy { cause } => cause,
+            | Self::Busy { cause }
+            | Self::Misuse { cause } => cause,
         }
     }
 }
@@ -68,7 +75,7 @@ impl fmt::Display for CommitError {
             Self::Unknown { .. } => "the commit's outcome is not known yet, so await it: ",
             Self::Fatal { maybe_committed: false, .. } => "the producer is finished: ",
             Self::Fatal { .. } => "the producer is finished, and may have committed: ",
-            Self::Busy { .. } => "",
+            Self::Busy { .. } | Self::Misuse { .. } => "",
         })?;
         self.cause().fmt(f)
     }
@@ -81,13 +88,17 @@ impl std::error::Error for CommitError {}
 /// It comes with [`CommitError::Unknown`], or from `Transaction::outcome` before the commit. It
 /// resolves once the outcome is known or the producer is finished, so never to `Unknown` or `Busy`.
 /// That can take as long as the cluster is away. It does not keep the producer running.
+///
+/// Only a blocking wait on a local producer's own thread gives `Unknown`, caused by
+/// [`Misuse`](crate::ErrorKind::Misuse).
 #[must_use = "it tells nothing unless it is awaited, or `wait` is called"]
 pub struct CommitOutcome(Arc<TxnResult>);
 
 impl CommitOutcome {
     /// Blocks the thread until the outcome is known.
     pub fn wait(self) -> Result<(), CommitError> {
-        block_on(|waker| self.attempt(Some(waker)))
+        block_on(self.0.local_thread, |waker| self.attempt(Some(waker)))
+            .unwrap_or_else(|cause| Err(unknown(&self, cause)))
     }
 
     /// Gives the outcome if it is known yet. This may be repeated.
@@ -97,7 +108,8 @@ impl CommitOutcome {
 
     /// Blocks the thread until the outcome is known, or gives `None` after the timeout.
     pub fn wait_timeout(&self, timeout: Duration) -> Option<Result<(), CommitError>> {
-        block_for(timeout, |waker| self.attempt(Some(waker)))
+        let waited = block_for(self.0.local_thread, timeout, |waker| self.attempt(Some(waker)))?;
+        Some(waited.unwrap_or_else(|cause| Err(unknown(self, cause))))
     }
 
     fn attempt(&self, waker: Option<&Waker>) -> Poll<Result<(), CommitError>> {
@@ -120,9 +132,17 @@ impl CommitOutcome {
 pub fn poll_end(outcome: &CommitOutcome, waker: Option<&Waker>) -> Poll<Result<(), CommitError>> {
     let poll = outcome.attempt(waker);
     match poll.is_pending().then(|| outcome.0.state.lock().overdue.clone()).flatten() {
-        Some(cause) => Poll::Ready(Err(CommitError::Unknown { cause, outcome: outcome.clone() })),
+        Some(cause) => Poll::Ready(Err(unknown(outcome, cause))),
         None => poll,
     }
+}
+
+pub fn unknown(outcome: &CommitOutcome, cause: Error) -> CommitError {
+    CommitError::Unknown { cause, outcome: outcome.clone() }
+}
+
+pub fn misuse(cause: Error) -> CommitError {
+    CommitError::Misuse { cause }
 }
 
 impl Future for CommitOutcome {

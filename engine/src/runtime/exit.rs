@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::commit_outcome::CommitError;
 use super::flush_tracker::FlushBarrier;
 use super::inbox::Mail;
-use super::threaded::ThreadedProducer;
+use super::shared::SharedProducer;
 use super::txn_result::{TxnEnd, TxnResult};
 use crate::producer::message::ProduceMessage;
 use crate::security::fork::PerProcess;
@@ -18,10 +18,10 @@ use crate::{Error, ErrorKind};
 /// How long shards get to fail what is left. The thread that exits may be one of them.
 const STOPPING: Duration = Duration::from_secs(1);
 
-/// Those whose threads are running.
-static PRODUCERS: PerProcess<Vec<Arc<ThreadedProducer>>> = PerProcess::empty();
+/// Those that have not ended.
+static PRODUCERS: PerProcess<Vec<Arc<SharedProducer>>> = PerProcess::empty();
 
-pub fn register(producer: &Arc<ThreadedProducer>) {
+pub fn register(producer: &Arc<SharedProducer>) {
     extern "C" fn handler() {
         // A log subscriber may panic this late, and that must not change the exit status.
         let _ = catch_unwind(wait_for_all);
@@ -32,7 +32,7 @@ pub fn register(producer: &Arc<ThreadedProducer>) {
     PRODUCERS.lock().push(producer.clone());
 }
 
-pub fn unregister(producer: &Arc<ThreadedProducer>) {
+pub fn unregister(producer: &Arc<SharedProducer>) {
     PRODUCERS.lock().retain(|known| !Arc::ptr_eq(known, producer));
 }
 
@@ -48,17 +48,17 @@ fn wait_for_all() {
 }
 
 struct ExitWait {
-    producer: Arc<ThreadedProducer>,
+    producer: Arc<SharedProducer>,
     records: FlushBarrier,
     /// A commit that is under way. An open transaction can only abort, so it is not waited for.
     commit: Option<Arc<TxnResult>>,
 }
 
 impl ExitWait {
-    fn begin(producer: Arc<ThreadedProducer>) -> Self {
+    fn begin(producer: Arc<SharedProducer>) -> Self {
         // A log subscriber may no longer work.
         let (unread, inboxes) = (&producer.settlement.unread, &producer.admission.inboxes);
-        *unread.at_exit.lock() = Some(unread.take_the_rest());
+        *unread.last_report.lock() = Some(unread.take_the_rest());
         let commit =
             producer.transactions.last().map(|last| last.result.clone()).filter(|result| {
                 let state = result.state.lock();
@@ -70,17 +70,25 @@ impl ExitWait {
 
     /// Tells what was left.
     fn finish(mut self, start: Instant) -> Option<String> {
+        if self.producer.admission.local_thread.is_current() {
+            let lost = "this thread's local producer was not closed, so what it holds may be lost";
+            return (!self.wait(start)).then(|| lost.into()).or_else(|| self.report());
+        }
         // A close that is under way ends the wait sooner, at its own deadline.
         let timeout = self.producer.admission.settings.exit_timeout;
         if !self.wait(start + timeout) {
             let message = format!("the process waited {timeout:?} for delivery, and then exited");
             self.producer.stop(&Error::new(ErrorKind::Closed, message));
             if !self.wait(Instant::now() + STOPPING) {
-                return Some("a shard's thread is blocked, so what it holds may be lost".into());
+                return Some("a producer's thread is blocked, so what it holds may be lost".into());
             }
         }
+        self.report()
+    }
+
+    fn report(self) -> Option<String> {
         let Some(commit) = self.commit else {
-            return Some(self.producer.settlement.unread.at_exit.lock().take()?.0?.to_string());
+            return Some(self.producer.settlement.unread.last_report.lock().take()?.0?.to_string());
         };
         match commit.state.lock().end.clone()? {
             TxnEnd::Committed => None,

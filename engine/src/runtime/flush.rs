@@ -26,7 +26,8 @@ fn generation(mark: &&GenerationMark) -> u64 {
     mark.generation
 }
 
-fn forked(cause: Error) -> Result<(), Undelivered> {
+/// For a flush that cannot tell how its records have ended.
+pub fn refused(cause: Error) -> Result<(), Undelivered> {
     Err(Undelivered { not_written: 0, maybe_written: 0, cause })
 }
 
@@ -44,7 +45,7 @@ impl FailureReporter {
         barrier: impl FnOnce(u64) -> FlushBarrier,
     ) -> Flush {
         if let Err(cause) = process.check() {
-            return Flush(FlushState::Ended(forked(cause)));
+            return Flush(FlushState::Ended(refused(cause)));
         }
         let [since, until] = {
             let cursor = &mut *self.cursor.lock();
@@ -93,7 +94,7 @@ impl Flush {
             FlushState::Ended(report) => return Poll::Ready(report.clone()),
             FlushState::Waiting { process, barrier, cursor, since, until } => match process.check()
             {
-                Err(cause) => forked(cause),
+                Err(cause) => refused(cause),
                 Ok(()) if !barrier.is_done(waker) => return Poll::Pending,
                 Ok(()) => {
                     let reported = &mut cursor.lock().reported;

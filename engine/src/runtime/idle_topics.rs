@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::inbox::Mail;
+use super::shared::SharedProducer;
 use super::sync::Ordering::Relaxed;
-use super::threaded::ThreadedProducer;
 use crate::network::SHORTEST_CYCLE;
 use crate::producer::message::TxnContext;
 use crate::sparse_vec::SparseVec;
@@ -36,7 +36,7 @@ impl IdleTopics {
 
     /// A topic that a transaction has used keeps its sequences while that epoch lasts. If that is
     /// all that keeps one, this gives the transaction after which the epoch should rise.
-    pub fn forget(&mut self, producer: &ThreadedProducer, now: Time) -> Option<u64> {
+    pub fn forget(&mut self, producer: &SharedProducer, now: Time) -> Option<u64> {
         self.next_search = now + search_gap(self.max_idle);
         let (budget, topics) = (&producer.admission.budget, &producer.admission.topics);
         let (newest, epoch_from) = self.txns.map_or((0, 1), |(it, first)| (it.serial, first));

@@ -4,8 +4,8 @@
 //! together send fewer than one alone. So one that keeps colliding sleeps while the other runs.
 
 use std::cell::Cell;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
 use super::sync::{Mutex, MutexGuard};
 
@@ -15,6 +15,13 @@ const SOON: Duration = Duration::from_micros(2);
 const TURN: Duration = Duration::from_micros(200);
 
 thread_local!(static LAST_COLLISION: Cell<Option<(Instant, u8)>> = const { Cell::new(None) });
+
+// The address of the lock under which this thread runs a caller's code.
+thread_local!(static HELD: Cell<usize> = const { Cell::new(0) });
+
+pub fn runs_callers_code() -> bool {
+    HELD.get() != 0
+}
 
 pub struct LaneLock<T> {
     value: Mutex<T>,
@@ -29,7 +36,29 @@ impl<T> LaneLock<T> {
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.check_not_held();
         self.value.lock()
+    }
+
+    /// Runs code of the caller's while this thread holds the lock, and no other lane's. If that asks for the lock again,
+    /// it panics.
+    #[inline]
+    pub fn run_callers_code<R>(&self, code: impl FnOnce() -> R) -> R {
+        struct Release;
+        impl Drop for Release {
+            fn drop(&mut self) {
+                HELD.set(0);
+            }
+        }
+        HELD.set(ptr::from_ref(self).addr());
+        let _release = Release;
+        code()
+    }
+
+    #[inline]
+    fn check_not_held(&self) {
+        let message = "the encoder of a value cannot call the producer that runs it";
+        assert!(HELD.get() != ptr::from_ref(self).addr(), "{message}");
     }
 
     #[inline(always)]
@@ -39,6 +68,7 @@ impl<T> LaneLock<T> {
 
     #[cold]
     fn lock_after_collision(&self) -> MutexGuard<'_, T> {
+        self.check_not_held();
         let last = LAST_COLLISION.get().filter(|(at, _)| at.elapsed() < SOON);
         let in_a_row = last.map_or(1, |(_, count)| (count + 1) % COLLISIONS);
         if in_a_row == 0 {

@@ -27,6 +27,8 @@ pub struct LaneSource {
     origins: Slab<(Arc<Lane>, TopicPartition)>,
     taken: SparseVec<TakenBatch>,
     copies: usize,
+    /// Whether a batch has ended since this was last cleared.
+    pub has_settled: bool,
     /// Kept between calls only for their memory.
     ended: (Vec<TakenBatch>, Vec<Bytes>),
     /// Gathered, so that a caller is woken once for a reply and not once for each batch.
@@ -35,8 +37,18 @@ pub struct LaneSource {
 
 impl LaneSource {
     pub fn new(settlement: Arc<Settlement>, topics: Arc<Topics>, stop_on_failure: bool) -> Self {
-        let (origins, taken, copies, ended, wakeups) = Default::default();
-        Self { settlement, topics, stop_on_failure, origins, taken, copies, ended, wakeups }
+        let (origins, taken, copies, has_settled, ended, wakeups) = Default::default();
+        Self {
+            settlement,
+            topics,
+            stop_on_failure,
+            origins,
+            taken,
+            copies,
+            has_settled,
+            ended,
+            wakeups,
+        }
     }
 
     pub fn trim(&mut self) {
@@ -120,6 +132,7 @@ impl BatchSource for LaneSource {
         }
         let (batches, chunks) = &mut self.ended;
         if !batches.is_empty() {
+            self.has_settled = true;
             self.settlement.settle(batches, chunks, &mut self.wakeups);
         }
         self.wakeups.wake();

@@ -1,10 +1,11 @@
-//! The threaded runtime: all that callers' threads and shards share, and so every lock.
+//! All that callers and shards share, and so every lock. A local producer has the same parts, since its
+//! topics, receipts and transactions may go to other threads, and takes their locks uncontended.
 //!
 //! A lock is taken under another only here:
 //!
 //! | Holding | Takes |
 //! |---|---|
-//! | A lane | The budget, a flush tracker, the topics, one topic, an inbox, a completion |
+//! | A lane | The budget, a flush tracker, the topics, one topic, an inbox, a completion, the spares |
 //! | The topics | The budget, an inbox |
 //! | The budget | One topic, an inbox |
 //! | The queue for `begin` | A transaction's result |
@@ -27,12 +28,15 @@ pub mod failures;
 pub mod flush;
 mod flush_tracker;
 mod idle_topics;
+mod in_place;
 pub mod inbox;
 pub mod lane;
 pub mod lane_group;
 mod lane_lock;
 pub mod lane_source;
 mod lifecycle;
+pub mod local;
+pub mod local_task;
 mod metadata_waiters;
 pub mod producer_record;
 #[cfg(all(test, feature = "loom"))]
@@ -41,9 +45,11 @@ pub mod receipt;
 pub mod send;
 mod settlement;
 pub mod shard;
+pub mod shared;
 mod shares;
+mod spares;
 pub mod sync;
-pub mod threaded;
+
 pub mod topic;
 pub mod topics;
 pub mod transaction;

@@ -16,8 +16,8 @@ use super::producer_record::ProducerRecord;
 use super::receipt::Receipt;
 use super::send::{Waiter, poll_send};
 use super::shard::Shard;
+use super::shared::SharedProducer;
 use super::sync::Wakeups;
-use super::threaded::ThreadedProducer;
 use super::topic::Topic;
 use crate::io::clock::Clock;
 use crate::io_event::Machine;
@@ -38,7 +38,7 @@ static MOST_OF_THE_BUDGET: [u8; BUDGET * 2 / 3] = [0; BUDGET * 2 / 3];
 /// A producer with one partition, which the test serves in place of a shard and its broker.
 #[derive(Clone)]
 struct Fixture {
-    producer: Arc<ThreadedProducer>,
+    producer: Arc<SharedProducer>,
     topic: Arc<Topic>,
 }
 
@@ -57,7 +57,7 @@ impl Fixture {
     fn new() -> Self {
         let settings = Settings { memory_budget: BUDGET, shards: 2, ..Settings::default() };
         let producer =
-            ThreadedProducer::new(settings, None, Clock::Virtual(Arc::default()), 0).unwrap();
+            SharedProducer::new(settings, None, Clock::Virtual(Arc::default()), 0).unwrap();
         let fixture = Self { topic: producer.admission.topics.get_or_add("t").unwrap(), producer };
         let leaders = vec![Leader { node: 0, epoch: 0 }];
         let known = TopicSnapshot { leaders, ..(*fixture.topic.snapshot()).clone() };
@@ -88,7 +88,7 @@ impl Fixture {
 
     /// Writes the batches that have been opened, and gives the other mail.
     fn serve(&self, log_end: &mut i64) -> Vec<Mail> {
-        let (ThreadedProducer { admission, settlement, .. }, mut mail) =
+        let (SharedProducer { admission, settlement, .. }, mut mail) =
             (&*self.producer, Vec::new());
         admission.inboxes.first().collect(Time(0), &mut mail);
         let mut source = LaneSource::new(settlement.clone(), admission.topics.clone(), false);

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use super::failures::FailureSum;
 use super::sync::{Mutex, Wakeups};
 use super::unread::UnreadFailures;
-use crate::producer::delivery::{BatchResult, Delivery, DeliveryError, Fate};
+use crate::io::local::LocalThread;
+use crate::producer::delivery::{BatchResult, Delivery, DeliveryError, in_doubt};
 use crate::producer::parked::NewPlaces;
 use crate::record::prefetch::prefetch;
 use crate::security::fork::Process;
@@ -27,6 +28,7 @@ pub struct Completion {
     /// How long a blocking wait polls before it sleeps.
     spin: Duration,
     process: Process,
+    local_thread: LocalThread,
     outcome: OnceLock<Outcome>,
     readers: Mutex<ReceiptReaders>,
 }
@@ -53,13 +55,13 @@ struct ReadFailures {
 }
 
 impl Completion {
-    pub fn new(spin: Duration, process: Process) -> Self {
-        Self { spin, process, outcome: OnceLock::new(), readers: Mutex::default() }
+    pub fn new(spin: Duration, process: Process, local_thread: LocalThread) -> Self {
+        Self { spin, process, local_thread, outcome: OnceLock::new(), readers: Mutex::default() }
     }
 
     /// A new one for the same producer.
     pub fn like(&self) -> Self {
-        Self::new(self.spin, self.process)
+        Self::new(self.spin, self.process, self.local_thread)
     }
 
     /// Receipts that are waiting are woken, to wait for their new batches.
@@ -158,7 +160,7 @@ impl Receipt {
         let (batch, index, pieces) = self.completion.locate(self.index);
         let Some(pieces) = pieces else {
             let cause = batch.process.check().err()?;
-            return Some(Err(DeliveryError { cause, fate: Fate::MaybeWritten }));
+            return Some(Err(in_doubt(cause)));
         };
         let Piece { first, result, .. } = match &pieces[..] {
             [only] => only,
@@ -184,6 +186,10 @@ impl Receipt {
 
     pub fn spin(&self) -> Duration {
         self.completion.spin
+    }
+
+    pub fn local_thread(&self) -> LocalThread {
+        self.completion.local_thread
     }
 
     /// Has the waker woken when the record is settled, unless it already is.

@@ -57,7 +57,9 @@ impl Settlement {
                 let Err(error) = &piece.result else { continue };
                 self.count_failure(pending, piece, error, wakeups);
                 // An abort was asked for, or has a cause that is reported in its own right.
-                log = log.or((error.cause.kind() != ErrorKind::Aborted).then_some(&self.unread));
+                let is_reported = error.cause.kind() == ErrorKind::Aborted
+                    || self.unread.last_report.lock().is_some();
+                log = log.or((!is_reported).then_some(&self.unread));
             }
             pieces.sort_unstable_by_key(|piece| piece.first);
             pending.completion.complete(mem::take(pieces), log.cloned(), wakeups);
@@ -82,7 +84,7 @@ impl Settlement {
             let failed = FailureSum::of(records, error);
             lane.group.failures.add(generation, &failed);
             lane.failures.add(generation, &failed);
-            self.unread.at_exit.lock().iter_mut().for_each(|sum| sum.add(&failed));
+            self.unread.last_report.lock().iter_mut().for_each(|sum| sum.add(&failed));
         }
         self.inboxes.fail_txn(lane.txn(), &error.cause, wakeups);
     }

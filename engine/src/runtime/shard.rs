@@ -1,6 +1,7 @@
 //! A shard: one thread's [`Sender`], fed from its inbox and lent the lanes.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Wake, Waker};
 
@@ -10,8 +11,8 @@ use super::inbox::{Inbox, Inboxes, Mail, Preconnect};
 use super::lane_source::LaneSource;
 use super::lifecycle::{Stage, closed};
 use super::metadata_waiters::TopicWaiters;
+use super::shared::SharedProducer;
 use super::sync::Ordering::Relaxed;
-use super::threaded::ThreadedProducer;
 use super::topic::Topic;
 use crate::io_event::{Action, ConnectionId, Event, Machine};
 use crate::metadata::{MetadataMessage, MetadataWait, MetadataWaiters};
@@ -31,11 +32,13 @@ pub struct Shard {
     end_txn_barrier: Option<EndTxnBarrier>,
     /// The batches that a close waits for.
     close_barrier: Option<FlushBarrier>,
+    /// It has had an event, or mail that is not about records to be sent.
+    has_news: bool,
     is_finished: bool,
 }
 
 struct ShardRuntime {
-    producer: Arc<ThreadedProducer>,
+    producer: Arc<SharedProducer>,
     index: usize,
     source: LaneSource,
     waiters: BTreeMap<u32, TopicWaiters>,
@@ -44,8 +47,8 @@ struct ShardRuntime {
 }
 
 impl Shard {
-    pub fn new(producer: Arc<ThreadedProducer>, index: usize) -> Self {
-        let ThreadedProducer { admission, settlement, seed, .. } = &*producer;
+    pub fn new(producer: Arc<SharedProducer>, index: usize) -> Self {
+        let SharedProducer { admission, settlement, seed, .. } = &*producer;
         let (now, seed) = (admission.clock.now(), seed.wrapping_add(index as u64));
         let sender = Sender::new(&admission.settings, index, now, seed);
         let waker = Waker::from(Arc::new(WakeFirstShard(Arc::downgrade(&admission.inboxes))));
@@ -56,7 +59,13 @@ impl Shard {
         let source = LaneSource::new(settlement.clone(), admission.topics.clone(), stops);
         let (waiters, preconnects, mail, end_txn_barrier, close_barrier) = Default::default();
         let runtime = ShardRuntime { producer, index, source, waiters, preconnects, idle_topics };
-        Self { sender, runtime, mail, waker, end_txn_barrier, close_barrier, is_finished: false }
+        let (has_news, is_finished) = (false, false);
+        Self { sender, runtime, mail, waker, end_txn_barrier, close_barrier, has_news, is_finished }
+    }
+
+    /// Whether a caller may have a new result since the last call, other than by a deadline.
+    pub fn take_has_results(&mut self) -> bool {
+        mem::take(&mut self.has_news) | mem::take(&mut self.runtime.source.has_settled)
     }
 
     fn inbox(&self) -> &Inbox {
@@ -69,6 +78,7 @@ impl Shard {
         producer.admission.inboxes.of(*index).collect(now, &mut self.mail);
         let mut trims = false;
         for mail in self.mail.drain(..) {
+            self.has_news |= !matches!(mail, Mail::BatchOpened(..));
             let message = match mail {
                 Mail::BatchOpened(lane, batch @ BatchOpened { tp, .. }) => {
                     if producer.admission.settings.stop_on_failure
@@ -162,6 +172,7 @@ impl Shard {
 impl Machine for Shard {
     fn on_event(&mut self, now: Time, id: ConnectionId, event: Event<'_>) {
         if !self.is_finished {
+            self.has_news = true;
             self.sender.on_event(now, id, event);
         }
     }
@@ -218,7 +229,7 @@ impl Runtime for ShardRuntime {
     }
 
     fn notify(&mut self, notice: Notice) {
-        let ThreadedProducer { admission, transactions, lifecycle, .. } = &*self.producer;
+        let SharedProducer { admission, transactions, lifecycle, .. } = &*self.producer;
         let wakeups = &mut self.source.wakeups;
         match notice {
             Notice::Started => lifecycle.start(),
@@ -258,7 +269,7 @@ impl Runtime for ShardRuntime {
 
 impl MetadataWaiters for ShardRuntime {
     fn review_waiters(&mut self, wait: &MetadataWait<'_>) -> Option<Time> {
-        let ThreadedProducer { admission, settlement, .. } = &*self.producer;
+        let SharedProducer { admission, settlement, .. } = &*self.producer;
         let oldest = self.waiters.get_mut(&wait.topic.index)?.review(wait, admission, settlement);
         if oldest.is_none() {
             self.waiters.remove(&wait.topic.index);

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::sync::{Mutex, MutexGuard, WakerSet, Wakeups};
+use crate::io::local::LocalThread;
 use crate::security::fork::Process;
 use crate::txn::offsets::{ConsumedOffsets, Seek};
 use crate::{Error, ErrorKind, Result};
 
 pub struct TxnResult {
     process: Process,
+    pub local_thread: LocalThread,
     dropped_commits: Arc<DroppedCommits>,
     pub state: Mutex<TxnResultState>,
 }
@@ -57,8 +59,8 @@ impl DroppedCommits {
 }
 
 impl TxnResult {
-    pub fn new(dropped_commits: Arc<DroppedCommits>) -> Self {
-        Self { process: Process::current(), dropped_commits, state: Mutex::default() }
+    pub fn new(dropped_commits: Arc<DroppedCommits>, local_thread: LocalThread) -> Self {
+        Self { process: Process::current(), local_thread, dropped_commits, state: Mutex::default() }
     }
 
     /// The first end stands. Tells whether this one was taken.

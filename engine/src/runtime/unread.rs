@@ -19,14 +19,14 @@ pub struct UnreadFailures {
     state: Mutex<(FailureSum, Time)>,
     /// Has the first shard call `log_if_due`.
     pub reminder: OnceLock<Waker>,
-    /// Once the process is exiting: every failure since, read or not, and those not yet logged.
-    pub at_exit: Mutex<Option<FailureSum>>,
+    /// Once the process is exiting, or a local producer is dropped: every failure since, read or not.
+    pub last_report: Mutex<Option<FailureSum>>,
 }
 
 impl UnreadFailures {
     pub fn new(clock: Clock) -> Self {
-        let (state, reminder, at_exit) = Default::default();
-        Self { clock, state, reminder, at_exit }
+        let (state, reminder, last_report) = Default::default();
+        Self { clock, state, reminder, last_report }
     }
 
     pub fn add(&self, failed: &FailureSum) {

@@ -12,7 +12,7 @@ use tracing::{Event, Level, Metadata, Subscriber};
 
 type Listener = Box<dyn FnMut(Level, String)>;
 
-thread_local!(static LISTENER: RefCell<Option<Listener>> = const { RefCell::new(None) });
+thread_local!(static LISTENERS: RefCell<Vec<Listener>> = const { RefCell::new(Vec::new()) });
 
 /// One subscriber serves every test: `tracing` remembers for all threads whether an event is wanted.
 pub(super) fn install() {
@@ -22,9 +22,9 @@ pub(super) fn install() {
 
 /// Shows `listener` each line that this thread logs during the call.
 pub fn listen(listener: impl FnMut(Level, String) + 'static, during: impl FnOnce()) {
-    LISTENER.set(Some(Box::new(listener)));
+    LISTENERS.with_borrow_mut(|all| all.push(Box::new(listener)));
     during();
-    LISTENER.set(None);
+    LISTENERS.with_borrow_mut(Vec::pop);
 }
 
 pub fn warnings(during: impl FnOnce()) -> Vec<String> {
@@ -46,8 +46,8 @@ impl Subscriber for ToListener {
             "message" => write!(line, " {value:?}").unwrap(),
             name => write!(line, " {name}={value:?}").unwrap(),
         });
-        LISTENER.with_borrow_mut(|listener| {
-            listener.as_mut().map(|it| it(*event.metadata().level(), line))
+        LISTENERS.with_borrow_mut(|all| {
+            all.iter_mut().for_each(|listener| listener(*event.metadata().level(), line.clone()));
         });
     }
 
@@ -56,7 +56,7 @@ impl Subscriber for ToListener {
     }
 
     fn enabled(&self, _: &Metadata<'_>) -> bool {
-        LISTENER.with_borrow(Option::is_some)
+        LISTENERS.with_borrow(|all| !all.is_empty())
     }
 
     fn new_span(&self, _: &Attributes<'_>) -> Id {

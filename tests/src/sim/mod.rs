@@ -5,6 +5,7 @@
 //! Never call a blocking `.wait()` of the producer here: pass the future to [`Sim::wait`].
 
 mod intercept;
+mod local;
 pub mod log;
 mod network;
 mod scheduler;
@@ -14,6 +15,7 @@ mod thread;
 mod world;
 
 pub use intercept::Intercepted;
+pub use local::LocalIo;
 pub use scheduler::Delays;
 pub use tasks::Task;
 pub use world::{DAY_MS, Sim};

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kring_engine::io_event::{ConnectionId, Event};
+use kring_engine::io_event::{ConnectionId, Event, Machine};
+use kring_engine::time::Time;
 use kring_engine::{Address, Error, ErrorKind};
 use kring_mock::sim::{self, Output, Simulation};
 
@@ -16,6 +17,15 @@ use super::step::{NetworkStep, SocketId, Step};
 pub enum OwnedEvent {
     Received(Bytes),
     Other(Event<'static>),
+}
+
+impl OwnedEvent {
+    pub fn give_to(self, machine: &mut impl Machine, now: Time, id: ConnectionId) {
+        match self {
+            Self::Received(bytes) => machine.on_event(now, id, Event::Received(&bytes)),
+            Self::Other(event) => machine.on_event(now, id, event),
+        }
+    }
 }
 
 pub struct Network {

@@ -1,28 +1,30 @@
-//! A shard's thread, which does for its `Shard` only what `Machine` promises.
+//! A thread that does for its `Shard` only what `Machine` promises, or that polls a local producer.
 
+use std::iter;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
 use kring_engine::io_event::{Action, ConnectionId, Event, Machine};
-use kring_engine::runtime::{shard::Shard, threaded::ThreadedProducer};
+use kring_engine::runtime::{shard::Shard, shared::SharedProducer};
 use kring_engine::time::Time;
 
+use super::local::{Local, LocalIo};
 use super::network::{Network, OwnedEvent};
 use super::scheduler::Scheduler;
-use super::step::{Step, ThreadStep};
+use super::step::{NetworkStep, Step, ThreadStep};
 
 /// This many turns within [`SPIN_SPAN`], with no event or wake-up among them, are a spin.
 const SPIN_TURNS: u32 = 500;
 const SPIN_SPAN: Duration = Duration::from_millis(50);
 
 pub struct Thread {
-    producer: Weak<ThreadedProducer>,
+    producer: Weak<SharedProducer>,
     pub turns: u64,
     pub stalled_until: Duration,
     index: usize,
     shard: usize,
-    pub machine: Option<Shard>,
+    work: Option<Work>,
     waker: Waker,
     inbox: Vec<(ConnectionId, OwnedEvent)>,
     is_asleep: bool,
@@ -32,17 +34,26 @@ pub struct Thread {
     idle: (u32, Duration),
 }
 
+enum Work {
+    Shard(Box<Shard>),
+    Local(Local),
+}
+
 impl Thread {
     pub fn start(
         index: usize,
-        producer: Arc<ThreadedProducer>,
-        shard: usize,
+        producer: Arc<SharedProducer>,
+        (shard, local): (usize, Option<LocalIo>),
         scheduler: &mut Scheduler,
     ) -> Self {
         scheduler.schedule_soon(Step::Thread(index, ThreadStep::Turn));
+        let waker = scheduler.waker(move || Step::Thread(index, ThreadStep::Woken));
         Self {
-            machine: Some(Shard::new(producer.clone(), shard)),
-            waker: scheduler.waker(move || Step::Thread(index, ThreadStep::Woken)),
+            work: Some(match local {
+                Some(manner) => Work::Local(Local::new(producer.clone(), manner, waker.clone())),
+                None => Work::Shard(Box::new(Shard::new(producer.clone(), shard))),
+            }),
+            waker,
             producer: Arc::downgrade(&producer),
             turns: 0,
             stalled_until: Duration::ZERO,
@@ -55,12 +66,23 @@ impl Thread {
         }
     }
 
-    pub fn serves(&self, producer: &Arc<ThreadedProducer>) -> bool {
+    pub fn serves(&self, producer: &Arc<SharedProducer>) -> bool {
         self.producer.as_ptr() == Arc::as_ptr(producer)
     }
 
+    /// Unless it has ended.
+    pub fn shard(&mut self) -> Option<&mut Shard> {
+        match self.work.as_mut()? {
+            Work::Shard(shard) => Some(shard),
+            Work::Local(local) => local.producer.shard(),
+        }
+    }
+
     pub fn deliver(&mut self, id: ConnectionId, event: OwnedEvent, scheduler: &mut Scheduler) {
-        self.inbox.push((id, event));
+        match &self.work {
+            Some(Work::Local(local)) => local.deliver(id, event),
+            _ => self.inbox.push((id, event)),
+        }
         self.has_input = true;
         self.wake(scheduler);
     }
@@ -83,7 +105,16 @@ impl Thread {
 
     pub fn kill(&mut self, scheduler: &mut Scheduler, network: &mut Network) {
         network.close_all(self.index, scheduler);
-        self.machine = None;
+        self.work = None;
+    }
+
+    pub fn drop_local(&mut self, scheduler: &mut Scheduler, network: &mut Network) {
+        match self.work.take() {
+            Some(Work::Local(local)) => self.start_actions(local.end(), scheduler, network),
+            Some(Work::Shard(_)) => panic!("the producer is not local"),
+            None => {}
+        }
+        self.kill(scheduler, network);
     }
 
     fn wake(&mut self, scheduler: &mut Scheduler) {
@@ -93,7 +124,7 @@ impl Thread {
     }
 
     fn turn(&mut self, scheduler: &mut Scheduler, network: &mut Network) {
-        let Some(machine) = &mut self.machine else { return };
+        let Some(work) = &mut self.work else { return };
         let now = Time::default() + scheduler.now();
         self.turns += 1;
         if std::mem::take(&mut self.has_input) || self.idle.1 > SPIN_SPAN {
@@ -102,42 +133,67 @@ impl Thread {
         self.idle.0 += 1;
         assert!(self.idle.0 < SPIN_TURNS, "shard {} spins at {:?}", self.shard, scheduler.now());
 
-        for (id, event) in self.inbox.drain(..) {
-            match event {
-                OwnedEvent::Received(bytes) => machine.on_event(now, id, Event::Received(&bytes)),
-                OwnedEvent::Other(event) => machine.on_event(now, id, event),
+        let (actions, is_running) = match work {
+            Work::Local(local) => local.poll(),
+            Work::Shard(shard) => {
+                self.inbox.drain(..).for_each(|(id, event)| event.give_to(&mut **shard, now, id));
+                shard.turn(now);
+                (iter::from_fn(|| shard.next_action()).collect(), !shard.is_finished())
             }
+        };
+        self.start_actions(actions, scheduler, network);
+        if is_running {
+            return scheduler.schedule_soon(Step::Thread(self.index, ThreadStep::Park));
         }
-        machine.turn(now);
-        while let Some(action) = machine.next_action() {
+        let is_own_thread = self.is_own_thread();
+        self.kill(scheduler, network);
+        if is_own_thread {
+            let producer = self.producer.upgrade().expect("the simulation holds it");
+            producer.on_shard_ended(self.shard, None);
+        }
+    }
+
+    /// Whether the thread is the producer's, and not its caller's.
+    fn is_own_thread(&self) -> bool {
+        matches!(self.work, Some(Work::Shard(_)))
+    }
+
+    fn start_actions(
+        &mut self,
+        actions: Vec<Action>,
+        scheduler: &mut Scheduler,
+        network: &mut Network,
+    ) {
+        for action in actions {
             match action {
                 Action::Connect { id, address } => {
                     network.connect((self.index, id), address, scheduler)
                 }
-                Action::Write { id, parts, confirm } => {
+                Action::Write { id, parts, confirm } if self.is_own_thread() => {
                     network.write((self.index, id), parts, confirm, scheduler);
                 }
+                // The kernel took it during the poll, so a close that follows does not stop it.
+                Action::Write { id, parts, confirm } => {
+                    let send = NetworkStep::Send((self.index, id), parts, confirm);
+                    if let Some((_, id, event)) = network.step(send, scheduler) {
+                        self.deliver(id, event, scheduler);
+                    }
+                }
                 Action::Run { id, job } => {
-                    self.inbox.push((id, OwnedEvent::Other(Event::JobDone(job()))));
-                    self.has_input = true;
+                    self.deliver(id, OwnedEvent::Other(Event::JobDone(job())), scheduler);
                 }
                 Action::Close { id } => network.close((self.index, id), scheduler),
             }
         }
-        if machine.is_finished() {
-            self.kill(scheduler, network);
-            self.producer
-                .upgrade()
-                .expect("the simulation holds it")
-                .on_shard_ended(self.shard, None);
-        } else {
-            scheduler.schedule_soon(Step::Thread(self.index, ThreadStep::Park));
-        }
     }
 
     fn park(&mut self, scheduler: &mut Scheduler) {
-        let Some(machine) = &mut self.machine else { return };
-        match machine.park(&self.waker).filter(|_| !self.has_input) {
+        let until = match &mut self.work {
+            Some(Work::Shard(shard)) => shard.park(&self.waker),
+            Some(Work::Local(local)) => local.park(Time::default() + scheduler.now()),
+            None => return,
+        };
+        match until.filter(|_| !self.has_input) {
             None => scheduler.schedule_soon(Step::Thread(self.index, ThreadStep::Turn)),
             Some(deadline) => {
                 self.is_asleep = true;

@@ -11,11 +11,12 @@ use std::time::Duration;
 
 use kring::{Config, Error, Producer, TransactionalProducer, internal};
 use kring_engine::io::clock::Clock;
-use kring_engine::runtime::threaded::ThreadedProducer;
+use kring_engine::runtime::shared::SharedProducer;
 use kring_engine::sender::Sender;
 use kring_mock::sim::Simulation;
 use kring_mock::{Builder, Cluster, Record};
 
+use super::local::LocalIo;
 use super::log;
 use super::network::Network;
 use super::scheduler::{Delays, Scheduler};
@@ -40,8 +41,9 @@ pub struct World {
     pub scheduler: Scheduler,
     pub network: Network,
     threads: Vec<Thread>,
-    runtimes: Vec<Arc<ThreadedProducer>>,
+    runtimes: Vec<Arc<SharedProducer>>,
     pub tasks: Vec<Option<TaskEntry>>,
+    local: Option<LocalIo>,
 }
 
 impl Sim {
@@ -54,13 +56,20 @@ impl Sim {
         log::install();
         let cluster = Rc::new(Simulation::new(cluster).expect("the cluster's settings are valid"));
         let (scheduler, network) = (Scheduler::new(seed), Network::new(cluster.clone()));
-        let world = World { scheduler, network, threads: vec![], runtimes: vec![], tasks: vec![] };
+        let (threads, runtimes, tasks, local) = Default::default();
+        let world = World { scheduler, network, threads, runtimes, tasks, local };
         Self { cluster, world: Rc::new(RefCell::new(world)) }
     }
 
     /// The defaults, with every broker in the bootstrap list.
     pub fn config(&self) -> Config {
         Config::new(self.bootstrap_servers())
+    }
+
+    /// Makes the producers that start from now on local. Each is polled when its descriptor would be
+    /// readable, when it is woken and at its deadline. Its handle is still a [`Producer`].
+    pub fn set_local(&self, manner: Option<LocalIo>) {
+        self.world.borrow_mut().local = manner;
     }
 
     /// A connected producer.
@@ -93,7 +102,7 @@ impl Sim {
     }
 
     /// The insides of a producer. Producers are numbered from 0 as they start.
-    pub fn runtime(&self, producer: usize) -> Arc<ThreadedProducer> {
+    pub fn runtime(&self, producer: usize) -> Arc<SharedProducer> {
         self.world.borrow().runtimes[producer].clone()
     }
 
@@ -105,7 +114,7 @@ impl Sim {
     ) -> Option<T> {
         let World { threads, runtimes, .. } = &mut *self.world.borrow_mut();
         let first = threads.iter_mut().find(|thread| thread.serves(&runtimes[producer]))?;
-        Some(look(&mut first.machine.as_mut()?.sender))
+        Some(look(&mut first.shard()?.sender))
     }
 
     /// Ends a producer as `kill -9` would: its connections close, and it never runs again.
@@ -115,7 +124,16 @@ impl Sim {
         own.for_each(|thread| thread.kill(scheduler, network));
     }
 
-    /// Holds one shard's thread off its processor for a while.
+    /// Drops a local producer, as its owner would, even in a stall. Gives the line that reports
+    /// its failed records, if it logs one.
+    pub fn drop_local(&self, producer: usize) -> Option<String> {
+        let World { scheduler, network, threads, runtimes, .. } = &mut *self.world.borrow_mut();
+        let own = threads.iter_mut().filter(|thread| thread.serves(&runtimes[producer]));
+        let lines = log::warnings(|| own.for_each(|thread| thread.drop_local(scheduler, network)));
+        lines.into_iter().rfind(|line| line.contains("records failed"))
+    }
+
+    /// Holds one shard's thread off its processor for a while. A local producer is not polled.
     pub fn stall(&self, producer: usize, shard: usize, span: Duration) {
         let World { scheduler, threads, runtimes, .. } = &mut *self.world.borrow_mut();
         let mut own = threads.iter_mut().filter(|thread| thread.serves(&runtimes[producer]));
@@ -250,13 +268,13 @@ impl Sim {
         }
     }
 
-    fn start(&self, config: &Config, id: Option<&str>) -> Result<Arc<ThreadedProducer>, Error> {
+    fn start(&self, config: &Config, id: Option<&str>) -> Result<Arc<SharedProducer>, Error> {
         let clock = self.clock();
-        let World { scheduler, threads, runtimes, .. } = &mut *self.world.borrow_mut();
-        let runtime =
-            ThreadedProducer::new(internal::settings(config)?, id, clock, scheduler.rng.u64(..))?;
+        let World { scheduler, threads, runtimes, local, .. } = &mut *self.world.borrow_mut();
+        let new = if local.is_some() { SharedProducer::local } else { SharedProducer::new };
+        let runtime = new(internal::settings(config)?, id, clock, scheduler.rng.u64(..))?;
         for shard in 0..runtime.admission.settings.shards {
-            threads.push(Thread::start(threads.len(), runtime.clone(), shard, scheduler));
+            threads.push(Thread::start(threads.len(), runtime.clone(), (shard, *local), scheduler));
         }
         runtimes.push(runtime.clone());
         Ok(runtime)

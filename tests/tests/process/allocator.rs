@@ -3,6 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
+use crate::quarantine;
+
 static IS_COUNTING: AtomicBool = AtomicBool::new(false);
 static CALLS: AtomicI64 = AtomicI64::new(0);
 static TAKEN: AtomicI64 = AtomicI64::new(0);
@@ -37,7 +39,7 @@ struct Counting;
 #[global_allocator]
 static COUNTING: Counting = Counting;
 
-// SAFETY: it is the system's allocator, with counters.
+// SAFETY: it is the system's allocator, with counters, and a delay before it frees.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if counts() {
@@ -53,6 +55,6 @@ unsafe impl GlobalAlloc for Counting {
             FREED.fetch_add(layout.size() as i64, Relaxed);
         }
         // SAFETY: the same contract as ours.
-        unsafe { System.dealloc(memory, layout) }
+        unsafe { quarantine::free(memory, layout) }
     }
 }

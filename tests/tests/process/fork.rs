@@ -31,7 +31,7 @@ pub fn in_forked_child(body: impl FnOnce()) -> i32 {
 }
 
 #[track_caller]
-fn assert_names_the_fork(error: &Error) {
+pub fn assert_names_the_fork(error: &Error) {
     assert_eq!(error.kind(), ErrorKind::Misuse, "{error}");
     assert_mentions(error, &["fork"]);
 }

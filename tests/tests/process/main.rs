@@ -8,10 +8,19 @@ mod exit;
 #[path = "../sockets/fixture.rs"]
 mod fixture;
 mod fork;
+#[allow(dead_code, reason = "shared with the socket tests")]
+#[path = "../sockets/hosts.rs"]
+mod hosts;
+mod local;
+#[allow(dead_code, reason = "shared with the socket tests")]
+#[path = "../sockets/local_fixture.rs"]
+mod local_fixture;
+mod local_leaks;
 mod memory;
 mod own_process;
 mod owners;
 mod program;
+mod quarantine;
 mod restrictions;
 #[allow(dead_code, reason = "shared with the socket tests")]
 #[path = "../sockets/scripted.rs"]

@@ -8,7 +8,8 @@ use kring::{Compression, ErrorKind, Record};
 use kring_mock::{Api, Cluster, Effect, Fault};
 
 use crate::allocator::measure;
-use crate::fixture::{BRIEF, Fixture, LONG, TOPIC, cluster, outcome};
+use crate::fixture::{BRIEF, Fixture, LONG, TOPIC, cluster, config, outcome};
+use crate::local_fixture::warm;
 use crate::own_process::{BACK_ENDS, in_own_process, peak_resident_bytes};
 use crate::support::{PATIENCE, wait_until};
 
@@ -35,6 +36,29 @@ fn the_steady_state_allocates_per_batch_and_not_per_record() {
         println!("{batches} batches: {usage:?}");
         assert!(batches < RECORDS / 1000 && usage.allocations < RECORDS / 40);
         assert_eq!(it.cluster.counters().records, 2 * RECORDS as u64);
+    });
+}
+
+#[test]
+fn a_warm_local_producer_allocates_nothing_in_its_sends() {
+    in_own_process(BACK_ENDS, |io| {
+        let cluster = Cluster::builder().topic(TOPIC, 4).retention_bytes(0).start().unwrap();
+        let (mut producer, topic) = warm(config(cluster.bootstrap_servers(), io));
+        // From a record that opens a batch, to several full batches for each partition.
+        let mut round = || {
+            [1, 10, 1000, 20_000].map(|records: u32| {
+                let usage = measure(|| {
+                    for key in (0..records).map(u32::to_be_bytes) {
+                        producer.try_send(Record::to(&topic).key(&key).value(&[7; 100])).unwrap();
+                    }
+                });
+                producer.wait(producer.flush(), LONG).unwrap().unwrap();
+                usage.allocations
+            })
+        };
+        assert_ne!(round(), [0; 4]);
+        (0..3).for_each(|_| _ = round());
+        assert_eq!(round(), [0; 4]);
     });
 }
 

@@ -42,6 +42,11 @@ pub fn descriptors() -> usize {
     fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
+/// With those that the kernel starts for a ring.
+pub fn threads() -> usize {
+    field(&fs::read_to_string("/proc/self/status").unwrap(), "Threads").parse().unwrap()
+}
+
 /// The `/proc` status of each of the producer's threads.
 pub fn kring_threads() -> Vec<String> {
     let mut statuses = iter::repeat_with(all_threads).flatten().next().unwrap();
@@ -57,7 +62,7 @@ fn all_threads() -> Option<Vec<String>> {
     let status = |task: &Path| fs::read_to_string(task.join("status")).ok();
     let tasks = fs::read_dir("/proc/self/task").unwrap().map(|task| Some(task.ok()?.path()));
     let tasks: Vec<_> = tasks.collect::<Option<_>>()?;
-    let count: usize = field(&status(Path::new("/proc/self")).unwrap(), "Threads").parse().unwrap();
+    let count = threads();
     // A thread that is listed before the count, and read after it, is one of those counted.
     let statuses: Vec<_> = tasks.iter().map(|task| status(task)).collect::<Option<_>>()?;
     (statuses.len() == count).then_some(statuses)

@@ -1,7 +1,7 @@
 //! Hosts that forbid or limit io_uring.
 
 use std::io::stderr;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, mpsc};
 use std::{iter, process, thread};
 
@@ -114,10 +114,15 @@ fn limit_locked_memory(bytes: u64) -> bool {
 
 /// Runs `work` with just so many descriptors left to open.
 fn with_spare<T>(spare: usize, work: impl FnOnce() -> T) -> T {
+    let _taken = take_all_descriptors_but(spare);
+    work()
+}
+
+pub fn take_all_descriptors_but(spare: usize) -> Vec<OwnedFd> {
     limit(Resource::Nofile, 256);
     let mut taken: Vec<_> = iter::from_fn(|| stderr().as_fd().try_clone_to_owned().ok()).collect();
     taken.truncate(taken.len() - spare);
-    work()
+    taken
 }
 
 #[test]
@@ -243,7 +248,7 @@ fn a_connection_that_lacks_a_descriptor_names_the_limit_and_the_next_one_works()
 }
 
 #[track_caller]
-fn assert_names_the_limit(error: &Error) {
+pub fn assert_names_the_limit(error: &Error) {
     assert_eq!(error.kind(), ErrorKind::System, "{error}");
     assert_mentions(error, &["ulimit -n"]);
 }

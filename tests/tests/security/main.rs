@@ -4,10 +4,17 @@ mod denials;
 mod encryption;
 mod formats;
 mod handshake;
+#[allow(dead_code, reason = "shared with the socket tests")]
+#[path = "../sockets/hosts.rs"]
+mod hosts;
+mod local;
 mod logins;
 mod pki;
 mod producing;
 mod properties;
+#[allow(dead_code, reason = "shared with the process tests")]
+#[path = "../process/seccomp.rs"]
+mod seccomp;
 mod secrets;
 mod sessions;
 mod stores;

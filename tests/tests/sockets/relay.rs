@@ -17,11 +17,19 @@ pub enum Direction {
     Replies,
 }
 
+/// How a connection ends.
+#[derive(Clone, Copy, Debug)]
+pub enum HangUp {
+    Fin,
+    Reset,
+}
+
 pub struct Relay {
-    address: SocketAddr,
+    pub address: SocketAddr,
     /// For each connection, by direction.
     valves: Arc<Mutex<Vec<[Arc<Valve>; 2]>>>,
     forgery: Arc<Forgery>,
+    hang_up: Arc<Mutex<Option<HangUp>>>,
 }
 
 /// The length of a reply to change, and the change.
@@ -61,10 +69,20 @@ impl Relay {
         self.forgery.lock().unwrap().is_none()
     }
 
-    fn start(broker: SocketAddr, piece: usize) -> Self {
+    /// Ends a connection right behind the next piece of a reply.
+    pub fn hang_up_after_reply(&self, how: HangUp) {
+        *self.hang_up.lock().unwrap() = Some(how);
+    }
+
+    pub fn has_hung_up(&self) -> bool {
+        self.hang_up.lock().unwrap().is_none()
+    }
+
+    pub fn start(broker: SocketAddr, piece: usize) -> Self {
         let (listener, address) = listener();
-        let relay = Self { address, valves: Arc::default(), forgery: Arc::default() };
-        let forgery = relay.forgery.clone();
+        let (valves, forgery, hang_up) = Default::default();
+        let relay = Self { address, valves, forgery, hang_up };
+        let (forgery, hang_up) = (relay.forgery.clone(), relay.hang_up.clone());
         let all_valves = Arc::downgrade(&relay.valves);
         thread::spawn(move || {
             while let (Ok((client, _)), Some(all_valves), Ok(server)) =
@@ -74,9 +92,9 @@ impl Relay {
                 all_valves.lock().unwrap().push(valves.clone());
                 let [requests, replies] = valves;
                 let ends = [&client, &server].map(|end| end.try_clone().unwrap());
-                thread::spawn(move || pump(ends, &requests, 4096, &Mutex::default()));
-                let forgery = forgery.clone();
-                thread::spawn(move || pump([server, client], &replies, piece, &forgery));
+                thread::spawn(move || pump(ends, &requests, 4096, &None.into(), &None.into()));
+                let (forgery, hang_up) = (forgery.clone(), hang_up.clone());
+                thread::spawn(move || pump([server, client], &replies, piece, &forgery, &hang_up));
             }
         });
         relay
@@ -98,6 +116,7 @@ fn pump(
     Valve(allowance, changed): &Valve,
     piece: usize,
     forgery: &Forgery,
+    hang_up: &Mutex<Option<HangUp>>,
 ) {
     let _ = to.set_nodelay(true);
     let mut buffer = vec![0; piece];
@@ -114,7 +133,16 @@ fn pump(
             let length = bytes.len() as u32 - 4;
             bytes[..4].copy_from_slice(&length.to_be_bytes());
         }
+        let how = *hang_up.lock().unwrap();
         if to.write_all(&bytes).is_err() {
+            break;
+        }
+        if let Some(how) = how {
+            match how {
+                HangUp::Fin => to.shutdown(Shutdown::Both).unwrap(),
+                HangUp::Reset => rustix::net::connect_unspec(&to).unwrap(),
+            }
+            *hang_up.lock().unwrap() = None;
             break;
         }
     }

@@ -3,23 +3,21 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::thread::sleep;
-use std::time::Duration;
 
 use kring::{
-    CommitError, Config, Delivery, DeliveryError, Error, Fate, GroupMetadata, Pending, Producer,
-    Receipt, Record, Topic, TransactionalProducer,
+    CommitError, Config, Delivery, DeliveryError, Error, Fate, GroupMetadata, Receipt, Record,
+    Topic,
 };
 use kring_tests::kafka::{Cluster, eventually};
 
 use super::ledger::{Ledger, Reported};
-
-const PAUSE: Duration = Duration::from_millis(10);
+use super::producers::{Driver, Idempotent, Transactional};
 
 /// Its name serves as topic, client id, transactional id and group.
 pub struct Load {
     pub name: String,
     pub transactional: bool,
+    driver: Driver,
     config: Config,
     /// Records between two pauses.
     burst: usize,
@@ -31,11 +29,16 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn new(cluster: &Cluster, transactional: bool, burst: usize, config: Config) -> Self {
+    pub fn new(
+        cluster: &Cluster,
+        (transactional, driver): (bool, Driver),
+        burst: usize,
+        config: Config,
+    ) -> Self {
         let name = cluster.topic(if transactional { "transactional" } else { "idempotent" }, 6);
         let config = config.client_id(&name);
         let (written, reach, stopped) = Default::default();
-        Self { name, transactional, config, burst, written, reach, stopped }
+        Self { name, transactional, driver, config, burst, written, reach, stopped }
     }
 
     pub fn written(&self) -> usize {
@@ -54,25 +57,26 @@ impl Load {
     pub fn run(&self, cluster: &Cluster) -> Vec<String> {
         let ledger = if self.transactional { self.transact(cluster) } else { self.stream() };
         let (sent, found) = (ledger.reported.len(), ledger.audit(cluster.java(), &self.name));
-        println!("{}: {sent} records sent, {found} read; errors: {:?}", self.name, ledger.errors);
+        let (Self { name, driver, .. }, errors) = (self, &ledger.errors);
+        println!("{name}, by {driver:?}: {sent} records sent, {found} read; errors: {errors:?}");
         ledger.errors.into_keys().collect()
     }
 
     fn stream(&self) -> Ledger {
-        let producer = connected(|| Producer::connect(self.config.clone()));
+        let mut producer = connected(|| Idempotent::connect(self.driver, &self.config));
         let topic = producer.topic(&self.name).unwrap();
         let (mut ledger, mut receipts) = (Ledger::default(), VecDeque::<Receipt>::new());
         while !self.stopped.load(Relaxed) || !receipts.is_empty() {
             let room = !self.stopped.load(Relaxed) && receipts.len() < 1000 * self.burst;
             for _ in 0..if room { self.burst } else { 0 } {
                 let value = Ledger::value(ledger.reported.len() + receipts.len());
-                receipts.push_back(producer.send(record(&topic, &value)).wait().unwrap());
+                receipts.push_back(producer.send(record(&topic, &value)).unwrap());
             }
             while let Some(result) = receipts.front().and_then(Receipt::try_wait) {
                 receipts.pop_front();
                 self.enter(&mut ledger, result);
             }
-            sleep(PAUSE);
+            producer.pause();
         }
         ledger
     }
@@ -95,7 +99,7 @@ impl Load {
     /// Each transaction also commits its first record's number as a consumed offset.
     fn transact(&self, cluster: &Cluster) -> Ledger {
         let connect =
-            || connected(|| TransactionalProducer::connect(self.config.clone(), &self.name));
+            || connected(|| Transactional::connect(self.driver, &self.config, &self.name));
         let (mut ledger, mut producer) = (Ledger::default(), connect());
         let mut possible_offsets = vec![None];
         for round in (0..).take_while(|_| !self.stopped.load(Relaxed)) {
@@ -103,7 +107,7 @@ impl Load {
             let size = if round % 16 < 14 { self.burst } else { 1000 };
             let (first, commit) = (ledger.reported.len(), round % 5 != 4);
             let offset = Some(first as i64 + 1);
-            match self.transaction(&producer, first..first + size, commit) {
+            match self.transaction(&mut producer, first..first + size, commit) {
                 Ok(Some(receipts)) => {
                     for receipt in receipts {
                         self.enter(&mut ledger, Ok(receipt.wait().expect("it was committed")));
@@ -124,7 +128,11 @@ impl Load {
                 }
             }
             ledger.reported.resize(first + size, Reported::Absent);
-            sleep(PAUSE);
+            producer.pause();
+        }
+        // It ends the last transaction, which a local producer does not do in the background.
+        if let Err(error) = producer.close() {
+            ledger.note(&error);
         }
         cluster.java().ended_transaction(&self.name);
         let offset = cluster.java().committed_offsets(&self.name, &self.name)[0];
@@ -135,23 +143,26 @@ impl Load {
     /// Gives the receipts if it commits, and `None` if it aborts as asked.
     fn transaction(
         &self,
-        producer: &TransactionalProducer,
+        producer: &mut Transactional,
         numbers: Range<usize>,
         commit: bool,
     ) -> Result<Option<Vec<Receipt>>, CommitError> {
         let topic = producer.topic(&self.name).unwrap();
-        let txn = producer.begin().wait()?;
+        let txn = producer.wait(producer.begin())?;
         txn.consumed(&self.name, 0, numbers.start as i64);
-        let send = |number| txn.send(record(&topic, &Ledger::value(number))).wait();
+        let send = |number| producer.wait(txn.send(record(&topic, &Ledger::value(number))));
         let receipts: Result<Vec<_>, _> = numbers.map(send).collect();
         if !commit {
             // If the abort fails, so does the next `begin`.
-            let _ = txn.abort().wait();
+            let _ = producer.wait(txn.abort());
             return Ok(None);
         }
-        let outcome = match txn.commit_with(&GroupMetadata::new(&self.name)).wait() {
+        let outcome = match producer.wait(txn.commit_with(&GroupMetadata::new(&self.name))) {
             Err(CommitError::Unknown { outcome, .. }) => {
-                eventually("the outcome of a commit", || outcome.try_wait())
+                eventually("the outcome of a commit", || {
+                    producer.pause();
+                    outcome.try_wait()
+                })
             }
             known => known,
         };
@@ -159,8 +170,8 @@ impl Load {
     }
 }
 
-fn connected<T>(connect: impl Fn() -> Pending<Result<T, Error>>) -> T {
-    eventually("a connection", || connect().wait().inspect_err(|error| println!("{error}")).ok())
+fn connected<T>(connect: impl Fn() -> Result<T, Error>) -> T {
+    eventually("a connection", || connect().inspect_err(|error| println!("{error}")).ok())
 }
 
 fn record<'a>(topic: &'a Topic, value: &'a str) -> Record<'a> {

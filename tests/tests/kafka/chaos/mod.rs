@@ -1,4 +1,5 @@
-//! Idempotent and transactional loads on three brokers that are killed, paused and cut off.
+//! Threaded and local producers, idempotent and transactional, on three brokers that are killed,
+//! paused and cut off.
 //!
 //! A stalled machine adds faults of its own. So each record is judged by the result that was
 //! reported for it, and progress is demanded only once a fault is healed.
@@ -6,6 +7,7 @@
 mod faults;
 mod ledger;
 mod load;
+mod producers;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;
@@ -16,6 +18,7 @@ use kring_tests::kafka::{Cluster, ClusterBuilder};
 
 use faults::{Fault, FaultInjector};
 use load::Load;
+use producers::Driver;
 
 struct Plan {
     /// Records that each load sends between pauses of 10 ms.
@@ -29,14 +32,28 @@ fn run(cluster: ClusterBuilder, plan: &Plan) -> Vec<String> {
     // Leaders soon move back to a broker that has returned.
     let cluster = cluster.property("leader.imbalance.check.interval.seconds", "5");
     let cluster = cluster.three_brokers().quick_failover().start();
-    let config = cluster.config().bootstrap(cluster.proxy().bootstrap()).shards(2).batch_size(4096);
+    let config = cluster.config().bootstrap(cluster.proxy().bootstrap()).batch_size(4096);
     // Short enough to give up on a paused broker. Hitting them only makes the producer try again.
     let brief = Duration::from_secs(3);
     let config = config.request_timeout(brief).connect_timeout(brief).metadata_max_age(brief);
     let other = config.clone().io(Io::Epoll).compression(Compression::Lz4).explicit_add(false);
-    let loads = [(false, &config), (false, &other), (true, &config), (true, &other)].map(
-        |(transactional, config)| Load::new(&cluster, transactional, plan.burst, config.clone()),
-    );
+    let (sharded, other_sharded) = (config.clone().shards(2), other.clone().shards(2));
+    let on_ring = config.io(Io::Uring);
+    // Whether it is transactional, who does its I/O, and its settings.
+    let loads = [
+        (false, Driver::Shards, &sharded),
+        (false, Driver::Shards, &other_sharded),
+        (true, Driver::Shards, &sharded),
+        (true, Driver::Shards, &other_sharded),
+        (false, Driver::Polls, &on_ring),
+        (false, Driver::Polls, &other),
+        (true, Driver::Polls, &on_ring),
+        (false, Driver::Task, &on_ring),
+        (true, Driver::Task, &other),
+    ];
+    let loads = loads.map(|(transactional, driver, config)| {
+        Load::new(&cluster, (transactional, driver), plan.burst, config.clone())
+    });
 
     thread::scope(|scope| {
         let runs = loads.each_ref().map(|load| scope.spawn(|| load.run(&cluster)));

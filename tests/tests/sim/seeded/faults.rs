@@ -6,7 +6,7 @@ use kring_mock::{Api, Effect, Fault, Resource};
 
 use super::fault_kinds::FaultKind;
 use super::plan::{ID, LONG_TRANSACTION, Mode, TOPICS};
-use super::run::Run;
+use super::run::{RareCase, Run};
 
 const COORDINATED: [Api; 5] = [
     Api::InitProducerId,
@@ -218,6 +218,8 @@ impl Run {
             }
             FaultKind::StallShard if sim.producers() > 0 => {
                 self.stalled.set(self.stalled.get() + span);
+                let is_long = span > plan.request_timeout;
+                self.reach(RareCase::PolledLate, plan.local.is_some() && is_long);
                 sim.stall(sim.producers() - 1, random.in_range(0..plan.shards) as usize, span);
             }
             FaultKind::StepWallClock => {

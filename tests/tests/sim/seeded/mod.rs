@@ -41,7 +41,7 @@ fn two_thousand_seeds_keep_every_guarantee_and_reach_every_rare_case() {
 
 #[test]
 fn a_seed_replays_identically() {
-    for seed in 0..20 {
+    for seed in 0..50 {
         assert_eq!(play(seed).fingerprint(), play(seed).fingerprint(), "seed {seed}");
     }
     assert_ne!(play(0).fingerprint(), play(1).fingerprint());

@@ -49,9 +49,16 @@ impl Run {
             late.burst(2).await;
             late.flush_checker.flush(late.flush()).await;
         }
-        let closes_early = self.random.one_in(5);
+        let closes_early = self.plan.drops || self.random.one_in(5);
         if closes_early {
             self.pause().await;
+            if self.plan.drops {
+                sender().burst(14).await;
+                if !self.random.one_in(4) {
+                    self.sim.sleep(self.random.span(self.plan.delays.network * 12)).await;
+                }
+                self.drop_local(number);
+            }
             self.close(&producer, self.random.span(self.plan.delivery_timeout), &flush_checker)
                 .await;
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kring::{Acks, Compression, Config, Partitioner};
 use kring_mock::{Api, Builder, Cluster, Sasl};
-use kring_tests::sim::{Delays, Sim};
+use kring_tests::sim::{Delays, LocalIo, Sim};
 
 use super::fault_kinds::FaultKind;
 use super::random::Random;
@@ -52,6 +52,9 @@ pub struct Plan {
     pub delays: Delays,
 
     pub shards: u32,
+    pub local: Option<LocalIo>,
+    /// A local producer is dropped with work in hand.
+    pub drops: bool,
     pub lanes: u32,
     /// How many share a transactional producer.
     pub callers: u32,
@@ -87,10 +90,17 @@ impl Plan {
         let kinds = [FaultKind::ALWAYS, more].concat();
         let count = if random.one_in(3) { random.in_range(0..2) } else { random.in_range(0..9) };
         // Other faults justify an abort, so only a successor alone shows one that should be fatal.
-        let faults = match mode == Mode::Transactional && random.one_in(10) {
+        let mut faults = match mode == Mode::Transactional && random.one_in(10) {
             true => vec![FaultKind::Successor],
             false => Vec::from_iter((0..count).map(|_| random.pick(&kinds))),
         };
+        let shards = random.in_range(1..4);
+        let manners = [None, Some(LocalIo::Ring), Some(LocalIo::Epoll)];
+        let local = if shards == 1 { random.pick(&manners) } else { None };
+        // A caller that polls late.
+        if local.is_some() && random.one_in(3) {
+            faults.push(FaultKind::StallShard);
+        }
         let is_fault_free = faults.is_empty();
         let delivery_timeout = random.millis(if is_fault_free {
             &[60_000]
@@ -124,7 +134,9 @@ impl Plan {
                 network: micros(&[50, 500, 3_000]),
                 scheduling: micros(&[2, 50, 800]),
             },
-            shards: random.in_range(1..4),
+            shards,
+            local,
+            drops: local.is_some() && random.one_in(3),
             lanes: random.in_range(1..4),
             callers: random.pick(&[1, 1, 2, 3]),
             largest_value: random.pick(&[30, 30, 300, 300, 3_000, 25_000]),
@@ -183,6 +195,7 @@ impl Plan {
     pub fn world(&self, seed: u64) -> Sim {
         let sim = Sim::seeded(self.cluster(), seed);
         sim.set_delays(self.delays);
+        sim.set_local(self.local);
         self.configure_topic(&sim);
         if self.has_request_limit {
             sim.set_max_request_size(SMALL_REQUEST).unwrap();

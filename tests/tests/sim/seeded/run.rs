@@ -2,11 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error as StdError;
+use std::io::Write;
 use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
 
-use kring::{Delivery, DeliveryError, Error, Receipt};
+use kring::{Delivery, DeliveryError, Error, Receipt, ValueWriter};
 use kring_tests::sim::{Sim, Task};
 
 use super::plan::Plan;
@@ -67,6 +69,18 @@ pub struct RecordSpec {
     pub timestamp: Option<i64>,
     /// It breaks its topic's rules, or names a partition that never exists.
     pub is_bad: bool,
+    pub source: ValueSource,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ValueSource {
+    Bytes,
+    /// `value_with`, whose bound is this much more than the value needs.
+    Encoder(usize),
+    /// It writes the value, and then gives an error.
+    FailingEncoder,
+    /// It writes a byte more than its bound.
+    OverflowingEncoder,
 }
 
 /// What the ledger knows of one transaction.
@@ -121,7 +135,8 @@ rare_cases! {
     SendWaited, SendTimedOut, SendCancelled, SendRacedTheEnd, FlushFailed, CloseCutShort,
     CommitAborted, CommitUnknown, UnknownCommitted, UnknownAborted, RewindOwed, Fatal,
     FatalInDoubt, SpreadOverShards, BadRecordFailedAlone, FlushKept, OutcomeKept,
-    DroppedCommitReported, LeaderAsked, TooOldToRepeat, FencedWhileSuccessorWaits, Rebuilt
+    DroppedCommitReported, LeaderAsked, TooOldToRepeat, FencedWhileSuccessorWaits, Rebuilt,
+    PolledLate, DroppedUnsent, DroppedInFlight, DroppedInCommit, Encoded, EncoderFailed
 }
 
 impl Run {
@@ -199,5 +214,18 @@ impl RecordSpec {
         let mut value = vec![self.number as u8; 4 + self.len];
         value[..4].copy_from_slice(&self.number.to_be_bytes());
         value
+    }
+
+    pub fn encoder(&self) -> impl Fn(&mut ValueWriter<'_>) -> Result<(), Box<dyn StdError>> {
+        |writer| {
+            let value = self.value();
+            let (number, filler) = value.split_at(4);
+            writer.write_all(number)?;
+            writer.zeroed(filler.len())?.copy_from_slice(filler);
+            match self.source {
+                ValueSource::FailingEncoder => Err("it was told to".into()),
+                _ => Ok(()),
+            }
+        }
     }
 }

@@ -1,16 +1,19 @@
 //! A caller with one lane: every way to send.
 
+use std::error::Error as StdError;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use kring::{Error, ErrorKind, Flush, Lane, Producer, Receipt, Record, Sending, Topic};
+use kring::{
+    Error, ErrorKind, Flush, Lane, Producer, Receipt, Record, Sending, Topic, ValueWriter,
+};
 use kring_tests::sim::DAY_MS;
 
 use super::flushes::{FlushChecker, FlushScope};
 use super::plan::{MAX_RECORD_SIZE, TOPICS};
-use super::run::{Admitted, RareCase, RecordSpec, Run};
+use super::run::{Admitted, RareCase, RecordSpec, Run, ValueSource};
 
 /// With no fault a record needs nothing like this long, unless it waits for an unrelated timer.
 const FAULT_FREE_DELIVERY: Duration = Duration::from_secs(3);
@@ -137,6 +140,10 @@ impl LaneSender {
             len: random.in_range(0..run.plan.largest_value) as usize,
             timestamp: is_backdated.then(|| run.sim.clock().wall_ms() - 2 * DAY_MS),
             is_bad: false,
+            source: match random.one_in(4) {
+                true => ValueSource::Encoder(random.pick(&[0, 0, 1, 100, 10_000, 1 << 30])),
+                false => ValueSource::Bytes,
+            },
         }
     }
 
@@ -147,6 +154,11 @@ impl LaneSender {
         }
         if random.one_in(300) {
             return RecordSpec { len: MAX_RECORD_SIZE, ..spec };
+        }
+        // Rarer in a transaction, since it rules out the commit.
+        if random.one_in(if self.transaction.is_some() { 200 } else { 30 }) {
+            let sources = [ValueSource::FailingEncoder, ValueSource::OverflowingEncoder];
+            return RecordSpec { source: random.pick(&sources), ..spec };
         }
         if !run.plan.has_bad_records || spec.topic != TOPICS[0] || !random.one_in(6) {
             return spec;
@@ -162,7 +174,7 @@ impl LaneSender {
     async fn send_somehow(&self, spec: RecordSpec) {
         let (run, timeout) = (&self.run, self.run.random.span(self.run.plan.delivery_timeout));
         let sent = match run.random.in_range(0..8) {
-            0 | 1 => Some(self.lane.try_send(self.record(&spec))),
+            0 | 1 => Some(self.lane.try_send(self.record(&spec, &spec.encoder()))),
             2 => run.sim.timeout(timeout / 100, self.send(&spec, None)).await,
             3 if !run.plan.is_fault_free() => Some(self.send(&spec, Some(timeout)).await),
             _ => Some(self.send(&spec, None).await),
@@ -173,7 +185,8 @@ impl LaneSender {
 
     async fn send(&self, spec: &RecordSpec, timeout: Option<Duration>) -> Result<Receipt, Error> {
         let (run, since) = (&self.run, self.run.sim.now());
-        let sending = self.lane.send(self.record(spec));
+        let encode = spec.encoder();
+        let sending = self.lane.send(self.record(spec, &encode));
         let mut sending = timeout.into_iter().fold(sending, Sending::timeout);
         let mut was_without_cause = false;
         let sent = loop {
@@ -198,9 +211,19 @@ impl LaneSender {
             || self.run.plan.has_custom_partitioner && self.topics.iter().any(is_unknown)
     }
 
-    fn record<'a>(&'a self, spec: &'a RecordSpec) -> Record<'a> {
+    fn record<'a>(
+        &'a self,
+        spec: &'a RecordSpec,
+        encode: &'a (impl Fn(&mut ValueWriter<'_>) -> Result<(), Box<dyn StdError>> + Sync),
+    ) -> Record<'a> {
         let topic = self.topics.iter().find(|topic| topic.name() == spec.topic).unwrap();
-        let record = Record::to(topic).value_bytes(spec.value().into());
+        let (record, value) = (Record::to(topic), spec.value());
+        let record = match spec.source {
+            ValueSource::Bytes => record.value_bytes(value.into()),
+            ValueSource::Encoder(spare) => record.value_with(value.len() + spare, encode),
+            ValueSource::FailingEncoder => record.value_with(value.len(), encode),
+            ValueSource::OverflowingEncoder => record.value_with(value.len() - 1, encode),
+        };
         let record = spec.partition.into_iter().fold(record, Record::partition);
         let record = spec.timestamp.into_iter().fold(record, Record::timestamp);
         spec.key.iter().fold(record, Record::key)
@@ -210,6 +233,7 @@ impl LaneSender {
         let &Self { number: lane, producer, transaction, .. } = self;
         let run = self.run.clone();
         tracing::info!(?spec, lane, refusal = ?sent.as_ref().err(), "sent");
+        self.check_encoding(&spec, sent.as_ref().err());
         let receipt = sent.inspect_err(|error| self.note_refusal(error))?;
         let (index, since) = (run.admitted.borrow().len(), run.sim.now());
         let took = Duration::ZERO;
@@ -234,6 +258,26 @@ impl LaneSender {
             run.on_time(&format!("record {number}"), since, limit);
         });
         Ok(())
+    }
+
+    /// A record is refused for its encoder only if that fails, and is never admitted then.
+    fn check_encoding(&self, spec: &RecordSpec, refusal: Option<&Error>) {
+        let expected = match spec.source {
+            ValueSource::Bytes => return,
+            ValueSource::Encoder(_) => None,
+            ValueSource::FailingEncoder => Some(ErrorKind::InvalidRecord),
+            ValueSource::OverflowingEncoder => Some(ErrorKind::TooLarge),
+        };
+        let is_right = match refusal.map(Error::kind) {
+            Some(ErrorKind::TooLarge) if spec.len == MAX_RECORD_SIZE => true,
+            kind @ (None | Some(ErrorKind::InvalidRecord | ErrorKind::TooLarge)) => {
+                self.run.reach(RareCase::Encoded, kind.is_none());
+                self.run.reach(RareCase::EncoderFailed, kind.is_some());
+                kind == expected
+            }
+            Some(_) => true,
+        };
+        assert!(is_right, "the send of {spec:?} gave {refusal:?}");
     }
 
     fn note_refusal(&self, error: &Error) {

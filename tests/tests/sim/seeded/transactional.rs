@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use kring::{CommitError, CommitOutcome, Error, ErrorKind, GroupMetadata, SeekTo, Topic};
 use kring::{Seek, Transaction, TransactionalProducer};
+use kring_mock::Api;
 
 use super::fault_kinds::FaultKind;
 use super::flushes::{FlushChecker, FlushScope};
@@ -81,7 +82,8 @@ impl Application {
     async fn call(self: Rc<Self>, rounds: Rc<Cell<u32>>) -> bool {
         while rounds.get() > 0 && !self.is_closed.get() {
             rounds.set(rounds.get() - 1);
-            if let Err(fatal) = self.transact(self.run.random.one_in(15)).await {
+            let is_closing = self.run.random.one_in(if self.run.plan.drops { 3 } else { 15 });
+            if let Err(fatal) = self.transact(is_closing).await {
                 self.check_fatal(&fatal);
                 return false;
             }
@@ -156,7 +158,10 @@ impl Application {
         if random.one_in(3) {
             run.start_faults();
         }
-        let ended = if is_closing {
+        let ended = if is_closing && run.plan.drops {
+            self.drop_during(transaction, index, &group).await;
+            Ok(())
+        } else if is_closing {
             self.close_during(transaction, index, &group).await;
             Ok(())
         } else {
@@ -309,6 +314,32 @@ impl Application {
         tracing::info!(?timeout, "closing");
         run.reach(RareCase::CloseCutShort, closing.await.is_err());
         drop(self.settle(index, commit.await).await);
+    }
+
+    /// Drops a local producer with the transaction open, or with its commit under way.
+    async fn drop_during(&self, transaction: Transaction, index: usize, group: &GroupMetadata) {
+        let run = &self.run;
+        self.is_closed.set(true);
+        let commit = if run.random.one_in(4) {
+            run.drop_local(self.number);
+            run.transactions.borrow_mut()[index].committed = Some(false);
+            transaction.commit_with(group)
+        } else {
+            let (ends, commit) =
+                (run.sim.request_count(Api::EndTxn), transaction.commit_with(group));
+            // Often until a broker has the EndTxn, and the producer has yet to get the reply.
+            for _ in 0..run.random.pick(&[0, 4, 16, 1000, 1000]) {
+                if run.sim.request_count(Api::EndTxn) == ends {
+                    run.sim.sleep(run.plan.delays.network / 2).await;
+                }
+            }
+            run.drop_local(self.number);
+            commit
+        };
+        let result = run.timed("a commit after a drop", Duration::ZERO, commit).await;
+        let is_in_doubt = matches!(result, Err(CommitError::Fatal { maybe_committed: true, .. }));
+        run.reach(RareCase::DroppedInCommit, is_in_doubt);
+        drop(self.settle(index, result).await);
     }
 
     /// Waits until the outcome is known, or never will be, and notes it.

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use kring::Error;
+use kring::{Error, Fate};
 
-use super::run::Run;
+use super::run::{Admitted, RareCase, Run};
 
 impl Run {
     /// A connect may fail only for a fault.
@@ -41,6 +41,23 @@ impl Run {
             assert!(started < deadline, "no progress after healing: {cause}");
             self.sim.sleep(Duration::from_millis(500)).await;
         }
+    }
+
+    /// Drops a local producer, which must settle every receipt, and log how many failed.
+    pub fn drop_local(&self, producer: usize) {
+        let admitted = self.admitted.borrow();
+        let own = admitted.iter().filter(|record| record.producer == producer);
+        let unsettled = Vec::from_iter(own.filter(|record| record.receipt.try_wait().is_none()));
+        tracing::info!(producer, "dropping");
+        let line = self.sim.drop_local(producer);
+        let fails_as = |record: &Admitted, fate| record.result().is_err_and(|it| it.fate == fate);
+        let [unsent, in_doubt] = [Fate::NotWritten, Fate::MaybeWritten]
+            .map(|fate| unsettled.iter().filter(|record| fails_as(record, fate)).count());
+        let counts = format!("({unsent} not written, {in_doubt} in doubt)");
+        let is_right = line.as_ref().map_or(unsent + in_doubt == 0, |line| line.contains(&counts));
+        assert!(is_right, "a drop logged {line:?}, not {counts}");
+        self.reach(RareCase::DroppedUnsent, unsent > 0);
+        self.reach(RareCase::DroppedInFlight, in_doubt > 0);
     }
 
     /// Lets some of the time pass that a timeout needs.

@@ -15,6 +15,7 @@ mod isolation;
 mod late_requests;
 mod leaders;
 mod limits;
+mod local;
 mod long_links;
 mod offsets;
 mod outcomes;

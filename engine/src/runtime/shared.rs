@@ -12,6 +12,7 @@ use super::settlement::Settlement;
 use super::sync::{Mutex, Wakeups};
 use super::unread::UnreadFailures;
 use crate::io::clock::Clock;
+use crate::io::local::LocalThread;
 use crate::metrics::Stats;
 use crate::security::holds_secret;
 use crate::{Error, ErrorKind, Result, Settings};
@@ -19,7 +20,7 @@ use crate::{Error, ErrorKind, Result, Settings};
 const LONGEST_TRANSACTIONAL_ID: usize = i16::MAX as usize;
 
 /// It has no state of its own, and none of its parts knows it.
-pub struct ThreadedProducer {
+pub struct SharedProducer {
     /// Every random source descends from it, so that a simulation replays.
     pub seed: u64,
     pub admission: Arc<Admission>,
@@ -30,12 +31,37 @@ pub struct ThreadedProducer {
     pub lifecycle: Lifecycle,
 }
 
-impl ThreadedProducer {
+impl SharedProducer {
     pub fn new(
+        settings: Settings,
+        transactional_id: Option<&str>,
+        clock: Clock,
+        seed: u64,
+    ) -> Result<Arc<Self>> {
+        Self::with(settings, transactional_id, clock, seed, LocalThread::NONE)
+    }
+
+    /// For a shard that runs on this thread.
+    pub fn local(
+        settings: Settings,
+        transactional_id: Option<&str>,
+        clock: Clock,
+        seed: u64,
+    ) -> Result<Arc<Self>> {
+        if settings.shards > 1 || !settings.cores.is_empty() {
+            let message = "a local producer starts no thread, so `shards` and `cores` cannot be \
+                           set: make one on each core, and pin its thread yourself";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        Self::with(settings, transactional_id, clock, seed, LocalThread::current())
+    }
+
+    fn with(
         mut settings: Settings,
         transactional_id: Option<&str>,
         clock: Clock,
         seed: u64,
+        local_thread: LocalThread,
     ) -> Result<Arc<Self>> {
         if let Some(id) = transactional_id {
             check_transactional(id, &settings)?;
@@ -45,7 +71,7 @@ impl ThreadedProducer {
             settings.stop_on_failure = false;
         }
         let (shards, mut seeds) = (settings.shards, fastrand::Rng::with_seed(seed));
-        let admission = Arc::new(Admission::new(Arc::new(settings), clock.clone()));
+        let admission = Arc::new(Admission::new(Arc::new(settings), clock.clone(), local_thread));
         let settlement = Settlement {
             budget: admission.budget.clone(),
             inboxes: admission.inboxes.clone(),
