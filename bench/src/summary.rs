@@ -30,7 +30,9 @@ fn setting(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
         Target::Mock => "embedded mock",
         Target::Cluster => "cluster",
     };
-    row(f, "Target", format!("{target}, brokers: {}, io: {}", result.brokers.len(), result.io))?;
+    let local = if result.is_local() { ", local producers" } else { "" };
+    let (brokers, io) = (result.brokers.len(), &result.io);
+    row(f, "Target", format!("{target}, brokers: {brokers}, io: {io}{local}"))?;
     for topic in &result.topics {
         let in_sync = topic.min_insync_replicas.map_or("unknown".into(), |n| n.to_string());
         let (name, partitions, replicas) =

@@ -60,7 +60,13 @@ fn generator(trial: &RunOutcome, goal_us: u64) -> Option<Reason> {
     let utilization = &trial.utilization;
     let measured = &trial.result.measured;
     let unhindered = utilization.buffer_full + utilization.between_transactions < NOTABLE;
-    let reason = if unhindered && utilization.sender_cpu >= SATURATED {
+    let reason = if trial.result.is_local() && utilization.sender_cpu >= SATURATED {
+        // A full buffer does not excuse it: the same thread has to empty the buffer.
+        format!(
+            "A sender thread used {} of a core, its I/O included: raise --threads.",
+            percent(utilization.sender_cpu)
+        )
+    } else if unhindered && utilization.sender_cpu >= SATURATED {
         format!(
             "A sender thread used {} of a core: raise --threads.",
             percent(utilization.sender_cpu)
@@ -225,6 +231,19 @@ mod tests {
         );
         assert_bottleneck(|trial| trial.utilization.shard_cpu = 0.97, Limit::Generator, "--shards");
         assert_bottleneck(quick_once_sent, Limit::Generator, "late");
+    }
+
+    #[test]
+    fn a_busy_sender_with_a_full_buffer_is_named_only_if_it_does_the_io() {
+        let busy = |trial: &mut RunOutcome| {
+            (trial.utilization.sender_cpu, trial.utilization.buffer_full) = (0.97, 0.6);
+        };
+        assert_bottleneck(busy, Limit::Cluster, "stood out");
+        let local = |trial: &mut RunOutcome| {
+            busy(trial);
+            trial.result.config.insert("local".into(), "true".into());
+        };
+        assert_bottleneck(local, Limit::Generator, "its I/O included: raise --threads");
     }
 
     #[test]

@@ -132,6 +132,9 @@ pub struct ProducerArgs {
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = value_parser!(u32).range(1..=256))]
     pub threads: u32,
+    /// Each thread has a local producer, and does its I/O
+    #[arg(long)]
+    pub local: bool,
     /// Producers that share the load, each with its own id, connections and buffer [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=2000))]
     pub producers: Option<u32>,

@@ -58,6 +58,8 @@ pub struct Load {
     pub seed: u64,
     pub verify: bool,
     pub threads: u32,
+    /// Each thread has a producer of its own, and does its I/O.
+    pub local: bool,
     pub producers: u32,
     pub transactions: Option<(String, TransactionRule)>,
 }
@@ -93,8 +95,9 @@ impl Load {
         let settings = kring::internal::settings(&config)?;
         let source = source_of(records, &settings)?;
         let transactions = transaction_rule(transactions, &config, &settings)?;
-        // A producer has one transaction open at a time, so each thread needs its own.
-        let least_producers = if transactions.is_some() { producer.threads } else { 1 };
+        // Threads can share neither a local producer nor the one transaction that a producer has open.
+        let is_shared = transactions.is_none() && !producer.local;
+        let least_producers = if is_shared { 1 } else { producer.threads };
         let mut inputs = client.inputs(&config);
         inputs.extend(records.payload_file.iter().map(|path| Input::new("--payload-file", path)));
         let load = Self {
@@ -120,6 +123,7 @@ impl Load {
             seed: records.seed,
             verify: records.verify,
             threads: producer.threads,
+            local: producer.local,
             producers: producer.producers.unwrap_or(least_producers),
             transactions,
         };
@@ -142,6 +146,12 @@ impl Load {
             format!("--record-size {}", payload::too_large(size, largest))
         } else if self.verify && self.settings.acks == Acks::None {
             "--verify needs acknowledgements, but acks is 0".into()
+        } else if self.local && !self.settings.cores.is_empty() {
+            "--local starts no shards for kring.cores to pin: use taskset".into()
+        } else if self.local && self.settings.shards > 1 {
+            "--local starts no shards: raise --threads, not --shards or kring.shards".into()
+        } else if self.local && self.producers != self.threads {
+            "--local gives each thread one producer, so --producers must equal --threads".into()
         } else if self.transactions.is_some() && self.producers < self.threads {
             "--producers must be at least --threads: threads do not share a transaction".into()
         } else if self.start_at.is_some_and(|at| at < now - MAX_LATENESS) {
@@ -224,6 +234,10 @@ impl Load {
                 TransactionSize::Records(records) => put("txn-records", records.to_string()),
                 TransactionSize::Time(duration) => put("txn-duration", time(duration)),
             };
+        }
+        // Absent otherwise, so that such results still merge with those of earlier releases.
+        if self.local {
+            put("local", "true".into());
         }
         put("arrivals", name_of(&self.arrivals));
         put("warmup", time(self.warmup));

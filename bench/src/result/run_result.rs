@@ -69,6 +69,11 @@ impl RunResult {
         Self { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), ..Self::default() }
     }
 
+    /// Whether the sender threads did their own I/O.
+    pub fn is_local(&self) -> bool {
+        self.config.contains_key("local")
+    }
+
     /// Says so if too much of the load was never sent for it to be the load that was asked for.
     pub fn shortfall(&self) -> Option<String> {
         let RecordCounts { sent, never_sent, .. } = self.measured.records;

@@ -1,9 +1,9 @@
 //! What the senders of one load share: its plan, its clock and its stop flag.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::interrupt::{interrupted, sleep_unless_interrupted};
+use super::interrupt::{interrupted, wait_unless_interrupted};
 use super::progress::LiveResults;
 use crate::admin::ClusterMetadata;
 use crate::load::{Load, Payloads, Plan};
@@ -53,8 +53,8 @@ impl<'a> RunContext<'a> {
         self.origin.elapsed().as_nanos() as u64
     }
 
-    pub fn wait_for_start(&self) {
-        sleep_unless_interrupted(self.origin.saturating_duration_since(Instant::now()));
+    pub fn wait_for_start(&self, wait: impl FnMut(Duration)) {
+        wait_unless_interrupted(self.origin.saturating_duration_since(Instant::now()), wait);
     }
 
     pub fn stop(&self) {

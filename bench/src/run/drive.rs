@@ -1,5 +1,6 @@
 //! Drives one load: starts the senders, shows their progress, and verifies what they sent.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
@@ -10,11 +11,12 @@ use super::harness::{Harness, MOCK_MEMORY};
 use super::interrupt::MAX_SLEEP;
 use super::progress::Progress;
 use super::resource_usage::ResourceUsage;
-use super::sender::SenderThread;
+use super::sender_handle::SenderHandle;
+use crate::admin::ClusterMetadata;
 use crate::exit::Failure;
 use crate::load::Load;
 use crate::output::note;
-use crate::verify::Verifier;
+use crate::verify::{SentLog, Verifier};
 
 /// Time for the senders to start before their first record is due.
 const START_DELAY: Duration = Duration::from_millis(20);
@@ -25,17 +27,8 @@ impl Harness {
         let metadata = self.admin.describe(&load.topics)?;
         let verifier =
             load.verify.then(|| Verifier::new(&mut self.admin, &metadata)).transpose()?;
-        let (origin, started_at) = start_time(load.start_at);
-        let context = RunContext::new(load, &self.payloads, &metadata, origin);
-        let mut raw = self.send(&context, verbose)?;
-        let sent_logs = raw.senders.iter_mut().flat_map(|(stats, _)| stats.sent_logs.drain(..));
-        let (id, sent_logs) = (context.id, sent_logs.collect());
-
-        let mut outcome = assemble(&context, &raw, &metadata);
+        let (mut outcome, id, sent_logs) = self.send(load, &metadata, verbose)?;
         let result = &mut outcome.result;
-        let since_1970 = started_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        result.started_at_ms = since_1970.as_millis() as u64;
-        result.io = format!("{:?}", self.producers[0].0.io()).to_lowercase();
         result.topics = self.topics.clone();
         if let Some(verifier) = verifier {
             match verifier.verify(&mut self.admin, id, sent_logs, load.settings.transaction_timeout)
@@ -47,34 +40,40 @@ impl Harness {
         Ok(outcome)
     }
 
-    fn send(&self, context: &RunContext<'_>, verbose: bool) -> Result<RawMeasurements, Failure> {
-        let threads = context.load.threads;
-        let before = self.usage();
+    /// Gives the outcome, and for `--verify` the load's id and what each stream sent.
+    fn send(
+        &self,
+        load: &Load,
+        metadata: &ClusterMetadata,
+        verbose: bool,
+    ) -> Result<(RunOutcome, u64, Vec<SentLog>), Failure> {
         thread::scope(|scope| {
             let (running, finished) = mpsc::channel::<()>();
-            let (mut senders, mut streams) = (Vec::new(), 0);
-            for index in 0..threads {
-                let targets = self.targets(index, threads);
-                let (running, first_stream) = (running.clone(), streams);
-                streams += targets.len() as u32;
-                let spawned = thread::Builder::new().name(format!("sender-{index}")).spawn_scoped(
-                    scope,
-                    move || {
-                        let _running = running;
-                        let part = context.load.worker.split(index, threads);
-                        SenderThread::new(context, part, targets, first_stream).run()
-                    },
-                );
-                senders.push(spawned.map_err(|error| {
-                    context.stop();
-                    Failure::usage(format!("--threads: cannot start a thread: {error}"))
-                })?);
-            }
+            let spawn =
+                |index| SenderHandle::spawn(scope, load, &self.producers, index, running.clone());
+            let senders: Vec<_> = (0..load.threads).map(spawn).collect::<Result<_, _>>()?;
             drop(running);
-            let mut usage = self.watch(context, &finished, before, verbose);
-            usage.resize(context.plan.phases.len() + 1, self.usage());
-            let senders = senders.into_iter().map(|sender| sender.join().expect("a sender failed"));
-            Ok(RawMeasurements { senders: senders.collect(), usage })
+            let io: Vec<_> =
+                senders.iter().map(SenderHandle::await_connected).collect::<Result<_, _>>()?;
+
+            let (origin, started_at) = start_time(load.start_at);
+            let context = Arc::new(RunContext::new(load, &self.payloads, metadata, origin));
+            let before = self.producers.usage();
+            senders.iter().for_each(|sender| sender.start(context.clone()));
+            let mut usage = self.watch(&context, &finished, before, verbose);
+            usage.resize(context.plan.phases.len() + 1, self.producers.usage());
+
+            let mut senders = Vec::from_iter(senders.into_iter().map(SenderHandle::join));
+            let mut sent_logs = Vec::new();
+            for (stats, _) in &mut senders {
+                usage.iter_mut().zip(&stats.local_producer).for_each(|(sum, own)| sum.add(own));
+                sent_logs.append(&mut stats.sent_logs);
+            }
+            let mut outcome = assemble(&context, &RawMeasurements { senders, usage }, metadata);
+            let since_1970 = started_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            outcome.result.started_at_ms = since_1970.as_millis() as u64;
+            outcome.result.io = format!("{:?}", io[0]).to_lowercase();
+            Ok((outcome, context.id, sent_logs))
         })
     }
 
@@ -94,7 +93,7 @@ impl Harness {
             let now = context.now();
             let next_stretch = context.plan.phases.get(usage.len()).map(|phase| phase.start);
             if next_stretch.is_some_and(|start| start <= now) {
-                usage.push(self.usage());
+                usage.push(self.producers.usage());
                 continue;
             }
             if stored() > mock_full && !context.is_stopped() {

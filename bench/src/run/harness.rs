@@ -1,13 +1,12 @@
 //! What is set up before a load: its values, the mock, the topics and the producers.
 
-use std::time::Duration;
-
-use kring::{ErrorKind, Topic};
+use kring::{Config, Io, Topic};
 use kring_mock::Cluster;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::connecting::{CLOSE_TIMEOUT, open_topics, unready_topic};
 use super::resource_usage::ResourceUsage;
-use super::send_target::{LoadProducer, SendTarget};
+use super::send_target::LoadProducer;
 use crate::admin::Admin;
 use crate::exit::Failure;
 use crate::load::{Load, Payloads};
@@ -18,15 +17,21 @@ const MOCK_BROKERS: u32 = 3;
 const MOCK_PARTITIONS: u32 = 12;
 /// What the embedded mock may hold of one load, for `--verify`.
 pub const MOCK_MEMORY: u64 = 1 << 30;
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Can drive one load after another, if they differ only in pace and length.
 pub struct Harness {
     pub(super) payloads: Payloads,
     pub(super) admin: Admin,
     pub(super) topics: Vec<TopicDescription>,
-    pub(super) producers: Vec<(LoadProducer, Vec<Topic>)>,
+    pub(super) producers: Producers,
     pub(super) mock: Option<Cluster>,
+}
+
+/// The producers that last from one load to the next.
+pub struct Producers {
+    pub config: Config,
+    /// None with `--local`. Nothing would poll those between loads, so each load connects its own.
+    connected: Vec<(LoadProducer, Vec<Topic>)>,
 }
 
 impl Harness {
@@ -42,20 +47,23 @@ impl Harness {
             config = config.bootstrap(mock.bootstrap_servers());
         }
         let admin = Admin::new(kring::internal::settings(&config)?);
-        let mut harness = Self { payloads, admin, topics: Vec::new(), producers: Vec::new(), mock };
-        for index in 0..load.producers {
-            let producer = LoadProducer::connect(config.clone(), load.transactional(index))?;
+        let producers = Producers { config, connected: Vec::new() };
+        let mut harness = Self { payloads, admin, topics: Vec::new(), producers, mock };
+        // With `--local`, one producer checks the login and has the topics made, and then closes.
+        for index in 0..if load.local { 1 } else { load.producers } {
+            let config = harness.producers.config.clone();
+            let producer = LoadProducer::connect(config, load.transactional(index))?;
             // Before the producer asks for the topics, which may create them with the defaults.
             if index == 0 {
                 harness.create_topics(load)?;
             }
-            let topics: Result<_, _> =
-                load.topics.iter().map(|name| producer.topic(name)).collect();
-            harness
-                .producers
-                .push((producer, topics.map_err(|e| Failure::from(e).about("--topic"))?));
+            let topics = open_topics(load, |name| producer.topic(name))?;
+            harness.producers.connected.push((producer, topics));
         }
-        harness.await_topics()?;
+        harness.producers.await_topics()?;
+        if load.local {
+            harness.producers.close();
+        }
         for topic in harness.admin.describe(&load.topics)?.topics {
             harness.topics.push(TopicDescription {
                 min_insync_replicas: harness.admin.min_insync_replicas(&topic.name),
@@ -76,35 +84,40 @@ impl Harness {
         }
         Ok(())
     }
+}
 
+impl Producers {
     fn await_topics(&self) -> Result<(), Failure> {
-        let topics = self.producers.iter().flat_map(|(_, topics)| topics);
-        for pending in Vec::from_iter(topics.map(Topic::ready)) {
-            pending.wait().map_err(|error| {
-                let missing =
-                    error.last_cause().unwrap_or(&error).kind() == ErrorKind::UnknownTopic;
-                let failure = Failure::from(error);
-                if missing { failure.about("--topic (--partitions N creates it)") } else { failure }
-            })?;
-        }
-        Ok(())
+        let topics = self.connected.iter().flat_map(|(_, topics)| topics);
+        let pending = Vec::from_iter(topics.map(Topic::ready));
+        pending.into_iter().try_for_each(|ready| ready.wait().map_err(unready_topic))
     }
 
     /// Threads divide the producers among them, or share them if there are too few.
-    pub(super) fn targets(&self, thread: u32, threads: u32) -> Vec<SendTarget> {
-        let producers = self.producers.iter().skip(thread as usize % self.producers.len());
-        let own = producers.step_by(threads as usize);
-        own.map(|(producer, topics)| producer.target(topics.clone())).collect()
+    pub fn of_thread(
+        &self,
+        thread: u32,
+        threads: u32,
+    ) -> impl Iterator<Item = &(LoadProducer, Vec<Topic>)> {
+        self.connected.iter().skip(thread as usize % self.connected.len()).step_by(threads as usize)
     }
 
-    pub(super) fn usage(&self) -> ResourceUsage {
-        ResourceUsage::read(self.producers.iter().map(|(producer, _)| producer.stats()))
+    pub fn io(&self) -> Io {
+        self.connected[0].0.io()
+    }
+
+    pub fn usage(&self) -> ResourceUsage {
+        ResourceUsage::read(self.connected.iter().map(|(producer, _)| producer.stats()))
+    }
+
+    fn close(&mut self) {
+        self.connected.drain(..).for_each(|(producer, _)| producer.close(CLOSE_TIMEOUT));
     }
 }
 
-impl Drop for Harness {
+impl Drop for Producers {
     fn drop(&mut self) {
-        self.producers.iter().for_each(|(producer, _)| producer.close(CLOSE_TIMEOUT));
+        self.close();
     }
 }
 

@@ -42,10 +42,15 @@ pub fn interrupted() -> bool {
 
 /// Sleeps, unless interrupted.
 pub fn sleep_unless_interrupted(time: Duration) {
+    wait_unless_interrupted(time, thread::sleep);
+}
+
+/// Passes the time in calls of `wait`, which may return early.
+pub fn wait_unless_interrupted(time: Duration, mut wait: impl FnMut(Duration)) {
     let end = Instant::now() + time;
     while let Some(left) = end.checked_duration_since(Instant::now())
         && !interrupted()
     {
-        thread::sleep(left.min(Duration::from_nanos(MAX_SLEEP)));
+        wait(left.min(Duration::from_nanos(MAX_SLEEP)));
     }
 }

@@ -1,17 +1,20 @@
 //! `run`: one measured load. `capacity` and `sweep` are built from its parts.
 
 mod assemble;
+mod connecting;
 mod context;
 mod drive;
 mod goals;
 mod harness;
 mod interrupt;
+mod local_producer;
 pub mod pending_receipts;
 mod progress;
 mod publish;
 mod resource_usage;
 mod send_target;
 mod sender;
+mod sender_handle;
 mod sender_stats;
 
 pub use assemble::RunOutcome;

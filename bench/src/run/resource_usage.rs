@@ -31,18 +31,20 @@ impl ResourceUsage {
                 usage.shard_cpu.insert(id, cpu);
             }
         }
-        for stats in producers {
-            let total = stats.total();
-            usage.raw_bytes += total.raw_bytes;
-            usage.wire_bytes += total.wire_bytes;
-            usage.batches += total.batches;
-            usage.requests += total.wire_time.count;
-            for (&broker, traffic) in stats.shards.iter().flat_map(|shard| &shard.brokers) {
-                *usage.throttled.entry(broker).or_default() +=
-                    traffic.throttle_time.as_nanos() as u64;
-            }
-        }
+        producers.for_each(|stats| usage.add(&stats));
         usage
+    }
+
+    /// Adds one producer's traffic.
+    pub fn add(&mut self, stats: &Stats) {
+        let total = stats.total();
+        self.raw_bytes += total.raw_bytes;
+        self.wire_bytes += total.wire_bytes;
+        self.batches += total.batches;
+        self.requests += total.requests;
+        for (&broker, traffic) in stats.shards.iter().flat_map(|shard| &shard.brokers) {
+            *self.throttled.entry(broker).or_default() += traffic.throttle_time.as_nanos() as u64;
+        }
     }
 
     pub fn since(&self, earlier: &Self) -> Self {

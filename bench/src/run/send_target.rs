@@ -1,4 +1,4 @@
-//! Where a sender's records go: a lane, or one transaction after another.
+//! Where a sender's records go: a lane, a local producer, or one transaction after another.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
@@ -9,11 +9,12 @@ use kring::{
     Transaction, TransactionalProducer,
 };
 
+use super::local_producer::LocalProducer;
 use super::pending_receipts::RecordInfo;
 use super::sender_stats::{TransactionOutcome, TransactionSpan};
 use crate::load::{TransactionRule, TransactionSize};
 
-/// A producer of either kind.
+/// A producer of either kind that has its own threads.
 pub enum LoadProducer {
     Plain(Producer),
     Transactional(TransactionalProducer, TransactionRule),
@@ -56,32 +57,34 @@ impl LoadProducer {
         either!(self, producer => drop(producer.close(timeout).wait()));
     }
 
-    pub fn target(&self, topics: Vec<Topic>) -> SendTarget {
+    pub fn target(&self, topics: Vec<Topic>) -> SendTarget<'_> {
         let path = match self {
             Self::Plain(producer) => SendPath::Lane(producer.lane()),
-            Self::Transactional(producer, rule) => {
-                SendPath::Transactions(Box::new(TransactionRunner {
-                    producer: producer.clone(),
-                    rule: *rule,
-                    begun: 0,
-                    state: TransactionState::Idle,
-                }))
-            }
+            Self::Transactional(producer, rule) => SendPath::transactions(producer, *rule),
         };
         SendTarget { topics, serial: 0, path }
     }
 }
 
-pub struct SendTarget {
+pub struct SendTarget<'a> {
     pub topics: Vec<Topic>,
     /// Of the next record.
     pub serial: u64,
-    pub path: SendPath,
+    pub path: SendPath<'a>,
 }
 
-pub enum SendPath {
+impl<'a> SendTarget<'a> {
+    pub fn local(producer: &'a LocalProducer) -> Self {
+        let in_transactions = |rule| SendPath::transactions(producer, rule);
+        let path = producer.rule.map_or(SendPath::Local(producer), in_transactions);
+        Self { topics: producer.topics.clone(), serial: 0, path }
+    }
+}
+
+pub enum SendPath<'a> {
     Lane(Lane),
-    Transactions(Box<TransactionRunner>),
+    Local(&'a LocalProducer),
+    Transactions(Box<TransactionRunner<'a>>),
 }
 
 /// Why a record was not taken.
@@ -102,41 +105,75 @@ impl From<Error> for SendError {
     }
 }
 
-impl SendPath {
+impl<'a> SendPath<'a> {
+    pub fn transactions(producer: &'a dyn Transactional, rule: TransactionRule) -> Self {
+        let state = TransactionState::Idle;
+        Self::Transactions(Box::new(TransactionRunner { producer, rule, begun: 0, state }))
+    }
+
     #[inline]
     pub fn try_send(
         &mut self,
         record: Record<'_>,
         info: &RecordInfo,
     ) -> Result<Receipt, SendError> {
-        match self {
-            Self::Lane(lane) => lane.try_send(record).map_err(|error| match error.kind() {
-                ErrorKind::Closed => SendError::Fatal(error),
-                _ => error.into(),
-            }),
-            Self::Transactions(runner) => runner.try_send(record, info),
-        }
+        let sent = match self {
+            Self::Lane(lane) => lane.try_send(record),
+            Self::Local(producer) => producer.try_send(record),
+            Self::Transactions(runner) => return runner.try_send(record, info),
+        };
+        sent.map_err(|error| match error.kind() {
+            ErrorKind::Closed => SendError::Fatal(error),
+            _ => error.into(),
+        })
     }
 
     /// Sends what lingers, or ends the open transaction.
     pub fn finish(&mut self, now: u64) {
         match self {
             Self::Lane(lane) => drop(lane.flush()),
+            Self::Local(producer) => producer.flush(),
             Self::Transactions(runner) => runner.end(now),
         }
     }
 
-    pub fn runner(&mut self) -> Option<&mut TransactionRunner> {
+    pub fn runner(&mut self) -> Option<&mut TransactionRunner<'a>> {
         match self {
-            Self::Lane(_) => None,
+            Self::Lane(_) | Self::Local(_) => None,
             Self::Transactions(runner) => Some(runner),
         }
     }
 }
 
+/// What a [`TransactionRunner`] needs of its producer.
+pub trait Transactional {
+    fn begin(&self) -> Result<Transaction, Error>;
+    fn close_now(&self);
+}
+
+impl Transactional for LocalProducer {
+    fn begin(&self) -> Result<Transaction, Error> {
+        Self::begin(self)
+    }
+
+    fn close_now(&self) {
+        self.close(Duration::ZERO);
+    }
+}
+
+impl Transactional for TransactionalProducer {
+    fn begin(&self) -> Result<Transaction, Error> {
+        self.begin().wait().map_err(|error| error.cause().clone())
+    }
+
+    fn close_now(&self) {
+        drop(self.close(Duration::ZERO));
+    }
+}
+
 /// Commits in the background, so that one thread can keep many producers busy.
-pub struct TransactionRunner {
-    producer: TransactionalProducer,
+pub struct TransactionRunner<'a> {
+    producer: &'a dyn Transactional,
     rule: TransactionRule,
     begun: u64,
     state: TransactionState,
@@ -148,12 +185,11 @@ enum TransactionState {
     Ending(Pin<Box<dyn Future<Output = TransactionOutcome> + Send>>, TransactionSpan),
 }
 
-impl TransactionRunner {
+impl TransactionRunner<'_> {
     fn try_send(&mut self, record: Record<'_>, info: &RecordInfo) -> Result<Receipt, SendError> {
         let &RecordInfo { target, serial, phase, sent: now, .. } = info;
         if let TransactionState::Idle = self.state {
-            let begun = self.producer.begin().wait();
-            let transaction = begun.map_err(|error| SendError::Fatal(error.cause().clone()))?;
+            let transaction = self.producer.begin().map_err(SendError::Fatal)?;
             let span =
                 TransactionSpan { target, serials: serial..serial, phase, began: now, ending: now };
             self.state = TransactionState::Open(transaction, span);
@@ -200,7 +236,7 @@ impl TransactionRunner {
         if let TransactionState::Ending(_, span) = &self.state
             && now > span.ending + outcome_timeout.as_nanos() as u64
         {
-            drop(self.producer.close(Duration::ZERO));
+            self.producer.close_now();
         }
         if self.deadline().is_some_and(|deadline| deadline <= now) {
             self.end(now);

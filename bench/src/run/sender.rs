@@ -11,6 +11,7 @@ use kring::{Fate, Receipt, Record};
 
 use super::context::{RunContext, SECOND};
 use super::interrupt::MAX_SLEEP;
+use super::local_producer::LocalProducer;
 use super::pending_receipts::{PendingReceipts, PendingRecord, QueueKey, RecordInfo};
 use super::resource_usage::thread_cpu;
 use super::send_target::{SendError, SendTarget};
@@ -61,7 +62,11 @@ pub struct SenderThread<'a> {
     part: LoadPart,
     schedule: Schedule<'a>,
     random: Rng,
-    targets: Vec<SendTarget>,
+    targets: Vec<SendTarget<'a>>,
+    /// With `--local`, the producer of its one target.
+    local: Option<&'a LocalProducer>,
+    /// What `sent` was at the last poll of `local`.
+    sent_at_poll: u64,
     /// The stream of the first target, among those of all senders.
     first_stream: u32,
     /// How many records were sent, and the target, topic and key of the next.
@@ -86,8 +91,9 @@ impl<'a> SenderThread<'a> {
     pub fn new(
         context: &'a RunContext<'a>,
         part: LoadPart,
-        targets: Vec<SendTarget>,
+        targets: Vec<SendTarget<'a>>,
         first_stream: u32,
+        local: Option<&'a LocalProducer>,
     ) -> Self {
         let RunContext { load, plan, .. } = context;
         let mut random = Rng::with_seed(Rng::with_seed(load.seed).u64(..) ^ u64::from(part.index));
@@ -101,6 +107,8 @@ impl<'a> SenderThread<'a> {
             key: load.keys.draw(part.place(0), &mut random),
             random,
             targets,
+            local,
+            sent_at_poll: 0,
             first_stream,
             sent: 0,
             target: 0,
@@ -124,10 +132,12 @@ impl<'a> SenderThread<'a> {
     pub fn run(mut self) -> (SenderStats, SenderTimes) {
         // The default lets every sleep run 50 us over, which would be counted as latency.
         let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
-        self.context.wait_for_start();
+        self.stats.local_producer.extend(self.local.map(LocalProducer::stats));
+        self.context.wait_for_start(|time| self.wait(time));
+        let cpu_before = thread_cpu();
         self.send_all();
         let now = self.context.now();
-        (self.times.stopped, self.times.cpu) = (now, thread_cpu());
+        (self.times.stopped, self.times.cpu) = (now, thread_cpu() - cpu_before);
         self.times.finished = self.schedule.peek(now).is_none();
         for (phase, count) in self.schedule.abandon(now.saturating_sub(LATE)) {
             let phase = &mut self.stats.phases[phase];
@@ -137,6 +147,9 @@ impl<'a> SenderThread<'a> {
         self.targets.iter_mut().for_each(|target| target.path.finish(now));
         while self.pending.records() > 0 || self.in_transaction() {
             self.collect(self.context.now(), u64::MAX);
+        }
+        if let Some(producer) = self.local {
+            self.stats.local_producer.resize(self.context.plan.phases.len() + 1, producer.stats());
         }
         self.context.live.add(self.second, &self.stats.take_recent());
         for (sent_log, target) in self.stats.sent_logs.iter_mut().zip(&self.targets) {
@@ -293,8 +306,20 @@ impl<'a> SenderThread<'a> {
             resume = resume.min(self.next_poll);
         }
         let resume = resume.min(now + MAX_SLEEP).min((self.second + 1) * SECOND);
-        if resume > now {
-            thread::park_timeout(Duration::from_nanos(resume - now));
+        // A local producer writes nothing until it is polled, even if there is no time to wait.
+        if resume > now || self.local.is_some() && self.sent > self.sent_at_poll {
+            self.wait(Duration::from_nanos(resume.saturating_sub(now)));
+        }
+    }
+
+    /// The thread's only wait. A result ends it early.
+    fn wait(&mut self, timeout: Duration) {
+        let Some(producer) = self.local else { return thread::park_timeout(timeout) };
+        producer.poll(timeout);
+        self.sent_at_poll = self.sent;
+        let (context, samples) = (self.context, &mut self.stats.local_producer);
+        while context.plan.phases.get(samples.len()).is_some_and(|it| it.start <= context.now()) {
+            samples.push(producer.stats());
         }
     }
 

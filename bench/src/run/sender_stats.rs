@@ -5,7 +5,7 @@ use std::mem::take;
 use std::ops::Range;
 
 use hdrhistogram::Histogram;
-use kring::{Error, Fate};
+use kring::{Error, Fate, Stats};
 
 use super::pending_receipts::RecordInfo;
 use crate::result::{Latency, Point, RecordCounts, Transactions};
@@ -22,6 +22,9 @@ pub struct SenderStats {
     pub first_errors: BTreeMap<&'static str, Error>,
     /// One for each target, or none without `--verify`.
     pub sent_logs: Vec<SentLog>,
+    /// Of its local producer, which no other thread can ask: at the start of each phase, and at
+    /// the end. Empty without `--local`.
+    pub local_producer: Vec<Stats>,
     transactions: Transactions,
     transaction_latency: LatencyRecorder,
     commit_latency: LatencyRecorder,
@@ -71,6 +74,7 @@ impl SenderStats {
             errors: BTreeMap::new(),
             first_errors: BTreeMap::new(),
             sent_logs: (0..sent_logs).map(|_| SentLog::default()).collect(),
+            local_producer: Vec::new(),
             transactions: Transactions::default(),
             transaction_latency: LatencyRecorder::default(),
             commit_latency: LatencyRecorder::default(),

@@ -1,6 +1,7 @@
 //! Every subcommand, as its users call it.
 
 mod files;
+mod local;
 mod long;
 mod planning;
 mod refusals;

@@ -57,6 +57,17 @@ fn the_result_accounts_for_every_record() {
 }
 
 #[test]
+fn requests_that_need_no_answer_are_counted() {
+    let cluster = mock(6);
+    let result = bench_on(&cluster, "run --records 50 --rate 1k -X acks=0").json(0);
+    let requests = result["requests"].as_u64().unwrap();
+    assert!(requests > 0);
+    eventually("the mock has had as many", || {
+        (cluster.request_count(Api::Produce) == requests).then_some(())
+    });
+}
+
+#[test]
 fn a_payload_file_is_sent_line_by_line_however_it_was_saved() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, b"\xef\xbb\xbfone\r\n\r\n two \xff\r\nthree").unwrap();
