@@ -26,6 +26,7 @@ from .wire import BrokerError
 
 FULL = Timing(repeats=5, seconds=3, warmup=1, java_warmup=10, broker_warmup=30)
 QUICK = Timing(repeats=3, seconds=1, warmup=0.3, java_warmup=5, broker_warmup=15)
+PEER_NAMES = [peer.name for peer in (*PEERS, BARE)]
 
 
 class UsageError(Exception):
@@ -37,7 +38,7 @@ def parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--list", action="store_true", help="list the rows, and estimate the time")
     add("--rows", default="*", help="names or patterns between commas, such as 'cpu-*,hop'")
-    add("--peers", default="*", help="of " + ", ".join(peer.name for peer in PEERS))
+    add("--peers", default="*", help="of " + ", ".join(PEER_NAMES))
     add("--quick", action="store_true", help="fewer and shorter runs (in brackets below)")
     for name, meaning in {
         "repeats": "runs of each case",
@@ -77,7 +78,7 @@ def compare(args: argparse.Namespace) -> int:
     if not (timing.repeats > 0 and timing.seconds > 0 and all(v >= 0 for v in given.values())):
         raise UsageError("--repeats and --seconds must be above 0, and no time below 0")
     names = choose("row", args.rows, [row.name for row in ROWS])
-    peers = [*choose("peer", args.peers, [peer.name for peer in PEERS]), BARE.name]
+    peers = choose("peer", args.peers, PEER_NAMES)
     rows = [row for row in ROWS if row.name in names]
     cases = list({case: None for row in rows for case in row.cases if case.peer.name in peers})
     if args.before:

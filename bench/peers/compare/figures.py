@@ -45,6 +45,8 @@ class Row:
     metric: Metric
     # By label: the cases of which the best counts, or why there are none. The first is the subject.
     entries: Mapping[str, Sequence[Case] | str]
+    # Labels that are shown, but left out of the ratio.
+    aside: tuple[str, ...] = ()
 
     @property
     def caption(self) -> str:
@@ -76,7 +78,11 @@ class Row:
     def ratio(self, runs: Runs) -> tuple[float, str] | None:
         """The subject's figure over that of the best of the others, and that one's label."""
         (_, subject), *others = self.cells(runs).items()
-        rivals = {label: cell.median for label, cell in others if isinstance(cell, Figure)}
+        rivals = {
+            label: cell.median
+            for label, cell in others
+            if isinstance(cell, Figure) and label not in self.aside
+        }
         if isinstance(subject, str) or not rivals:
             return None
         best = min(rivals, key=lambda label: self.metric.cost(rivals[label]))

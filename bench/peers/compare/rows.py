@@ -5,20 +5,29 @@ from dataclasses import replace
 from .cases import BARE, KAFKA, KAFKA_3, KRING, PEERS, Case, Cluster, Load, Peer, flags
 from .figures import Entries, Row
 from .link_rows import LINK_SECTIONS
+from .loads import (
+    LARGE,
+    MOCK,
+    MOCK_32,
+    PACED_10K,
+    PACED_100K,
+    SINGLE,
+    SMALL,
+    SPIN_US,
+    TXN_1,
+    connections,
+    everyone,
+    kring,
+    paced_on_mock,
+    threaded_single,
+)
+from .local_rows import LOCAL_SECTIONS
 from .metrics import COMMITS, CPU, MEMORY, P50, P99, RATE, REFUSALS, WAKEUPS
 
-MOCK, MOCK_32 = Cluster("mock", 1, mock=True), Cluster("mock-32", 32, mock=True)
-
-SMALL = Load("100 B", KAFKA, "flat")
 SMALL_LZ4 = replace(SMALL, name="100 B lz4", compression="lz4")
 SMALL_TLS = replace(SMALL, name="100 B over TLS", tls=True)
-LARGE = Load("1 KiB", KAFKA, "flat", size=1024)
 LARGE_LZ4 = replace(LARGE, name="1 KiB lz4", compression="lz4")
 LARGE_ZSTD = replace(LARGE, name="1 KiB zstd", compression="zstd")
-SINGLE = Load("one at a time", KAFKA, "single")
-PACED_10K = Load("10,000 records/s", KAFKA, "paced")
-PACED_100K = Load("100,000 records/s", KAFKA, "paced", rate=100_000)
-TXN_1 = Load("one broker", KAFKA, "txn", partitions=6, stretch=2)
 TXN_3 = Load("three brokers", KAFKA_3, "txn", partitions=6, stretch=3)
 ONE_PARTITION = Load("one partition", KAFKA, "paced", partitions=1, rate=20_000)
 IDLE = Load("idle", KAFKA, "single", stretch=2)
@@ -32,27 +41,8 @@ MOCK_LARGE = Load("mock 1 KiB", MOCK, "flat", size=1024)
 MOCK_SINGLE = Load("mock one at a time", MOCK, "single")
 
 NOT_DRIVEN = "not driven: its driver is written for one thread and one small topic"
-SPIN_US = 500
 # In records of 100 B. The long queue holds about as much as kring's budget.
 SHORT_QUEUE, LONG_QUEUE = 50_000, 500_000
-
-
-def kring(load: Load, variant: str = "", **values: object) -> list[Case]:
-    return [Case(load, KRING, variant, flags(**values))]
-
-
-def everyone(load: Load) -> Entries:
-    entries: Entries = {}
-    for peer in PEERS:
-        if load.mode not in peer.modes:
-            entries[peer.name] = peer.why_not_others
-        elif load.mode == "paced" and peer != KRING:
-            entries[peer.name] = [
-                Case(load, peer, f"linger {ms} ms", flags(linger_us=ms * 1000)) for ms in (0, 1, 5)
-            ]
-        else:
-            entries[peer.name] = [Case(load, peer)]
-    return entries
 
 
 def cpu(name: str, load: Load) -> Row:
@@ -60,7 +50,7 @@ def cpu(name: str, load: Load) -> Row:
 
 
 def real_kafka() -> list[Row]:
-    single = everyone(SINGLE) | {"kring": kring(SINGLE) + kring(SINGLE, "spin", spin_us=SPIN_US)}
+    single = everyone(SINGLE) | {"kring": threaded_single()}
     return [
         cpu("cpu-100b", SMALL),
         cpu("cpu-100b-lz4", SMALL_LZ4),
@@ -165,14 +155,13 @@ def on_the_mock() -> list[Row]:
 
 
 def back_ends(cluster: Cluster) -> list[Row]:
-    name = f"io-{cluster.brokers}"
-    where = "1 connection" if cluster.brokers == 1 else f"{cluster.brokers} connections"
+    name, where = f"io-{cluster.brokers}", connections(cluster)
 
     def both(load: Load) -> Entries:
         return {io: kring(load, io, io=io) for io in ("uring", "epoll")}
 
     flat = both(Load(f"{where} flat out", cluster, "flat", partitions=32))
-    paced = both(Load(f"{where} paced", cluster, "paced", partitions=32, rate=50_000))
+    paced = both(paced_on_mock(cluster))
     return [
         Row(f"{name}-cpu", f"CPU per record flat out, {where}", CPU, flat),
         Row(f"{name}-paced-cpu", f"CPU per record at 50,000/s, {where}", CPU, paced),
@@ -200,6 +189,7 @@ SECTIONS = {
         hop("hop", "One record at a time, p50", kring(MOCK_SINGLE)),
         hop("hop-spin", "The same with spin", kring(MOCK_SINGLE, "spin", spin_us=SPIN_US)),
     ],
+    **LOCAL_SECTIONS,
     **LINK_SECTIONS,
 }
 ROWS = [row for rows in SECTIONS.values() for row in rows]

@@ -3,27 +3,38 @@
 //!
 //! - `--shards N`, `--io auto|uring|epoll`, `--spin-us N`, `--request BYTES`, `--in-flight N`,
 //!   `--budget BYTES` and any number of `--property key=value` or `-X key=value`: settings.
+//! - `--local`: a `local::Polled`, or a `local::PolledTransactional` in the mode `txn`.
+//! - `--encode`: with `--local`, write each value through `Record::value_with`.
+//! - `--until-reply`: with `--local` in `paced`, sleep past planned sends while a reply is awaited.
+//! - `--local-async`: a `local::Producer` on one tokio thread.
 //! - `--threads N`: senders, each with lanes of its own and its share of the outstanding records.
 //! - `--lanes N`: the lanes that each sender uses in turn.
 //! - `--shared`: the senders are clones of the `Producer`, and ignore `--outstanding`.
 //! - `--topics N`: with `--shared`, the topics that each sender uses in turn.
-//! - `--time-calls`: report the time spent inside `try_send` as the latency.
+//! - `--time-calls`: report the time spent inside `try_send` as the latency, and its allocations.
+//! - `--count-syscalls`: report the process's system calls, and the Produce requests.
 //! - `--txn-records N`: send flat out, in transactions of this size.
 //! - `--offsets GROUP`: each small transaction also commits an offset for this group.
 //! - `--idle`: send for a moment, and then count the wake-ups of an idle producer.
 
+mod calls;
+mod local_async;
+mod polled;
 mod sender;
 mod shared;
+mod syscalls;
 mod transactions;
 
 use std::thread;
 use std::time::Duration;
 
+use calls::Calls;
 use harness::{
     Arguments, Load, Mode, Result, Tally, Window, measure, sleep_until, status_field, together,
 };
 use kring::{Config, Io, Producer};
 use sender::Sender;
+use syscalls::Syscalls;
 
 fn main() -> Result<()> {
     let mut args = Arguments::from_env();
@@ -35,16 +46,43 @@ fn main() -> Result<()> {
     let txn_records = args.opt_value_from_str("--txn-records")?;
     let group: Option<String> = args.opt_value_from_str("--offsets")?;
     let (time_calls, idle) = (args.contains("--time-calls"), args.contains("--idle"));
+    let (local, local_async) = (args.contains("--local"), args.contains("--local-async"));
+    let encode = local && args.contains("--encode");
+    let until_reply = local && args.contains("--until-reply");
+    let count_syscalls = args.contains("--count-syscalls");
     let load = &Load::parse(args)?;
+    let transactional = load.mode == Mode::Txn || txn_records.is_some();
+    if count_syscalls && (transactional || shared) {
+        return Err("--count-syscalls goes with neither transactions nor --shared".into());
+    }
+    let only_threaded = threads > 1 || lanes > 1 || shared || idle || txn_records.is_some();
+    if (local || local_async) && only_threaded {
+        return Err(
+            "a local producer has no --threads, --lanes, --shared, --idle or --txn-records".into(),
+        );
+    }
+    if local_async && (local || transactional) {
+        return Err("--local-async goes with neither --local nor transactions".into());
+    }
+    let mut syscalls = if count_syscalls { Syscalls::open()? } else { Syscalls::default() };
     let config = tuning.config(load)?;
     let describe = |io: Io| {
         format!(
-            "kring on {io:?}, compression={} threads={threads} lanes={lanes} shared={shared}, \
+            "kring on {io:?}, compression={} threads={threads} lanes={lanes} shared={shared} \
+             local={local} local_async={local_async} encode={encode} until_reply={until_reply}, \
              and its defaults but for {tuning:?}",
             load.compression
         )
     };
-    if load.mode == Mode::Txn || txn_records.is_some() {
+    let calls = time_calls.then(Calls::default);
+    if local && transactional {
+        return transactions::run_polled(load, config, group, describe);
+    } else if local {
+        let manner = polled::Manner { encode, until_reply };
+        return polled::run(load, config, manner, calls, syscalls, describe);
+    } else if local_async {
+        return local_async::run(load, config, calls, syscalls, describe);
+    } else if transactional {
         return transactions::run(load, config, txn_records, group, describe);
     }
 
@@ -60,10 +98,15 @@ fn main() -> Result<()> {
             Sender::new(load, &topic, lanes, load.outstanding / threads, time_calls)
         })
         .collect();
-    measure(load, &describe(producer.io()), |window| match senders.as_mut_slice() {
-        [sender] if idle => count_wakeups(sender, window),
-        [sender] => sender.fill(window),
-        senders => together(senders, |sender| sender.fill(window)),
+    measure(load, &describe(producer.io()), |window| {
+        syscalls.start(|| producer.stats())?;
+        let mut tally = match senders.as_mut_slice() {
+            [sender] if idle => count_wakeups(sender, window),
+            [sender] => sender.fill(window),
+            senders => together(senders, |sender| sender.fill(window)),
+        }?;
+        syscalls.report(|| producer.stats(), &mut tally)?;
+        Ok(tally)
     })
 }
 

@@ -6,14 +6,15 @@ use std::time::Instant;
 use harness::{Latencies, Load, Mode, Result, Tally, Window, sleep_until};
 use kring::{Lane, Receipt, Record, Topic};
 
+use crate::calls::Calls;
+
 pub struct Sender<'a> {
     load: &'a Load,
     topic: &'a Topic,
     lanes: Vec<Lane>,
     turn: usize,
     outstanding: usize,
-    /// The time spent in each `try_send`, when that is wanted.
-    calls: Option<Latencies>,
+    calls: Option<Calls>,
 }
 
 impl<'a> Sender<'a> {
@@ -24,7 +25,7 @@ impl<'a> Sender<'a> {
         outstanding: usize,
         time_calls: bool,
     ) -> Self {
-        let calls = time_calls.then(Latencies::default);
+        let calls = time_calls.then(Calls::default);
         Self { load, topic, lanes, turn: 0, outstanding, calls }
     }
 
@@ -35,7 +36,7 @@ impl<'a> Sender<'a> {
             _ => self.flat(window.flat()),
         }?;
         if let Some(calls) = &mut self.calls {
-            tally.latencies = std::mem::take(calls);
+            calls.report(&mut tally);
         }
         Ok(tally)
     }
@@ -97,10 +98,7 @@ impl<'a> Sender<'a> {
         let lane = &self.lanes[self.turn];
         let record = record(self.load, self.topic, index);
         let Some(calls) = &mut self.calls else { return Ok(lane.send(record).wait()?) };
-        let start = Instant::now();
-        let receipt = lane.try_send(record);
-        calls.since(start);
-        Ok(receipt?)
+        Ok(calls.time(|| lane.try_send(record))?)
     }
 }
 
