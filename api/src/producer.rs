@@ -31,8 +31,7 @@ impl Producer {
     /// Key stores are read, and threads started, during the call. A configuration that has a
     /// `transactional.id` is refused, since these records would not be in transactions.
     pub fn connect(config: impl Borrow<Config>) -> Pending<Result<Self, Error>> {
-        let config: &Config = config.borrow();
-        Running::connect(config, None, Self::on)
+        Running::connect(config.borrow(), None, Self::on)
     }
 
     pub(crate) fn on(running: Arc<Running>) -> Self {

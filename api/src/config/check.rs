@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use kring_engine::Settings;
+use kring_engine::config::MAX_IN_FLIGHT;
 use kring_engine::record::codec::Compressor;
 
 use super::problem::invalid;
@@ -12,8 +13,6 @@ use crate::{Acks, Error};
 
 /// Kafka carries times as 32-bit counts of milliseconds. This is nearly 25 days.
 pub(super) const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
-/// A broker keeps this many of a producer's batches for each partition, to detect duplicates.
-pub(super) const IDEMPOTENT_IN_FLIGHT: usize = 5;
 const MAX_BATCH_SIZE: usize = 64 << 20;
 pub(super) const MAX_RECORD_SIZE: usize = 512 << 20;
 pub(super) const MAX_CORE: usize = 1023;
@@ -103,7 +102,7 @@ fn check_idempotence(s: &Settings) -> Result<(), Error> {
         "acks=all"
     } else if s.retries == 0 {
         "retries of at least 1"
-    } else if s.max_in_flight > IDEMPOTENT_IN_FLIGHT {
+    } else if s.max_in_flight > MAX_IN_FLIGHT {
         "max_in_flight of at most 5"
     } else {
         return Ok(());

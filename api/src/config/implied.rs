@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use kring_engine::Settings;
+use kring_engine::config::MAX_IN_FLIGHT;
 use kring_engine::record::header::HEADER_LEN;
 
-use super::check::{IDEMPOTENT_IN_FLIGHT, LONGEST, MAX_RECORD_SIZE};
+use super::check::{LONGEST, MAX_RECORD_SIZE};
 use super::dialect::Dialect;
 use super::problem::Problem;
 use crate::{Acks, Compression, Partitioner};
@@ -52,7 +53,7 @@ impl ImpliedSettings {
         if self.delivery_keys && self.idempotence.is_none() {
             s.idempotence = is_transactional || s.acks == Acks::All && s.retries > 0;
             if s.idempotence {
-                s.max_in_flight = s.max_in_flight.min(IDEMPOTENT_IN_FLIGHT);
+                s.max_in_flight = s.max_in_flight.min(MAX_IN_FLIGHT);
             }
         }
 

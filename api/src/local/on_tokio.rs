@@ -1,17 +1,13 @@
 //! Local producers that a task of the caller's runtime drives.
 
 use std::borrow::Borrow;
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::time::Duration;
 
 use kring_engine::runtime::local_task::LocalTask;
 
 use super::event_loop::EventLoop;
-use crate::{
-    Begin, Config, Error, Flush, Io, Pending, Receipt, Record, Sending, Stats, Topic, Undelivered,
-};
+use crate::{Begin, Config, Error, Flush, Io, Receipt, Record, Sending, Stats, Topic, Undelivered};
 
 crate::debug::debug_by_name!(Producer, TransactionalProducer);
 
@@ -84,7 +80,7 @@ impl Producer {
         &self,
         timeout: Duration,
     ) -> impl Future<Output = Result<(), Undelivered>> + use<> {
-        finish(self.task.clone(), self.producer.close(timeout))
+        self.task.clone().run_to_end(self.producer.close(timeout))
     }
 
     /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
@@ -130,7 +126,7 @@ impl TransactionalProducer {
 
     /// As [`TransactionalProducer::close`](crate::TransactionalProducer::close), if it is awaited.
     pub fn close(&self, timeout: Duration) -> impl Future<Output = Result<(), Error>> + use<> {
-        finish(self.task.clone(), self.producer.close(timeout))
+        self.task.clone().run_to_end(self.producer.close(timeout))
     }
 
     /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
@@ -142,16 +138,4 @@ impl TransactionalProducer {
     pub fn stats(&self) -> Stats {
         self.producer.stats()
     }
-}
-
-/// The close goes on even if every clone is dropped.
-async fn finish<T>(task: Rc<LocalTask>, mut closing: Pending<T>) -> T {
-    // The task may be the one to see the end.
-    let mut polling = pin!(task.run_to_end());
-    let mut has_ended = false;
-    poll_fn(|cx| {
-        has_ended = has_ended || polling.as_mut().poll(cx).is_ready();
-        Pin::new(&mut closing).poll(cx)
-    })
-    .await
 }

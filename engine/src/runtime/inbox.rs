@@ -107,7 +107,7 @@ impl Inboxes {
             let (is_full, lingers_until) = (batch.filled > 0, batch.opened + self.linger);
             match state.busy.iter().find(|busy| busy.node == batch.leader) {
                 // Its partition must be added to the transaction.
-                _ if batch.is_first && lane.txn().is_some() => Time(0),
+                _ if batch.is_first && lane.txn().is_some() => Time::AT_ONCE,
                 busy if is_full && busy.is_none_or(|busy| busy.takes_full) => batch.opened,
                 // It must stop growing at the end of its lifetime, which a throttled broker's
                 // reply may come after.
@@ -126,7 +126,7 @@ impl Inboxes {
             if mem::take(&mut state.may_linger) {
                 state.mail.push(Mail::ForSender(Message::Produce(ProduceMessage::SendNow)));
                 inbox.has_mail.store(true, Relaxed);
-                state.wake_by(Time(0), wakeups);
+                state.wake_by(Time::AT_ONCE, wakeups);
             }
         }
     }
@@ -157,7 +157,7 @@ impl InboxState {
 
 impl Inbox {
     pub fn post(&self, mail: Mail, wakeups: &mut Wakeups) {
-        self.push(mail, wakeups, |_| Time(0));
+        self.push(mail, wakeups, |_| Time::AT_ONCE);
     }
 
     /// `by` tells by when the shard must have read it.

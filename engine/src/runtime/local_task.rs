@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::mem;
 use std::os::fd::OwnedFd;
+use std::pin::Pin;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake};
@@ -82,12 +83,17 @@ impl LocalTask {
         .map_err(|panic| misuse(&panic))?
     }
 
-    /// Polls the producer until it has ended. So a close needs no help from the task, whose
-    /// `LocalSet` may have stopped running.
-    pub async fn run_to_end(self: Rc<Self>) {
+    /// Polls the producer until its close has a result. So that needs no help from the task, whose
+    /// `LocalSet` may have stopped running, and goes on if every handle is dropped.
+    pub async fn run_to_end<F: Future + Unpin>(self: Rc<Self>, mut closing: F) -> F::Output {
         let _if_dropped = WakeTask(&self);
-        unconstrained(poll_fn(|cx| self.poll(cx))).await;
-        self.end();
+        unconstrained(poll_fn(|cx| {
+            if self.poll(cx).is_ready() {
+                self.end();
+            }
+            Pin::new(&mut closing).poll(cx)
+        }))
+        .await
     }
 
     fn poll_for_caller(&self) {
