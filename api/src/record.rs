@@ -60,7 +60,8 @@ impl<'a> Record<'a> {
     ///
     /// Keep the bound close: where the open batch lacks room for it, the value is written aside and
     /// copied. `encode` runs again each time that a waiting send tries for room. It holds up its
-    /// lane, so it must be brief. It must not call the same producer: that can panic.
+    /// lane, so it must be brief. It must not call the same producer, nor one whose encoders call this
+    /// one: a call that would deadlock panics.
     ///
     /// ```
     /// use std::io::Write;

@@ -1,8 +1,8 @@
 //! Admits a record whose value the caller's code writes.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::thread;
 
 use super::admission::{Admission, Refusal, try_append};
 use super::budget_waiters::Caller;
@@ -22,9 +22,25 @@ const LENGTH_LEN: usize = 5;
 thread_local!(static VALUE_ASIDE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
 impl Admission {
-    /// Has the value written in an open batch if that has room for the longest, and else aside.
     #[inline(never)]
     pub(super) fn admit_encoded(
+        &self,
+        lane: &Arc<Lane>,
+        encoded: (&ProducerRecord<'_>, Encoder<'_>),
+        caller: Caller<'_>,
+    ) -> Result<Receipt, Refusal> {
+        let admit = AssertUnwindSafe(|| self.encode_and_admit(lane, encoded, caller));
+        catch_unwind(admit).unwrap_or_else(|panic| {
+            // So that a caller that catches the panic cannot commit without the record.
+            let cause = Error::new(ErrorKind::InvalidRecord, "the encoder of a value panicked");
+            self.reject(lane, cause);
+            resume_unwind(panic)
+        })
+    }
+
+    /// Has the value written in an open batch if that has room for the longest, and else aside.
+    #[inline(always)]
+    fn encode_and_admit(
         &self,
         lane: &Arc<Lane>,
         (record, encoder): (&ProducerRecord<'_>, Encoder<'_>),
@@ -34,10 +50,9 @@ impl Admission {
         self.check(lane, record, content_len)?;
         let route = self.route(lane, record, &mut caller)?;
         let coarse_ms = record.timestamp.unwrap_or_else(|| self.clock.coarse_wall_ms());
-        let _on_panic = RejectOnPanic { admission: self, lane, was_panicking: thread::panicking() };
 
         let longest = encoder.max_len.saturating_add(content_len + LENGTH_LEN);
-        // Within another encoder, it would hold two lanes.
+        // A thread runs a caller's code under one lane's lock at most.
         if longest <= self.surely_fits && !runs_callers_code() {
             let (mut state, mut failure) = (lane.state.lock_to_send(), None);
             let timestamp = record.timestamp.unwrap_or(coarse_ms.max(state.wall_ms));
@@ -65,22 +80,5 @@ impl Admission {
         });
         let _ = VALUE_ASIDE.try_with(|kept| kept.set(aside));
         admitted
-    }
-}
-
-/// So that a caller that catches its encoder's panic cannot commit without the record.
-struct RejectOnPanic<'a> {
-    admission: &'a Admission,
-    lane: &'a Lane,
-    was_panicking: bool,
-}
-
-impl Drop for RejectOnPanic<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if thread::panicking() && !self.was_panicking {
-            let cause = Error::new(ErrorKind::InvalidRecord, "the encoder of a value panicked");
-            self.admission.reject(self.lane, cause);
-        }
     }
 }

@@ -5,9 +5,10 @@
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
-use std::{ptr, thread};
+use std::{iter, ptr, thread};
 
 use super::sync::{Mutex, MutexGuard};
+use crate::security::fork::PerProcess;
 
 /// A thread that collides this often in a row, each this soon after the last, has no other work.
 const COLLISIONS: u8 = 8;
@@ -18,6 +19,9 @@ thread_local!(static LAST_COLLISION: Cell<Option<(Instant, u8)>> = const { Cell:
 
 // The address of the lock under which this thread runs a caller's code.
 thread_local!(static HELD: Cell<usize> = const { Cell::new(0) });
+
+/// For each such thread that is asking for a further lock: the one it holds, and the one it wants.
+static WAITS: PerProcess<Vec<(usize, usize)>> = PerProcess::empty();
 
 pub fn runs_callers_code() -> bool {
     HELD.get() != 0
@@ -36,12 +40,10 @@ impl<T> LaneLock<T> {
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.check_not_held();
-        self.value.lock()
+        if runs_callers_code() { self.lock_in_callers_code() } else { self.value.lock() }
     }
 
-    /// Runs code of the caller's while this thread holds the lock, and no other lane's. If that asks for the lock again,
-    /// it panics.
+    /// Runs code of the caller's while this thread holds the lock, and no other lane's.
     #[inline]
     pub fn run_callers_code<R>(&self, code: impl FnOnce() -> R) -> R {
         struct Release;
@@ -55,10 +57,23 @@ impl<T> LaneLock<T> {
         code()
     }
 
-    #[inline]
-    fn check_not_held(&self) {
-        let message = "the encoder of a value cannot call the producer that runs it";
-        assert!(HELD.get() != ptr::from_ref(self).addr(), "{message}");
+    /// Panics if the wait would never end: this is the lock that the thread holds, or its holder
+    /// waits for that one, directly or through others.
+    #[cold]
+    fn lock_in_callers_code(&self) -> MutexGuard<'_, T> {
+        let (held, wanted) = (HELD.get(), ptr::from_ref(self).addr());
+        let mut waits = WAITS.lock();
+        let awaited_by = |lock: &usize| waits.iter().find(|it| it.0 == *lock).map(|it| it.1);
+        if iter::successors(Some(wanted), awaited_by).any(|lock| lock == held) {
+            drop(waits);
+            let misuse = "the encoder of a value cannot call the producer that runs it";
+            panic!("{misuse}, nor one whose encoders call that producer");
+        }
+        waits.push((held, wanted));
+        drop(waits);
+        let guard = self.value.lock();
+        WAITS.lock().retain(|it| it.0 != held);
+        guard
     }
 
     #[inline(always)]
@@ -68,7 +83,9 @@ impl<T> LaneLock<T> {
 
     #[cold]
     fn lock_after_collision(&self) -> MutexGuard<'_, T> {
-        self.check_not_held();
+        if runs_callers_code() {
+            return self.lock_in_callers_code();
+        }
         let last = LAST_COLLISION.get().filter(|(at, _)| at.elapsed() < SOON);
         let in_a_row = last.map_or(1, |(_, count)| (count + 1) % COLLISIONS);
         if in_a_row == 0 {

@@ -6,6 +6,7 @@
 //! | Holding | Takes |
 //! |---|---|
 //! | A lane | The budget, a flush tracker, the topics, one topic, an inbox, a completion, the spares |
+//! | A lane, in the encoder of a value | Another lane, unless that would deadlock |
 //! | The topics | The budget, an inbox |
 //! | The budget | One topic, an inbox |
 //! | The queue for `begin` | A transaction's result |
@@ -49,7 +50,6 @@ pub mod shared;
 mod shares;
 mod spares;
 pub mod sync;
-
 pub mod topic;
 pub mod topics;
 pub mod transaction;

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Barrier;
+use std::thread;
 
 use fastrand::Rng;
 use kring::{
@@ -239,6 +241,7 @@ enum Call {
     TrySend,
     Send,
     Flush,
+    SendEncoded,
     /// From the encoder of a record that the first encoder sends on another lane.
     SendFromNestedEncoder,
 }
@@ -249,6 +252,9 @@ impl Call {
             Self::TrySend => drop(producer.try_send(Record::to(topic))),
             Self::Send => drop(producer.send(Record::to(topic)).wait()),
             Self::Flush => drop(producer.flush().wait()),
+            Self::SendEncoded => {
+                drop(producer.try_send(Record::to(topic).value_with(1, &|_| Ok(()))));
+            }
             Self::SendFromNestedEncoder => {
                 let lane = producer.lane();
                 lane.try_send(Record::to(topic).partition(1)).unwrap();
@@ -281,8 +287,39 @@ impl Call {
 
 #[test]
 fn an_encoder_that_calls_its_producer_panics_and_harms_no_other_record() {
-    let calls = [Call::TrySend, Call::Send, Call::Flush, Call::SendFromNestedEncoder];
+    let calls =
+        [Call::TrySend, Call::Send, Call::Flush, Call::SendEncoded, Call::SendFromNestedEncoder];
     on_threads(calls, Call::assert_panics_in_an_encoder);
+}
+
+#[test]
+fn one_of_a_ring_of_encoders_that_send_on_each_others_lanes_panics() {
+    on_threads([2, 3], |count| {
+        let it = Fixture::new(Io::Epoll, |config| config.linger(LONG / 2));
+        let (topic, all_encoding) = (&it.topic, &Barrier::new(count));
+        let lanes: Vec<_> = (0..count).map(|_| it.producer.lane()).collect();
+        for lane in &lanes {
+            lane.try_send(Record::to(topic).value("before")).unwrap();
+        }
+        let send = |index: usize| {
+            let encode = |writer: &mut ValueWriter<'_>| {
+                all_encoding.wait();
+                lanes[(index + 1) % count].try_send(Record::to(topic).value("inner"))?;
+                Ok(writer.write_all(b"outer")?)
+            };
+            lanes[index].try_send(Record::to(topic).value_with(10, &encode)).unwrap();
+        };
+        let panics: Vec<_> = thread::scope(|scope| {
+            let threads: Vec<_> = (0..count).map(|at| scope.spawn(move || send(at))).collect();
+            threads.into_iter().filter_map(|thread| thread.join().err()).collect()
+        });
+        assert_eq!(panics.len(), 1);
+        assert_mentions(panics[0].downcast_ref::<String>().unwrap(), &["encoder"]);
+        it.producer.close(LONG).wait().unwrap();
+        let log = it.log();
+        let counts = ["before", "inner", "outer"].map(|v| log.iter().filter(|it| *it == v).count());
+        assert_eq!(counts, [count, count - 1, count - 1]);
+    });
 }
 
 #[test]
