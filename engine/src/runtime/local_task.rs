@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -103,7 +103,7 @@ impl LocalTask {
         {
             let _ = producer.poll(Duration::ZERO);
             // The task has yet to learn the new deadline.
-            producer.waker.wake_by_ref();
+            producer.waker.wake_task();
         }
     }
 
@@ -149,7 +149,7 @@ struct WakeTask<'a>(&'a LocalTask);
 impl Drop for WakeTask<'_> {
     fn drop(&mut self) {
         if let Ok(Some((producer, _))) = self.0.state.try_borrow().as_deref() {
-            producer.waker.wake_by_ref();
+            producer.waker.wake_task();
         }
     }
 }

@@ -54,6 +54,12 @@ impl LocalWaker {
         self.is_woken.swap(false, AcqRel);
     }
 
+    /// Unlike a wake-up, this is never held back. Call it on the producer's thread.
+    pub fn wake_task(&self) {
+        let task = self.task().clone();
+        task.filter(|_| has_locals()).into_iter().for_each(Waker::wake);
+    }
+
     fn task(&self) -> MutexGuard<'_, Option<Waker>> {
         self.task.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -68,12 +74,11 @@ impl Wake for LocalWaker {
         if self.is_woken.swap(true, AcqRel) {
             return;
         }
-        if !self.thread.is_current() {
+        if self.thread.is_current() {
+            self.wake_task();
+        } else {
             // It fails only if the count is full, and so readable.
             self.eventfd.iter().for_each(|fd| _ = rustix::io::write(fd, &1_u64.to_ne_bytes()));
-            return;
         }
-        let task = self.task().clone();
-        task.filter(|_| has_locals()).into_iter().for_each(Waker::wake);
     }
 }

@@ -192,3 +192,23 @@ fn a_close_delivers_after_its_local_set_has_stopped_running() {
         assert_eq!(committed(&cluster, TOPIC, 0), ["last"]);
     });
 }
+
+#[test]
+fn its_task_goes_on_with_a_close_that_is_dropped_just_after_another_threads_call() {
+    on(ASYNC, async |host, io| {
+        let mut it = LocalFixture::new(host, io, |config| config).await;
+        let held = it.send_and_hold("held").await;
+        let Local::Async(producer) = &it.producer else { unreachable!() };
+        let unknown = producer.topic("unknown").unwrap();
+        let mut closing = Box::pin(producer.close(LONG));
+        // The task goes to sleep, and then the close takes its wake-ups.
+        for _ in 0..10 {
+            yield_now().await;
+        }
+        assert!(poll_fn(|cx| Poll::Ready(closing.as_mut().poll(cx))).await.is_pending());
+        std::thread::spawn(move || unknown.ready().try_wait()).join().unwrap();
+        drop(closing);
+        it.cluster.release();
+        held.await.unwrap();
+    });
+}
