@@ -58,7 +58,8 @@ impl ExitWait {
     fn begin(producer: Arc<SharedProducer>) -> Self {
         // A log subscriber may no longer work.
         let (unread, inboxes) = (&producer.settlement.unread, &producer.admission.inboxes);
-        *unread.last_report.lock() = Some(unread.take_the_rest());
+        let held_back = unread.take_the_rest();
+        unread.last_report.lock().get_or_insert_default().add(&held_back);
         let commit =
             producer.transactions.last().map(|last| last.result.clone()).filter(|result| {
                 let state = result.state.lock();

@@ -10,7 +10,6 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::exit;
-use super::failures::FailureSum;
 use super::inbox::Mail;
 use super::lifecycle::{Stage, closed};
 use super::shard::Shard;
@@ -224,13 +223,14 @@ impl Drop for LocalProducer {
             return;
         }
         let shared = self.shared.clone();
-        *shared.settlement.unread.last_report.lock() = Some(FailureSum::default());
+        // The exit may have begun the report on another thread, and be yet to read it.
+        shared.settlement.unread.last_report.lock().get_or_insert_default();
         let last_turn = Message::Produce(ProduceMessage::LastTurn);
         shared.admission.inboxes.post_to_first(Mail::ForSender(last_turn));
         shared.close(Duration::MAX);
         let _ = self.poll(Duration::ZERO);
         self.stop(&Error::new(ErrorKind::Closed, "the local producer was dropped without a close"));
-        let failed = shared.settlement.unread.last_report.lock().take();
+        let failed = shared.settlement.unread.last_report.lock().clone();
         failed.and_then(|sum| sum.0).inspect(warn);
         shared.transactions.report().err().inspect(warn);
     }

@@ -151,6 +151,35 @@ fn an_exit_waits_for_another_threads_producer_but_only_until_its_timeout() {
 }
 
 #[test]
+fn a_drop_while_the_exit_waits_keeps_the_failures_that_came_before_it() {
+    const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
+    run_program(
+        [Host::Wait, Host::LocalSet],
+        |host, config| {
+            let (sent, has_sent) = mpsc::channel();
+            pause();
+            thread::spawn(move || {
+                host.run(async {
+                    let mut producer = leave(host, config.linger(LONG / 2), (0, 1)).await;
+                    let topic = producer.topic(TOPIC);
+                    let refused = producer.try_send(Record::to(&topic).partition(0)).unwrap();
+                    sent.send(()).unwrap();
+                    // The exit ends its linger.
+                    producer.wait(refused).await.unwrap_err();
+                });
+            });
+            has_sent.recv().unwrap();
+            process::exit(STATUS);
+        },
+        |_, cluster, mut program| {
+            let refusal = Fault::new(Api::Produce, Effect::Error(TOPIC_AUTHORIZATION_FAILED));
+            program.at_pause(|| cluster.inject(refusal.skip(1)));
+            assert_mentions(&program.exits_with(STATUS), &["(2 not written, 0 in doubt)"]);
+        },
+    );
+}
+
+#[test]
 fn a_forked_child_is_refused_and_takes_nothing_from_its_parent() {
     each_alone(&[Host::Wait, Host::Edge, Host::LocalSet, Host::TokioUring], async |host, io| {
         let mut it = LocalFixture::new(host, io, |config| config).await;
