@@ -8,7 +8,7 @@ use std::time::Duration;
 use kring_engine::io::local::LocalThread;
 use kring_engine::producer::delivery::in_doubt;
 use kring_engine::runtime::blocking::{block_for, block_on, ready, spin_on};
-use kring_engine::runtime::send::{BlockedSend, Waiter, first_attempt, give_up, poll_send};
+use kring_engine::runtime::send::{BlockedSend, Waiter, first_attempt, poll_send};
 use kring_engine::runtime::{admission::Admission, flush, lane::Lane, receipt};
 
 use crate::{Delivery, DeliveryError, Error, Record, Undelivered};
@@ -61,7 +61,8 @@ impl<'a> Sending<'a> {
 
     /// The record counts as one that failed.
     pub(crate) fn give_up(&self, cause: Error) -> Error {
-        give_up(self.to, cause)
+        let (admission, lane) = self.to;
+        admission.reject(lane, cause)
     }
 
     #[inline(always)]

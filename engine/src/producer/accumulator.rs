@@ -166,14 +166,15 @@ impl<C> TopicAccumulator<C> {
         let pays_for_batch = growing.is_none() || partition.is_none();
         let empty = Buffer::default();
         let buffer = growing.map_or(&empty, |it| &it.buffer);
+        let shortfall = buffer.shortfall(entry);
         Placement {
             route,
             target: partition.or(route.partition().filter(|_| self.count > 0)),
             is_parked: partition.is_none(),
             opens_batch: growing.is_none(),
             broker,
-            shortfall: buffer.shortfall(entry),
-            needs_parts: buffer.needs_parts(entry),
+            shortfall,
+            needs_parts: buffer.needs_parts(shortfall),
             preferred_chunk: open.map_or(last_len + last_len / 2, |it| it.buffer.copied()),
             other: entry.referred_len() + if pays_for_batch { BATCH_OVERHEAD } else { 0 },
         }

@@ -152,10 +152,10 @@ impl Buffer {
         copied.saturating_sub(self.tail.len() - self.used)
     }
 
-    /// Whether the record would be the first to go beyond the batch's first chunk.
-    pub fn needs_parts(&self, entry: Entry<'_>) -> bool {
+    /// Whether a record with this shortfall would be the first to go beyond the batch's first chunk.
+    pub fn needs_parts(&self, shortfall: usize) -> bool {
         let first_chunk = if self.tail.is_empty() { LARGEST_CHUNK } else { 0 };
-        self.earlier.is_none() && self.shortfall(entry) > first_chunk
+        self.earlier.is_none() && shortfall > first_chunk
     }
 
     /// Appends any record.

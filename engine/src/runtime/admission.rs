@@ -373,7 +373,7 @@ impl Admission {
 
     /// A record that fails rules out its transaction's commit, unless that has already begun.
     #[cold]
-    pub(super) fn reject(&self, lane: &Lane, error: Error) -> Error {
+    pub fn reject(&self, lane: &Lane, error: Error) -> Error {
         let mut wakeups = Wakeups::default();
         let state = lane.state.lock();
         if state.closed.is_none() {

@@ -63,11 +63,6 @@ pub fn poll_send(
     Poll::Ready(result)
 }
 
-/// For a send whose caller cannot wait, or can no longer. It counts as a record that failed.
-pub fn give_up((admission, lane): (&Arc<Admission>, &Arc<Lane>), cause: Error) -> Error {
-    admission.reject(lane, cause)
-}
-
 impl BlockedSend {
     fn retry(
         &mut self,

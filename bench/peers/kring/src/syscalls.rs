@@ -68,7 +68,7 @@ fn counter(tracepoint: &str) -> Result<Counter> {
         .build()?)
 }
 
-/// The Produce requests that have been answered.
+/// The Produce requests that have been sent.
 fn requests(stats: &Stats) -> u64 {
     stats.total().requests
 }
