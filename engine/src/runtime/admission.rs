@@ -130,10 +130,7 @@ impl Admission {
         route: Route,
         caller: Caller<'_>,
     ) -> Result<Receipt, Refusal> {
-        let coarse_ms = record.timestamp.unwrap_or_else(|| self.clock.coarse_wall_ms());
-
-        let mut state = lane.state.lock_to_send();
-        let timestamp = record.timestamp.unwrap_or(coarse_ms.max(state.wall_ms));
+        let (mut state, timestamp) = self.lock_and_date(lane, record);
         let entry = Entry { content: &record.content, content_len, timestamp };
         if let Some(receipt) = try_append(
             &mut state,
@@ -145,6 +142,19 @@ impl Admission {
             return Ok(receipt);
         }
         self.admit_slowly(lane, state, record, route, caller)
+    }
+
+    /// Gives the lane's state, and the record's timestamp if it joins an open batch.
+    #[inline(always)]
+    pub(super) fn lock_and_date<'a>(
+        &self,
+        lane: &'a Lane,
+        record: &ProducerRecord<'_>,
+    ) -> (MutexGuard<'a, LaneState>, i64) {
+        let coarse_ms = record.timestamp.unwrap_or_else(|| self.clock.coarse_wall_ms());
+        let state = lane.state.lock_to_send();
+        let timestamp = record.timestamp.unwrap_or(coarse_ms.max(state.wall_ms));
+        (state, timestamp)
     }
 
     #[inline(always)]

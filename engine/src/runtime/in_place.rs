@@ -49,13 +49,12 @@ impl Admission {
         let (content, content_len) = (&record.content, record.content.encoded_len());
         self.check(lane, record, content_len)?;
         let route = self.route(lane, record, &mut caller)?;
-        let coarse_ms = record.timestamp.unwrap_or_else(|| self.clock.coarse_wall_ms());
 
         let longest = encoder.max_len.saturating_add(content_len + LENGTH_LEN);
         // A thread runs a caller's code under one lane's lock at most.
         if longest <= self.surely_fits && !runs_callers_code() {
-            let (mut state, mut failure) = (lane.state.lock_to_send(), None);
-            let timestamp = record.timestamp.unwrap_or(coarse_ms.max(state.wall_ms));
+            let (mut state, timestamp) = self.lock_and_date(lane, record);
+            let mut failure = None;
             let entry = Entry { content, content_len, timestamp };
             let longest = Entry { content_len: longest, ..entry };
             let receipt =
