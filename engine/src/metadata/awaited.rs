@@ -26,7 +26,7 @@ impl AwaitedTopics {
     /// If it is awaited.
     pub fn review_now(&mut self, topic: u32) {
         if self.contains(topic) {
-            self.set(topic, Time(0));
+            self.set(topic, Time::AT_ONCE);
         }
     }
 

@@ -28,7 +28,7 @@ impl ProducerIdNeed {
     /// One that is wanted already keeps its backoff.
     pub fn want(&mut self) {
         if self.is_used && self.ask_at == Time::NEVER {
-            self.ask_at = Time(0);
+            self.ask_at = Time::AT_ONCE;
         }
     }
 

@@ -28,11 +28,11 @@ struct TopicBackoff {
 impl RefreshSchedule {
     /// The first look-up is due at once, and names no topic.
     pub fn new() -> Self {
-        Self { wanted: BTreeMap::new(), due: Time(0), backoffs: BTreeMap::new() }
+        Self { wanted: BTreeMap::new(), due: Time::AT_ONCE, backoffs: BTreeMap::new() }
     }
 
     pub fn want(&mut self, topic: u32) {
-        let ends = self.backoffs.get(&topic).map_or(Time(0), |backoff| backoff.ends);
+        let ends = self.backoffs.get(&topic).map_or(Time::AT_ONCE, |backoff| backoff.ends);
         self.wanted.entry(topic).or_insert(ends);
         self.want_brokers(ends);
     }
@@ -41,8 +41,8 @@ impl RefreshSchedule {
     pub fn want_now(&mut self, cx: &mut Context, topic: u32, at: Time) {
         let next_exception = &mut self.backoffs.entry(topic).or_default().next_exception;
         if cx.is_due(at.max(*next_exception)) {
-            (*next_exception, self.due) = (cx.now + EXCEPTION_GAP, Time(0));
-            self.wanted.insert(topic, Time(0));
+            (*next_exception, self.due) = (cx.now + EXCEPTION_GAP, Time::AT_ONCE);
+            self.wanted.insert(topic, Time::AT_ONCE);
         }
     }
 

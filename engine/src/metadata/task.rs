@@ -137,7 +137,7 @@ impl MetadataTask {
                 self.schedule.want(topic);
                 self.with_records.extend(has_records.then_some(topic));
             }
-            MetadataMessage::Await(topic) => self.awaited.set(topic, Time(0)),
+            MetadataMessage::Await(topic) => self.awaited.set(topic, Time::AT_ONCE),
             MetadataMessage::LeaderHint(TopicPartition { topic, index }, id, leader) => {
                 let known = &self.topics[topic];
                 let is_same_topic = known.id == id && index < known.count();

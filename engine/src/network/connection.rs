@@ -135,7 +135,7 @@ impl<T> BrokerConnection<T> {
     /// For an owner that has another address to try.
     pub fn skip_backoff(&mut self) {
         if let Down { until } = &mut self.state {
-            *until = Time(0);
+            *until = Time::AT_ONCE;
         }
     }
 
@@ -152,7 +152,7 @@ impl<T> BrokerConnection<T> {
     pub fn openings(&self) -> (Time, bool) {
         match self.pacer().filter(|_| !self.in_flight.is_empty()) {
             Some(pacer) => (pacer.next_send(), self.in_flight.len() < pacer.window()),
-            None => (Time(0), true),
+            None => (Time::AT_ONCE, true),
         }
     }
 

@@ -80,8 +80,8 @@ impl PartitionScheduler {
     /// Ends the linger of every partition that is ready.
     pub fn send_now(&mut self) {
         for ReadyQueue { queues: [growing, _], due, .. } in self.ready.values_mut() {
-            growing.iter_mut().for_each(|queued| queued.due = Time(0));
-            *due = Time(0);
+            growing.iter_mut().for_each(|queued| queued.due = Time::AT_ONCE);
+            *due = Time::AT_ONCE;
         }
     }
 
@@ -119,7 +119,7 @@ impl ReadyQueue {
         if growing.is_none() || self.due <= now && dues().all(|due| due > now) {
             self.due = dues().min().unwrap_or(Time::NEVER);
         }
-        full.map(|_| (Time(0), true)).or(growing.map(|_| (self.due, false)))
+        full.map(|_| (Time::AT_ONCE, true)).or(growing.map(|_| (self.due, false)))
     }
 
     /// The partition that has waited longest. One whose batch can grow counts only if it came

@@ -133,7 +133,7 @@ impl ProduceTask {
     fn on_metadata(&mut self, cx: &mut ProduceContext, update: &MetadataUpdate) {
         let Self { topics, partitions, brokers, .. } = self;
         let old = mem::replace(&mut cx.cluster, update.cluster.clone());
-        self.preconnect_at = Time(0);
+        self.preconnect_at = Time::AT_ONCE;
         for &topic in &update.forgotten {
             topics.remove(topic);
             partitions.remove_topic(topic);
@@ -174,7 +174,7 @@ impl ProduceTask {
             ReplyHandler { cx, partitions, node, broker }.read_events(source);
             let is_up = broker.connection.is_up();
             if mem::replace(&mut broker.was_up, is_up) != is_up || broker.just_failed.is_some() {
-                self.preconnect_at = Time(0);
+                self.preconnect_at = Time::AT_ONCE;
             }
         }
         self.schedule_changed(cx, source);
@@ -219,7 +219,8 @@ impl ProduceTask {
             }
             let (is_full, linger) = (partition.is_full(next), cx.settings.linger);
             let oldest = if is_full || linger.is_zero() { None } else { partition.unsent.oldest() };
-            let due = oldest.filter(|at| at > flushed_until).map_or(Time(0), |at| at + linger);
+            let due =
+                oldest.filter(|at| at > flushed_until).map_or(Time::AT_ONCE, |at| at + linger);
             scheduler.set_ready(partition, (!is_full).then_some(due), cx.net.now);
         });
     }

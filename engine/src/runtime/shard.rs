@@ -104,7 +104,7 @@ impl Shard {
                 }
                 Mail::Preconnect(call) => {
                     preconnects.push(call);
-                    sender.produce.preconnect_at = Time(0);
+                    sender.produce.preconnect_at = Time::AT_ONCE;
                     continue;
                 }
                 Mail::Trim => {

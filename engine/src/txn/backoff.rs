@@ -34,7 +34,7 @@ impl ConcurrentTxnBackoff {
     }
 
     pub fn first_attempt(&self) -> Time {
-        self.ended.map_or(Time(0), |ended| ended + self.estimate() / 2)
+        self.ended.map_or(Time::AT_ONCE, |ended| ended + self.estimate() / 2)
     }
 
     /// Gives the wait before the next attempt. It grows faster once the estimate is well exceeded.

@@ -213,7 +213,7 @@ impl TransactionManager {
             },
         };
         let markers_written =
-            if is_first { self.concurrent_backoff.first_attempt() } else { Time(0) };
+            if is_first { self.concurrent_backoff.first_attempt() } else { Time::AT_ONCE };
         let is_due = cx.is_due(self.retry.not_before.max(markers_written));
         let client = &mut self.clients[request.coordinator() as usize];
         if is_due && request.send(cx, metadata, client, self.transaction.as_ref())? {

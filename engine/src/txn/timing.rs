@@ -107,7 +107,7 @@ impl TxnTiming {
     /// Under V2. The first batches may have lingered until the end was asked for.
     pub fn offsets_due(&self, end_asked: Time) -> Time {
         match self.offsets_delay {
-            _ if self.unacknowledged == 0 => Time(0),
+            _ if self.unacknowledged == 0 => Time::AT_ONCE,
             Some(delay) => self.released.max(end_asked) + delay,
             None => Time::NEVER,
         }

@@ -176,11 +176,11 @@ impl Transaction {
 
     fn offsets_due(&self) -> Time {
         match () {
-            _ if self.is_drained => Time(0),
+            _ if self.is_drained => Time::AT_ONCE,
             // Another shard may be about to report one.
             _ if self.first_partition.is_none() => Time::NEVER,
             _ if self.is_v2() => self.timing.offsets_due(self.end_asked),
-            _ => Time(0),
+            _ => Time::AT_ONCE,
         }
     }
 
