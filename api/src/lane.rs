@@ -35,20 +35,20 @@ impl Lane {
 
     /// As [`Producer::send`](crate::Producer::send).
     #[inline(always)]
-    pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {
+    pub fn send<'a>(&'a self, record: impl Into<Record<'a>>) -> Sending<'a> {
         if self.has_task {
             local_task::before_send();
         }
-        Sending::new((&self.admission, &self.lane), record)
+        Sending::new((&self.admission, &self.lane), record.into())
     }
 
     /// As [`Producer::try_send`](crate::Producer::try_send).
     #[inline(always)]
-    pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
+    pub fn try_send<'a>(&self, record: impl Into<Record<'a>>) -> Result<Receipt, Error> {
         if self.has_task {
             local_task::before_send();
         }
-        self.admission.try_send(&self.lane, &record.0).map(Receipt).inspect_err(|error| {
+        self.admission.try_send(&self.lane, &record.into().0).map(Receipt).inspect_err(|error| {
             // The caller may try again and again, with no wait.
             if self.has_task && error.kind() == ErrorKind::Full {
                 local_task::poll_for_caller();

@@ -55,14 +55,14 @@ impl Producer {
     /// no other.
     /// An error means that the record was not sent. The [`Receipt`] tells the rest.
     #[inline]
-    pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {
+    pub fn send<'a>(&'a self, record: impl Into<Record<'a>>) -> Sending<'a> {
         self.0.send(record)
     }
 
     /// Admits a record if that needs no waiting, and fails with [`Full`](crate::ErrorKind::Full) if it
     /// does.
     #[inline(always)]
-    pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
+    pub fn try_send<'a>(&self, record: impl Into<Record<'a>>) -> Result<Receipt, Error> {
         self.0.try_send(record)
     }
 

@@ -1,7 +1,7 @@
 //! A record, as a caller builds it.
 
 use bytes::Bytes;
-use kring_engine::record::encoding::{Content, Value};
+use kring_engine::record::encoding::{Content, Parts, Value};
 use kring_engine::record::value_writer::Encoder;
 use kring_engine::runtime::producer_record::ProducerRecord;
 
@@ -11,7 +11,8 @@ crate::debug::debug_by_name!(Record<'a>);
 
 /// A record to send. It borrows its contents, which are copied once, straight into a batch.
 ///
-/// A key or value that is not set is null, which Kafka tells apart from empty.
+/// A key or value that is not set is null, which Kafka tells apart from empty. To queue a record or
+/// move it between tasks, use [`OwnedRecord`](crate::OwnedRecord).
 #[derive(Clone)]
 #[must_use]
 pub struct Record<'a>(pub(crate) ProducerRecord<'a>);
@@ -50,6 +51,24 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn value_bytes(self, value: Bytes) -> Self {
         self.with_value(Value::Shared(value))
+    }
+
+    /// Sets a value that is these slices in a row, such as a schema registry's prefix and the payload.
+    /// Each is copied once, straight into the batch. No slices make an empty value.
+    ///
+    /// ```
+    /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let cluster = kring_mock::Cluster::start()?;
+    /// # let producer = kring::Producer::connect(kring::Config::new(cluster.bootstrap_servers())).wait()?;
+    /// # let (orders, schema_id, payload) = (producer.topic("orders")?, 7u32, b"\x02");
+    /// let record = kring::Record::to(&orders);
+    /// producer.try_send(record.value_parts(&[&[0], &schema_id.to_be_bytes(), payload]))?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[inline]
+    pub fn value_parts(self, parts: &'a [&'a [u8]]) -> Self {
+        self.with_value(Value::Parts(Parts::Borrowed(parts)))
     }
 
     /// Has `encode` write the value, of at most `max_len` bytes, straight into the batch.

@@ -140,13 +140,13 @@ pub struct Transaction {
 impl Transaction {
     /// As [`Producer::send`](crate::Producer::send).
     #[inline]
-    pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {
+    pub fn send<'a>(&'a self, record: impl Into<Record<'a>>) -> Sending<'a> {
         self.lane.send(record)
     }
 
     /// As [`Producer::try_send`](crate::Producer::try_send).
     #[inline(always)]
-    pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
+    pub fn try_send<'a>(&self, record: impl Into<Record<'a>>) -> Result<Receipt, Error> {
         self.lane.try_send(record)
     }
 

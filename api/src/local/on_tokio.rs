@@ -57,14 +57,14 @@ impl Producer {
     /// As [`Producer::send`](crate::Producer::send). The record is written when your task next waits.
     /// If that keeps sending and never waits, some of its sends do the I/O.
     #[inline]
-    pub fn send<'a>(&'a self, record: Record<'a>) -> Sending<'a> {
+    pub fn send<'a>(&'a self, record: impl Into<Record<'a>>) -> Sending<'a> {
         self.producer.send(record)
     }
 
     /// As [`send`](Self::send), but it fails with [`Full`](crate::ErrorKind::Full) if it would have
     /// to wait. It then does the I/O, so that a later try can succeed.
     #[inline(always)]
-    pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
+    pub fn try_send<'a>(&self, record: impl Into<Record<'a>>) -> Result<Receipt, Error> {
         self.producer.try_send(record)
     }
 

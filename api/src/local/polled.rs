@@ -62,15 +62,15 @@ impl Polled {
     /// Admits a record for the next poll to write, and makes no system call. If the memory budget has
     /// no room, it fails with [`Full`](crate::ErrorKind::Full): poll, and try again.
     #[inline(always)]
-    pub fn try_send(&self, record: Record<'_>) -> Result<Receipt, Error> {
+    pub fn try_send<'a>(&self, record: impl Into<Record<'a>>) -> Result<Receipt, Error> {
         self.producer.try_send(record)
     }
 
     /// As [`try_send`](Self::try_send), but while there is no room it polls, for up to the timeout,
     /// which takes the place of the configured admission timeout.
     #[inline(always)]
-    pub fn send(&mut self, record: Record<'_>, timeout: Duration) -> Result<Receipt, Error> {
-        self.event_loop.send(self.producer.send(record), timeout)
+    pub fn send<'a>(&mut self, record: impl Into<Record<'a>>, timeout: Duration) -> Result<Receipt, Error> {
+        self.event_loop.send(self.producer.send(record.into()), timeout)
     }
 
     /// Writes what is due, waits for a reply for up to the timeout, and settles receipts.
@@ -175,12 +175,13 @@ impl PolledTransactional {
     /// As [`Polled::send`], into a transaction of this producer. Running out of time rules out its
     /// commit. [`Transaction::try_send`] never polls.
     #[inline(always)]
-    pub fn send(
+    pub fn send<'a>(
         &mut self,
         transaction: &Transaction,
-        record: Record<'_>,
+        record: impl Into<Record<'a>>,
         timeout: Duration,
     ) -> Result<Receipt, Error> {
+        let record: Record<'_> = record.into();
         if !Arc::ptr_eq(&transaction.lane.running, &self.producer.0) {
             let message = "the transaction is another producer's: send through that one";
             return Err(transaction.send(record).give_up(Error::new(ErrorKind::Misuse, message)));

@@ -60,18 +60,59 @@ pub enum Value<'a> {
     Null,
     Borrowed(&'a [u8]),
     Shared(Bytes),
+    Parts(Parts<'a>),
     /// It counts as empty until it has been written.
     Encoded(Encoder<'a>),
 }
 
+/// The slices of a value, in order.
+#[derive(Clone, Copy)]
+pub enum Parts<'a> {
+    Borrowed(&'a [&'a [u8]]),
+    Shared(&'a [Bytes]),
+}
+
+impl Parts<'_> {
+    fn for_each(self, mut visit: impl FnMut(&[u8])) {
+        match self {
+            Self::Borrowed(parts) => parts.iter().for_each(|part| visit(part)),
+            Self::Shared(parts) => parts.iter().for_each(|part| visit(part)),
+        }
+    }
+
+    #[cold]
+    fn len(self) -> usize {
+        let mut len = 0;
+        self.for_each(|part| len += part.len());
+        len
+    }
+}
+
 impl Value<'_> {
-    #[inline]
-    pub fn bytes(&self) -> Option<&[u8]> {
+    /// `None` for null.
+    #[inline(always)]
+    fn len(&self) -> Option<usize> {
         match self {
             Self::Null => None,
-            Self::Borrowed(bytes) => Some(bytes),
-            Self::Shared(bytes) => Some(bytes),
-            Self::Encoded(_) => Some(&[]),
+            Self::Borrowed(bytes) => Some(bytes.len()),
+            Self::Shared(bytes) => Some(bytes.len()),
+            Self::Parts(parts) => Some(parts.len()),
+            Self::Encoded(_) => Some(0),
+        }
+    }
+
+    #[inline(always)]
+    fn write(&self, sink: &mut impl Sink) {
+        // The usual kind first: a jump through the table costs each record ten instructions.
+        if let Self::Borrowed(bytes) = self {
+            return sink.field(Some(bytes));
+        }
+        sink.varint(self.len().map_or(-1, |len| len as i64));
+        match self {
+            Self::Shared(bytes) if bytes.len() >= SHARE_FROM => sink.refer(bytes),
+            Self::Shared(bytes) => sink.put(bytes),
+            Self::Parts(parts) => parts.for_each(|part| sink.put(part)),
+            Self::Null | Self::Borrowed(_) | Self::Encoded(_) => {}
         }
     }
 
@@ -135,12 +176,12 @@ impl Content<'_> {
     pub fn payload_len(&self) -> usize {
         let len = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
         let headers: usize = self.headers.iter().map(|(key, value)| key.len() + len(*value)).sum();
-        len(self.key) + len(self.value.bytes()) + headers
+        len(self.key) + self.value.len().unwrap_or(0) + headers
     }
 
     #[inline(always)]
     pub fn encoded_len(&self) -> usize {
-        let mut len = field_len(self.key) + field_len(self.value.bytes());
+        let mut len = field_len(self.key) + prefixed_len(self.value.len());
         len += varint_len(self.headers.len() as i64);
         for (key, value) in self.headers.iter() {
             len += field_len(Some(key.as_bytes())) + field_len(*value);
@@ -151,13 +192,7 @@ impl Content<'_> {
     #[inline(always)]
     pub fn write(&self, sink: &mut impl Sink) {
         sink.field(self.key);
-        match self.value.referred() {
-            Some(bytes) => {
-                sink.varint(bytes.len() as i64);
-                sink.refer(bytes);
-            }
-            None => sink.field(self.value.bytes()),
-        }
+        self.value.write(sink);
         self.write_headers(sink);
     }
 
@@ -241,7 +276,12 @@ pub fn varint_len(number: i64) -> usize {
 
 #[inline(always)]
 pub fn field_len(field: Option<&[u8]>) -> usize {
-    field.map_or(1, |bytes| varint_len(bytes.len() as i64) + bytes.len())
+    prefixed_len(field.map(<[u8]>::len))
+}
+
+#[inline(always)]
+fn prefixed_len(len: Option<usize>) -> usize {
+    len.map_or(1, |len| varint_len(len as i64) + len)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Admits a caller's record to a lane, or refuses it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use super::budget::Budget;
@@ -350,7 +351,7 @@ impl Admission {
             count => Some(count),
         };
         let count = count.ok_or(Refusal::NoMetadata)?;
-        match choose(count) {
+        match self.rejecting_panics(lane, "the custom partitioner", || choose(count)) {
             index if index < count => Ok(Route::Partition(index)),
             index => Err(reject(topic.snapshot().no_such_partition(index))),
         }
@@ -379,6 +380,15 @@ impl Admission {
         });
         wakeups.add(caller.waker().filter(|_| !topic.is_current(metadata)).cloned());
         Ok(None)
+    }
+
+    /// So that a caller that catches a panic in its own code cannot commit without the record.
+    #[inline(always)]
+    pub(super) fn rejecting_panics<T>(&self, lane: &Lane, who: &str, run: impl FnOnce() -> T) -> T {
+        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+            self.reject(lane, Error::new(ErrorKind::InvalidRecord, format!("{who} panicked")));
+            resume_unwind(panic)
+        })
     }
 
     /// A record that fails rules out its transaction's commit, unless that has already begun.

@@ -1,7 +1,6 @@
 //! Admits a record whose value the caller's code writes.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use super::admission::{Admission, Refusal, try_append};
@@ -13,7 +12,6 @@ use super::receipt::Receipt;
 use crate::record::buffer::Entry;
 use crate::record::encoding::{Content, Value};
 use crate::record::value_writer::Encoder;
-use crate::{Error, ErrorKind};
 
 /// The most that a value's length takes.
 const LENGTH_LEN: usize = 5;
@@ -29,13 +27,8 @@ impl Admission {
         encoded: (&ProducerRecord<'_>, Encoder<'_>),
         caller: Caller<'_>,
     ) -> Result<Receipt, Refusal> {
-        let admit = AssertUnwindSafe(|| self.encode_and_admit(lane, encoded, caller));
-        catch_unwind(admit).unwrap_or_else(|panic| {
-            // So that a caller that catches the panic cannot commit without the record.
-            let cause = Error::new(ErrorKind::InvalidRecord, "the encoder of a value panicked");
-            self.reject(lane, cause);
-            resume_unwind(panic)
-        })
+        let admit = || self.encode_and_admit(lane, encoded, caller);
+        self.rejecting_panics(lane, "the encoder of a value", admit)
     }
 
     /// Has the value written in an open batch if that has room for the longest, and else aside.
