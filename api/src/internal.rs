@@ -1,5 +1,6 @@
 //! What the load generator and the tests need. None of it is stable.
 
+use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use kring_engine::runtime::shared::SharedProducer;
 use kring_engine::{Address, Settings};
 
 use crate::running::Running;
-use crate::{Config, Error, Io, Pending, Producer, TransactionalProducer};
+use crate::{AtomicWriter, Config, Error, Io, Pending, Producer, TransactionalProducer};
 
 /// The checked settings that a producer would run with.
 pub fn settings(config: &Config) -> Result<Settings, Error> {
@@ -30,6 +31,13 @@ pub fn transactional_producer_on(
     Running::once_started(producer.map(without_threads), TransactionalProducer)
 }
 
+/// As [`transactional_producer_on`], with settings that are `for_atomic_writer`.
+pub fn atomic_writer_on(
+    producer: Result<Arc<SharedProducer>, Error>,
+) -> Pending<Result<AtomicWriter, Error>> {
+    Running::once_started(producer.map(without_threads), AtomicWriter::on)
+}
+
 fn without_threads(producer: Arc<SharedProducer>) -> Arc<Running> {
     Arc::new(Running { producer, io: Io::Auto, has_task: false })
 }
@@ -46,6 +54,14 @@ pub fn with_resolver(
 /// Reads the contents of a properties file.
 pub fn parse_properties(contents: &[u8]) -> Result<Config, Error> {
     Config::from_bytes(contents)
+}
+
+/// Reads these in place of the process's environment.
+pub fn parse_variables(
+    prefix: &str,
+    variables: impl IntoIterator<Item = (OsString, OsString)>,
+) -> Result<Config, Error> {
+    Config::from_variables(prefix, variables)
 }
 
 /// Every property that is not skipped. A final `*` stands for any ending.

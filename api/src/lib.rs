@@ -22,8 +22,9 @@
 //! order. The [`Receipt`] that it gives tells how the record ended. To go fast, send many records
 //! before waiting for a receipt, or drop the receipts and [`flush`](Producer::flush).
 //!
-//! For exactly-once delivery across partitions and topics, see [`TransactionalProducer`]. For a
-//! producer that does its I/O on your own thread, see [`local`].
+//! For exactly-once delivery across partitions and topics, see [`TransactionalProducer`], and
+//! [`AtomicWriter`] for many callers at once. For a producer that does its I/O on your own thread,
+//! see [`local`].
 //!
 //! # Stability
 //!
@@ -35,8 +36,10 @@
 #![warn(missing_docs, missing_debug_implementations)]
 #![forbid(unsafe_code)]
 
+mod atomic;
 mod config;
 mod debug;
+mod delegate;
 mod futures;
 #[doc(hidden)]
 pub mod internal;
@@ -51,16 +54,21 @@ mod security;
 mod topic;
 mod transaction;
 
+pub use atomic::{AtomicWriter, WriteError, WriteOutcome, Writing};
 pub use bytes::Bytes;
 pub use config::Config;
 pub use futures::{Flush, Receipt, Sending};
-pub use kring_engine::metrics::{Percentiles, ShardStats, Stats, Traffic, TransactionStats};
+pub use kring_engine::metrics::{
+    Percentiles, ShardStats, Stats, Traffic, TransactionStats, UnitStats,
+};
 pub use kring_engine::producer::delivery::{Delivery, DeliveryError, Fate};
 pub use kring_engine::record::value_writer::ValueWriter;
 pub use kring_engine::runtime::commit_outcome::{CommitError, CommitOutcome};
 pub use kring_engine::runtime::failures::Undelivered;
 pub use kring_engine::txn::offsets::{GroupMetadata, Seek, SeekTo};
-pub use kring_engine::{Acks, Compression, Error, ErrorKind, Io, Partitioner};
+pub use kring_engine::{
+    Acks, Compression, Error, ErrorKind, Io, Ownership, Partitioner, ProducerState,
+};
 pub use lane::Lane;
 pub use owned_record::OwnedRecord;
 pub use pending::Pending;

@@ -9,7 +9,8 @@ use kring_engine::runtime::{flush, shared::SharedProducer};
 
 use crate::running::Running;
 use crate::{
-    Config, Error, Flush, Io, Lane, Pending, Receipt, Record, Sending, Stats, Topic, Undelivered,
+    Config, Error, Flush, Io, Lane, Pending, ProducerState, Receipt, Record, Sending, Stats, Topic,
+    Undelivered,
 };
 
 crate::debug::debug_by_name!(Producer);
@@ -92,6 +93,23 @@ impl Producer {
             }
             flush.poll(waker)
         })
+    }
+
+    /// How the producer stands, from what it has seen. This sends nothing.
+    pub fn state(&self) -> ProducerState {
+        self.inner().lifecycle.state()
+    }
+
+    /// Resolves to the first cause once the producer is finished or closed. It does not keep the
+    /// producer running.
+    pub fn finished(&self) -> Pending<Error> {
+        self.0.running.finished()
+    }
+
+    /// Succeeds once a broker has answered a request sent after this call. It fails if no broker is
+    /// in reach, after [`Config::request_timeout`] at the latest. Checks at one time share a request.
+    pub fn check(&self) -> Pending<Result<(), Error>> {
+        self.0.running.check(drop)
     }
 
     /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].

@@ -7,7 +7,7 @@ use kring_engine::Settings;
 use kring_engine::io::{clock::Clock, local::LocalThread};
 use kring_engine::runtime::{blocking, exit, shard::Shard, shared::SharedProducer};
 
-use crate::{Config, Error, ErrorKind, Io, Pending};
+use crate::{Config, Error, ErrorKind, Io, Ownership, Pending};
 
 pub struct Running {
     pub producer: Arc<SharedProducer>,
@@ -22,7 +22,8 @@ impl Running {
         transactional_id: Option<&str>,
         wrap: fn(Arc<Self>) -> T,
     ) -> Pending<Result<T, Error>> {
-        Self::once_started(Self::start(config, transactional_id), wrap)
+        let settings = settings_for(config, transactional_id);
+        Self::once_started(settings.and_then(|it| Self::start(it, transactional_id)), wrap)
     }
 
     pub fn once_started<T: 'static>(
@@ -37,8 +38,21 @@ impl Running {
         })
     }
 
-    fn start(config: &Config, transactional_id: Option<&str>) -> Result<Arc<Self>, Error> {
-        let settings = settings_for(config, transactional_id)?;
+    pub fn finished(&self) -> Pending<Error> {
+        let mut finished = self.producer.lifecycle.finished();
+        Pending::new(self.producer.admission.local_thread, move |waker| {
+            waker.map_or_else(Poll::Ready, |waker| finished.poll(waker))
+        })
+    }
+
+    pub fn check<T: 'static>(&self, wrap: fn(Ownership) -> T) -> Pending<Result<T, Error>> {
+        let mut reply = self.producer.check();
+        Pending::new(self.producer.admission.local_thread, move |waker| {
+            reply.poll(waker?).map_ok(wrap)
+        })
+    }
+
+    pub fn start(settings: Settings, transactional_id: Option<&str>) -> Result<Arc<Self>, Error> {
         let producer =
             SharedProducer::new(settings, transactional_id, Clock::System, fastrand::u64(..))?;
         let (making, ending) = (producer.clone(), producer.clone());

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kring_engine::runtime::{admission::Admission, topic};
+use kring_engine::runtime::{admission::Admission, inbox::TopicNeed, topic};
 
 use crate::{Error, Pending};
 
@@ -42,7 +42,7 @@ impl Topic {
     ///
     /// This is optional. It fails if the topic is missing or denied, or a leader is out of reach.
     pub fn ready(&self) -> Pending<Result<(), Error>> {
-        let mut ready = self.admission.topics.ready(&self.shared);
+        let mut ready = self.admission.topics.wait_for(&self.shared, TopicNeed::Leaders);
         Pending::new(self.admission.local_thread, move |waker| ready.poll(waker?))
     }
 }

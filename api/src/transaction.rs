@@ -11,8 +11,8 @@ use kring_engine::runtime::{begin::BeginFuture, blocking::block_on, transaction:
 
 use crate::running::Running;
 use crate::{
-    CommitError, CommitOutcome, Config, Error, ErrorKind, Flush, GroupMetadata, Io, Lane, Pending,
-    Receipt, Record, Seek, Sending, Stats, Topic,
+    CommitError, CommitOutcome, Config, Error, ErrorKind, Flush, GroupMetadata, Io, Lane,
+    Ownership, Pending, ProducerState, Receipt, Record, Seek, Sending, Stats, Topic,
 };
 
 crate::debug::debug_by_name!(TransactionalProducer, Begin, Transaction);
@@ -84,6 +84,26 @@ impl TransactionalProducer {
             ready!(producer.lifecycle.poll_terminated(waker?));
             Poll::Ready(producer.transactions.report())
         })
+    }
+
+    /// As [`Producer::state`](crate::Producer::state). An idle producer learns that it is fenced
+    /// only from [`check`](Self::check).
+    pub fn state(&self) -> ProducerState {
+        self.0.producer.lifecycle.state()
+    }
+
+    /// As [`Producer::finished`](crate::Producer::finished).
+    pub fn finished(&self) -> Pending<Error> {
+        self.0.finished()
+    }
+
+    /// As [`Producer::check`](crate::Producer::check), and asks the coordinator whether the
+    /// transactional id is still ours.
+    ///
+    /// If it is not, this fails with [`ErrorKind::Fenced`] and the producer is finished. A check only
+    /// reads, so it never takes the id from a successor, and it delays no transaction.
+    pub fn check(&self) -> Pending<Result<Ownership, Error>> {
+        self.0.check(|ownership| ownership)
     }
 
     /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
@@ -201,6 +221,14 @@ impl Transaction {
     /// As [`commit`](Self::commit), and moves the group's offsets past what was consumed.
     pub fn commit_with(self, group: &GroupMetadata) -> Pending<Result<(), CommitError>> {
         self.commit_for(Some(group))
+    }
+
+    pub(crate) fn has_sent(&self) -> bool {
+        self.handle.has_sent()
+    }
+
+    pub(crate) fn first_error(&self) -> Option<Error> {
+        self.handle.first_error()
     }
 
     fn commit_for(self, group: Option<&GroupMetadata>) -> Pending<Result<(), CommitError>> {

@@ -7,6 +7,8 @@ const fn crosses_threads<T: Send + Sync + Unpin>() {}
 const _: () = {
     crosses_threads::<(Config, Producer, TransactionalProducer, Transaction, Lane, Topic)>();
     crosses_threads::<(Record<'_>, Sending<'_>, Receipt, Flush, Begin, Pending<()>, Stats)>();
+    crosses_threads::<(AtomicWriter, OwnedRecord, Writing, WriteOutcome, WriteError)>();
+    crosses_threads::<(ProducerState, Ownership)>();
     crosses_threads::<(Sasl, Tls, KeyStore, Token, Partitioner, GroupMetadata)>();
     crosses_threads::<(Error, DeliveryError, Undelivered, CommitError, CommitOutcome)>();
     crosses_threads::<(kring_mock::Cluster, kring_mock::Fault, kring_mock::Error)>();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Address;
-use crate::security::Security;
+use crate::security::{Security, shown_id};
 
 /// For one partition. A broker recognises a repeat of only this many of a producer's latest batches
 /// (KIP-98).
@@ -18,6 +18,8 @@ pub struct Settings {
     pub bootstrap: Vec<Address>,
     pub client_id: String,
     pub security: Security,
+    /// Push metrics to a cluster that subscribes to them (KIP-714).
+    pub push_metrics: bool,
 
     pub acks: Acks,
     pub idempotence: bool,
@@ -47,6 +49,10 @@ pub struct Settings {
     pub grow_limits: bool,
     /// One budget for all lanes and shards.
     pub memory_budget: usize,
+    /// The bytes that an atomic writer's queue may hold. Zero for other producers.
+    pub unit_queue_size: usize,
+    /// How long a unit waits for room there.
+    pub unit_admission_timeout: Duration,
 
     /// From admission to the result. A transactional producer caps it at the transaction timeout.
     pub delivery_timeout: Duration,
@@ -96,6 +102,7 @@ impl Default for Settings {
             bootstrap: Vec::new(),
             client_id: "kring".into(),
             security: Security::default(),
+            push_metrics: true,
             acks: Acks::All,
             idempotence: true,
             retries: u32::MAX,
@@ -112,6 +119,8 @@ impl Default for Settings {
             max_in_flight: 5,
             grow_limits: true,
             memory_budget: 64 << 20,
+            unit_queue_size: 0,
+            unit_admission_timeout: Duration::MAX,
             delivery_timeout: Duration::from_secs(120),
             admission_timeout: None,
             request_timeout: Duration::from_secs(30),
@@ -142,6 +151,19 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The transactional id, fit for a log or an error.
+    pub fn shown_id(&self) -> Option<&str> {
+        self.transactional_id.as_deref().map(shown_id)
+    }
+
+    /// The queue gets half of the memory, and the limit on waiting for room.
+    pub fn for_atomic_writer(mut self) -> Self {
+        self.unit_queue_size = self.memory_budget / 2;
+        self.memory_budget -= self.unit_queue_size;
+        self.unit_admission_timeout = self.admission_timeout.take().unwrap_or(Duration::MAX);
+        self
+    }
+
     pub fn admission_timeout(&self) -> Duration {
         self.admission_timeout.unwrap_or(self.delivery_timeout)
     }

@@ -106,7 +106,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn after(mut self, last_cause: Option<Error>) -> Self {
+    #[doc(hidden)]
+    pub fn after(mut self, last_cause: Option<Error>) -> Self {
         Arc::make_mut(&mut self.0).last_cause = last_cause;
         self
     }

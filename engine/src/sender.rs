@@ -7,25 +7,27 @@ use std::task::Poll;
 
 use crate::io_event::{ConnectionId, Event};
 use crate::metadata::{MetadataMessage, MetadataTask, MetadataWaiters, TopicSnapshot};
-use crate::metrics::Measurement;
+use crate::metrics::{Measurement, Window};
 use crate::network::Context;
 use crate::producer::delivery::unreachable_at_exit;
 use crate::producer::message::{HealthReport, ProduceMessage};
 use crate::producer::source::BatchSource;
 use crate::producer::{ProduceContext, ProduceTask};
 use crate::protocol::CoordinatorKind;
+use crate::telemetry::TelemetryTask;
 use crate::time::{Now, Time};
 use crate::txn::{TransactionManager, TxnMessage, TxnOutput, TxnStatus};
-use crate::{Error, Result, Settings};
+use crate::{Error, ErrorKind, Ownership, Result, Settings};
 
 /// Its runtime repeats: pass on events and messages, `turn`, carry out the actions in `cx.net`, and
 /// sleep until the deadline there.
 pub struct Sender {
     pub cx: ProduceContext,
     pub produce: ProduceTask,
-    /// Only the first shard has these two, and they serve every shard.
+    /// Only the first shard has these three, and they serve every shard.
     pub metadata: Option<MetadataTask>,
     txn: Option<TransactionManager>,
+    telemetry: Option<TelemetryTask>,
     messages: VecDeque<Message>,
     has_started: bool,
 }
@@ -45,6 +47,8 @@ pub enum Notice {
     Topic(Arc<TopicSnapshot>),
     Txn(TxnStatus),
     Health(HealthReport),
+    /// Why no broker is in reach, or nothing if one is again.
+    Unreachable(Option<Error>),
     /// The producer is finished.
     FatalError(Error),
 }
@@ -60,7 +64,10 @@ pub trait Runtime: MetadataWaiters {
 
     fn notify(&mut self, notice: Notice);
 
-    fn record(&mut self, measurements: impl Iterator<Item = Measurement>);
+    fn record(&mut self, measurements: &[Measurement]);
+
+    /// What every shard has measured since the last call.
+    fn take_window(&mut self) -> Window;
 
     /// Polls each call of `Topic::ready` that waits for connections, by its topic and deadline.
     fn poll_preconnects(&mut self, poll: impl FnMut(u32, Time) -> Poll<Result<()>>);
@@ -72,8 +79,10 @@ impl Sender {
         let metadata = (shard == 0).then(|| MetadataTask::new(&mut cx.net));
         let has_txn = shard == 0 && settings.transactional_id.is_some();
         let txn = has_txn.then(|| TransactionManager::new(&mut cx.net));
-        let produce = ProduceTask::new(settings);
-        Self { cx, produce, metadata, txn, messages: VecDeque::new(), has_started: shard > 0 }
+        let pushes = shard == 0 && settings.push_metrics;
+        let telemetry = pushes.then(|| TelemetryTask::new(&mut cx.net));
+        let (produce, messages) = (ProduceTask::new(settings), VecDeque::new());
+        Self { cx, produce, metadata, txn, telemetry, messages, has_started: shard > 0 }
     }
 
     /// It is read in the next turn.
@@ -84,8 +93,9 @@ impl Sender {
 
     pub fn on_event(&mut self, now: Time, id: ConnectionId, event: Event<'_>) {
         self.cx.net.now = now;
-        let controls = self.txn.iter_mut().flat_map(|it| &mut it.clients).map(|it| &mut it.control);
-        let mut controls = controls.chain(self.metadata.as_mut().map(|it| &mut it.control));
+        let controls = self.txn.iter_mut().flat_map(TransactionManager::connections);
+        let controls = controls.chain(self.metadata.as_mut().map(|it| &mut it.control));
+        let mut controls = controls.chain(self.telemetry.as_mut().map(|it| &mut it.control));
         match controls.find(|control| control.connection.owns(id)) {
             Some(control) => control.connection.on_event(&mut self.cx.net, event),
             None => self.produce.on_event(&mut self.cx, id, event),
@@ -119,6 +129,10 @@ impl Sender {
         if self.route(runtime) {
             self.cx.net.wake_by(self.cx.net.now);
         }
+        if let (Some(task), Some(metadata)) = (&mut self.telemetry, &self.metadata) {
+            let offered = metadata.control.connection.versions().filter(|_| self.has_started);
+            task.turn(&mut self.cx.net, offered, || runtime.take_window());
+        }
         self.check_exit()
     }
 
@@ -130,6 +144,38 @@ impl Sender {
             produce.preconnect_at = cx.net.deadline;
             cx.net.wake_by(others);
         }
+    }
+
+    /// Has the next turn ask the cluster, and the coordinator if there is one. For the first shard.
+    pub fn start_check(&mut self, now: Time) {
+        self.metadata.iter_mut().for_each(MetadataTask::check);
+        self.txn.iter_mut().for_each(|txn| txn.ownership.want(now));
+    }
+
+    /// The result of the check that was started then. Only requests sent since count.
+    pub fn poll_check(&mut self, started: Time) -> Poll<Result<Ownership>> {
+        let metadata = self.metadata.as_ref().expect("checks are for the first shard");
+        let ownership = self.txn.as_ref().map(|txn| &txn.ownership);
+        let answer = match ownership {
+            Some(check) => check.answer.clone().filter(|it| it.0 >= started).map(|it| it.1),
+            None => Some(Ok(Ownership::Unknown)),
+        };
+        let timeout = self.cx.settings.request_timeout;
+        Poll::Ready(match (answer, &metadata.contact.lost) {
+            (Some(answer), _) if metadata.contact.confirmed_at >= Some(started) => answer,
+            (_, Some((cause, found))) if *found > started => Err(cause.clone()),
+            _ if self.cx.net.is_due(started + timeout) => {
+                let last_cause = metadata.last_error().or(ownership.and_then(|it| it.last_error()));
+                let message = format!("the check had no answer within {timeout:?}");
+                Err(Error::new(ErrorKind::TimedOut, message).after(last_cause.cloned()))
+            }
+            _ => return Poll::Pending,
+        })
+    }
+
+    /// For a close that has delivered everything. Tells whether the last metrics have been pushed.
+    pub fn finish_telemetry(&mut self) -> bool {
+        self.telemetry.as_mut().is_none_or(|task| task.finish(&mut self.cx.net))
     }
 
     /// In place of a turn, when the producer stops: fails every batch that has had no answer.
@@ -189,7 +235,8 @@ impl Sender {
         }
         let outbox = &mut self.cx.outbox;
         if !outbox.measurements.is_empty() {
-            runtime.record(outbox.measurements.drain(..));
+            runtime.record(&outbox.measurements);
+            outbox.measurements.clear();
         }
         if let Some(cause) = outbox.fatal_error.take() {
             runtime.notify(Notice::FatalError(cause));
@@ -223,6 +270,9 @@ impl Sender {
             send(runtime, shard, Message::Produce(message));
         }
         outbox.health.drain(..).for_each(|report| runtime.notify(Notice::Health(report)));
+        if let Some(cause) = self.metadata.as_mut().and_then(|task| task.contact.take_change()) {
+            runtime.notify(Notice::Unreachable(cause));
+        }
         if let Some(update) = self.metadata.as_mut().and_then(MetadataTask::take_update) {
             for shard in 0..self.cx.settings.shards {
                 send(runtime, shard, Message::Produce(ProduceMessage::Metadata(update.clone())));
@@ -247,7 +297,7 @@ impl Sender {
                     let refresh = MetadataMessage::Refresh { topic, has_records: true };
                     send(runtime, 0, Message::Metadata(refresh));
                 }
-                TxnOutput::Measured(measurement) => runtime.record([measurement].into_iter()),
+                TxnOutput::Measured(measurement) => runtime.record(&[measurement]),
             }
         }
     }

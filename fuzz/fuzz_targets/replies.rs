@@ -9,7 +9,7 @@ use kring_engine::{Error, ErrorKind};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [api, choice, bytes @ ..] = input else { return };
-    let result = match api % 14 {
+    let result = match api % 17 {
         0 => reassemble(usize::from(*choice) + 1, bytes),
         1 => ProduceReply::decode_frame(pick(ProduceWriter::VERSIONS, *choice), bytes).map(drop),
         2 => read::<Metadata>(*choice, bytes),
@@ -23,6 +23,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         10 => read::<TxnOffsetCommit>(*choice, bytes),
         11 => read::<SaslAuthenticate>(*choice, bytes),
         12 => read::<DescribeProducers>(*choice, bytes),
+        13 => read::<DescribeTransactions>(*choice, bytes),
+        14 => read::<GetTelemetrySubscriptions>(*choice, bytes),
+        15 => read::<PushTelemetry>(*choice, bytes),
         _ => read::<ListOffsets>(*choice, bytes),
     };
     if let Err(error) = result {

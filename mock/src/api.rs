@@ -41,6 +41,12 @@ pub enum Api {
     SaslAuthenticate = 36,
     /// Lists what a partition remembers of each producer.
     DescribeProducers = 61,
+    /// Tells a transactional id's state, producer id and epoch.
+    DescribeTransactions = 65,
+    /// Tells which metrics the cluster wants. It and the next are offered only with a subscription.
+    GetTelemetrySubscriptions = 71,
+    /// Takes a client's metrics.
+    PushTelemetry = 72,
 }
 
 impl Api {
@@ -63,6 +69,9 @@ impl Api {
         Api::DescribeConfigs,
         Api::SaslAuthenticate,
         Api::DescribeProducers,
+        Api::DescribeTransactions,
+        Api::GetTelemetrySubscriptions,
+        Api::PushTelemetry,
     ];
 
     /// The versions that the mock serves unless [`Cluster::limit_versions`](crate::Cluster::limit_versions) narrows them.
@@ -81,7 +90,10 @@ impl Api {
             Api::AddPartitionsToTxn => 0..=3,
             Api::DescribeConfigs => 1..=4,
             Api::SaslAuthenticate => 0..=2,
-            Api::DescribeProducers => 0..=0,
+            Api::DescribeProducers
+            | Api::DescribeTransactions
+            | Api::GetTelemetrySubscriptions
+            | Api::PushTelemetry => 0..=0,
         }
     }
 

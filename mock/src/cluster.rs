@@ -159,6 +159,17 @@ impl Cluster {
         self.change_state(|state| state.transactions.marker_delay = delay);
     }
 
+    /// Asks clients that connect from now on to push the metrics whose names start so, or all for `*`
+    /// (KIP-714). Pushes are counted, and not kept. A later call replaces the subscription.
+    pub fn subscribe_to_metrics(&self, prefixes: &[&str], interval: Duration) {
+        self.change_state(|state| {
+            let subscription = state.metrics_subscription.get_or_insert_default();
+            subscription.id += 1;
+            subscription.prefixes = prefixes.iter().map(|&prefix| prefix.into()).collect();
+            subscription.interval = interval;
+        });
+    }
+
     /// Replaces the users, tokens and the rest for later logins. The cluster must have started with SASL.
     pub fn set_sasl(&self, sasl: Sasl) -> Result<(), Error> {
         self.change_state(|state| {

@@ -6,6 +6,8 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.AlterConfigOp;
+import org.apache.kafka.clients.admin.ConfigEntry;
 import org.apache.kafka.clients.admin.FeatureUpdate;
 import org.apache.kafka.clients.admin.ListTopicsOptions;
 import org.apache.kafka.clients.admin.MemberToRemove;
@@ -17,6 +19,7 @@ import org.apache.kafka.clients.admin.UpdateFeaturesOptions;
 import org.apache.kafka.common.KafkaFuture;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.TopicPartitionInfo;
+import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.errors.InvalidPartitionsException;
 import org.apache.kafka.common.errors.TopicExistsException;
 import org.apache.kafka.common.errors.UnknownMemberIdException;
@@ -63,6 +66,7 @@ class Admins {
                 change(removal.memberResult(member), UnknownMemberIdException.class);
                 yield null;
             }
+            case "subscribe_to_metrics" -> subscribeToMetrics(admin, Oracle.strings(call.get("config")));
             case "await_in_sync" -> awaitInSync(admin);
             case "transaction" -> transaction(admin, call.get("id").asText());
             case "set_transaction_version" -> setTransactionVersion(admin, (short) call.get("level").asInt());
@@ -116,6 +120,18 @@ class Admins {
     static List<Object> transaction(Admin admin, String id) throws Exception {
         var found = Oracle.eventually(id, () -> admin.describeTransactions(List.of(id)).description(id).get());
         return List.of(found.state().toString(), found.producerId(), found.producerEpoch(), found.coordinatorId());
+    }
+
+    static boolean subscribeToMetrics(Admin admin, Map<String, String> config) throws Exception {
+        var resource = new ConfigResource(ConfigResource.Type.CLIENT_METRICS, "all");
+        var changes = config.entrySet().stream()
+                .map(it -> new AlterConfigOp(new ConfigEntry(it.getKey(), it.getValue()), AlterConfigOp.OpType.SET))
+                .toList();
+        admin.incrementalAlterConfigs(Map.of(resource, changes)).all().get();
+        return Oracle.eventually("the subscription", () -> {
+            var found = admin.describeConfigs(List.of(resource)).all().get().get(resource).get("metrics");
+            return found != null && config.get("metrics").equals(found.value()) ? true : null;
+        });
     }
 
     static boolean setTransactionVersion(Admin admin, short level) throws Exception {

@@ -20,6 +20,12 @@ impl Config {
         self
     }
 
+    /// Whether to push metrics to a cluster that subscribes to them (KIP-714). On by default.
+    pub fn push_metrics(mut self, on: bool) -> Self {
+        self.base.push_metrics = on;
+        self
+    }
+
     /// Encrypts every connection. It takes the place of the `ssl.*` keys given so far.
     pub fn tls(mut self, tls: Tls) -> Self {
         self.security_keys.replace(SecurityLayer::Tls);

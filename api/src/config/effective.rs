@@ -20,6 +20,7 @@ impl Config {
         let rows = [
             ("bootstrap.servers", brokers.into()),
             ("client.id", shown_id(&s.client_id).into()),
+            ("enable.metrics.push", s.push_metrics.to_string()),
             ("acks", name_of(s.acks, ACKS).into()),
             ("enable.idempotence", s.idempotence.to_string()),
             ("retries", s.retries.to_string()),

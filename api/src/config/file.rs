@@ -69,12 +69,9 @@ fn load(text: &str, is_lossy: bool) -> Result<Config, Problem> {
         }
         _ => last_of_each(properties::java(text)?),
     };
-    config.implied.file_dialect = Some(dialect(&entries));
+    config.implied.file_dialect = Some(dialect(keys_of(&entries)));
     for Property { line, key, value } in &entries {
-        let superseded = |&(loser, winner): &(&str, &str)| {
-            key == loser && entries.iter().any(|entry| entry.key == winner)
-        };
-        if SUPERSEDED.iter().any(superseded) {
+        if is_superseded(key, keys_of(&entries)) {
             config.skipped.insert(key.clone());
             continue;
         }
@@ -116,11 +113,19 @@ fn last_of_each(entries: Vec<Property>) -> Vec<Property> {
 /// A line with no known key may continue the one before it, which only Java's syntax allows.
 fn is_librdkafka(entries: &[Property]) -> bool {
     entries.iter().all(|entry| keys::find(&entry.key).is_some())
-        && dialect(entries) == Dialect::Librdkafka
+        && dialect(keys_of(entries)) == Dialect::Librdkafka
 }
 
-fn dialect(entries: &[Property]) -> Dialect {
-    let known = Vec::from_iter(entries.iter().map_while(|entry| Some(keys::find(&entry.key)?.0)));
+fn keys_of(entries: &[Property]) -> impl Iterator<Item = &str> {
+    entries.iter().map(|entry| entry.key.as_str())
+}
+
+pub(super) fn is_superseded<'a>(key: &str, mut given: impl Iterator<Item = &'a str>) -> bool {
+    SUPERSEDED.iter().any(|&(loser, winner)| key == loser && given.any(|other| other == winner))
+}
+
+pub(super) fn dialect<'a>(given: impl Iterator<Item = &'a str>) -> Dialect {
+    let known = Vec::from_iter(given.map_while(|key| Some(keys::find(key)?.0)));
     match (known.contains(&Dialect::Java), known.contains(&Dialect::Librdkafka)) {
         (true, false) => Dialect::Java,
         (false, true) => Dialect::Librdkafka,

@@ -38,7 +38,7 @@ pub(super) struct ImpliedSettings {
     pub delivery_keys: bool,
     /// The first key that `set` got and that only librdkafka has.
     pub librdkafka_key: Option<String>,
-    /// `None` if no file was read.
+    /// `None` if neither a file nor the environment was read.
     pub file_dialect: Option<Dialect>,
 }
 
@@ -118,8 +118,8 @@ impl ImpliedSettings {
             _ if self.partitioner.is_some() || self.ignore_keys => None,
             Some(Dialect::Java) | None => None,
             Some(Dialect::Librdkafka) => Some(
-                "the file is in librdkafka's dialect, so keys are placed by CRC32, as librdkafka \
-                 does; set partitioner=murmur2_random to place them as Java does",
+                "the properties are in librdkafka's dialect, so keys are placed by CRC32, as \
+                 librdkafka does; set partitioner=murmur2_random to place them as Java does",
             ),
             Some(Dialect::Either) => Some(MURMUR2_NOTICE),
         }

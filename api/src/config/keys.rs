@@ -36,6 +36,7 @@ const SETTINGS: &[(&str, Dialect, Setter)] = &[
     ("bootstrap.servers", Either, |c, v| Ok(c.bootstrap(v))),
     ("metadata.broker.list", Librdkafka, |c, v| Ok(c.bootstrap(v))),
     ("client.id", Either, |c, v| Ok(c.client_id(v))),
+    ("enable.metrics.push", Either, |c, v| Ok(c.push_metrics(flag(v)?))),
 
     ("acks", Either, acks),
     ("request.required.acks", Librdkafka, acks),

@@ -1,10 +1,11 @@
-//! A producer's configuration: built in code, read from a properties file, or both.
+//! A producer's configuration: built in code, read from a properties file or the environment, or both.
 
 mod address;
 mod builder;
 mod check;
 mod dialect;
 mod effective;
+mod environment;
 mod fields;
 mod file;
 mod implied;

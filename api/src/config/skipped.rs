@@ -15,7 +15,7 @@ const EITHER: &str = "
     key.serializer key.serializer.* key.deserializer key.deserializer.*
     value.serializer value.serializer.* value.deserializer value.deserializer.*
 
-    client.dns.lookup client.rack enable.metrics.push metadata.recovery.strategy
+    client.dns.lookup client.rack metadata.recovery.strategy
     metadata.recovery.rebootstrap.trigger.ms ssl.client.auth";
 
 const JAVA: &str = "

@@ -15,7 +15,7 @@ pub(super) fn unknown(key: &str, quotable: bool) -> Problem {
     }
 }
 
-fn nearest(key: &str) -> Option<&'static str> {
+pub(super) fn nearest(key: &str) -> Option<&'static str> {
     if !is_name(key) {
         return None;
     }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use kring_engine::runtime::local_task::LocalTask;
 
 use super::event_loop::EventLoop;
-use crate::{Begin, Config, Error, Flush, Io, Receipt, Record, Sending, Stats, Topic, Undelivered};
+use crate::delegate::watch_methods;
+use crate::{Begin, Config, Error, Flush, Receipt, Record, Sending, Topic, Undelivered};
 
 crate::debug::debug_by_name!(Producer, TransactionalProducer);
 
@@ -83,15 +84,7 @@ impl Producer {
         self.task.clone().run_to_end(self.producer.close(timeout))
     }
 
-    /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
-    pub fn io(&self) -> Io {
-        self.producer.io()
-    }
-
-    /// A snapshot of the counters and percentiles since `connect`.
-    pub fn stats(&self) -> Stats {
-        self.producer.stats()
-    }
+    watch_methods!("Producer", ());
 }
 
 /// A local [`Producer`] that writes in transactions. Keep a clone until they have ended.
@@ -129,13 +122,5 @@ impl TransactionalProducer {
         self.task.clone().run_to_end(self.producer.close(timeout))
     }
 
-    /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
-    pub fn io(&self) -> Io {
-        self.producer.io()
-    }
-
-    /// A snapshot of the counters and percentiles since `connect`.
-    pub fn stats(&self) -> Stats {
-        self.producer.stats()
-    }
+    watch_methods!("TransactionalProducer", crate::Ownership);
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::event_loop::EventLoop;
+use crate::delegate::watch_methods;
 use crate::{
-    Begin, Config, Error, ErrorKind, Flush, Io, Producer, Receipt, Record, Stats, Topic,
-    Transaction, TransactionalProducer, Undelivered,
+    Begin, Config, Error, ErrorKind, Flush, Producer, Receipt, Record, Topic, Transaction,
+    TransactionalProducer, Undelivered,
 };
 
 crate::debug::debug_by_name!(Polled, PolledTransactional);
@@ -69,7 +70,11 @@ impl Polled {
     /// As [`try_send`](Self::try_send), but while there is no room it polls, for up to the timeout,
     /// which takes the place of the configured admission timeout.
     #[inline(always)]
-    pub fn send<'a>(&mut self, record: impl Into<Record<'a>>, timeout: Duration) -> Result<Receipt, Error> {
+    pub fn send<'a>(
+        &mut self,
+        record: impl Into<Record<'a>>,
+        timeout: Duration,
+    ) -> Result<Receipt, Error> {
         self.event_loop.send(self.producer.send(record.into()), timeout)
     }
 
@@ -114,15 +119,7 @@ impl Polled {
         self.event_loop.finish(self.producer.close(timeout))
     }
 
-    /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
-    pub fn io(&self) -> Io {
-        self.producer.io()
-    }
-
-    /// A snapshot of the counters and percentiles since `connect`.
-    pub fn stats(&self) -> Stats {
-        self.producer.stats()
-    }
+    watch_methods!("Producer", ());
 }
 
 /// A [`Polled`] producer that writes in transactions.
@@ -215,15 +212,7 @@ impl PolledTransactional {
         self.event_loop.finish(self.producer.close(timeout))
     }
 
-    /// The I/O back end in use: [`Io::Uring`] or [`Io::Epoll`].
-    pub fn io(&self) -> Io {
-        self.producer.io()
-    }
-
-    /// A snapshot of the counters and percentiles since `connect`.
-    pub fn stats(&self) -> Stats {
-        self.producer.stats()
-    }
+    watch_methods!("TransactionalProducer", crate::Ownership);
 }
 
 macro_rules! has_descriptor {

@@ -1,6 +1,7 @@
 //! Configuration from code, from single properties and from files.
 
 mod defaults;
+mod environment;
 mod limits;
 mod logins;
 mod mutations;

@@ -1,6 +1,7 @@
 //! Brokers, leaders and topic ids. One task owns them, and publishes immutable snapshots.
 
 mod awaited;
+mod contact;
 mod producer_id;
 mod refresh;
 mod snapshot;

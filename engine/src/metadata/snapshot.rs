@@ -90,6 +90,11 @@ impl TopicSnapshot {
         action == Some(ErrorAction::FailBatch)
     }
 
+    /// Whether the topic is there and allowed, and has the partition if one is named.
+    pub fn has(&self, partition: Option<u32>) -> bool {
+        partition.unwrap_or(0) < self.count() && !self.is_missing() && !self.is_refused()
+    }
+
     pub fn no_such_partition(&self, index: u32) -> Error {
         let (name, count) = (&self.name, self.count());
         let message = format!("topic {name} has no partition {index}: it has {count}, from 0");

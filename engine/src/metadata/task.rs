@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::awaited::AwaitedTopics;
+use super::contact::ClusterContact;
 use super::producer_id::ProducerIdNeed;
 use super::refresh::RefreshSchedule;
 use super::snapshot::{ClusterSnapshot, Leader, MetadataUpdate, TopicPartition, TopicSnapshot};
@@ -24,6 +25,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long a topic keeps a batch limit that was lowered or raised, at most.
 const CHANGED_FOR: Duration = Duration::from_secs(30);
+/// From the loss of the connection until a look-up that nothing else needs.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub enum MetadataMessage {
     AddTopic(Arc<TopicSnapshot>),
@@ -72,6 +75,7 @@ pub struct MetadataTask {
     /// The connection of the last answer. Any other may lead to a cluster that was rebuilt.
     answered_on: Option<ConnectionId>,
     is_in_contact: bool,
+    pub contact: ClusterContact,
     /// Refusals in a row, and the last.
     refused: (u32, Option<Error>),
 }
@@ -110,6 +114,7 @@ impl MetadataTask {
             producer_id: ProducerIdNeed::new(cx),
             answered_on: None,
             is_in_contact: false,
+            contact: ClusterContact::default(),
             refused: (0, None),
         }
     }
@@ -121,6 +126,11 @@ impl MetadataTask {
     /// Whether it is bootstrapped, and has had a producer id if it needs one.
     pub fn has_started(&self) -> bool {
         self.is_bootstrapped() && self.producer_id.deadline.is_none()
+    }
+
+    /// Has a broker asked, whatever is known.
+    pub fn check(&mut self) {
+        self.schedule.want_brokers(Time::AT_ONCE);
     }
 
     pub fn on_message(&mut self, cx: &Context, message: MetadataMessage) {
@@ -227,7 +237,11 @@ impl MetadataTask {
                 (ControlEvent::Lost(_), Some(MetadataRequest::Topics(topics, _))) => {
                     self.ask_again(&topics, cx.now)
                 }
-                (ControlEvent::Down(error), _) => self.on_bootstrap_failed(cx, error),
+                (ControlEvent::Down(error), _) => {
+                    // So that even an idle producer learns that the cluster has gone.
+                    self.schedule.want_brokers(cx.now + LOOK_AGAIN_AFTER);
+                    self.on_failure(cx, error);
+                }
                 _ => {}
             }
         }
@@ -237,15 +251,16 @@ impl MetadataTask {
         self.check_start(cx)
     }
 
-    fn on_bootstrap_failed(&mut self, cx: &Context, error: Error) {
-        if let Some(bootstrap) = &mut self.bootstrap {
-            bootstrap.failures += 1;
-            if bootstrap.failures < cx.settings.bootstrap.len() {
-                self.control.connection.skip_backoff();
-            }
-            if !bootstrap.cause.as_ref().is_some_and(network::is_lasting) {
-                bootstrap.cause = Some(error);
-            }
+    fn on_failure(&mut self, cx: &Context, error: Error) {
+        let Some(bootstrap) = &mut self.bootstrap else {
+            return self.contact.on_failure(cx, error);
+        };
+        bootstrap.failures += 1;
+        if bootstrap.failures < cx.settings.bootstrap.len() {
+            self.control.connection.skip_backoff();
+        }
+        if !bootstrap.cause.as_ref().is_some_and(network::is_lasting) {
+            bootstrap.cause = Some(error);
         }
     }
 
@@ -266,7 +281,7 @@ impl MetadataTask {
         Ok(())
     }
 
-    fn last_error(&self) -> Option<&Error> {
+    pub fn last_error(&self) -> Option<&Error> {
         self.control.connection.last_error().or(self.refused.1.as_ref())
     }
 
@@ -394,7 +409,7 @@ impl MetadataTask {
                 Code::NONE => Error::new(ErrorKind::Connection, "the metadata lists no broker"),
                 code => code.error("asking for metadata"),
             };
-            self.on_bootstrap_failed(cx, error.clone());
+            self.on_failure(cx, error.clone());
             let later = self.on_refusal(cx, error);
             self.ask_again(topics, later);
             return Ok(());
@@ -422,6 +437,7 @@ impl MetadataTask {
         }
         (self.answered_on, self.is_in_contact) = (self.control.connection.id(), true);
         self.bootstrap = None;
+        self.contact.on_answer(asked);
         Ok(())
     }
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::histogram::Histogram;
-use super::stats::{ShardStats, Stats, Traffic, TransactionStats};
+use super::stats::{ShardStats, Stats, Traffic, TransactionStats, UnitStats};
+use super::window::Window;
 use crate::ErrorKind;
 
 /// Each of the first kinds starts with a broker's node id, which is negative for none.
@@ -20,11 +21,15 @@ pub enum Measurement {
     RequestFailed(i32, ErrorKind),
     Throttled(i32, Duration),
     EpochBumped,
+    BeginWaited(Duration),
     Committed(Duration),
     Aborted,
     ConcurrentTransactions,
     TxnEpochBumped,
     ExplicitAdd(bool),
+    UnitCommitted(Duration),
+    UnitFailed { maybe_committed: bool },
+    UnitReplayed,
 }
 
 /// One shard's figures.
@@ -34,11 +39,16 @@ pub struct Recorder {
     unassigned: Tally,
     epoch_bumps: u64,
     transactions: TransactionStats,
+    begin_time: Histogram,
     commit_time: Histogram,
+    units: UnitStats,
+    write_time: Histogram,
+    pub window: Window,
 }
 
 impl Recorder {
     pub fn record(&mut self, measurement: Measurement) {
+        self.add_to_window(measurement);
         match measurement {
             Measurement::Connected(node) => self.counts(node).connections += 1,
             Measurement::RequestSent(node) => self.counts(node).requests += 1,
@@ -73,6 +83,7 @@ impl Recorder {
                 *total = total.saturating_add(pause);
             }
             Measurement::EpochBumped => self.epoch_bumps += 1,
+            Measurement::BeginWaited(took) => self.begin_time.record(took),
             Measurement::Committed(took) => {
                 self.transactions.committed += 1;
                 self.commit_time.record(took);
@@ -81,6 +92,28 @@ impl Recorder {
             Measurement::ConcurrentTransactions => self.transactions.refused += 1,
             Measurement::TxnEpochBumped => self.transactions.epoch_bumps += 1,
             Measurement::ExplicitAdd(is_on) => self.transactions.explicit_add = is_on,
+            Measurement::UnitCommitted(took) => {
+                self.units.committed += 1;
+                self.write_time.record(took);
+            }
+            Measurement::UnitFailed { maybe_committed: true } => self.units.maybe_committed += 1,
+            Measurement::UnitFailed { maybe_committed: false } => self.units.not_written += 1,
+            Measurement::UnitReplayed => self.units.replayed += 1,
+        }
+    }
+
+    fn add_to_window(&mut self, measurement: Measurement) {
+        let window = &mut self.window;
+        match measurement {
+            Measurement::Connected(_) => window.connections += 1,
+            Measurement::BatchSent { queued, .. } => window.queue_time.record(queued),
+            Measurement::Acknowledged { records, .. } => window.acknowledged += u64::from(records),
+            Measurement::RecordsFailed { records, .. } => window.failed += u64::from(records),
+            Measurement::RequestAnswered { node, took, .. } => {
+                window.request_time.entry(node).or_default().record(took);
+            }
+            Measurement::Throttled(_, pause) => window.throttle_time.record(pause),
+            _ => {}
         }
     }
 
@@ -147,23 +180,24 @@ fn merge_kinds(ours: &mut BTreeMap<ErrorKind, u64>, theirs: &BTreeMap<ErrorKind,
 }
 
 impl Stats {
-    /// The first shard runs the transaction manager.
-    pub(crate) fn collect(shards: &[Recorder], budget_used: usize, budget: usize) -> Self {
+    /// All that has been measured. The first shard runs the transaction manager.
+    pub(crate) fn collect(shards: &[Recorder]) -> Self {
         let mut total = Tally::default();
         for shard in shards {
             total.merge(&shard.unassigned);
             shard.brokers.values().for_each(|tally| total.merge(tally));
         }
-        let transactions = shards.first().map(|first| TransactionStats {
-            commit_time: first.commit_time.percentiles(),
-            ..first.transactions
-        });
+        let first = &shards[0];
         Self {
             shards: shards.iter().map(Recorder::snapshot).collect(),
-            transactions: transactions.unwrap_or_default(),
-            budget_used,
-            budget,
+            transactions: TransactionStats {
+                begin_time: first.begin_time.percentiles(),
+                commit_time: first.commit_time.percentiles(),
+                ..first.transactions
+            },
+            units: UnitStats { write_time: first.write_time.percentiles(), ..first.units },
             total: total.snapshot(),
+            ..Self::default()
         }
     }
 }

@@ -4,16 +4,23 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::histogram::Percentiles;
-use crate::ErrorKind;
+use crate::{ErrorKind, ProducerState};
 
 /// A snapshot of a producer. Counts and timings cover all the time since it connected.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Stats {
+    /// The `producer` label of its metrics: its transactional id, or else its client id. While
+    /// another producer of this process has that name, it ends in `#2`, `#3` and so on.
+    pub producer: String,
+    /// As `state()` gives it.
+    pub state: ProducerState,
     /// One entry for each shard, in order.
     pub shards: Vec<ShardStats>,
     /// All zero unless the producer is transactional.
     pub transactions: TransactionStats,
+    /// All zero unless the producer is an `AtomicWriter`.
+    pub units: UnitStats,
     /// The bytes of the memory budget that are in use now.
     pub budget_used: usize,
     /// The memory budget, in bytes.
@@ -113,6 +120,28 @@ pub struct TransactionStats {
     /// Whether the open or next transaction adds its partitions with AddPartitionsToTxn. If not,
     /// their leaders add them.
     pub explicit_add: bool,
+    /// For each call of `begin`, how long it waited for the transaction before.
+    pub begin_time: Percentiles,
     /// For each committed transaction, how long the commit took.
     pub commit_time: Percentiles,
+}
+
+/// What an `AtomicWriter`'s units came to.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct UnitStats {
+    /// Units committed.
+    pub committed: u64,
+    /// Units that were refused, failed, timed out or were dropped by their callers.
+    pub not_written: u64,
+    /// Units whose commit was under way when the writer finished.
+    pub maybe_committed: u64,
+    /// How often a unit was queued again, because its transaction had been aborted.
+    pub replayed: u64,
+    /// The bytes of the queue that are in use now, by units that wait or are in a transaction.
+    pub queue_used: usize,
+    /// The size of the queue, in bytes.
+    pub queue_size: usize,
+    /// For each committed unit, from its `write` until its commit.
+    pub write_time: Percentiles,
 }

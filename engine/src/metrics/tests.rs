@@ -22,13 +22,15 @@ fn busy_producer() -> Stats {
         RecordsFailed { node: 2, records: 3, maybe_written: true, kind: TimedOut },
         RecordsFailed { node: -1, records: 4, maybe_written: false, kind: UnknownTopic },
         EpochBumped,
+        BeginWaited(MS),
         Committed(8 * MS),
         ExplicitAdd(true),
     ];
     let all = [&traffic[..], &[Aborted; 2], &[ConcurrentTransactions; 3], &[TxnEpochBumped; 4]];
     let mut shard = Recorder::default();
     all.concat().into_iter().for_each(|measurement| shard.record(measurement));
-    Stats::collect(&[shard.clone(), shard], 10, 64)
+    let stats = Stats::collect(&[shard.clone(), shard]);
+    Stats { producer: "p".into(), budget_used: 10, budget: 64, ..stats }
 }
 
 #[test]
@@ -88,23 +90,28 @@ fn no_timings_and_endless_ones_are_summed_up() {
 fn prometheus_text_has_the_figures() {
     let text = busy_producer().to_prometheus();
     for line in [
-        r#"kring_records_acknowledged_total{shard="1",broker="1"} 7"#,
-        r#"kring_request_errors_total{shard="0",broker="none",kind="connection"} 1"#,
-        r#"kring_record_failures_total{shard="0",broker="2",kind="timed_out"} 3"#,
-        r#"kring_throttle_seconds_total{shard="0",broker="2"} 0.25"#,
-        r#"kring_round_trip_seconds{shard="0",broker="1"} 0.004"#,
-        r#"kring_service_seconds{shard="0",broker="1"} 0.001"#,
-        r#"kring_wire_seconds{shard="0",broker="1",quantile="0.99"} 0.005"#,
-        r#"kring_wire_seconds{shard="0",broker="2",quantile="0.99"} NaN"#,
-        r#"kring_epoch_bumps_total{shard="1"} 1"#,
-        r#"kring_commit_seconds{quantile="0.5"} 0.008"#,
-        "kring_commit_seconds_count 1",
-        "kring_transactions_committed_total 1",
-        "kring_transactions_aborted_total 2",
-        "kring_transaction_refusals_total 3",
-        "kring_transaction_epoch_bumps_total 4",
-        "kring_transaction_explicit_add 1",
-        "kring_budget_used_bytes 10",
+        r#"kring_records_acknowledged_total{producer="p",shard="1",broker="1"} 7"#,
+        r#"kring_request_errors_total{producer="p",shard="0",broker="none",kind="connection"} 1"#,
+        r#"kring_record_failures_total{producer="p",shard="0",broker="2",kind="timed_out"} 3"#,
+        r#"kring_throttle_seconds_total{producer="p",shard="0",broker="2"} 0.25"#,
+        r#"kring_round_trip_seconds{producer="p",shard="0",broker="1"} 0.004"#,
+        r#"kring_service_seconds{producer="p",shard="0",broker="1"} 0.001"#,
+        r#"kring_wire_seconds_bucket{producer="p",shard="0",broker="1",le="0.0025"} 0"#,
+        r#"kring_wire_seconds_bucket{producer="p",shard="0",broker="1",le="0.005"} 1"#,
+        r#"kring_wire_seconds_bucket{producer="p",shard="0",broker="1",le="+Inf"} 1"#,
+        r#"kring_wire_seconds_bucket{producer="p",shard="0",broker="2",le="+Inf"} 0"#,
+        r#"kring_state{producer="p",state="ready"} 1"#,
+        r#"kring_state{producer="p",state="finished"} 0"#,
+        r#"kring_epoch_bumps_total{producer="p",shard="1"} 1"#,
+        r#"kring_commit_seconds_sum{producer="p"} 0.008"#,
+        r#"kring_begin_seconds_sum{producer="p"} 0.001"#,
+        r#"kring_commit_seconds_count{producer="p"} 1"#,
+        r#"kring_transactions_committed_total{producer="p"} 1"#,
+        r#"kring_transactions_aborted_total{producer="p"} 2"#,
+        r#"kring_transaction_refusals_total{producer="p"} 3"#,
+        r#"kring_transaction_epoch_bumps_total{producer="p"} 4"#,
+        r#"kring_transaction_explicit_add{producer="p"} 1"#,
+        r#"kring_budget_used_bytes{producer="p"} 10"#,
     ] {
         assert!(text.lines().any(|each| each == line), "no {line} in\n{text}");
     }
@@ -112,12 +119,15 @@ fn prometheus_text_has_the_figures() {
 
 #[test]
 fn each_prometheus_series_appears_once_under_its_own_type() {
-    let text = busy_producer().to_prometheus();
+    let mut writer = Stats { producer: "writer".into(), ..busy_producer() };
+    writer.units.queue_size = 1;
+    let text = Stats::all_to_prometheus([&busy_producer(), &writer]);
+    assert!(text.contains("kring_unit_queue_bytes{producer=\"writer\"} 1\n"));
     let (mut family, mut seen) = ("", BTreeSet::new());
     for line in text.lines() {
         match line.split(' ').collect::<Vec<_>>()[..] {
             ["#", "HELP", ..] => {}
-            ["#", "TYPE", name, "counter" | "gauge" | "summary"] => {
+            ["#", "TYPE", name, "counter" | "gauge" | "histogram"] => {
                 assert!(seen.insert(line), "{line}");
                 family = name;
             }
@@ -128,4 +138,34 @@ fn each_prometheus_series_appears_once_under_its_own_type() {
             _ => panic!("malformed: {line}"),
         }
     }
+}
+
+#[test]
+fn a_producers_name_stays_text_in_its_label() {
+    let text = Stats { producer: "a\"} 1\n\\".into(), ..Stats::default() }.to_prometheus();
+    assert!(text.contains(r#"kring_budget_bytes{producer="a\"} 1\n\\"} 0"#), "{text}");
+}
+
+#[test]
+fn buckets_count_exactly_the_timings_up_to_their_bounds() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let bounds = Vec::from_iter(Percentiles::default().buckets().map(|(bound, _)| bound));
+    let at_random = (0..2000).map(|shift| Duration::from_nanos(random.u64(..1 << (shift % 40))));
+    let at_bounds = bounds.iter().flat_map(|bound| [*bound, *bound + Duration::from_nanos(1)]);
+    let times = Vec::from_iter(at_random.chain(at_bounds));
+    let mut halves = [Histogram::default(), Histogram::default()];
+    times.iter().for_each(|time| halves[random.usize(..2)].record(*time));
+    let [mut whole, other] = halves;
+    whole.merge(&other);
+    for (bound, count) in whole.percentiles().buckets() {
+        assert_eq!(count as usize, times.iter().filter(|time| **time <= bound).count());
+    }
+}
+
+#[test]
+fn producers_that_are_alive_together_have_different_names() {
+    let [first, second, third] = [(); 3].map(|()| ProducerName::claim("twin"));
+    assert_eq!([&first, &second, &third].map(ProducerName::as_str), ["twin", "twin#2", "twin#3"]);
+    drop(second);
+    assert_eq!(ProducerName::claim("twin").as_str(), "twin#2");
 }

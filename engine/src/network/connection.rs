@@ -29,6 +29,8 @@ pub struct BrokerConnection<T> {
     /// Since it was last up, the end of that connection included.
     failures_to_connect: usize,
     last_error: Option<Error>,
+    /// A failure was logged as a warning, and the recovery has yet to be.
+    has_warned: bool,
 }
 
 enum ConnectionState {
@@ -71,6 +73,7 @@ impl<T> BrokerConnection<T> {
             failures: 0,
             failures_to_connect: 0,
             last_error: None,
+            has_warned: false,
         }
     }
 
@@ -240,7 +243,7 @@ impl<T> BrokerConnection<T> {
                 times.last_active = cx.now;
                 let written = self.in_flight.pop_front();
                 self.events.extend(written.map(|(tag, _)| ConnectionEvent::Written(tag)));
-                (self.failures, self.last_error) = (0, None);
+                self.on_success(cx);
             }
             _ => {}
         }
@@ -261,10 +264,19 @@ impl<T> BrokerConnection<T> {
                 channel.pacer.on_reply(cx.now);
                 let reply = |(tag, sent)| ConnectionEvent::Reply(tag, sent, frame);
                 self.events.extend(self.in_flight.pop_front().map(reply));
-                (self.failures, self.last_error) = (0, None);
+                self.on_success(cx);
             }
         }
         Ok(true)
+    }
+
+    fn on_success(&mut self, cx: &Context) {
+        (self.failures, self.last_error) = (0, None);
+        if std::mem::take(&mut self.has_warned) {
+            let address = self.address().map(tracing::field::display);
+            let transactional_id = cx.settings.shown_id();
+            tracing::info!(transactional_id, address, "a connection works again");
+        }
     }
 
     fn log_in(&mut self, cx: &mut Context, channel: Box<Channel>, login: Login) {
@@ -336,8 +348,10 @@ impl<T> BrokerConnection<T> {
     fn go_down(&mut self, cx: &mut Context, error: Error) {
         let (first, longest) = (cx.settings.reconnect_backoff, cx.settings.reconnect_backoff_max);
         let first = if error.kind() == ErrorKind::Authentication { longest } else { first };
-        if self.failures == 0 && !(self.is_up() && self.in_flight.is_empty()) {
-            tracing::warn!(%error, "a connection failed");
+        let was_idle = self.is_up() && self.in_flight.is_empty();
+        if !was_idle && !std::mem::replace(&mut self.has_warned, true) {
+            let transactional_id = cx.settings.shown_id();
+            tracing::warn!(transactional_id, %error, "a connection failed");
         } else {
             tracing::debug!(%error, "a connection ended");
         }

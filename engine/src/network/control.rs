@@ -116,11 +116,13 @@ impl ControlConnection {
     }
 }
 
-/// Look-ups wait for no replica, and any other broker could answer them.
+/// Look-ups wait for no replica, and another broker may be able to answer them.
 fn timeout(cx: &Context, key: ApiKey) -> Duration {
     let timeout = cx.settings.request_timeout;
     match key {
-        ApiKey::Metadata | ApiKey::FindCoordinator => timeout.min(cx.settings.connect_timeout),
+        ApiKey::Metadata | ApiKey::FindCoordinator | ApiKey::DescribeTransactions => {
+            timeout.min(cx.settings.connect_timeout)
+        }
         _ => timeout,
     }
 }

@@ -137,6 +137,7 @@ impl Partition {
     ) {
         let batch = self.in_flight.accept((at, records), cx.order, cx.net.now);
         if self.retry.failures > 0 {
+            tracing::debug!(partition = %self, "a partition takes batches again");
             cx.outbox.health.push(HealthReport::Recovered(self.tp));
         }
         self.retry = RetryState::default();

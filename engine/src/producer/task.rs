@@ -311,7 +311,8 @@ impl ProduceTask {
         });
         // A local producer that is dropped logs a count of its own.
         if batches > 0 && !cx.is_last_turn {
-            tracing::warn!(batches, %cause, "stopping with records undelivered");
+            let transactional_id = cx.settings.shown_id();
+            tracing::warn!(transactional_id, batches, %cause, "stopping with records undelivered");
         }
         self.partitions.copies = 0;
     }

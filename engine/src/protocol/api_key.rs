@@ -16,6 +16,9 @@ pub enum ApiKey {
     TxnOffsetCommit = 28,
     SaslAuthenticate = 36,
     DescribeProducers = 61,
+    DescribeTransactions = 65,
+    GetTelemetrySubscriptions = 71,
+    PushTelemetry = 72,
 }
 
 impl ApiKey {
@@ -23,7 +26,10 @@ impl ApiKey {
     pub fn is_flexible(self, version: i16) -> bool {
         match self {
             Self::SaslHandshake => false,
-            Self::DescribeProducers => true,
+            Self::DescribeProducers
+            | Self::DescribeTransactions
+            | Self::GetTelemetrySubscriptions
+            | Self::PushTelemetry => true,
             Self::ListOffsets => version >= 6,
             Self::Produce | Self::Metadata => version >= 9,
             Self::InitProducerId | Self::SaslAuthenticate => version >= 2,

@@ -168,8 +168,14 @@ codes! {
         "the broker knows no topic with this id; the topic may have been deleted"
     103 INCONSISTENT_TOPIC_ID Broker
         "the broker's log belongs to another topic of this name; it may just have been made again"
+    105 TRANSACTIONAL_ID_NOT_FOUND Fenced
+        "the transactional id has expired, or the cluster was rebuilt; connect a new producer"
     113 STALE_MEMBER_EPOCH Rebalanced
         "the consumer's epoch is out of date; poll it, and use its new group metadata"
+    117 UNKNOWN_SUBSCRIPTION_ID Broker
+        "the cluster's subscription to client metrics has changed"
+    118 TELEMETRY_TOO_LARGE TooLarge
+        "the client's metrics are larger than the broker's telemetry.max.bytes"
     120 TRANSACTION_ABORTABLE Aborted
         "the broker requires the transaction to be aborted; begin it again"
     129 REBOOTSTRAP_REQUIRED Connection

@@ -74,6 +74,20 @@ pub fn error_action(key: ApiKey, code: Code, mode: Mode) -> ErrorAction {
             _ if code == Code::OFFSET_NOT_AVAILABLE => Retry,
             _ => FailBatch,
         },
+        // Any other code fails the check alone.
+        ApiKey::DescribeTransactions => match coordinator(key, code, mode) {
+            action @ (Retry | FindCoordinator) => action,
+            _ if code == Code::TRANSACTIONAL_ID_NOT_FOUND => Stop,
+            _ => FailBatch,
+        },
+        // These end only the pushing of metrics (KIP-714).
+        ApiKey::GetTelemetrySubscriptions | ApiKey::PushTelemetry => match code {
+            Code::UNKNOWN_SUBSCRIPTION_ID => RetrySoon,
+            Code::THROTTLING_QUOTA_EXCEEDED
+            | Code::TELEMETRY_TOO_LARGE
+            | Code::REQUEST_TIMED_OUT => Retry,
+            _ => Stop,
+        },
         ApiKey::ApiVersions | ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => Stop,
     }
 }

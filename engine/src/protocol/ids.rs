@@ -3,7 +3,7 @@
 use crate::{Error, ErrorKind, Result};
 
 /// What identifies an idempotent producer to brokers (KIP-98).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProducerIdAndEpoch {
     pub producer_id: i64,
     pub epoch: i16,

@@ -8,8 +8,10 @@ use super::budget_waiters::{Caller, Line, NEWCOMER, Wait};
 use super::flush_tracker::Generations;
 use super::inbox::{Inboxes, Mail};
 use super::lane::{FLUSHED, Lane, LaneState, PendingBatch, last_receipt};
+use super::lifecycle::Lifecycle;
 use super::producer_record::ProducerRecord;
 use super::receipt::{Completion, Receipt, prefetch_count};
+use super::recorders::Recorders;
 use super::shares::Charge;
 use super::spares::Spares;
 use super::sync::{Mutex, MutexGuard, Ordering::Relaxed, Wakeups};
@@ -48,6 +50,7 @@ pub struct Admission {
     pub budget: Arc<Budget>,
     pub inboxes: Arc<Inboxes>,
     pub topics: Arc<Topics>,
+    pub recorders: Arc<Recorders>,
     /// Below this encoded size, a record is within every limit.
     pub(super) surely_fits: usize,
     /// Only a local producer has them.
@@ -57,15 +60,25 @@ pub struct Admission {
 }
 
 impl Admission {
-    pub fn new(settings: Arc<Settings>, clock: Clock, local_thread: LocalThread) -> Self {
-        let budget = Budget::new(settings.memory_budget);
+    pub fn new(
+        settings: Arc<Settings>,
+        clock: Clock,
+        local_thread: LocalThread,
+        lifecycle: &Arc<Lifecycle>,
+    ) -> Self {
+        let budget = Arc::new(Budget::new(settings.memory_budget));
         let inboxes = Arc::new(Inboxes::new(&settings));
         let full = "the memory budget has no room for the record now: try again, or use send";
         Self {
             surely_fits: settings.max_record_size.min(budget.largest_record),
             full: Error::new(ErrorKind::Full, full),
-            topics: Arc::new(Topics::new(settings.batch_size, inboxes.clone())),
-            budget: Arc::new(budget),
+            topics: Arc::new(Topics::new(settings.batch_size, inboxes.clone(), lifecycle.clone())),
+            recorders: Arc::new(Recorders::new(
+                settings.clone(),
+                budget.clone(),
+                lifecycle.clone(),
+            )),
+            budget,
             spares: local_thread.is_some().then(Mutex::default),
             process: Process::current(),
             local_thread,
@@ -85,6 +98,27 @@ impl Admission {
             }
             Refusal::Failed(error) => error,
         })
+    }
+
+    /// Finds what would rule the record out, for a caller that must know before a transaction does.
+    pub fn check_alone(&self, record: &ProducerRecord<'_>) -> Result<()> {
+        self.topics.check_owns(record.topic)?;
+        record.check(&self.settings, self.budget.largest_record)?;
+        record.check_partition(&self.settings, record.partition)
+    }
+
+    /// Likewise runs a custom partitioner, if the record needs it. The topic's metadata must have come.
+    pub fn custom_partition(&self, record: &ProducerRecord<'_>) -> Result<Option<u32>> {
+        let (Partitioner::Custom(choose), None, Some(key)) =
+            (&self.settings.partitioner, record.partition, record.content.key)
+        else {
+            return Ok(None);
+        };
+        let (topic, count) = (record.topic, record.topic.count());
+        match choose.0(&topic.name, key, count) {
+            index if index < count => Ok(Some(index)),
+            index => Err(topic.snapshot().no_such_partition(index)),
+        }
     }
 
     pub(super) fn refill_spares(&self) {

@@ -14,6 +14,7 @@ use super::settlement::Settlement;
 use super::sync::{Mutex, Wakeups};
 use super::transaction::TxnHandle;
 use super::txn_result::{DroppedCommits, TxnEnd, TxnResult};
+use crate::metrics::Measurement;
 use crate::producer::message::TxnContext;
 use crate::time::Time;
 use crate::txn::TxnStatus;
@@ -57,7 +58,13 @@ impl BeginQueue {
     }
 
     pub fn begin(self: &Arc<Self>) -> BeginFuture {
-        BeginFuture { queue: self.clone(), position: None, takes_rewind_at: None, alarm: None }
+        BeginFuture {
+            queue: self.clone(),
+            first_polled: None,
+            position: None,
+            takes_rewind_at: None,
+            alarm: None,
+        }
     }
 
     pub(super) fn last(&self) -> Option<Arc<TxnHandle>> {
@@ -109,9 +116,7 @@ impl BeginQueue {
             wakeups.add(std::mem::take(&mut state.waiting).into_values());
         }
         if let Some(last) = self.last() {
-            last.abort(|| cause.clone());
-            // Another thread may be ending it, and not have closed every lane yet.
-            last.lanes.close(cause);
+            last.close(cause);
         }
     }
 
@@ -154,8 +159,9 @@ impl BeginQueue {
 /// A call of `begin`. Dropping it leaves the queue.
 pub struct BeginFuture {
     queue: Arc<BeginQueue>,
-    /// Its number in the queue, and its deadline.
-    position: Option<(u64, Time)>,
+    first_polled: Option<Time>,
+    /// Its number in the queue.
+    position: Option<u64>,
     takes_rewind_at: Option<Time>,
     alarm: Option<AlarmId>,
 }
@@ -172,7 +178,7 @@ impl BeginFuture {
         let fatal = |cause| CommitError::Fatal { cause, maybe_committed: false };
         process.check().map_err(fatal)?;
         let (now, timeout) = (clock.now(), settings.admission_timeout());
-        let deadline = self.position.map_or(now + timeout, |(_, deadline)| deadline);
+        let deadline = *self.first_polled.get_or_insert(now) + timeout;
         let takes_rewind_at = self.takes_rewind_at.unwrap_or(now + OWNER_FIRST).min(deadline);
         let if_waiting = Some(waker).filter(|_| now < takes_rewind_at);
         let mut state = self.queue.state.lock();
@@ -187,14 +193,13 @@ impl BeginFuture {
         if let Some(cause) = state.closed.clone() {
             return Poll::Ready(Err(fatal(cause)));
         }
-        let is_first =
-            state.waiting.keys().next().copied() == self.position.map(|(number, _)| number);
+        let is_first = state.waiting.keys().next().copied() == self.position;
         if let Some(context) = state.next.take_if(|_| is_first && !is_held) {
             let opened = self.queue.open(context, state.last.as_deref());
             return Poll::Ready(Ok(state.last.insert(opened).clone()));
         }
         state.next_number += 1;
-        let (number, _) = *self.position.get_or_insert((state.next_number, deadline));
+        let number = *self.position.get_or_insert(state.next_number);
         if now >= deadline {
             let message = format!("begin waited {timeout:?} for the last transaction to end");
             let cause = Error::new(ErrorKind::TimedOut, message);
@@ -207,10 +212,11 @@ impl BeginFuture {
     }
 
     fn leave(&mut self) {
-        let Admission { process, inboxes, .. } = &*self.queue.admission;
-        let Some((number, _)) = self.position.take().filter(|_| process.is_current()) else {
-            return;
-        };
+        let Admission { process, inboxes, clock, recorders, .. } = &*self.queue.admission;
+        let Some(since) = self.first_polled.take().filter(|_| process.is_current()) else { return };
+        let waited = self.position.map_or(Duration::ZERO, |_| clock.now() - since);
+        recorders.record(0, &[Measurement::BeginWaited(waited)]);
+        let Some(number) = self.position.take() else { return };
         inboxes.first().cancel_alarm(self.alarm.take());
         let mut wakeups = Wakeups::default();
         let mut state = self.queue.state.lock();

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
-
 use super::flush_tracker::EndTxnBarrier;
 use super::lane::{Lane, LaneTxn};
+use super::reply::ReplySender;
 use super::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, Wakeups};
 use super::topic::Topic;
 use crate::producer::BusyBroker;
@@ -18,7 +17,7 @@ use crate::producer::partitioner::home_shard;
 use crate::sender::Message;
 use crate::time::Time;
 use crate::txn::TxnMessage;
-use crate::{Error, Result, Settings};
+use crate::{Error, Ownership, Settings};
 
 pub enum Mail {
     BatchOpened(Arc<Lane>, BatchOpened),
@@ -30,18 +29,25 @@ pub enum Mail {
     Trim,
     /// The lane has begun to park records for this topic. For the first shard only, as are the rest.
     Parked(Arc<Topic>, Arc<Lane>),
-    TopicReady(Arc<Topic>, ReadySender),
+    AwaitTopic(Arc<Topic>, TopicNeed, ReplySender<()>),
+    Check(ReplySender<Ownership>),
     EndTxn(Box<TxnMessage>, EndTxnBarrier),
 }
 
-pub type ReadySender = oneshot::Sender<Result<()>>;
+#[derive(Clone, Copy)]
+pub enum TopicNeed {
+    /// Its metadata, and connections to its leaders.
+    Leaders,
+    /// Only that it is there, with this partition or with any.
+    Partition(Option<u32>),
+}
 
 /// A call of `Topic::ready` that has its metadata. It succeeds when every shard has connected.
 pub struct Preconnect {
     pub topic: Arc<Topic>,
     pub deadline: Time,
     pub shards_left: AtomicUsize,
-    pub result: Mutex<Option<ReadySender>>,
+    pub result: Mutex<Option<ReplySender<()>>>,
 }
 
 /// One for each shard.

@@ -1,17 +1,27 @@
 //! Whether a producer is starting, running, draining, stopping or terminated.
 
+use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::sync::{Mutex, WakerSet, Wakeups};
-use crate::time::Time;
-use crate::{Error, ErrorKind, Result};
+use slab::Slab;
 
-pub struct Lifecycle(Mutex<LifecycleState>);
+use super::sync::{Mutex, WakerSet, Wakeups};
+use crate::security::fork::Process;
+use crate::time::Time;
+use crate::{Error, ErrorKind, ProducerState, Result};
+
+pub struct Lifecycle {
+    pub(super) process: Process,
+    state: Mutex<LifecycleState>,
+}
 
 #[derive(Default)]
 struct LifecycleState {
     has_started: bool,
     stage: Stage,
+    health: ProducerState,
+    /// Those of `Finished` futures, which come and go while the producer runs.
+    finish_wakers: Slab<Option<Waker>>,
     running_shards: usize,
     is_terminated: bool,
     wakers: WakerSet,
@@ -29,17 +39,56 @@ pub enum Stage {
 
 impl Lifecycle {
     pub fn new(running_shards: usize) -> Self {
-        Self(Mutex::new(LifecycleState { running_shards, ..Default::default() }))
+        let state = Mutex::new(LifecycleState { running_shards, ..Default::default() });
+        Self { process: Process::current(), state }
+    }
+
+    pub fn state(&self) -> ProducerState {
+        match self.process.check() {
+            Ok(()) => self.state.lock().health.clone(),
+            Err(cause) => ProducerState::Finished { cause },
+        }
+    }
+
+    /// What has ended the producer.
+    pub fn first_cause(&self) -> Error {
+        match self.state() {
+            ProducerState::Finished { cause } => cause,
+            _ => closed(),
+        }
+    }
+
+    pub fn finished(self: &Arc<Self>) -> Finished {
+        Finished { lifecycle: self.clone(), key: None }
+    }
+
+    /// Tells callers that no more is taken. Gives the first cause.
+    pub fn finish(&self, cause: &Error) -> Error {
+        let mut wakeups = Wakeups::default();
+        let LifecycleState { health, finish_wakers, .. } = &mut *self.state.lock();
+        if let ProducerState::Finished { cause: first } = health {
+            return first.clone();
+        }
+        *health = ProducerState::Finished { cause: cause.clone() };
+        wakeups.add(finish_wakers.iter_mut().filter_map(|(_, waker)| waker.take()));
+        cause.clone()
+    }
+
+    pub(super) fn set_unreachable(&self, cause: Option<Error>) {
+        let health = &mut self.state.lock().health;
+        if !matches!(health, ProducerState::Finished { .. }) {
+            *health = cause.map(|cause| ProducerState::Unreachable { cause }).unwrap_or_default();
+        }
     }
 
     /// Mail follows each change.
     pub fn stage(&self) -> Stage {
-        self.0.lock().stage.clone()
+        self.state.lock().stage.clone()
     }
 
     pub fn start(&self) {
         let mut wakeups = Wakeups::default();
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.has_started = true;
         state.wakers.wake(&mut wakeups);
     }
@@ -47,7 +96,7 @@ impl Lifecycle {
     /// A stage only ever follows an earlier one, a deadline only comes nearer, and the first cause
     /// stands. Tells whether it was not yet stopping.
     pub fn advance(&self, next: Stage) -> bool {
-        let stage = &mut self.0.lock().stage;
+        let stage = &mut self.state.lock().stage;
         *stage = match (&*stage, next) {
             (Stage::Stopping(_), _) => return false,
             (Stage::Draining(earlier), Stage::Draining(new)) => Stage::Draining(new.min(*earlier)),
@@ -58,7 +107,7 @@ impl Lifecycle {
 
     /// Gives the cause of the stop if this was the last shard.
     pub fn on_shard_ended(&self) -> Option<Error> {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.running_shards -= 1;
         match &state.stage {
             Stage::Stopping(cause) if state.running_shards == 0 => Some(cause.clone()),
@@ -66,15 +115,19 @@ impl Lifecycle {
         }
     }
 
+    pub fn has_no_shards(&self) -> bool {
+        self.state.lock().running_shards == 0
+    }
+
     pub fn terminate(&self, wakeups: &mut Wakeups) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.is_terminated = true;
         state.wakers.wake(wakeups);
     }
 
     /// A start that fails is reported only once the threads have ended.
     pub fn poll_started(&self, waker: Option<&Waker>) -> Poll<Result<()>> {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         match &state.stage {
             _ if state.has_started => return Poll::Ready(Ok(())),
             Stage::Stopping(cause) if state.is_terminated => {
@@ -87,12 +140,43 @@ impl Lifecycle {
 
     /// Ready once every thread has ended and every descriptor is closed.
     pub fn poll_terminated(&self, waker: Option<&Waker>) -> Poll<()> {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         if state.is_terminated {
             return Poll::Ready(());
         }
         state.wakers.add(waker);
         Poll::Pending
+    }
+}
+
+/// A call of `finished`.
+pub struct Finished {
+    lifecycle: Arc<Lifecycle>,
+    key: Option<usize>,
+}
+
+impl Finished {
+    pub fn poll(&mut self, waker: Option<&Waker>) -> Poll<Error> {
+        if let Err(forked) = self.lifecycle.process.check() {
+            return Poll::Ready(forked);
+        }
+        let mut wakeups = Wakeups::default();
+        let mut state = self.lifecycle.state.lock();
+        if let ProducerState::Finished { cause } = &state.health {
+            return Poll::Ready(cause.clone());
+        }
+        if let Some(waker) = waker {
+            let key = *self.key.get_or_insert_with(|| state.finish_wakers.insert(None));
+            wakeups.discard(state.finish_wakers[key].replace(waker.clone()));
+        }
+        Poll::Pending
+    }
+}
+
+impl Drop for Finished {
+    fn drop(&mut self) {
+        let key = self.key.filter(|_| self.lifecycle.process.is_current());
+        let _waker = key.map(|key| self.lifecycle.state.lock().finish_wakers.remove(key));
     }
 }
 

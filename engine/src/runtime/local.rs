@@ -180,7 +180,10 @@ impl LocalProducer {
         match self.running.as_mut().map(|it| look(&mut *it.io)) {
             Some(Ok(true)) => self.deadline = Time::AT_ONCE,
             Some(Ok(false)) | None => return false,
-            Some(Err(cause)) => self.stop(&cause),
+            Some(Err(cause)) => {
+                self.shared.fail(&cause);
+                self.turn();
+            }
         }
         true
     }
@@ -193,11 +196,6 @@ impl LocalProducer {
             Stage::Stopping(cause) => Err(cause),
             Stage::Running | Stage::Draining(_) => Err(closed()),
         }
-    }
-
-    fn stop(&mut self, cause: &Error) {
-        self.shared.stop(cause);
-        self.turn();
     }
 
     fn end(&mut self, panic: Option<Error>) {
@@ -229,7 +227,9 @@ impl Drop for LocalProducer {
         shared.admission.inboxes.post_to_first(Mail::ForSender(last_turn));
         shared.close(Duration::MAX);
         let _ = self.poll(Duration::ZERO);
-        self.stop(&Error::new(ErrorKind::Closed, "the local producer was dropped without a close"));
+        let message = "the local producer was dropped without a close";
+        shared.stop(&Error::new(ErrorKind::Closed, message));
+        self.turn();
         let failed = shared.settlement.unread.last_report.lock().clone();
         failed.and_then(|sum| sum.0).inspect(warn);
         shared.transactions.report().err().inspect(warn);

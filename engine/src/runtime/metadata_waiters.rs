@@ -1,10 +1,11 @@
-//! Those who wait for a topic's metadata: lanes with parked records, and calls of `ready`.
+//! Those who wait for a topic's metadata: lanes with parked records, and calls such as `ready`.
 
 use std::sync::Arc;
 
 use super::admission::Admission;
-use super::inbox::{Mail, Preconnect, ReadySender};
+use super::inbox::{Mail, Preconnect, TopicNeed};
 use super::lane::Lane;
+use super::reply::ReplySender;
 use super::settlement::Settlement;
 use super::sync::{AtomicUsize, Mutex, Wakeups};
 use super::topic::Topic;
@@ -16,7 +17,7 @@ pub struct TopicWaiters {
     topic: Arc<Topic>,
     lanes: Vec<Arc<Lane>>,
     /// Each with the time of the call.
-    pub calls: Vec<(ReadySender, Time)>,
+    pub calls: Vec<(ReplySender<()>, TopicNeed, Time)>,
 }
 
 impl TopicWaiters {
@@ -41,8 +42,14 @@ impl TopicWaiters {
             let since = review_lane(lane, topic, wait, admission, settlement);
             since.inspect(|since| oldest = oldest.min(*since)).is_some()
         });
-        for (result, since) in std::mem::take(&mut self.calls) {
-            if wait.topic.count() > 0 && wait.topic.error.is_none() {
+        for (result, need, since) in std::mem::take(&mut self.calls) {
+            let (needs_leaders, partition) = match need {
+                TopicNeed::Leaders => (true, None),
+                TopicNeed::Partition(partition) => (false, partition),
+            };
+            if !needs_leaders && wait.topic.has(partition) {
+                let _ = result.send(Ok(()));
+            } else if needs_leaders && wait.topic.count() > 0 && wait.topic.error.is_none() {
                 let call = Arc::new(Preconnect {
                     topic: topic.clone(),
                     deadline: since + admission.settings.delivery_timeout,
@@ -51,10 +58,10 @@ impl TopicWaiters {
                 });
                 admission.inboxes.post_to_all(|| Mail::Preconnect(call.clone()));
             } else if Some(since) <= wait.fails_by {
-                let _ = result.send(Err(wait.cause(since, None)));
+                let _ = result.send(Err(wait.cause(since, partition)));
             } else if !result.is_closed() {
                 oldest = oldest.min(since);
-                self.calls.push((result, since));
+                self.calls.push((result, need, since));
             }
         }
         Some(oldest).filter(|oldest| *oldest < Time::NEVER)

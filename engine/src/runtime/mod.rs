@@ -16,6 +16,7 @@
 //! No waker is woken, and no caller's buffer dropped, while a lock is held.
 
 pub mod admission;
+pub mod alarm;
 pub mod begin;
 pub mod blocking;
 mod broker_health;
@@ -35,7 +36,7 @@ pub mod lane;
 pub mod lane_group;
 mod lane_lock;
 pub mod lane_source;
-mod lifecycle;
+pub mod lifecycle;
 pub mod local;
 pub mod local_task;
 mod metadata_waiters;
@@ -43,9 +44,12 @@ pub mod producer_record;
 #[cfg(all(test, feature = "loom"))]
 mod races;
 pub mod receipt;
+pub mod recorders;
+pub mod reply;
 pub mod send;
 mod settlement;
 pub mod shard;
+pub mod shard_task;
 pub mod shared;
 mod shares;
 mod spares;

@@ -135,6 +135,14 @@ impl Drop for Completion {
     }
 }
 
+#[inline(always)]
+fn piece_at(pieces: &[Piece], index: u32) -> &Piece {
+    match pieces {
+        [only] => only,
+        _ => &pieces[pieces.partition_point(|piece| piece.first <= index) - 1],
+    }
+}
+
 /// For a receipt that is about to be made. An `Arc` has its two counts just before its value.
 #[inline(always)]
 pub fn prefetch_count(completion: &Arc<Completion>) {
@@ -162,10 +170,7 @@ impl Receipt {
             let cause = batch.process.check().err()?;
             return Some(Err(in_doubt(cause)));
         };
-        let Piece { first, result, .. } = match &pieces[..] {
-            [only] => only,
-            _ => &pieces[pieces.partition_point(|piece| piece.first <= index) - 1],
-        };
+        let Piece { first, result, .. } = piece_at(pieces, index);
         Some(match result {
             Ok(written) => Ok(Delivery {
                 partition: written.partition,
@@ -182,6 +187,12 @@ impl Receipt {
             self.waker_slot = self.watch(waker);
         }
         self.result().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Whether its result is about no other record.
+    pub fn has_ended_alone(&self) -> bool {
+        let (_, index, pieces) = self.completion.locate(self.index);
+        pieces.is_some_and(|pieces| piece_at(pieces, index).count == 1)
     }
 
     pub fn spin(&self) -> Duration {

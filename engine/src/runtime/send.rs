@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::admission::{Admission, Refusal};
 use super::budget_waiters::{Caller, NEWCOMER, Turn};
 use super::convoy::task_id;
-use super::inbox::AlarmId;
+use super::inbox::{AlarmId, TopicNeed};
 use super::lane::Lane;
 use super::producer_record::ProducerRecord;
 use super::receipt::Receipt;
-use super::topics::TopicReady;
+use super::reply::ShardReply;
 use crate::time::Time;
 use crate::{Error, ErrorKind, Result};
 
@@ -21,7 +21,7 @@ pub struct BlockedSend {
     turn: Turn,
     since: Time,
     alarm: Option<AlarmId>,
-    metadata: Option<TopicReady>,
+    metadata: Option<ShardReply<()>>,
 }
 
 /// How a send waits.
@@ -79,7 +79,9 @@ impl BlockedSend {
             Err(Refusal::Failed(error)) => return Poll::Ready(Err(error)),
             Err(Refusal::NoRoom) => "room in the memory budget",
             Err(Refusal::NoMetadata) => {
-                let ready = metadata.get_or_insert_with(|| admission.topics.ready(record.topic));
+                let ready = metadata.get_or_insert_with(|| {
+                    admission.topics.wait_for(record.topic, TopicNeed::Partition(None))
+                });
                 if let Poll::Ready(result) = ready.poll(Some(waker)) {
                     *metadata = None;
                     result.map_err(|error| admission.reject(lane, error))?;

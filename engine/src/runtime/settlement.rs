@@ -12,10 +12,11 @@ use super::inbox::Inboxes;
 use super::lane::{LaneBatch, PendingBatch};
 use super::lane_group::LaneGroup;
 use super::receipt::{Piece, Pieces};
-use super::sync::{Mutex, Wakeups};
+use super::recorders::Recorders;
+use super::sync::Wakeups;
 use super::unread::UnreadFailures;
 use crate::metadata::NO_LEADER;
-use crate::metrics::{Measurement, Recorder};
+use crate::metrics::Measurement;
 use crate::producer::delivery::{DeliveryError, Fate};
 use crate::{Error, ErrorKind};
 
@@ -23,8 +24,7 @@ pub struct Settlement {
     pub budget: Arc<Budget>,
     pub inboxes: Arc<Inboxes>,
     pub unread: Arc<UnreadFailures>,
-    /// One for each shard.
-    pub recorders: Vec<Mutex<Recorder>>,
+    pub recorders: Arc<Recorders>,
 }
 
 /// A batch that has left its lane, and how its records have ended so far.
@@ -95,7 +95,7 @@ impl Settlement {
         let (records, kind) = (batch.count(), cause.kind());
         let failed =
             Measurement::RecordsFailed { node: NO_LEADER, records, maybe_written: false, kind };
-        self.recorders[0].lock().record(failed);
+        self.recorders.record(0, &[failed]);
         let (_, pending) = batch.seal();
         let batch = TakenBatch { pending, pieces: Pieces::new(), unsettled: records };
         self.settle(&mut vec![batch.failed(cause, Fate::NotWritten)], &mut Vec::new(), wakeups);

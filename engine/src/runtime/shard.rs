@@ -11,17 +11,18 @@ use super::inbox::{Inbox, Inboxes, Mail, Preconnect};
 use super::lane_source::LaneSource;
 use super::lifecycle::{Stage, closed};
 use super::metadata_waiters::TopicWaiters;
+use super::reply::ReplySender;
 use super::shared::SharedProducer;
 use super::sync::Ordering::Relaxed;
 use super::topic::Topic;
 use crate::io_event::{Action, ConnectionId, Event, Machine};
 use crate::metadata::{MetadataMessage, MetadataWait, MetadataWaiters};
-use crate::metrics::Measurement;
+use crate::metrics::{Measurement, Window};
 use crate::producer::message::{BatchOpened, ProduceMessage};
 use crate::sender::{Message, Notice, Runtime, Sender};
 use crate::time::{Now, Time};
 use crate::txn::{TxnMessage, TxnStatus};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Ownership, Result};
 
 pub struct Shard {
     pub sender: Sender,
@@ -32,6 +33,8 @@ pub struct Shard {
     end_txn_barrier: Option<EndTxnBarrier>,
     /// The batches that a close waits for.
     close_barrier: Option<FlushBarrier>,
+    /// Calls of `check`, with when each began.
+    checks: Vec<(Time, ReplySender<Ownership>)>,
     /// It has had an event, or mail that is not about records to be sent.
     has_news: bool,
     is_finished: bool,
@@ -59,8 +62,18 @@ impl Shard {
         let source = LaneSource::new(settlement.clone(), admission.topics.clone(), stops);
         let (waiters, preconnects, mail, end_txn_barrier, close_barrier) = Default::default();
         let runtime = ShardRuntime { producer, index, source, waiters, preconnects, idle_topics };
-        let (has_news, is_finished) = (false, false);
-        Self { sender, runtime, mail, waker, end_txn_barrier, close_barrier, has_news, is_finished }
+        let (checks, has_news, is_finished) = Default::default();
+        Self {
+            sender,
+            runtime,
+            mail,
+            waker,
+            end_txn_barrier,
+            close_barrier,
+            checks,
+            has_news,
+            is_finished,
+        }
     }
 
     /// Whether a caller may have a new result since the last call, other than by a deadline.
@@ -95,8 +108,8 @@ impl Shard {
                     waiters_for(waiters, &topic).add_lane(lane);
                     Message::Metadata(MetadataMessage::Await(topic.index))
                 }
-                Mail::TopicReady(topic, result) => {
-                    waiters_for(waiters, &topic).calls.push((result, now));
+                Mail::AwaitTopic(topic, need, result) => {
+                    waiters_for(waiters, &topic).calls.push((result, need, now));
                     Message::Metadata(MetadataMessage::Await(topic.index))
                 }
                 Mail::EndTxn(end, barrier) => {
@@ -105,6 +118,11 @@ impl Shard {
                 Mail::Preconnect(call) => {
                     preconnects.push(call);
                     sender.produce.preconnect_at = Time::AT_ONCE;
+                    continue;
+                }
+                Mail::Check(result) => {
+                    self.checks.push((now, result));
+                    sender.start_check(now);
                     continue;
                 }
                 Mail::Trim => {
@@ -141,12 +159,23 @@ impl Shard {
         self.sender.turn(now, &mut self.runtime);
     }
 
+    fn answer_checks(&mut self) {
+        for (started, caller) in mem::take(&mut self.checks) {
+            match self.sender.poll_check(started) {
+                Poll::Ready(result) => _ = caller.send(result),
+                Poll::Pending if caller.is_closed() => {}
+                Poll::Pending => self.checks.push((started, caller)),
+            }
+        }
+    }
+
     /// What the first shard does for the whole producer, from time to time.
     fn maintain(&mut self, now: Time) {
         let ShardRuntime { producer, idle_topics, .. } = &mut self.runtime;
         let net = &mut self.sender.cx.net;
         producer.settlement.unread.log_if_due(now).inspect(|due| net.wake_by(*due));
         producer.admission.budget.review_if_due(now).inspect(|due| net.wake_by(*due));
+        net.wake_by(producer.admission.recorders.publish(now));
         if net.is_due(idle_topics.next_search) {
             if let Some(serial) = idle_topics.forget(producer, now) {
                 let raise = Message::Txn(serial, TxnMessage::RaiseEpoch);
@@ -158,10 +187,13 @@ impl Shard {
 
     /// The first shard decides when a closing producer is done, since the others may need it.
     fn drain(&mut self, deadline: Time) {
+        self.checks.clear();
         let producer = &self.runtime.producer;
         let barrier = self.close_barrier.get_or_insert_with(|| producer.lanes.barrier());
         if barrier.is_done(Some(&self.waker)) && producer.transactions.is_idle() {
-            producer.stop(&closed());
+            if self.sender.finish_telemetry() || self.sender.cx.net.is_due(deadline) {
+                producer.stop(&closed());
+            }
         } else if self.sender.cx.net.is_due(deadline) {
             let message = "the producer was closed, and its time to deliver ran out";
             producer.stop(&Error::new(ErrorKind::Closed, message).after(self.sender.last_error()));
@@ -184,6 +216,9 @@ impl Machine for Shard {
         let clock = &self.runtime.producer.admission.clock;
         let now =
             Now { monotonic, since_boot: clock.since_boot(), wall_ms: clock.coarse_wall_ms() };
+        if self.runtime.index == 0 {
+            self.runtime.producer.task.poll_if_due();
+        }
         self.turn_sender(now, None);
         if self.is_finished || self.runtime.index > 0 {
             return;
@@ -193,8 +228,10 @@ impl Machine for Shard {
             self.turn_sender(now, Some(done.serial));
         }
         self.maintain(monotonic);
-        if let Stage::Draining(deadline) = self.runtime.producer.lifecycle.stage() {
-            self.drain(deadline);
+        match self.runtime.producer.lifecycle.stage() {
+            Stage::Running => self.answer_checks(),
+            Stage::Draining(deadline) => self.drain(deadline),
+            Stage::Stopping(_) => {}
         }
     }
 
@@ -244,13 +281,24 @@ impl Runtime for ShardRuntime {
                 transactions.publish(status, wakeups);
             }
             Notice::Health(report) => admission.budget.on_report(self.index, report, wakeups),
-            Notice::FatalError(cause) => self.producer.stop(&cause),
+            Notice::Unreachable(cause) => {
+                let transactional_id = admission.settings.shown_id();
+                match &cause {
+                    Some(cause) => tracing::warn!(transactional_id, "{cause}"),
+                    None => tracing::info!(transactional_id, "the cluster is in reach again"),
+                }
+                lifecycle.set_unreachable(cause);
+            }
+            Notice::FatalError(cause) => self.producer.fail(&cause),
         }
     }
 
-    fn record(&mut self, measurements: impl Iterator<Item = Measurement>) {
-        let mut recorder = self.producer.settlement.recorders[self.index].lock();
-        measurements.for_each(|measurement| recorder.record(measurement));
+    fn record(&mut self, measurements: &[Measurement]) {
+        self.producer.admission.recorders.record(self.index, measurements);
+    }
+
+    fn take_window(&mut self) -> Window {
+        self.producer.admission.recorders.take_window()
     }
 
     fn poll_preconnects(&mut self, mut poll: impl FnMut(u32, Time) -> Poll<Result<()>>) {

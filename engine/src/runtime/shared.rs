@@ -1,6 +1,8 @@
 //! Puts a producer's parts together, and closes them in the right order.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use super::admission::Admission;
@@ -8,14 +10,17 @@ use super::begin::BeginQueue;
 use super::inbox::Mail;
 use super::lane_group::LaneGroup;
 use super::lifecycle::{Lifecycle, Stage, closed};
+use super::reply::ShardReply;
 use super::settlement::Settlement;
-use super::sync::{Mutex, Wakeups};
+use super::shard_task::{ShardTask, TaskFuture};
+use super::sync::Wakeups;
 use super::unread::UnreadFailures;
 use crate::io::clock::Clock;
 use crate::io::local::LocalThread;
 use crate::metrics::Stats;
 use crate::security::holds_secret;
-use crate::{Error, ErrorKind, Result, Settings};
+use crate::time::Time;
+use crate::{Error, ErrorKind, Ownership, ProducerState, Result, Settings};
 
 const LONGEST_TRANSACTIONAL_ID: usize = i16::MAX as usize;
 
@@ -28,7 +33,8 @@ pub struct SharedProducer {
     /// The lanes outside transactions.
     pub lanes: LaneGroup,
     pub transactions: Arc<BeginQueue>,
-    pub lifecycle: Lifecycle,
+    pub lifecycle: Arc<Lifecycle>,
+    pub task: ShardTask,
 }
 
 impl SharedProducer {
@@ -71,30 +77,44 @@ impl SharedProducer {
             settings.stop_on_failure = false;
         }
         let (shards, mut seeds) = (settings.shards, fastrand::Rng::with_seed(seed));
-        let admission = Arc::new(Admission::new(Arc::new(settings), clock.clone(), local_thread));
+        let (settings, lifecycle) = (Arc::new(settings), Arc::new(Lifecycle::new(shards)));
+        let admission = Arc::new(Admission::new(settings, clock.clone(), local_thread, &lifecycle));
         let settlement = Settlement {
             budget: admission.budget.clone(),
             inboxes: admission.inboxes.clone(),
             unread: Arc::new(UnreadFailures::new(clock)),
-            recorders: (0..shards).map(|_| Mutex::default()).collect(),
+            recorders: admission.recorders.clone(),
         };
         Ok(Arc::new(Self {
             seed: seeds.u64(..),
             settlement: Arc::new(settlement),
             lanes: LaneGroup::new(admission.clone(), None, seeds.u64(..)),
             transactions: Arc::new(BeginQueue::new(admission.clone(), seeds.u64(..))),
-            lifecycle: Lifecycle::new(shards),
+            task: ShardTask::new(&admission.inboxes),
+            lifecycle,
             admission,
         }))
     }
 
     pub fn stats(&self) -> Stats {
-        let Admission { settings, process, budget, .. } = &*self.admission;
-        if !process.is_current() {
-            return Stats::collect(&[], 0, settings.memory_budget);
+        self.admission.recorders.stats()
+    }
+
+    /// Asks the cluster, and the coordinator if there is a transactional id.
+    pub fn check(&self) -> ShardReply<Ownership> {
+        ShardReply::new(&self.lifecycle, |sender| {
+            if !matches!(self.lifecycle.state(), ProducerState::Finished { .. }) {
+                self.admission.inboxes.post_to_first(Mail::Check(sender));
+            }
+        })
+    }
+
+    /// Has the first shard run the future. It is polled a last time when the producer has ended.
+    pub fn spawn(&self, future: TaskFuture) {
+        self.task.start(future);
+        if self.lifecycle.has_no_shards() {
+            self.task.finish();
         }
-        let shards: Vec<_> = self.settlement.recorders.iter().map(|it| it.lock().clone()).collect();
-        Stats::collect(&shards, budget.used(), settings.memory_budget)
     }
 
     /// Refuses new records, aborts an open transaction, and delivers the rest within the timeout.
@@ -114,6 +134,17 @@ impl SharedProducer {
         self.advance(cause, Stage::Stopping(cause.clone()));
     }
 
+    /// As `stop`, for an end that nobody asked for.
+    pub fn fail(&self, cause: &Error) {
+        let is_news = !matches!(self.lifecycle.stage(), Stage::Stopping(_));
+        self.stop(cause);
+        if is_news && self.lifecycle.poll_started(None) == Poll::Ready(Ok(())) {
+            let transactional_id = self.admission.settings.shown_id();
+            let log = || tracing::error!(transactional_id, %cause, "the producer is finished");
+            let _ = catch_unwind(AssertUnwindSafe(log));
+        }
+    }
+
     /// Lanes are closed first, so that a shard that sees the new stage has had mail of every batch.
     fn advance(&self, refusal: &Error, stage: Stage) {
         if !self.admission.process.is_current() {
@@ -121,6 +152,7 @@ impl SharedProducer {
         }
         self.lanes.close(refusal);
         self.transactions.close(refusal);
+        self.lifecycle.finish(refusal);
         if self.lifecycle.advance(stage) {
             self.admission.inboxes.post_to_all(|| Mail::Wake);
         }
@@ -128,14 +160,19 @@ impl SharedProducer {
 
     /// The last call for each shard, however it ended.
     pub fn on_shard_ended(&self, shard: usize, panic: Option<Error>) {
-        self.stop(&panic.unwrap_or_else(closed));
+        match panic {
+            Some(cause) => self.fail(&cause),
+            None => self.stop(&closed()),
+        }
         // Dropped last: that wakes callers, whose wakers may panic.
         let _unread = self.admission.inboxes.of(shard).close();
         let Some(cause) = self.lifecycle.on_shard_ended() else { return };
         let mut wakeups = Wakeups::default();
         self.settlement.fail_all(&self.lanes, &cause, &mut wakeups);
         self.transactions.fail_last(&self.settlement, &cause, &mut wakeups);
+        let _ = catch_unwind(AssertUnwindSafe(|| self.task.finish()));
         self.admission.budget.free_pool();
+        self.admission.recorders.publish(Time::NEVER);
         self.settlement.unread.log_the_rest();
         self.lifecycle.terminate(&mut wakeups);
     }

@@ -13,9 +13,11 @@ pub struct Topic {
     pub name: String,
     pub index: u32,
     snapshot: Mutex<Arc<TopicSnapshot>>,
-    /// These two can be read with no lock: the snapshot's address, and its partition count.
+    /// These three can be read with no lock: the snapshot's address, its partition count, and
+    /// whether it is neither missing nor denied.
     address: AtomicUsize,
     count: AtomicU32,
+    is_there: AtomicBool,
     pub(super) is_refresh_asked: AtomicBool,
     /// Since the last search for idle topics.
     pub(super) is_used: AtomicBool,
@@ -33,6 +35,7 @@ impl Topic {
             address: AtomicUsize::new(Arc::as_ptr(&snapshot).addr()),
             snapshot: Mutex::new(snapshot),
             count: AtomicU32::new(0),
+            is_there: AtomicBool::new(false),
             is_refresh_asked: AtomicBool::new(true),
             is_used: AtomicBool::new(true),
             is_kept: AtomicBool::new(false),
@@ -56,11 +59,18 @@ impl Topic {
         self.count.load(Acquire)
     }
 
+    /// As [`TopicSnapshot::has`], with no lock.
+    #[inline]
+    pub fn has(&self, partition: Option<u32>) -> bool {
+        partition.unwrap_or(0) < self.count() && self.is_there.load(Acquire)
+    }
+
     /// Gives the snapshot before it.
     pub fn publish(&self, snapshot: Arc<TopicSnapshot>) -> Arc<TopicSnapshot> {
         let mut current = self.snapshot.lock();
         self.address.store(Arc::as_ptr(&snapshot).addr(), Release);
         self.count.store(snapshot.count(), Release);
+        self.is_there.store(snapshot.has(None), Release);
         self.is_refresh_asked.store(false, Relaxed);
         mem::replace(&mut current, snapshot)
     }

@@ -1,26 +1,21 @@
 //! A producer's topics, by name and by index.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
 
-use tokio::sync::oneshot::{self, error::TryRecvError};
-use tokio::task::coop::unconstrained;
-
-use super::inbox::{Inboxes, Mail};
-use super::lifecycle::closed;
+use super::inbox::{Inboxes, Mail, TopicNeed};
+use super::lifecycle::Lifecycle;
+use super::reply::ShardReply;
 use super::sync::{Mutex, Ordering::Relaxed, Wakeups};
 use super::topic::Topic;
 use crate::metadata::{MetadataMessage, TopicSnapshot};
-use crate::security::fork::Process;
 use crate::sender::Message;
 use crate::sparse_vec::SparseVec;
 use crate::{Error, ErrorKind, Result};
 
 pub struct Topics {
     batch_size: usize,
-    process: Process,
+    lifecycle: Arc<Lifecycle>,
     inboxes: Arc<Inboxes>,
     all: Mutex<TopicIndex>,
 }
@@ -34,17 +29,13 @@ struct TopicIndex {
     free: BTreeSet<u32>,
 }
 
-/// A call of `Topic::ready`.
-pub struct TopicReady(Process, oneshot::Receiver<Result<()>>);
-
 impl Topics {
-    pub fn new(batch_size: usize, inboxes: Arc<Inboxes>) -> Self {
-        let (process, all) = Default::default();
-        Self { batch_size, process, inboxes, all }
+    pub fn new(batch_size: usize, inboxes: Arc<Inboxes>, lifecycle: Arc<Lifecycle>) -> Self {
+        Self { batch_size, lifecycle, inboxes, all: Mutex::default() }
     }
 
     pub fn get_or_add(&self, name: &str) -> Result<Arc<Topic>> {
-        self.process.check()?;
+        self.lifecycle.process.check()?;
         let mut wakeups = Wakeups::default();
         let mut all = self.all.lock();
         if let Some(index) = all.by_name.get(name) {
@@ -113,34 +104,26 @@ impl Topics {
         }
     }
 
+    /// The refusal for a caller that cannot wait for a topic or a partition. It is looked up for next time.
+    pub fn not_known_yet(&self, topic: &Topic, partition: Option<u32>) -> Error {
+        self.refresh(topic, true, &mut Wakeups::default());
+        let known = topic.snapshot();
+        match (known.error.clone(), partition) {
+            (Some(error), _) if known.is_refused() => error,
+            (None, Some(index)) if known.count() > 0 => known.no_such_partition(index),
+            (error, _) => {
+                let message = format!("topic {} has no metadata yet: await ready()", known.name);
+                Error::new(ErrorKind::Full, message).after(error)
+            }
+        }
+    }
+
     fn tell_metadata_task(&self, message: MetadataMessage, wakeups: &mut Wakeups) {
         self.inboxes.first().post(Mail::ForSender(Message::Metadata(message)), wakeups);
     }
 
-    /// Loads the topic's metadata and connects to its leaders.
-    pub fn ready(&self, topic: &Arc<Topic>) -> TopicReady {
-        let (sender, receiver) = oneshot::channel();
-        if self.process.is_current() {
-            self.inboxes.post_to_first(Mail::TopicReady(topic.clone(), sender));
-        }
-        TopicReady(self.process, receiver)
-    }
-}
-
-impl TopicReady {
-    /// It must not be polled once it has resolved. With no waker, it only looks.
-    pub fn poll(&mut self, waker: Option<&Waker>) -> Poll<Result<()>> {
-        self.0.check()?;
-        let received = match waker {
-            // Inside a tokio task that has used up its budget, a blocking wait would never be woken.
-            Some(waker) => {
-                ready!(pin!(unconstrained(&mut self.1)).poll(&mut Context::from_waker(waker))).ok()
-            }
-            None => match self.1.try_recv() {
-                Err(TryRecvError::Empty) => return Poll::Pending,
-                received => received.ok(),
-            },
-        };
-        Poll::Ready(received.unwrap_or_else(|| Err(closed())))
+    pub fn wait_for(&self, topic: &Arc<Topic>, need: TopicNeed) -> ShardReply<()> {
+        let mail = |sender| Mail::AwaitTopic(topic.clone(), need, sender);
+        ShardReply::new(&self.lifecycle, |sender| self.inboxes.post_to_first(mail(sender)))
     }
 }

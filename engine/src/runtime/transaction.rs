@@ -8,7 +8,7 @@ use super::flush_tracker::EndTxnBarrier;
 use super::inbox::Mail;
 use super::lane::LaneTxn;
 use super::lane_group::LaneGroup;
-use super::sync::Wakeups;
+use super::sync::{Ordering::Relaxed, Wakeups};
 use super::txn_result::TxnResult;
 use crate::txn::TxnMessage;
 use crate::txn::offsets::{ConsumedOffsets, GroupMetadata};
@@ -42,17 +42,39 @@ impl TxnHandle {
     pub fn commit(&self, group: Option<&GroupMetadata>) -> CommitOutcome {
         let outcome = self.outcome();
         self.note_offsets(|offsets| offsets.prepare_commit(group));
-        self.end(true, || None);
+        self.end(true, || None, has_ended);
         outcome
     }
 
     pub fn abort(&self, cause: impl FnOnce() -> Error) {
-        self.end(false, || Some(cause()));
+        self.end(false, || Some(cause()), has_ended);
+    }
+
+    /// For the end of the producer, whose cause later sends then give.
+    pub(super) fn close(&self, cause: &Error) {
+        self.end(false, || Some(cause.clone()), || cause.clone());
+        // Another thread may be ending it, and not have closed every lane yet.
+        self.lanes.close(cause);
+    }
+
+    /// Why it cannot commit, if that is known.
+    pub fn first_error(&self) -> Option<Error> {
+        self.txn().error.get().cloned()
+    }
+
+    /// Whether a shard has taken any of its batches.
+    pub fn has_sent(&self) -> bool {
+        self.txn().bytes_taken.load(Relaxed) > 0
     }
 
     /// Only the first call counts. With the lanes closed, a record is either refused or in a batch
     /// that the barrier waits for.
-    fn end(&self, is_commit: bool, error: impl FnOnce() -> Option<Error>) {
+    fn end(
+        &self,
+        is_commit: bool,
+        error: impl FnOnce() -> Option<Error>,
+        refusal: impl FnOnce() -> Error,
+    ) {
         let (txn, admission) = (self.txn(), &self.lanes.admission);
         if !admission.process.is_current() {
             return;
@@ -65,10 +87,14 @@ impl TxnHandle {
             }
             mem::take(&mut state.offsets.to_commit)
         };
-        self.lanes.close(&Error::new(ErrorKind::Closed, "the transaction has ended"));
+        self.lanes.close(&refusal());
         error().into_iter().for_each(|cause| _ = txn.error.set(cause));
-        let end = Box::new(TxnMessage::End { offsets, error: txn.error.get().cloned() });
+        let end = Box::new(TxnMessage::End { offsets, error: self.first_error() });
         let barrier = EndTxnBarrier { serial: txn.context.serial, batches: self.lanes.barrier() };
         admission.inboxes.post_to_first(Mail::EndTxn(end, barrier));
     }
+}
+
+fn has_ended() -> Error {
+    Error::new(ErrorKind::Closed, "the transaction has ended")
 }

@@ -6,6 +6,7 @@ use std::mem;
 use super::backoff::ConcurrentTxnBackoff;
 use super::coordinator::{CoordinatorClient, CoordinatorEvent};
 use super::message::{TxnMessage, TxnOutput, TxnOutput::*, TxnStatus};
+use super::ownership::{OwnEpoch, OwnershipCheck};
 use super::request::TxnReply;
 use super::timing::LearntTiming;
 use super::transaction::{
@@ -13,11 +14,10 @@ use super::transaction::{
 };
 use crate::metadata::{MetadataTask, TopicPartition};
 use crate::metrics::Measurement;
-use crate::network::{Context, RawReply};
+use crate::network::{Context, ControlConnection, RawReply};
 use crate::producer::message::{TxnContext, TxnReport, TxnUpdate::*};
 use crate::protocol::error_action::{ErrorAction, FEW_TIMES, Mode};
 use crate::protocol::{CoordinatorKind, ProducerIdAndEpoch, Versions};
-use crate::security::shown_id;
 use crate::time::Time;
 use crate::{Error, ErrorKind, Result};
 
@@ -34,6 +34,7 @@ pub struct TransactionManager {
     last_writers: BTreeMap<TopicPartition, usize>,
     /// By `CoordinatorKind`.
     pub clients: [CoordinatorClient; 2],
+    pub ownership: OwnershipCheck,
     /// With when it was sent.
     in_flight: Option<(TxnRequest, Time)>,
     retry: TxnRetry,
@@ -57,6 +58,7 @@ struct TxnRetry {
 struct Published {
     has_abortable_error: bool,
     is_commit_in_doubt: bool,
+    is_overdue: bool,
     /// With how many partitions were waiting then.
     add_error: Option<(Error, usize)>,
 }
@@ -71,6 +73,7 @@ impl TransactionManager {
             last_writers: BTreeMap::new(),
             clients: [CoordinatorKind::Group, CoordinatorKind::Transaction]
                 .map(|it| CoordinatorClient::new(cx, it)),
+            ownership: OwnershipCheck::new(cx),
             in_flight: None,
             retry: TxnRetry::default(),
             concurrent_backoff: ConcurrentTxnBackoff::default(),
@@ -83,6 +86,10 @@ impl TransactionManager {
 
     pub fn has_started(&self) -> bool {
         self.identity != ProducerIdAndEpoch::NONE
+    }
+
+    pub fn connections(&mut self) -> impl Iterator<Item = &mut ControlConnection> {
+        self.clients.iter_mut().chain([&mut self.ownership.client]).map(|it| &mut it.control)
     }
 
     /// A message about an earlier transaction is stale.
@@ -156,10 +163,10 @@ impl TransactionManager {
         self.publish_changes(cx);
         result.map_err(|cause| {
             let explain = |txn: &Transaction| txn.explain(cx, cause.clone(), ErrorKind::Fenced);
-            let cause = self.transaction.as_ref().map(explain).unwrap_or(cause);
-            tracing::error!(%cause, "the transactional producer is finished");
-            cause
-        })
+            self.transaction.as_ref().map(explain).unwrap_or(cause)
+        })?;
+        let epoch = self.transaction.as_ref().map_or(OwnEpoch::Changing, |txn| txn.own_epoch(cx));
+        self.ownership.turn(cx, (self.identity, epoch))
     }
 
     fn publish_changes(&mut self, cx: &Context) {
@@ -240,7 +247,9 @@ impl TransactionManager {
         let message =
             format!("the transaction did not end within {:?}", cx.settings.delivery_timeout);
         let cause = Error::new(ErrorKind::TimedOut, message).after(last_error);
-        tracing::warn!(%cause, "a transaction is overdue");
+        let transactional_id = cx.settings.shown_id();
+        tracing::warn!(transactional_id, %cause, "a transaction is overdue");
+        self.published.is_overdue = true;
         self.outbox.push(Status(if txn.is_commit_in_doubt {
             TxnStatus::CommitOverdue(cause)
         } else {
@@ -366,7 +375,7 @@ impl TransactionManager {
     }
 
     fn on_initialised(&mut self, cx: &Context, identity: ProducerIdAndEpoch) {
-        let transactional_id = cx.settings.transactional_id.as_deref().map(shown_id);
+        let transactional_id = cx.settings.shown_id();
         let ProducerIdAndEpoch { producer_id, epoch } = identity;
         let protocol = if self.mode(cx) == Mode::TransactionV2 { "V2" } else { "V1" };
         let what = if self.has_started() { "raised the epoch" } else { "ready for transactions" };
@@ -384,7 +393,12 @@ impl TransactionManager {
         let Some(txn) = self.transaction.take() else { return };
         let result = txn.result(cx);
         let (serial, committed) = (txn.context.serial, result.is_ok());
-        tracing::debug!(serial, committed, "the transaction has ended");
+        let transactional_id = cx.settings.shown_id();
+        if self.published.is_overdue {
+            tracing::info!(transactional_id, committed, "the overdue transaction has ended");
+        } else {
+            tracing::debug!(transactional_id, serial, committed, "the transaction has ended");
+        }
         let measured = match result {
             Ok(()) => Measurement::Committed(cx.now - txn.end_asked),
             Err(_) => Measurement::Aborted,

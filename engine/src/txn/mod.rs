@@ -9,6 +9,7 @@ mod coordinator;
 mod manager;
 mod message;
 pub mod offsets;
+mod ownership;
 mod request;
 mod timing;
 mod transaction;

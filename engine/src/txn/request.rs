@@ -11,7 +11,6 @@ use crate::protocol::{
     AddOffsetsToTxn, AddPartitionsToTxn, ApiKey, Code, CommittedOffset, EndTxn, InitProducerId,
     PartitionCodes, ProducerIdAndEpoch, Request, TxnOffsetCommit, V2_FROM, printable,
 };
-use crate::security::shown_id;
 use crate::{Error, ErrorKind, Result};
 
 /// A reply, reduced to its most serious code.
@@ -132,7 +131,7 @@ impl TxnRequest {
                 (ApiKey::EndTxn, reply.code, reply.identity, doing.into())
             }
         };
-        let id = shown_id(cx.settings.transactional_id.as_deref().unwrap_or_default());
+        let id = cx.settings.shown_id().unwrap_or_default();
         Ok(match error_action(key, code, mode) {
             ErrorAction::Done => TxnReply::Accepted(identity),
             action => TxnReply::Refused(

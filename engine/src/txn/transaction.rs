@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use self::TxnStep::*;
 use super::offsets::GroupOffsets;
+use super::ownership::OwnEpoch;
 use super::timing::TxnTiming;
 use crate::metadata::TopicPartition;
 use crate::network::Context;
@@ -147,6 +148,14 @@ impl Transaction {
     /// Its age, if that is enough for the broker to have timed it out.
     fn age_past_timeout(&self, cx: &Context) -> Option<Duration> {
         Some(cx.since_boot - self.first_add?).filter(|age| *age >= cx.settings.transaction_timeout)
+    }
+
+    pub fn own_epoch(&self, cx: &Context) -> OwnEpoch {
+        match self.step {
+            Committing | Aborting => OwnEpoch::Changing,
+            Producing if self.age_past_timeout(cx).is_some() => OwnEpoch::MayHaveTimedOut,
+            Producing => OwnEpoch::Settled,
+        }
     }
 
     /// Only while no request is outstanding.

@@ -132,6 +132,11 @@ impl Cluster {
         Ok(())
     }
 
+    /// Neither serves nor advertises this kind of request, as an older server would not.
+    pub fn withdraw(&self, api: Api) {
+        self.change_state(|state| state.withdrawn.insert(api));
+    }
+
     /// Denies every client the use of a resource.
     pub fn deny(&self, resource: Resource<'_>) {
         self.change_state(|state| state.acls.set(resource, false));

@@ -223,7 +223,7 @@ impl Model {
             throttle: Duration::ZERO,
             done: now,
         };
-        if !self.state.versions(api).contains(&version) {
+        if !self.state.offers(api) || !self.state.versions(api).contains(&version) {
             let outcome = if api == Api::ApiVersions {
                 self.state.refuse_api_versions(&mut context)
             } else {

@@ -1,6 +1,6 @@
 //! All that requests read and change: brokers, topics, coordinators and armed faults.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -33,9 +33,20 @@ pub(crate) struct ClusterState {
     pub faults: Vec<Fault>,
     pub capacity: RateLimiter,
     pub version_limits: BTreeMap<Api, RangeInclusive<i16>>,
+    pub withdrawn: BTreeSet<Api>,
+    pub metrics_subscription: Option<MetricsSubscription>,
     pub max_request_size: usize,
     pub(super) features_epoch: i64,
     pub history: History,
+}
+
+#[derive(Default)]
+pub(crate) struct MetricsSubscription {
+    pub id: i32,
+    pub prefixes: Vec<String>,
+    pub interval: Duration,
+    /// How many clients have been given an instance id.
+    pub instances: u64,
 }
 
 impl ClusterState {
@@ -62,6 +73,8 @@ impl ClusterState {
             faults: Vec::new(),
             capacity: Default::default(),
             version_limits: BTreeMap::new(),
+            withdrawn: BTreeSet::new(),
+            metrics_subscription: None,
             max_request_size: MAX_FRAME,
             features_epoch: 0,
             history: Default::default(),
@@ -121,6 +134,11 @@ impl ClusterState {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn offers(&self, api: Api) -> bool {
+        let is_telemetry = matches!(api, Api::GetTelemetrySubscriptions | Api::PushTelemetry);
+        !self.withdrawn.contains(&api) && (!is_telemetry || self.metrics_subscription.is_some())
     }
 
     pub(super) fn versions(&self, api: Api) -> RangeInclusive<i16> {

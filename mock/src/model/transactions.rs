@@ -190,6 +190,20 @@ impl TransactionCoordinator {
         }
     }
 
+    /// The id's state by Kafka's name, its producer and its timeout.
+    pub fn describe(&self, id: &str) -> Result<(&'static str, ProducerIdAndEpoch, Duration), Code> {
+        let txn = self.by_id.get(id).ok_or(Code::TransactionalIdNotFound)?;
+        let state = match &txn.state {
+            TxnState::Empty => "Empty",
+            TxnState::Open { .. } => "Ongoing",
+            TxnState::Ending { markers, .. } if markers.commit => "PrepareCommit",
+            TxnState::Ending { .. } => "PrepareAbort",
+            TxnState::Ended { commit: true } => "CompleteCommit",
+            TxnState::Ended { commit: false } => "CompleteAbort",
+        };
+        Ok((state, txn.producer, txn.timeout))
+    }
+
     /// Aborts without an EndTxn, as on a timeout. False if no transaction is open.
     pub fn abort_open(&mut self, now: Duration, id: &str) -> bool {
         let bump = if self.level >= 2 { EpochBump::Renew } else { EpochBump::Fence };

@@ -68,9 +68,15 @@ fn layout(api: Api) -> &'static [Field] {
         ],
         Api::DescribeConfigs => &[Array(&Struct(&[Fixed(1), Text, Array(&Text)]))],
         Api::DescribeProducers => &[TOPIC_PARTITIONS],
+        Api::DescribeTransactions => &[Array(&Text)],
         Api::InitProducerId => &[Text],
         Api::AddOffsetsToTxn => &[Text, Fixed(10), Text],
-        Api::SaslHandshake | Api::ApiVersions | Api::EndTxn | Api::SaslAuthenticate => &[],
+        Api::SaslHandshake
+        | Api::ApiVersions
+        | Api::EndTxn
+        | Api::SaslAuthenticate
+        | Api::GetTelemetrySubscriptions
+        | Api::PushTelemetry => &[],
     }
 }
 

@@ -40,6 +40,9 @@ bodies! {
     DescribeConfigs(DescribeConfigsRequest),
     SaslAuthenticate(SaslAuthenticateRequest),
     DescribeProducers(DescribeProducersRequest),
+    DescribeTransactions(DescribeTransactionsRequest),
+    GetTelemetrySubscriptions(GetTelemetrySubscriptionsRequest),
+    PushTelemetry(PushTelemetryRequest),
 }
 
 /// A request whose header has been read.

@@ -3,7 +3,10 @@
 use std::io::Write;
 use std::time::Duration;
 
-use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use kafka_protocol::messages::{
+    GetTelemetrySubscriptionsRequest, PushTelemetryRequest, SaslAuthenticateRequest,
+    SaslHandshakeRequest,
+};
 use kafka_protocol::protocol::Request;
 use kring_mock::sim::Output;
 use kring_mock::{Api, Cluster, Sasl};
@@ -24,6 +27,7 @@ fn sweep<R: Request>(world: &World, request: impl Fn(i16) -> R) -> Vec<Vec<u8>> 
 
 fn every_request(world: &World) -> Vec<Vec<u8>> {
     let me = (1000, 0);
+    world.subscribe_to_metrics(&["*"], Duration::from_secs(1));
     let frames = [
         sweep(world, |_| init(Some("id"), ANONYMOUS)),
         sweep(world, |_| one("a")),
@@ -45,6 +49,9 @@ fn every_request(world: &World) -> Vec<Vec<u8>> {
         sweep(world, |_| describe_topic(TOPIC, "cleanup.policy")),
         sweep(world, |_| SaslAuthenticateRequest::default()),
         sweep(world, |_| describe_producers(TOPIC, 0)),
+        sweep(world, |_| describe_transaction("id")),
+        sweep(world, |_| GetTelemetrySubscriptionsRequest::default()),
+        sweep(world, |_| PushTelemetryRequest::default()),
     ];
     assert_eq!(frames.len(), Api::ALL.len());
     frames.concat()

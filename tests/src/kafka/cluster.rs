@@ -8,6 +8,7 @@ use std::{env, fs, thread};
 use kring::Config;
 
 use super::java::Java;
+use super::oracle::compile;
 use super::proxy::Proxy;
 use super::support::{PATIENCE, output, script, unique};
 use super::version::Version;
@@ -160,6 +161,17 @@ impl ClusterBuilder {
     /// Replaces a dead broker in seconds; but a stalled machine then moves leaders too.
     pub fn quick_failover(self) -> Self {
         self.options(["--quick-failover"])
+    }
+
+    /// For benchmarks.
+    pub fn full_jit(self) -> Self {
+        self.options(["--full-jit"])
+    }
+
+    /// Lets the brokers load the plug-ins in `tests/java`. Set the version first.
+    pub fn with_test_classes(self) -> Self {
+        let classes = compile(&self.version.classpath());
+        self.options(["--plugins", classes.to_str().unwrap()])
     }
 
     fn options<const N: usize>(mut self, options: [&str; N]) -> Self {

@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use serde_json::Value;
 
@@ -61,7 +61,9 @@ impl Oracle {
 }
 
 /// Compiles the sources into a directory beside the jars, unless they are there already.
-fn compile(jars: &str) -> PathBuf {
+pub fn compile(jars: &str) -> PathBuf {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _lock = ONE_AT_A_TIME.lock();
     let entries = fs::read_dir(repository().join("tests/java")).unwrap();
     let mut sources: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "java"));

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use kring::{Config, Error, Producer, TransactionalProducer, internal};
+use kring::{AtomicWriter, Config, Error, Producer, TransactionalProducer, internal};
+use kring_engine::Settings;
 use kring_engine::io::clock::Clock;
 use kring_engine::runtime::shared::SharedProducer;
 use kring_engine::sender::Sender;
@@ -84,7 +85,7 @@ impl Sim {
 
     /// As [`Producer::connect`].
     pub fn connect(&self, config: Config) -> kring::Pending<Result<Producer, Error>> {
-        internal::producer_on(self.start(&config, None))
+        internal::producer_on(self.start(internal::settings(&config), None))
     }
 
     /// As [`TransactionalProducer::connect`].
@@ -93,7 +94,17 @@ impl Sim {
         config: Config,
         id: &str,
     ) -> kring::Pending<Result<TransactionalProducer, Error>> {
-        internal::transactional_producer_on(self.start(&config, Some(id)))
+        internal::transactional_producer_on(self.start(internal::settings(&config), Some(id)))
+    }
+
+    /// As [`AtomicWriter::connect`].
+    pub fn connect_atomic(
+        &self,
+        config: Config,
+        id: &str,
+    ) -> kring::Pending<Result<AtomicWriter, Error>> {
+        let settings = internal::settings(&config).map(Settings::for_atomic_writer);
+        internal::atomic_writer_on(self.start(settings, Some(id)))
     }
 
     /// How many producers have been started.
@@ -268,11 +279,15 @@ impl Sim {
         }
     }
 
-    fn start(&self, config: &Config, id: Option<&str>) -> Result<Arc<SharedProducer>, Error> {
+    fn start(
+        &self,
+        settings: Result<Settings, Error>,
+        id: Option<&str>,
+    ) -> Result<Arc<SharedProducer>, Error> {
         let clock = self.clock();
         let World { scheduler, threads, runtimes, local, .. } = &mut *self.world.borrow_mut();
         let new = if local.is_some() { SharedProducer::local } else { SharedProducer::new };
-        let runtime = new(internal::settings(config)?, id, clock, scheduler.rng.u64(..))?;
+        let runtime = new(settings?, id, clock, scheduler.rng.u64(..))?;
         for shard in 0..runtime.admission.settings.shards {
             threads.push(Thread::start(threads.len(), runtime.clone(), (shard, *local), scheduler));
         }

@@ -31,6 +31,13 @@ impl ClusterState {
             RequestBody::TxnOffsetCommit(request) => self.txn_offset_commit(context, request),
             RequestBody::DescribeConfigs(request) => self.describe_configs(context, request),
             RequestBody::DescribeProducers(request) => self.describe_producers(context, request),
+            RequestBody::DescribeTransactions(request) => {
+                self.describe_transactions(context, request)
+            }
+            RequestBody::GetTelemetrySubscriptions(request) => {
+                self.get_telemetry_subscriptions(context, request)
+            }
+            RequestBody::PushTelemetry(request) => self.push_telemetry(context, request),
             RequestBody::SaslHandshake(request) => self.sasl_handshake(session, context, request),
             RequestBody::SaslAuthenticate(request) => {
                 self.sasl_authenticate(connection, session, context, request)

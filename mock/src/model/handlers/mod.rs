@@ -8,5 +8,6 @@ mod metadata;
 mod offsets;
 mod produce;
 mod producers;
+mod telemetry;
 mod transaction;
 mod versions;

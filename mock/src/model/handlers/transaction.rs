@@ -3,6 +3,7 @@
 use kafka_protocol::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnTopicResult,
 };
+use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::*;
 
 use crate::Resource;
@@ -128,6 +129,35 @@ impl ClusterState {
                 .with_error_code(code_for(context.version >= 2, result))
                 .with_producer_id(next.id.into())
                 .with_producer_epoch(next.epoch),
+        )
+    }
+
+    /// It leaves out a transaction's partitions and its start.
+    pub(super) fn describe_transactions(
+        &self,
+        context: &RequestContext,
+        request: &DescribeTransactionsRequest,
+    ) -> HandlerOutcome {
+        let describe = |id: &TransactionalId| {
+            let found = with_fault(context.effect(), || {
+                self.check_transaction_coordinator(context, id)?;
+                self.transactions.describe(id)
+            });
+            let answer = TransactionState::default().with_transactional_id(id.clone());
+            let Ok((state, producer, timeout)) = found else {
+                return answer.with_error_code(code_of(&found));
+            };
+            answer
+                .with_transaction_state(state.into())
+                .with_transaction_timeout_ms(timeout.as_millis() as i32)
+                .with_transaction_start_time_ms(-1)
+                .with_producer_id(producer.id.into())
+                .with_producer_epoch(producer.epoch)
+        };
+        context.reply(
+            DescribeTransactionsResponse::default()
+                .with_throttle_time_ms(context.throttle_ms())
+                .with_transaction_states(request.transactional_ids.iter().map(describe).collect()),
         )
     }
 

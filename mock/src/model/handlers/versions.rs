@@ -28,7 +28,8 @@ impl ClusterState {
         if result.is_err() {
             return context.reply(response);
         }
-        response.api_keys = Api::ALL.iter().map(|api| self.advertised(*api)).collect();
+        let offered = Api::ALL.iter().filter(|api| self.offers(**api));
+        response.api_keys = offered.map(|api| self.advertised(*api)).collect();
         response.finalized_features_epoch = self.features_epoch;
         // Older clients cannot read a feature whose range starts at 0.
         if context.version >= 4 {

@@ -29,7 +29,8 @@ macro_rules! for_each_case {
             acks_0_gets_no_reply);
         $define!(transactions:
             v1_transactions_end_once, v2_transactions_bump_the_epoch, a_successor_fences,
-            a_timeout_aborts, offsets_commit_with_their_transaction, readers_skip_aborted_records);
+            a_transactional_id_is_described, a_timeout_aborts,
+            offsets_commit_with_their_transaction, readers_skip_aborted_records);
     };
 }
 pub(crate) use for_each_case;

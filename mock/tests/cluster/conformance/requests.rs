@@ -221,6 +221,10 @@ pub fn describe_producers(topic: &str, partition: i32) -> DescribeProducersReque
         .with_topics(vec![topic.with_partition_indexes(vec![partition])])
 }
 
+pub fn describe_transaction(id: &str) -> DescribeTransactionsRequest {
+    DescribeTransactionsRequest::default().with_transactional_ids(vec![text(id)])
+}
+
 pub fn list_offsets(topic: &str, partition: i32, timestamp: i64) -> ListOffsetsRequest {
     let asked =
         list_offsets_request::ListOffsetsPartition::default().with_partition_index(partition);

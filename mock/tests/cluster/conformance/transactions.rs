@@ -148,6 +148,26 @@ pub fn a_successor_fences(broker: &mut Broker) {
     broker.expect("which has aborted that work", Err(90), |it| txn.end(it, 4, new, COMMIT));
 }
 
+pub fn a_transactional_id_is_described(broker: &mut Broker) {
+    let (txn, (id, _)) = Txn::new(broker, LONG_TIMEOUT_MS);
+    let describe = |broker: &mut Broker, name: &str| {
+        broker.past(&TRANSIENT, |client| {
+            let found = client.call(0, &describe_transaction(name)).transaction_states.remove(0);
+            let state = found.transaction_state.to_string();
+            unless(found.error_code, (state, found.producer_id.0, found.producer_epoch))
+        })
+    };
+    let state = |name: &str, epoch| Ok((name.to_owned(), id, epoch));
+    broker.expect("a new id", state("Empty", 0), |it| describe(it, &txn.id));
+    txn.add(broker, (id, 0)).unwrap();
+    broker.expect("an open transaction", state("Ongoing", 0), |it| describe(it, &txn.id));
+    txn.finish(broker, 5, (id, 0), COMMIT);
+    broker.expect("a commit", state("CompleteCommit", 1), |it| describe(it, &txn.id));
+    txn.init(broker, ANONYMOUS).unwrap();
+    broker.expect("a successor", state("Empty", 2), |it| describe(it, &txn.id));
+    broker.expect("an unknown id", Err(105), |it| describe(it, "nobody has this id"));
+}
+
 pub fn a_timeout_aborts(broker: &mut Broker) {
     let (txn, me) = Txn::new(broker, 1);
     txn.add(broker, me).unwrap();

@@ -8,6 +8,7 @@ mod faults;
 mod ledger;
 mod load;
 mod producers;
+mod service;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread;

@@ -1,5 +1,6 @@
 //! One seed picks a cluster, limits, a workload and faults. Every guarantee is then checked.
 
+mod atomic;
 mod causes;
 mod check;
 mod fault_kinds;

@@ -205,6 +205,7 @@ impl Plan {
             let newest = [(Produce, 9), (Metadata, 11), (FindCoordinator, 3), (ApiVersions, 3)];
             let more =
                 [(InitProducerId, 4), (AddOffsetsToTxn, 3), (EndTxn, 3), (TxnOffsetCommit, 3)];
+            sim.withdraw(DescribeTransactions);
             for (api, newest) in newest.into_iter().chain(more) {
                 sim.limit_versions(api, 0..=newest).unwrap();
             }

@@ -1,5 +1,6 @@
 //! The ways in which producers fail in the field, each as a short story.
 
+mod atomic;
 mod backdating;
 mod backpressure;
 mod batching;
@@ -10,6 +11,7 @@ mod commits;
 mod coordinators;
 mod fencing;
 mod flushes;
+mod health;
 mod idle_topics;
 mod isolation;
 mod late_requests;
@@ -29,6 +31,7 @@ mod replies;
 mod round_trips;
 mod sequences;
 mod story;
+mod telemetry;
 mod timing;
 mod topics;
 mod turns;

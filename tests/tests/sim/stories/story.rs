@@ -67,7 +67,7 @@ pub struct Story<P = Producer> {
 pub type TransactionalStory = Story<TransactionalProducer>;
 
 impl<P> Story<P> {
-    fn open(sim: Sim, producer: P, orders: Topic) -> Self {
+    pub fn open(sim: Sim, producer: P, orders: Topic) -> Self {
         sim.wait(orders.ready()).unwrap();
         Self { sim, producer, orders, expected_faults: Cell::new(0) }
     }
