@@ -7,7 +7,7 @@ use bytes::Bytes;
 use kring_engine::record::encoding::{Content, Parts, SHARE_FROM, Value};
 use kring_engine::runtime::{producer_record::ProducerRecord, topic};
 
-use crate::{Record, Topic};
+use crate::{Error, Record, Topic};
 
 crate::debug::debug_by_name!(OwnedRecord);
 
@@ -101,6 +101,31 @@ impl OwnedRecord {
         };
         let contents = Record::from(self).0.content.payload_len();
         size_of::<Self>() + parts + size_of_val(&self.headers[..]) + contents
+    }
+}
+
+/// Copies what the record borrows. It fails only if the encoder of a [`value_with`](Record::value_with) does.
+impl TryFrom<Record<'_>> for OwnedRecord {
+    type Error = Error;
+
+    fn try_from(Record(record): Record<'_>) -> Result<Self, Error> {
+        let ProducerRecord { topic, content, partition, timestamp, .. } = record;
+        let value = match content.value {
+            Value::Null => OwnedValue::Null,
+            Value::Borrowed(bytes) => OwnedValue::Whole(Bytes::copy_from_slice(bytes)),
+            Value::Shared(bytes) => OwnedValue::Whole(bytes),
+            Value::Parts(Parts::Borrowed(parts)) => OwnedValue::Whole(parts.concat().into()),
+            Value::Parts(Parts::Shared(parts)) => OwnedValue::Parts(parts.into()),
+            Value::Encoded(encoder) => {
+                let mut aside = Vec::new();
+                let len = encoder.write_aside(&mut aside, usize::MAX)?.len();
+                OwnedValue::Whole(Bytes::from(aside).slice(..len))
+            }
+        };
+        let copy = |bytes: Option<&[u8]>| bytes.map(Bytes::copy_from_slice);
+        let headers = content.headers.iter().map(|&(name, it)| (name.to_owned().into(), copy(it)));
+        let (key, headers) = (copy(content.key), headers.collect());
+        Ok(Self { topic: topic.clone(), key, value, headers, partition, timestamp })
     }
 }
 

@@ -73,6 +73,12 @@ fn figures(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
         row(f, "  from begin", percentiles(&transactions.latency_us))?;
         row(f, "  commit", percentiles(&transactions.commit_latency_us))?;
     }
+    if let Some(units) = &result.atomic {
+        let [committed, failed] = [units.committed, units.failed].map(show_count);
+        let rate = show_rate(units.per_sec);
+        row(f, "Units", format!("{committed} committed ({rate}/s), {failed} failed"))?;
+        row(f, "  to commit", percentiles(&units.latency_us))?;
+    }
     let batches = format!(
         "{} records each, {} requests/s, compression ratio {:.2}",
         show_rate(per(measured.records.sent as f64, measured.batches as f64)),

@@ -58,6 +58,7 @@ fn set(args: &mut LoadArgs, flag: &str, value: &str) -> Result<bool, String> {
         "txn-records" => {
             transactions.txn_records.replace(units::count(value)?).is_some()
                 || transactions.txn_duration.is_some()
+                || transactions.atomic.is_some()
         }
         "rate" => {
             let shaped = pace.ramp.is_some() || !pace.steps.is_empty();

@@ -117,10 +117,10 @@ impl WriteOutcome {
         Some(waited.unwrap_or_else(|cause| Err(self.unknown(cause))))
     }
 
-    pub(super) fn new(deadline: Time) -> Self {
+    pub(super) fn new(process: Process, deadline: Time) -> Self {
         let (result, overdue, given_up, wakers) = Default::default();
         let state = UnitState { result, overdue, deadline, given_up, wakers };
-        Self(Arc::new((Process::current(), Mutex::new(state))))
+        Self(Arc::new((process, Mutex::new(state))))
     }
 
     /// Not in a forked child.

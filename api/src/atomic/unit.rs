@@ -32,7 +32,7 @@ impl Unit {
         };
         let records = given.into_iter().take_while(fits).collect();
         let written_at = admission.clock.now();
-        let outcome = WriteOutcome::new(written_at + settings.delivery_timeout);
+        let outcome = WriteOutcome::new(admission.process, written_at + settings.delivery_timeout);
         Self { records, size, number: 0, written_at, failures_alone: 0, outcome }
     }
 

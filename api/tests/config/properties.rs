@@ -12,7 +12,8 @@ const NEVER: &str = "2147483647";
 
 #[test]
 fn every_printed_setting_reads_back_as_itself() {
-    let text = "bootstrap.servers=a:1\nclient.id=me\nacks=1\nenable.idempotence=false\nretries=3\n\
+    let text = "bootstrap.servers=a:1\nclient.id=me\nenable.metrics.push=false\n\
+        acks=1\nenable.idempotence=false\nretries=3\n\
         max.in.flight.requests.per.connection=9\nkring.grow.limits=true\n\
         kring.keep.order=true\nkring.stop.on.failure=true\n\
         partitioner=fnv1a_random\nallow.auto.create.topics=false\ncompression.type=zstd\n\

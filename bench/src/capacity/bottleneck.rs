@@ -34,10 +34,12 @@ pub fn diagnose(trial: &RunOutcome, goal_us: u64, keyed: bool) -> (Limit, Vec<St
         evidence.push(format!("{} records failed with {name}.", show_count(*count)));
     }
     if trial.utilization.between_transactions >= NOTABLE {
-        evidence.push(format!(
-            "Senders waited for commits {} of the time: try larger transactions or more producers.",
-            percent(trial.utilization.between_transactions)
-        ));
+        let remedy = match trial.result.atomic {
+            Some(_) => "more --callers",
+            None => "larger transactions or more producers",
+        };
+        let share = percent(trial.utilization.between_transactions);
+        evidence.push(format!("Senders waited for commits {share} of the time: try {remedy}."));
     }
     if measured.generator_behind && limit != Limit::Generator {
         evidence.push(

@@ -77,6 +77,9 @@ fn totals(result: &RunResult) -> impl Iterator<Item = [String; 2]> {
             ("transactions failed", transactions.failed),
         ]);
     }
+    if let Some(units) = &result.atomic {
+        counts.extend([("units committed", units.committed), ("units failed", units.failed)]);
+    }
     if let Some(found) = result.verification {
         counts.extend([
             ("records read back", found.read),

@@ -159,6 +159,14 @@ pub struct TransactionArgs {
     /// The share of transactions to abort, evenly spread, such as 0.1 or 10%
     #[arg(long, value_name = "SHARE", value_parser = units::ratio)]
     pub abort_ratio: Option<f64>,
+    /// Write units of N consecutive records through an atomic writer, which groups their commits
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
+    #[arg(conflicts_with_all = ["txn_records", "txn_duration", "abort_ratio", "local"])]
+    pub atomic: Option<u32>,
+    /// Callers that each write one unit after another [default: 256]
+    #[arg(long, value_name = "C", requires = "atomic")]
+    #[arg(value_parser = value_parser!(u32).range(1..=100_000))]
+    pub callers: Option<u32>,
 }
 
 pub fn codec(text: &str) -> Result<Compression, String> {

@@ -32,6 +32,7 @@ pub use plan::{LoadLength, LoadPart, Pace, Plan, PlannedRecord, Schedule};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 const DEFAULT_TRANSACTION: Duration = Duration::from_millis(100);
+const DEFAULT_CALLERS: u32 = 256;
 const MAX_TOPICS: usize = 1000;
 /// A worker may be this late for `--start-at`, or wait this long for it.
 const MAX_LATENESS: Duration = Duration::from_secs(60);
@@ -74,6 +75,11 @@ pub struct TransactionRule {
 pub enum TransactionSize {
     Records(u64),
     Time(Duration),
+    /// Whichever units of so many records are waiting, from these callers of an atomic writer.
+    Units {
+        records: u32,
+        callers: u32,
+    },
 }
 
 impl TransactionRule {
@@ -96,7 +102,8 @@ impl Load {
         let source = source_of(records, &settings)?;
         let transactions = transaction_rule(transactions, &config, &settings)?;
         // Threads can share neither a local producer nor the one transaction that a producer has open.
-        let is_shared = transactions.is_none() && !producer.local;
+        let is_shared =
+            (transactions.is_none() || args.transactions.atomic.is_some()) && !producer.local;
         let least_producers = if is_shared { 1 } else { producer.threads };
         let mut inputs = client.inputs(&config);
         inputs.extend(records.payload_file.iter().map(|path| Input::new("--payload-file", path)));
@@ -138,6 +145,8 @@ impl Load {
         let mut topics = self.topics.iter().enumerate();
         let repeated = topics.find(|&(index, topic)| self.topics[..index].contains(topic));
         let (size, largest) = (self.source.largest(), self.largest_value());
+        let queue_size = self.settings.clone().for_atomic_writer().unit_queue_size;
+        let units = self.units();
         Some(if self.topics.len() > MAX_TOPICS {
             format!("--topic: at most {MAX_TOPICS} topics")
         } else if let Some((_, topic)) = repeated {
@@ -152,7 +161,14 @@ impl Load {
             "--local starts no shards: raise --threads, not --shards or kring.shards".into()
         } else if self.local && self.producers != self.threads {
             "--local gives each thread one producer, so --producers must equal --threads".into()
-        } else if self.transactions.is_some() && self.producers < self.threads {
+        } else if units.is_some_and(|(_, callers)| callers < self.streams()) {
+            "--callers must be at least --threads and --producers".into()
+        } else if units.is_some_and(|(records, _)| records as usize * size > queue_size) {
+            format!(
+                "--atomic: a unit does not fit in the writer's queue, {queue_size} bytes: \
+                 raise buffer.memory"
+            )
+        } else if self.transactions.is_some() && units.is_none() && self.producers < self.threads {
             "--producers must be at least --threads: threads do not share a transaction".into()
         } else if self.start_at.is_some_and(|at| at < now - MAX_LATENESS) {
             "--start-at is more than a minute in the past".into()
@@ -161,6 +177,19 @@ impl Load {
         } else {
             return None;
         })
+    }
+
+    /// With `--atomic`, the records of a unit and the number of callers.
+    pub fn units(&self) -> Option<(u32, u32)> {
+        match self.transactions.as_ref()?.1.size {
+            TransactionSize::Units { records, callers } => Some((records, callers)),
+            _ => None,
+        }
+    }
+
+    /// How many pairs of a thread and a producer there are.
+    pub fn streams(&self) -> u32 {
+        self.threads.max(self.producers)
     }
 
     fn largest_value(&self) -> usize {
@@ -233,6 +262,10 @@ impl Load {
             match rule.size {
                 TransactionSize::Records(records) => put("txn-records", records.to_string()),
                 TransactionSize::Time(duration) => put("txn-duration", time(duration)),
+                TransactionSize::Units { records, callers } => {
+                    put("atomic", records.to_string());
+                    put("callers", callers.to_string())
+                }
             };
         }
         // Absent otherwise, so that such results still merge with those of earlier releases.
@@ -307,6 +340,7 @@ fn transaction_rule(
             ("--txn-records", args.txn_records.is_some()),
             ("--txn-duration", args.txn_duration.is_some()),
             ("--abort-ratio", args.abort_ratio.is_some()),
+            ("--atomic", args.atomic.is_some()),
         ];
         return match given.iter().find(|(_, given)| *given) {
             Some((flag, _)) => Err(Failure::usage(format!("{flag} needs --transactional-id"))),
@@ -319,8 +353,13 @@ fn transaction_rule(
     if args.txn_duration.is_some_and(|time| time >= settings.transaction_timeout) {
         return Err(Failure::usage("--txn-duration must be below transaction.timeout.ms"));
     }
-    let time = TransactionSize::Time(args.txn_duration.unwrap_or(DEFAULT_TRANSACTION));
-    let size = args.txn_records.map_or(time, TransactionSize::Records);
+    let size = match (args.atomic, args.txn_records) {
+        (Some(records), _) => {
+            TransactionSize::Units { records, callers: args.callers.unwrap_or(DEFAULT_CALLERS) }
+        }
+        (None, Some(records)) => TransactionSize::Records(records),
+        (None, None) => TransactionSize::Time(args.txn_duration.unwrap_or(DEFAULT_TRANSACTION)),
+    };
     Ok(Some((id.into(), TransactionRule { size, abort_ratio: args.abort_ratio.unwrap_or(0.0) })))
 }
 

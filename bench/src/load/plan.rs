@@ -49,7 +49,7 @@ impl LoadPart {
         nth * u64::from(self.of) + u64::from(self.index)
     }
 
-    fn part_of(self, total: u64) -> u64 {
+    pub fn part_of(self, total: u64) -> u64 {
         total.saturating_sub(self.index.into()).div_ceil(self.of.into())
     }
 }

@@ -21,7 +21,7 @@ enum Worse {
     Higher,
 }
 
-const METRICS: [Metric; 11] = {
+const METRICS: [Metric; 12] = {
     use Worse::*;
     const fn metric(
         name: &'static str,
@@ -45,6 +45,7 @@ const METRICS: [Metric; 11] = {
         metric("commits/s", None, show_rate, |it| {
             Some(it.transactions.per_sec).filter(|&rate| rate > 0.0)
         }),
+        metric("units/s", None, show_rate, |it| Some(it.atomic.as_ref()?.per_sec)),
         metric("CPU per record", None, show_micros, |it| Some(it.measured.cpu_ns_per_record / 1e3)),
         metric("peak memory", None, show_bytes, |it| Some(it.peak_rss_bytes as f64)),
     ]

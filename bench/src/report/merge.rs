@@ -35,6 +35,8 @@ pub fn merge(whole: &mut RunResult, mut part: RunResult) -> Result<(), String> {
     merge_steps(&mut whole.steps, &part.steps);
     merge_series(&mut whole.series, &part.series, 0);
     merge_transactions(&mut whole.transactions, &part.transactions, whole.measured.seconds);
+    let seconds = whole.measured.seconds;
+    merge_optional(&mut whole.atomic, part.atomic, |ours, theirs| ours.merge(theirs, seconds));
     merge_optional(&mut whole.verification, part.verification, merge_verification);
     merge_by_key(&mut whole.brokers, part.brokers, |broker| broker.id, merge_broker);
     let partition = |it: &PartitionLoad| (it.topic.clone(), it.partition);
@@ -142,7 +144,7 @@ fn merge_partition(whole: &mut PartitionLoad, part: &PartitionLoad) {
     whole.leader = whole.leader.or(part.leader);
 }
 
-fn merge_optional<T>(whole: &mut Option<T>, part: Option<T>, merge: fn(&mut T, &T)) {
+fn merge_optional<T>(whole: &mut Option<T>, part: Option<T>, merge: impl FnOnce(&mut T, &T)) {
     match (whole.as_mut(), part) {
         (Some(whole), Some(part)) => merge(whole, &part),
         (None, part) => *whole = part,

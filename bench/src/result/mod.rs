@@ -12,6 +12,6 @@ pub use count::MAX_COUNT;
 pub use latency::Latency;
 pub use measurement::{Measurement, Point, RecordCounts, Series, per};
 pub use run_result::{
-    BrokerLoad, FORMAT, PartitionLoad, RunResult, Target, TopicDescription, Transactions,
+    BrokerLoad, FORMAT, PartitionLoad, RunResult, Target, TopicDescription, Transactions, Units,
     Verification, Workers,
 };

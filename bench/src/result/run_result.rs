@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::count::bounded;
-use super::{Capacity, Latency, Limit, Measurement, RecordCounts, Series};
+use super::{Capacity, Latency, Limit, Measurement, RecordCounts, Series, per};
 use crate::units::show_count;
 
 pub const FORMAT: u64 = 1;
@@ -41,6 +41,8 @@ pub struct RunResult {
     /// The size of the batches before compression, over their size after it.
     pub compression_ratio: f64,
     pub transactions: Transactions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub atomic: Option<Units>,
 
     pub warmup: Option<Measurement>,
     /// The rate-latency curve: the steps of a stepped load or a ramp, or the trials of `capacity`
@@ -123,7 +125,7 @@ impl Default for Workers {
     }
 }
 
-/// Without the warm-up. All zero for a load that has no transactions.
+/// Without the warm-up. All zero for a load that has no transactions, or has `--atomic`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Transactions {
     #[serde(deserialize_with = "bounded")]
@@ -140,6 +142,29 @@ pub struct Transactions {
     pub latency_us: Latency,
     /// The commit alone.
     pub commit_latency_us: Latency,
+}
+
+/// The units of `--atomic`. Only `failed` includes the warm-up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Units {
+    #[serde(deserialize_with = "bounded")]
+    pub committed: u64,
+    #[serde(deserialize_with = "bounded")]
+    pub failed: u64,
+    /// Units committed per second.
+    pub per_sec: f64,
+    /// From the planned send time of a unit's last record to the unit's commit.
+    pub latency_us: Latency,
+}
+
+impl Units {
+    /// Adds those of another sender or worker. The load took this long in all.
+    pub fn merge(&mut self, other: &Self, seconds: f64) {
+        self.committed += other.committed;
+        self.failed += other.failed;
+        self.per_sec = per(self.committed as f64, seconds);
+        self.latency_us.merge(&other.latency_us);
+    }
 }
 
 /// A topic as the cluster describes it.

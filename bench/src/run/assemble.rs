@@ -12,7 +12,9 @@ use super::sender::SenderTimes;
 use super::sender_stats::{PartitionStats, SenderStats};
 use crate::admin::ClusterMetadata;
 use crate::load::{LoadLength, Pace};
-use crate::result::{BrokerLoad, Measurement, PartitionLoad, RunResult, Target, Workers, per};
+use crate::result::{
+    BrokerLoad, Measurement, PartitionLoad, RunResult, Target, Units, Workers, per,
+};
 
 /// The generator is behind if it made more than one record in this many late.
 const LATE_ONE_IN: u64 = 100;
@@ -87,6 +89,11 @@ pub fn assemble(
     }
     let seconds = result.measured.seconds;
     utilization.shard_cpu = per(used.busiest_shard_cpu() as f64 / 1e9, seconds);
+    result.atomic = load.units().map(|_| {
+        let mut units = Units::default();
+        raw.senders.iter().for_each(|(stats, _)| units.merge(&stats.units(), seconds));
+        units
+    });
     result.transactions.per_sec = per(result.transactions.committed as f64, seconds);
     outcome
 }

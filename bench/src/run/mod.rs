@@ -16,6 +16,7 @@ mod send_target;
 mod sender;
 mod sender_handle;
 mod sender_stats;
+mod units;
 
 pub use assemble::RunOutcome;
 pub use goals::{Goals, exit_for};

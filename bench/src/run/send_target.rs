@@ -1,31 +1,34 @@
-//! Where a sender's records go: a lane, a local producer, or one transaction after another.
+//! Where a sender's records go: a lane, a local producer, one transaction after another, or units.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use kring::{
-    CommitError, Config, Error, ErrorKind, Io, Lane, Producer, Receipt, Record, Stats, Topic,
-    Transaction, TransactionalProducer,
+    AtomicWriter, CommitError, Config, Error, ErrorKind, Io, Lane, Producer, Receipt, Record,
+    Stats, Topic, Transaction, TransactionalProducer,
 };
 
 use super::local_producer::LocalProducer;
 use super::pending_receipts::RecordInfo;
 use super::sender_stats::{TransactionOutcome, TransactionSpan};
-use crate::load::{TransactionRule, TransactionSize};
+use super::units::UnitRunner;
+use crate::load::{Load, LoadPart, TransactionRule, TransactionSize};
 
-/// A producer of either kind that has its own threads.
+/// A producer of any kind that has its own threads.
 pub enum LoadProducer {
     Plain(Producer),
     Transactional(TransactionalProducer, TransactionRule),
+    Atomic(AtomicWriter),
 }
 
-/// Makes the same call on either kind of producer.
+/// Makes the same call on any kind of producer.
 macro_rules! either {
     ($client:expr, $producer:ident => $call:expr) => {
         match $client {
             LoadProducer::Plain($producer) => $call,
             LoadProducer::Transactional($producer, _) => $call,
+            LoadProducer::Atomic($producer) => $call,
         }
     };
 }
@@ -34,6 +37,9 @@ impl LoadProducer {
     pub fn connect(config: Config, id: Option<(String, TransactionRule)>) -> Result<Self, Error> {
         Ok(match id {
             None => Self::Plain(Producer::connect(config).wait()?),
+            Some((id, TransactionRule { size: TransactionSize::Units { .. }, .. })) => {
+                Self::Atomic(AtomicWriter::connect(config, &id).wait()?)
+            }
             Some((id, rule)) => {
                 Self::Transactional(TransactionalProducer::connect(config, &id).wait()?, rule)
             }
@@ -57,10 +63,20 @@ impl LoadProducer {
         either!(self, producer => drop(producer.close(timeout).wait()));
     }
 
-    pub fn target(&self, topics: Vec<Topic>) -> SendTarget<'_> {
+    pub fn target(&self, topics: Vec<Topic>, load: &Load, stream: u32) -> SendTarget<'_> {
         let path = match self {
             Self::Plain(producer) => SendPath::Lane(producer.lane()),
             Self::Transactional(producer, rule) => SendPath::transactions(producer, *rule),
+            Self::Atomic(writer) => {
+                let (records, callers) = load.units().expect("the load has made the writer");
+                let callers =
+                    LoadPart { index: stream, of: load.streams() }.part_of(callers.into());
+                SendPath::Units(Box::new(UnitRunner::new(
+                    writer,
+                    records as usize,
+                    callers as usize,
+                )))
+            }
         };
         SendTarget { topics, serial: 0, path }
     }
@@ -85,6 +101,7 @@ pub enum SendPath<'a> {
     Lane(Lane),
     Local(&'a LocalProducer),
     Transactions(Box<TransactionRunner<'a>>),
+    Units(Box<UnitRunner<'a>>),
 }
 
 /// Why a record was not taken.
@@ -111,36 +128,45 @@ impl<'a> SendPath<'a> {
         Self::Transactions(Box::new(TransactionRunner { producer, rule, begun: 0, state }))
     }
 
+    /// A record of a unit has no receipt: its result is the unit's.
     #[inline]
     pub fn try_send(
         &mut self,
         record: Record<'_>,
         info: &RecordInfo,
-    ) -> Result<Receipt, SendError> {
+        waker: &Waker,
+    ) -> Result<Option<Receipt>, SendError> {
         let sent = match self {
             Self::Lane(lane) => lane.try_send(record),
             Self::Local(producer) => producer.try_send(record),
-            Self::Transactions(runner) => return runner.try_send(record, info),
+            Self::Transactions(runner) => return runner.try_send(record, info).map(Some),
+            Self::Units(units) if units.has_free_caller() => {
+                return Ok(units.add(record, *info, waker).map(|()| None)?);
+            }
+            Self::Units(_) => return Err(SendError::BetweenTransactions),
         };
-        sent.map_err(|error| match error.kind() {
+        sent.map(Some).map_err(|error| match error.kind() {
             ErrorKind::Closed => SendError::Fatal(error),
             _ => error.into(),
         })
     }
 
     /// Sends what lingers, or ends the open transaction.
-    pub fn finish(&mut self, now: u64) {
+    pub fn finish(&mut self, now: u64, waker: &Waker) {
         match self {
             Self::Lane(lane) => drop(lane.flush()),
             Self::Local(producer) => producer.flush(),
             Self::Transactions(runner) => runner.end(now),
+            Self::Units(units) => units.write(waker),
         }
     }
 
-    pub fn runner(&mut self) -> Option<&mut TransactionRunner<'a>> {
+    /// Whether no transaction or unit is under way.
+    pub fn is_idle(&self) -> bool {
         match self {
-            Self::Lane(_) | Self::Local(_) => None,
-            Self::Transactions(runner) => Some(runner),
+            Self::Lane(_) | Self::Local(_) => true,
+            Self::Transactions(runner) => matches!(runner.state, TransactionState::Idle),
+            Self::Units(units) => units.is_idle(),
         }
     }
 }
@@ -218,10 +244,6 @@ impl TransactionRunner<'_> {
             }
             _ => None,
         }
-    }
-
-    pub fn is_idle(&self) -> bool {
-        matches!(self.state, TransactionState::Idle)
     }
 
     /// Ends a transaction whose time is up, and reports one that is over.

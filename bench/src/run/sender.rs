@@ -7,14 +7,14 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use fastrand::Rng;
-use kring::{Fate, Receipt, Record};
+use kring::{Fate, Receipt, Record, WriteError};
 
 use super::context::{RunContext, SECOND};
 use super::interrupt::MAX_SLEEP;
 use super::local_producer::LocalProducer;
 use super::pending_receipts::{PendingReceipts, PendingRecord, QueueKey, RecordInfo};
 use super::resource_usage::thread_cpu;
-use super::send_target::{SendError, SendTarget};
+use super::send_target::{SendError, SendPath, SendTarget};
 use super::sender_stats::SenderStats;
 use crate::load::{Key, LoadPart, PlannedRecord, Schedule};
 use crate::verify::{HEADER, RecordId};
@@ -144,8 +144,8 @@ impl<'a> SenderThread<'a> {
             phase.records.never_sent += count;
             phase.late += if self.backpressure_delay > 0 { 0 } else { count };
         }
-        self.targets.iter_mut().for_each(|target| target.path.finish(now));
-        while self.pending.records() > 0 || self.in_transaction() {
+        self.targets.iter_mut().for_each(|target| target.path.finish(now, &self.waker));
+        while self.pending.records() > 0 || self.targets.iter().any(|it| !it.path.is_idle()) {
             self.collect(self.context.now(), u64::MAX);
         }
         if let Some(producer) = self.local {
@@ -232,8 +232,11 @@ impl<'a> SenderThread<'a> {
             topic: self.topic as u16,
             phase: planned.phase as u16,
         };
-        match path.try_send(record, &info) {
-            Ok(receipt) => self.pending.push(self.queue_key(key), PendingRecord { receipt, info }),
+        match path.try_send(record, &info, &self.waker) {
+            Ok(Some(receipt)) => {
+                self.pending.push(self.queue_key(key), PendingRecord { receipt, info })
+            }
+            Ok(None) => {}
             Err(SendError::Full) => return Err(BurstEnd::Full),
             Err(SendError::BetweenTransactions) => return Err(BurstEnd::BetweenTransactions),
             Err(SendError::Failed(cause)) => self.stats.failed(info, cause, Fate::NotWritten, now),
@@ -292,15 +295,7 @@ impl<'a> SenderThread<'a> {
             resume = now;
         }
         if context.load.transactions.is_some() {
-            let settings = &context.load.settings;
-            let outcome_timeout = settings.delivery_timeout.min(settings.transaction_timeout) * 2;
-            for runner in self.targets.iter_mut().filter_map(|target| target.path.runner()) {
-                if let Some((span, outcome)) = runner.poll(now, outcome_timeout, &self.waker) {
-                    self.stats.transaction_ended(span, outcome, context.now());
-                    resume = now;
-                }
-                resume = resume.min(runner.deadline().unwrap_or(u64::MAX));
-            }
+            resume = resume.min(self.collect_commits(now));
         }
         if self.signal.is_raised() {
             resume = resume.min(self.next_poll);
@@ -312,6 +307,38 @@ impl<'a> SenderThread<'a> {
         }
     }
 
+    /// Takes in the transactions and units that have ended. Tells when to go on at the latest.
+    fn collect_commits(&mut self, now: u64) -> u64 {
+        let (context, mut resume) = (self.context, u64::MAX);
+        let settings = &context.load.settings;
+        let outcome_timeout = settings.delivery_timeout.min(settings.transaction_timeout) * 2;
+        for target in &mut self.targets {
+            match &mut target.path {
+                SendPath::Transactions(runner) => {
+                    if let Some((span, outcome)) = runner.poll(now, outcome_timeout, &self.waker) {
+                        self.stats.transaction_ended(span, outcome, context.now());
+                        resume = now;
+                    }
+                    resume = resume.min(runner.deadline().unwrap_or(u64::MAX));
+                }
+                SendPath::Units(units) => {
+                    // A unit may first wait for its turn for as long as a commit may take.
+                    while let Some((infos, result)) =
+                        units.poll(now, outcome_timeout * 2, &self.waker)
+                    {
+                        if let Err(WriteError::Fatal { .. }) = result {
+                            context.stop();
+                        }
+                        self.stats.unit_ended(&infos, result, context.now());
+                        resume = now;
+                    }
+                }
+                SendPath::Lane(_) | SendPath::Local(_) => {}
+            }
+        }
+        resume
+    }
+
     /// The thread's only wait. A result ends it early.
     fn wait(&mut self, timeout: Duration) {
         let Some(producer) = self.local else { return thread::park_timeout(timeout) };
@@ -321,10 +348,6 @@ impl<'a> SenderThread<'a> {
         while context.plan.phases.get(samples.len()).is_some_and(|it| it.start <= context.now()) {
             samples.push(producer.stats());
         }
-    }
-
-    fn in_transaction(&mut self) -> bool {
-        self.targets.iter_mut().filter_map(|target| target.path.runner()).any(|t| !t.is_idle())
     }
 }
 

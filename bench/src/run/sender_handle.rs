@@ -40,9 +40,10 @@ impl<'scope, 'env> SenderHandle<'scope, 'env> {
                 Some(producer) => (producer.io, vec![SendTarget::local(producer)], index),
                 None => {
                     let earlier = (0..index).flat_map(|it| producers.of_thread(it, load.threads));
-                    let own = producers.of_thread(index, load.threads);
-                    let targets = own.map(|(producer, topics)| producer.target(topics.clone()));
-                    (producers.io(), targets.collect(), earlier.count() as u32)
+                    let first = earlier.count() as u32;
+                    let own = producers.of_thread(index, load.threads).zip(first..);
+                    let targets = own.map(|((it, topics), at)| it.target(topics.clone(), load, at));
+                    (producers.io(), targets.collect(), first)
                 }
             };
             report.send(Ok(io)).ok()?;

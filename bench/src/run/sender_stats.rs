@@ -8,7 +8,8 @@ use hdrhistogram::Histogram;
 use kring::{Error, Fate, Stats};
 
 use super::pending_receipts::RecordInfo;
-use crate::result::{Latency, Point, RecordCounts, Transactions};
+use super::units::UnitResult;
+use crate::result::{Latency, Point, RecordCounts, Transactions, Units};
 use crate::verify::SentLog;
 
 pub struct SenderStats {
@@ -28,6 +29,8 @@ pub struct SenderStats {
     transactions: Transactions,
     transaction_latency: LatencyRecorder,
     commit_latency: LatencyRecorder,
+    units: Units,
+    unit_latency: LatencyRecorder,
     recent: Point,
     recent_latency: LatencyRecorder,
 }
@@ -78,6 +81,8 @@ impl SenderStats {
             transactions: Transactions::default(),
             transaction_latency: LatencyRecorder::default(),
             commit_latency: LatencyRecorder::default(),
+            units: Units::default(),
+            unit_latency: LatencyRecorder::default(),
             recent: Point::default(),
             recent_latency: LatencyRecorder::default(),
         }
@@ -147,6 +152,35 @@ impl SenderStats {
                 self.undelivered(span.target, span.serials, maybe_committed);
             }
         }
+    }
+
+    /// A unit belongs to the phase of its last record, and is due with that one.
+    pub fn unit_ended(&mut self, records: &[RecordInfo], result: UnitResult, now: u64) {
+        match result {
+            Ok(deliveries) => {
+                for (info, delivery) in records.iter().zip(deliveries) {
+                    self.acked(*info, delivery.partition, now);
+                }
+                let is_measured =
+                    |last: &&RecordInfo| usize::from(last.phase) >= self.first_measured;
+                if let Some(last) = records.last().filter(is_measured) {
+                    self.units.committed += 1;
+                    self.unit_latency.record(micros(last.due, now));
+                }
+            }
+            Err(error) => {
+                let fate =
+                    if error.maybe_committed() { Fate::MaybeWritten } else { Fate::NotWritten };
+                records
+                    .iter()
+                    .for_each(|info| self.failed(*info, error.cause().clone(), fate, now));
+                self.units.failed += 1;
+            }
+        }
+    }
+
+    pub fn units(&self) -> Units {
+        Units { latency_us: self.unit_latency.latency(), ..self.units }
     }
 
     fn undelivered(&mut self, target: u16, serials: Range<u64>, in_doubt: bool) {

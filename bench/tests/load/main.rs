@@ -1,5 +1,6 @@
 //! Every subcommand, as its users call it.
 
+mod atomic;
 mod files;
 mod local;
 mod long;

@@ -37,7 +37,7 @@ impl Percentiles {
     /// Bounds from 50 µs to 60 s, each with exactly how many timings were no longer than it.
     ///
     /// Unlike percentiles, these can be summed over producers, and subtracted to cover a span of time.
-    pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
+    pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> + use<> {
         BOUNDS.into_iter().zip(self.in_bucket).scan(0, |total, (bound, count)| {
             *total += count;
             Some((Duration::from_micros(bound), *total))

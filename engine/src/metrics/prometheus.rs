@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::Stats;
 use super::series::{Series, Value};
+use crate::ProducerState::Finished;
 
 impl Stats {
     /// The snapshot in Prometheus's text format. Every metric's name starts with `kring_`.
@@ -12,7 +13,12 @@ impl Stats {
     }
 
     /// One page for several producers. Their own pages cannot be joined: each declares every metric.
+    ///
+    /// A finished producer is left out if another has taken its name.
     pub fn all_to_prometheus<'a>(producers: impl IntoIterator<Item = &'a Self>) -> String {
+        let mut producers = Vec::from_iter(producers);
+        producers.sort_by_key(|it| (&it.producer, matches!(it.state, Finished { .. })));
+        producers.dedup_by_key(|it| &it.producer);
         let mut all = Vec::from_iter(producers.into_iter().flat_map(Self::series));
         all.sort_by_key(|series| series.metric);
         let mut text = String::new();

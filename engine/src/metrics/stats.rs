@@ -11,7 +11,7 @@ use crate::{ErrorKind, ProducerState};
 #[non_exhaustive]
 pub struct Stats {
     /// The `producer` label of its metrics: its transactional id, or else its client id. While
-    /// another producer of this process has that name, it ends in `#2`, `#3` and so on.
+    /// an unfinished producer of this process has that name, it ends in `#2`, `#3` and so on.
     pub producer: String,
     /// As `state()` gives it.
     pub state: ProducerState,

@@ -121,7 +121,10 @@ fn prometheus_text_has_the_figures() {
 fn each_prometheus_series_appears_once_under_its_own_type() {
     let mut writer = Stats { producer: "writer".into(), ..busy_producer() };
     writer.units.queue_size = 1;
-    let text = Stats::all_to_prometheus([&busy_producer(), &writer]);
+    let cause = crate::Error::new(ErrorKind::Closed, "replaced");
+    let replaced = Stats { state: crate::ProducerState::Finished { cause }, ..busy_producer() };
+    let text = Stats::all_to_prometheus([&replaced, &writer, &busy_producer()]);
+    assert!(!text.contains("state=\"finished\"} 1"));
     assert!(text.contains("kring_unit_queue_bytes{producer=\"writer\"} 1\n"));
     let (mut family, mut seen) = ("", BTreeSet::new());
     for line in text.lines() {

@@ -6,12 +6,14 @@ use std::task::{Poll, Waker};
 use slab::Slab;
 
 use super::sync::{Mutex, WakerSet, Wakeups};
+use crate::metrics::ProducerName;
 use crate::security::fork::Process;
 use crate::time::Time;
-use crate::{Error, ErrorKind, ProducerState, Result};
+use crate::{Error, ErrorKind, ProducerState, Result, Settings};
 
 pub struct Lifecycle {
     pub(super) process: Process,
+    pub(super) name: String,
     state: Mutex<LifecycleState>,
 }
 
@@ -20,6 +22,8 @@ struct LifecycleState {
     has_started: bool,
     stage: Stage,
     health: ProducerState,
+    /// Until it is finished, so that the producer which replaces it has the same metrics.
+    claim: Option<ProducerName>,
     /// Those of `Finished` futures, which come and go while the producer runs.
     finish_wakers: Slab<Option<Waker>>,
     running_shards: usize,
@@ -38,9 +42,11 @@ pub enum Stage {
 }
 
 impl Lifecycle {
-    pub fn new(running_shards: usize) -> Self {
-        let state = Mutex::new(LifecycleState { running_shards, ..Default::default() });
-        Self { process: Process::current(), state }
+    pub fn new(settings: &Settings) -> Self {
+        let claim = ProducerName::claim(settings.shown_id().unwrap_or(&settings.client_id));
+        let (name, running_shards) = (claim.as_str().into(), settings.shards);
+        let state = LifecycleState { running_shards, claim: Some(claim), ..Default::default() };
+        Self { process: Process::current(), name, state: Mutex::new(state) }
     }
 
     pub fn state(&self) -> ProducerState {
@@ -65,11 +71,11 @@ impl Lifecycle {
     /// Tells callers that no more is taken. Gives the first cause.
     pub fn finish(&self, cause: &Error) -> Error {
         let mut wakeups = Wakeups::default();
-        let LifecycleState { health, finish_wakers, .. } = &mut *self.state.lock();
+        let LifecycleState { health, claim, finish_wakers, .. } = &mut *self.state.lock();
         if let ProducerState::Finished { cause: first } = health {
             return first.clone();
         }
-        *health = ProducerState::Finished { cause: cause.clone() };
+        (*health, *claim) = (ProducerState::Finished { cause: cause.clone() }, None);
         wakeups.add(finish_wakers.iter_mut().filter_map(|(_, waker)| waker.take()));
         cause.clone()
     }

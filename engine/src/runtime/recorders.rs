@@ -6,11 +6,10 @@ use super::budget::Budget;
 use super::lifecycle::Lifecycle;
 use super::sync::{AtomicUsize, Mutex, Ordering::Relaxed};
 use crate::Settings;
-use crate::metrics::{Facade, Measurement, ProducerName, Recorder, Stats, Window};
+use crate::metrics::{Facade, Measurement, Recorder, Stats, Window};
 use crate::time::Time;
 
 pub struct Recorders {
-    name: ProducerName,
     /// One for each shard. The first also has what callers and an atomic writer measure.
     shards: Vec<Mutex<Recorder>>,
     facade: Facade,
@@ -27,10 +26,9 @@ impl Recorders {
         budget: Arc<Budget>,
         lifecycle: Arc<Lifecycle>,
     ) -> Self {
-        let name = ProducerName::claim(settings.shown_id().unwrap_or(&settings.client_id));
         let shards = (0..settings.shards).map(|_| Mutex::default()).collect();
-        let facade = Facade::new(name.as_str(), settings.shards);
-        Self { name, shards, facade, queue_used: AtomicUsize::new(0), settings, budget, lifecycle }
+        let facade = Facade::new(&lifecycle.name, settings.shards);
+        Self { shards, facade, queue_used: AtomicUsize::new(0), settings, budget, lifecycle }
     }
 
     pub fn record(&self, shard: usize, measurements: &[Measurement]) {
@@ -48,7 +46,7 @@ impl Recorders {
             stats.budget_used = self.budget.used();
             stats.units.queue_used = self.queue_used.load(Relaxed);
         }
-        (stats.producer, stats.state) = (self.name.as_str().into(), self.lifecycle.state());
+        (stats.producer, stats.state) = (self.lifecycle.name.clone(), self.lifecycle.state());
         stats.budget = self.settings.memory_budget;
         stats.units.queue_size = self.settings.unit_queue_size;
         stats

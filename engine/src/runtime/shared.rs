@@ -76,8 +76,8 @@ impl SharedProducer {
             // A transaction stops at its first failure anyway, and the next must be free to go on.
             settings.stop_on_failure = false;
         }
-        let (shards, mut seeds) = (settings.shards, fastrand::Rng::with_seed(seed));
-        let (settings, lifecycle) = (Arc::new(settings), Arc::new(Lifecycle::new(shards)));
+        let mut seeds = fastrand::Rng::with_seed(seed);
+        let (lifecycle, settings) = (Arc::new(Lifecycle::new(&settings)), Arc::new(settings));
         let admission = Arc::new(Admission::new(settings, clock.clone(), local_thread, &lifecycle));
         let settlement = Settlement {
             budget: admission.budget.clone(),

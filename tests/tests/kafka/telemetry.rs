@@ -57,7 +57,8 @@ fn a_broker_gets_the_metrics_that_it_subscribes_to(version: Version) {
     };
     let series = |points: &[Point]| BTreeSet::from_iter(points.iter().map(|it| it.series.clone()));
     subscribe(PREFIX);
-    let java = cluster.java().producer(&[("client.id", "java")]).unwrap();
+    let java =
+        cluster.java().producer(&[("client.id", "java"), ("enable.metrics.push", "true")]).unwrap();
     let (start_ms, config) = (days_from_now(0), cluster.config().client_id("kring"));
     let writer = Writer::new(&cluster, config);
     java.send(writer.topic.name(), &[Default::default()]).unwrap();

@@ -6,7 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use kring::{Error, ErrorKind, Fate, Io, Producer, Receipt, Record, TransactionalProducer};
+use kring::{
+    AtomicWriter, Error, ErrorKind, Fate, Io, OwnedRecord, Producer, Receipt, Record,
+    TransactionalProducer,
+};
 
 use crate::fixture::{Fixture, LONG, TOPIC, cluster, committed, config, outcome};
 use crate::own_process::{BACK_ENDS, in_own_process};
@@ -191,4 +194,28 @@ fn fail_a_record(it: &Fixture) -> Receipt {
     let receipt = it.send_and_hold("held");
     it.producer.close(Duration::ZERO).wait().unwrap_err();
     receipt
+}
+
+#[test]
+fn an_inherited_atomic_writer_refuses_every_call() {
+    in_own_process(BACK_ENDS, |io| {
+        let cluster = cluster(1, 1);
+        let writer = AtomicWriter::connect(config(cluster.bootstrap_servers(), io), "id");
+        let mut writer = Some(writer.wait().unwrap());
+        let record = OwnedRecord::to(&writer.as_ref().unwrap().topic(TOPIC).unwrap());
+        let status = in_forked_child(|| {
+            let (writer, unit) = (writer.take().unwrap(), [record.clone().value("child")]);
+            assert_names_the_fork(
+                writer.write(unit.clone()).timeout(LONG).wait().unwrap_err().cause(),
+            );
+            assert_names_the_fork(writer.try_write(unit).unwrap_err().cause());
+            assert_names_the_fork(writer.state().cause().unwrap());
+            assert_names_the_fork(&writer.finished().wait());
+            assert_names_the_fork(&writer.check().wait().unwrap_err());
+            assert_names_the_fork(&writer.close(LONG).wait().unwrap_err());
+        });
+        assert_eq!(status, 0);
+        writer.unwrap().write([record.value("parent")]).wait().unwrap();
+        assert_eq!(committed(&cluster, TOPIC, 0), ["parent"]);
+    });
 }

@@ -17,5 +17,6 @@ mod scripted;
 #[path = "../process/seccomp.rs"]
 mod seccomp;
 mod sending;
+mod services;
 mod support;
 mod transactions;

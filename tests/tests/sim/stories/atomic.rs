@@ -227,6 +227,7 @@ fn an_abort_that_is_nobodys_fault_fails_nobody() {
 
         it.inject_always(refuse(Api::Produce, Code::TRANSACTION_ABORTABLE));
         assert_eq!(not_written(it.wait(it.admit(it.unit(1)))).kind(), ErrorKind::Aborted);
+        it.run_for(secs(1));
         assert_eq!(it.aborts(), 5);
     }
 }
