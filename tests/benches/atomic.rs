@@ -21,9 +21,9 @@ use tokio::{net::TcpListener, task::JoinSet};
 use client::Client;
 use service::{Failure, Order, Topics};
 
-const ROUNDS: usize = 7;
-const WARM_UP_ROUNDS: usize = 3;
-const ROUND: Duration = Duration::from_secs(3);
+const ROUNDS: usize = 21;
+const WARM_UP_ROUNDS: usize = 8;
+const ROUND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
@@ -44,6 +44,9 @@ const CASES: [(&str, Way, u64); 7] = [
     ("HTTP, not atomic", Way::HttpNotAtomic, 256),
     ("HTTP, the writer", Way::Http, 256),
 ];
+
+/// By index.
+const RATIOS: [(usize, usize); 4] = [(1, 0), (2, 1), (4, 3), (6, 5)];
 
 /// Where callers send their units.
 enum Target {
@@ -74,11 +77,23 @@ async fn main() -> Result<(), Failure> {
         }
     }
     println!("{:45}{:>9} {:>17}{:>9}{:>9}", "", "units/s", "range", "p50 us", "p99 us");
-    for (name, _, _, results) in cases {
+    for (name, _, _, results) in &cases {
         let [rate, p50, p99] = [0, 1, 2].map(|at| sorted(results.iter().map(|it| it[at])));
         let range = format!("{} to {}", rate[0], rate[ROUNDS - 1]);
         let [rate, p50, p99] = [rate, p50, p99].map(|all| all[ROUNDS / 2]);
         println!("{name:45}{rate:9} {range:>17}{p50:9}{p99:9}");
+    }
+    // Each round's own ratio, since the machine's speed drifts.
+    for (above, below) in RATIOS {
+        let find = |at: usize| cases.iter().find(|case| case.0 == CASES[at].0).map(|case| &case.3);
+        let Some((ours, theirs)) = find(above).zip(find(below)) else { continue };
+        let [rate, p50] = [0, 1].map(|at| {
+            sorted(ours.iter().zip(theirs).map(|(a, b)| a[at] * 100 / b[at]))[ROUNDS / 2]
+        });
+        println!(
+            "{} has {rate}% of the rate and {p50}% of the p50 of {}",
+            CASES[above].0, CASES[below].0
+        );
     }
     Ok(())
 }

@@ -220,6 +220,11 @@ impl Machine for Shard {
             self.runtime.producer.task.poll_if_due();
         }
         self.turn_sender(now, None);
+        // What that turn has ended need not wait for another pass.
+        if self.runtime.index == 0 && !self.is_finished && self.runtime.producer.task.poll_if_due()
+        {
+            self.turn_sender(now, None);
+        }
         if self.is_finished || self.runtime.index > 0 {
             return;
         }

@@ -33,13 +33,16 @@ impl ShardTask {
         self.waker.wake_by_ref();
     }
 
+    /// Tells whether it was due.
     #[inline]
-    pub(super) fn poll_if_due(&self) {
-        if self.waker.is_due.load(SeqCst) {
+    pub(super) fn poll_if_due(&self) -> bool {
+        let is_due = self.waker.is_due.load(SeqCst);
+        if is_due {
             self.waker.is_due.store(false, SeqCst);
             self.waker.has_woken_shard.store(false, SeqCst);
             self.poll().into_iter().for_each(|future| *self.future.lock() = Some(future));
         }
+        is_due
     }
 
     /// For when every shard has ended, so that all it can await has its result.
