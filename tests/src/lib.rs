@@ -7,6 +7,7 @@ pub mod sim;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../CHANGELOG.md")]
+#[doc = include_str!("../../docs/atomic.md")]
 #[doc = include_str!("../../docs/configuration.md")]
 #[doc = include_str!("../../docs/local.md")]
 #[doc = include_str!("../../docs/mock.md")]

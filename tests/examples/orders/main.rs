@@ -5,7 +5,7 @@
 //! curl localhost:8080/orders --json '{"id": "42", "account": "alice", "cents": 3000}'
 //! ```
 //!
-//! With no `KAFKA_BOOTSTRAP_SERVERS` and the argument `--mock`, it runs on a mock cluster.
+//! `cargo run --example orders -- --mock` runs it on a mock cluster.
 //! `LISTEN` sets its address. It stops at SIGTERM or Ctrl-C.
 
 #[cfg(test)]
