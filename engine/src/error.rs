@@ -15,6 +15,7 @@ struct Details {
     message: String,
     broker_code: Option<i16>,
     last_cause: Option<Error>,
+    topic: Option<Box<str>>,
 }
 
 /// The class of an [`Error`].
@@ -83,7 +84,7 @@ impl Error {
     /// Makes an error, as a test double of the producer might.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Arc::new(Details { kind, message, broker_code: None, last_cause: None }))
+        Self(Arc::new(Details { kind, message, broker_code: None, last_cause: None, topic: None }))
     }
 
     /// The class of the error.
@@ -99,6 +100,17 @@ impl Error {
     /// The last failure before a deadline passed or a producer stopped. The message includes it.
     pub fn last_cause(&self) -> Option<&Error> {
         self.0.last_cause.as_ref()
+    }
+
+    /// The topic that a broker named in its refusal of a write or an add.
+    #[doc(hidden)]
+    pub fn topic(&self) -> Option<&str> {
+        self.0.topic.as_deref()
+    }
+
+    pub(crate) fn about(mut self, topic: Option<&str>) -> Self {
+        Arc::make_mut(&mut self.0).topic = topic.map(Box::from);
+        self
     }
 
     pub(crate) fn with_code(mut self, code: i16) -> Self {

@@ -2,16 +2,21 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::slice::Iter;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use kring_engine::runtime::{alarm::Alarm, lifecycle::Stage, sync::Wakeups};
+use kring_engine::time::Time;
 
 use super::outcome::WriteError;
 use super::queue::{UnitQueue, late};
+use super::refusals::RecentRefusals;
 use super::unit::Unit;
-use crate::{CommitError, Error, ErrorKind, Receipt, Transaction, TransactionalProducer};
+use crate::{
+    CommitError, Compression, Error, ErrorKind, Receipt, Transaction, TransactionalProducer,
+};
 
 /// How often a transaction that is held up looks for a topic that has gone.
 const REVIEW_EVERY: Duration = Duration::from_secs(1);
@@ -21,8 +26,17 @@ const MOST_FAILURES_ALONE: u8 = 3;
 pub struct Committer {
     producer: TransactionalProducer,
     queue: Arc<UnitQueue>,
-    /// An abort named no record, so one of the queued units up to this number may be at fault.
-    last_suspect: u64,
+    replay: Replay,
+    refusals: RecentRefusals,
+}
+
+/// What is left of the last transaction that was aborted.
+#[derive(Default)]
+struct Replay {
+    /// The number of its last unit.
+    last: u64,
+    /// No unit was found at fault, so one of those that are left may be.
+    is_halved: bool,
 }
 
 /// The units of one transaction, and the receipts of their records in a row.
@@ -56,7 +70,7 @@ impl Group {
 
 impl Committer {
     pub fn new(producer: TransactionalProducer, queue: Arc<UnitQueue>) -> Self {
-        Self { producer, queue, last_suspect: 0 }
+        Self { producer, queue, replay: Replay::default(), refusals: RecentRefusals::default() }
     }
 
     /// Runs until the queue is closed and empty, or the producer is finished.
@@ -111,13 +125,20 @@ impl Committer {
 
     /// Writes units until they are all acknowledged. An error is why they cannot commit.
     async fn write(&self, transaction: &Transaction, group: &mut Group) -> Result<(), Error> {
-        let suspects = self.queue.count_to(self.last_suspect);
-        let most = if suspects > 0 { suspects.div_ceil(2) } else { usize::MAX };
+        // No newcomer joins a replay, or there might always be another bad unit in it.
+        let replayed = self.queue.count_to(self.replay.last);
+        let most = match replayed {
+            0 => usize::MAX,
+            _ if self.replay.is_halved => replayed.div_ceil(2),
+            _ => replayed,
+        };
         let mut joining = self.queue.take(most);
+        let mut review_at = self.now() + REVIEW_EVERY;
         loop {
             let sent = group.add(self.still_wanted(joining), transaction).await;
+            let is_open = replayed == 0 && sent.is_ok();
             // Even after a refused send, since the receipts will show who is at fault.
-            match self.progress(transaction, group, suspects == 0 && sent.is_ok()).await {
+            match self.progress(transaction, group, is_open, &mut review_at).await {
                 Progress::Flushed(flushed) => {
                     return sent.and(flushed).map_err(|it| transaction.first_error().unwrap_or(it));
                 }
@@ -128,35 +149,42 @@ impl Committer {
     }
 
     /// Fails those that must not join a transaction.
-    fn still_wanted(&self, mut units: Vec<Unit>) -> Vec<Unit> {
-        let (now, mut errors) = (self.queue.producer.admission.clock.now(), Vec::new());
-        let failed = units.extract_if(.., |unit| {
+    fn still_wanted(&self, units: Vec<Unit>) -> Vec<Unit> {
+        let (now, mut wanted, mut failed) =
+            (self.now(), Vec::with_capacity(units.len()), Vec::new());
+        for unit in units {
             let is_late = unit.outcome.with(|it| now >= it.deadline);
-            let cause = is_late.then(late).or_else(|| unit.lost_topic());
-            cause.map(|cause| errors.push(Err(WriteError::NotWritten { cause }))).is_some()
-        });
-        let failed = Vec::from_iter(failed);
-        if !failed.is_empty() {
-            self.queue.end(failed.into_iter().zip(errors).collect());
+            match self.refusals.find(&unit, now).or_else(|| is_late.then(late)) {
+                Some(cause) => failed.push((unit, Err(WriteError::NotWritten { cause }))),
+                None => wanted.push(unit),
+            }
         }
-        units
+        if !failed.is_empty() {
+            self.queue.end(failed);
+        }
+        wanted
     }
 
     /// No batch leaves until the last transaction's markers are written, and the partitions added.
     /// Units that come until then join at no cost, and busy callers all get into each transaction.
-    async fn progress(&self, transaction: &Transaction, group: &Group, is_open: bool) -> Progress {
-        let admission = &self.queue.producer.admission;
-        let (mut flush, mut alarm) = (transaction.flush(), Alarm::new(admission));
-        let mut review_at = admission.clock.now() + REVIEW_EVERY;
+    async fn progress(
+        &self,
+        transaction: &Transaction,
+        group: &Group,
+        is_open: bool,
+        review_at: &mut Time,
+    ) -> Progress {
+        let (mut flush, mut alarm) =
+            (transaction.flush(), Alarm::new(&self.queue.producer.admission));
         poll_fn(|cx| {
             if let Poll::Ready(flushed) = Pin::new(&mut flush).poll(cx) {
                 return Poll::Ready(Progress::Flushed(flushed.map_err(|failed| failed.cause)));
             }
-            while alarm.is_due(review_at, cx.waker()) {
+            while alarm.is_due(*review_at, cx.waker()) {
                 if let Some(cause) = group.units.iter().find_map(Unit::lost_topic) {
                     return Poll::Ready(Progress::TopicLost(cause));
                 }
-                review_at = admission.clock.now() + REVIEW_EVERY;
+                *review_at = self.now() + REVIEW_EVERY;
             }
             let may_join = is_open && !transaction.has_sent();
             let units = self.queue.take(if may_join { usize::MAX } else { 0 });
@@ -181,25 +209,45 @@ impl Committer {
         if let Stage::Stopping(cause) = self.queue.producer.lifecycle.stage() {
             return self.queue.end_fatally(units, &cause, false);
         }
-        let (mut refusals, is_alone) = (receipts.iter().map(own_refusal), units.len() == 1);
+        self.refusals.on_abort(cause, self.now());
+        let (mut receipts, is_alone) = (receipts.iter(), units.len() == 1);
         let (mut ended, mut others) = (Vec::new(), Vec::new());
         for mut unit in units {
             unit.failures_alone += u8::from(is_alone);
             let is_hopeless = is_lasting(cause) || unit.failures_alone >= MOST_FAILURES_ALONE;
-            let refusal = refusals.by_ref().take(unit.records.len()).fold(None, Option::or);
-            let fault = refusal.or_else(|| unit.lost_topic());
+            let fault = self.fault_of(&unit, &mut receipts);
             match fault.or_else(|| (is_alone && is_hopeless).then(|| cause.clone())) {
                 Some(cause) => ended.push((unit, Err(WriteError::NotWritten { cause }))),
                 None => others.push(unit),
             }
         }
-        self.last_suspect = others.last().filter(|_| ended.is_empty()).map_or(0, |it| it.number);
+        let last = others.last().map_or(0, |unit| unit.number);
+        self.replay = Replay { last, is_halved: ended.is_empty() };
         ended.extend(self.queue.put_back(others, cause));
         self.queue.end(ended);
     }
+
+    /// Takes the unit's own receipts, and remembers a refusal that other units would meet too.
+    fn fault_of(&mut self, unit: &Unit, receipts: &mut Iter<'_, Receipt>) -> Option<Error> {
+        let (now, mut fault) = (self.now(), None);
+        let is_compressed = self.queue.producer.admission.settings.compression != Compression::None;
+        for (record, receipt) in unit.records.iter().zip(receipts) {
+            let Some(cause) = own_refusal(receipt) else { continue };
+            if cause.kind() == ErrorKind::TooLarge && !is_compressed {
+                self.refusals.on_too_large(record, &cause, now);
+            }
+            fault.get_or_insert(cause);
+        }
+        let lost_topic = unit.lost_topic().inspect(|_| self.refusals.on_lost_topic(now));
+        fault.or(lost_topic).or_else(|| self.refusals.find(unit, now))
+    }
+
+    fn now(&self) -> Time {
+        self.queue.producer.admission.clock.now()
+    }
 }
 
-/// When the producer has ended, an idle committer is dropped.
+/// Fails the queued units if the loop is dropped, as it is when the producer ends while it is idle.
 impl Drop for Committer {
     fn drop(&mut self) {
         let panicked = || Error::new(ErrorKind::Internal, "the writer's task panicked");

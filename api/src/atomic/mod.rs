@@ -6,6 +6,7 @@
 mod committer;
 mod outcome;
 mod queue;
+mod refusals;
 mod unit;
 mod writer;
 mod writing;

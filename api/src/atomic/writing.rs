@@ -75,7 +75,8 @@ impl Writing {
     /// [`NotWritten`](WriteError::NotWritten). One whose transaction is still under way gives
     /// [`Unknown`](WriteError::Unknown), and joins no other.
     ///
-    /// Without this, a unit has the delivery timeout to join, and then waits for its transaction.
+    /// Without this, a unit has the delivery timeout to join, and then waits for its transaction, which
+    /// gives `Unknown` only if its commit has no answer in as long again.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         if self.queue.0.producer.admission.process.is_current() {
             self.outcome.with(|unit| unit.deadline = self.written_at + timeout);

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use super::dialect::Dialect;
 use super::fields::Config;
 use super::file::{dialect, is_superseded};
+use super::keys::KeyAction;
 use super::problem::{Problem, invalid};
 use super::{keys, typos, values};
 use crate::Error;
@@ -16,7 +17,7 @@ const OF_KAFKAS_SCRIPTS: [&str; 3] = ["HOME", "OPTS", "VERSION"];
 const AMBIGUOUS: [&str; 2] = ["debug", "log_level"];
 
 impl Config {
-    /// Reads the environment variables that start with the prefix and `_`. With `KAFKA`, the variable
+    /// Reads the environment variables that start with the prefix, in capitals, and `_`. With `KAFKA`, the variable
     /// `KAFKA_LINGER_MS` is `linger.ms`, and `KAFKA_KRING_SHARDS` is `kring.shards`.
     ///
     /// The names decide between Java's dialect and librdkafka's, as in
@@ -40,7 +41,7 @@ impl Config {
         if !values::is_name(prefix) {
             return Err(invalid("from_env takes the start of the variables' names, such as KAFKA"));
         }
-        let prefix = format!("{prefix}_");
+        let prefix = format!("{}_", prefix.to_ascii_uppercase());
         let all = all.into_iter().map(|(name, value)| (name.to_string_lossy().into(), value));
         load(&prefix, &all.collect()).map_err(invalid)
     }
@@ -58,6 +59,12 @@ fn load(prefix: &str, all: &BTreeMap<String, OsString>) -> Result<Config, Proble
             return Err(unknown(prefix, name, &key));
         }
         let value = value.to_str().ok_or_else(|| format!("{name} is not text in UTF-8"))?;
+        if matches!(keys::find(&key), Some((_, KeyAction::Set(_)))) && has_reference(value) {
+            return Err(format!(
+                "{name} refers to another variable, which was not filled in; in Kubernetes, \
+                 define that one earlier in `env`, and write it as $(NAME)"
+            ));
+        }
         entries.push((name, key, value));
     }
     let keys = || entries.iter().map(|(_, key, _)| key.as_str());
@@ -74,6 +81,15 @@ fn load(prefix: &str, all: &BTreeMap<String, OsString>) -> Result<Config, Proble
         }
     }
     Ok(config)
+}
+
+/// Replicas would share a transactional id of `orders-$(POD_NAME)`, and fence each other.
+fn has_reference(value: &str) -> bool {
+    let is_reference = |rest: &str| {
+        let name = rest.strip_prefix(['(', '{']).and_then(|rest| rest.split_once([')', '}']));
+        name.is_some_and(|(name, _)| values::is_name(name))
+    };
+    value.split('$').skip(1).any(is_reference)
 }
 
 fn key_of(name: &str) -> String {

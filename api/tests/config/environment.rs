@@ -101,13 +101,17 @@ fn a_mistake_is_refused_by_the_variables_name_and_shows_no_value() {
         assert_refused(with(&format!("{variable}={SECRET}")), words);
     }
     assert_refused(with("KAFKA_LINGER_MS=soon"), "KAFKA_LINGER_MS: linger.ms must be");
+    for id in ["orders-$(POD_NAME)", "${POD_NAME}"] {
+        assert_refused(with(&format!("KAFKA_TRANSACTIONAL_ID={id}")), "was not filled in");
+    }
+    drop(with("KAFKA_CLIENT_ID=a$b KAFKA_SASL_PASSWORD=$(any)").unwrap());
     let latin_1 = [("KAFKA_SASL_PASSWORD".into(), OsString::from_vec(b"s3cret\xe9".into()))];
     assert_refused(internal::parse_variables("KAFKA", latin_1), "KAFKA_SASL_PASSWORD is not text");
 }
 
 #[test]
 fn the_prefix_is_a_whole_word_with_or_without_its_underscore() {
-    for prefix in ["APP_KAFKA", "APP_KAFKA_"] {
+    for prefix in ["APP_KAFKA", "APP_KAFKA_", "app_kafka"] {
         let config = read(prefix, "APP_KAFKA_CLIENT_ID=a APP_KAFKAS=1 KAFKA_NONSENSE=1").unwrap();
         assert_eq!(shown(&config, "client.id"), "a");
     }

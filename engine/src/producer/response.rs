@@ -65,10 +65,11 @@ impl Partition {
     }
 
     fn refusal(&self, code: Code, message: Option<&String>) -> Error {
-        match message {
+        let error = match message {
             Some(message) => code.error(format_args!("writing to {self} ({message})")),
             None => code.error(format_args!("writing to {self}")),
-        }
+        };
+        error.about(Some(&self.topic.name))
     }
 
     fn give_up_at(&mut self, cx: &mut ProduceContext, at: usize, error: Error) {

@@ -12,6 +12,8 @@
 //! | The queue for `begin` | A transaction's result |
 //! | A transaction's result | The dropped commits |
 //! | A handle's place among the failures | The failures |
+//! | The lifecycle | The names of the process's producers |
+//! | The `metrics` facade, under which its recorder runs | The recorders, the budget, the lifecycle |
 //!
 //! No waker is woken, and no caller's buffer dropped, while a lock is held.
 

@@ -245,6 +245,9 @@ impl Machine for Shard {
     }
 
     fn park(&mut self, waker: &Waker) -> Option<Time> {
+        if self.runtime.index == 0 && self.runtime.producer.task.is_woken() {
+            return None;
+        }
         let Sender { cx, produce, .. } = &self.sender;
         self.inbox().park(waker, cx.net.deadline, produce.busy_brokers())
     }

@@ -1,7 +1,7 @@
 //! A future that the first shard runs in its turns, so that it needs no thread and no hand-off.
 
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU8, Ordering::*};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Wake, Waker};
 
@@ -10,21 +10,24 @@ use super::sync::Mutex;
 
 pub type TaskFuture = Pin<Box<dyn Future<Output = ()> + Send>>;
 
+const IDLE: u8 = 0;
+const DUE: u8 = 1;
+/// Due, and the shard must not sleep before it has polled.
+const WOKEN: u8 = 2;
+
 pub struct ShardTask {
     future: Mutex<Option<TaskFuture>>,
     pub waker: Arc<TaskWaker>,
 }
 
 pub struct TaskWaker {
-    is_due: AtomicBool,
-    has_woken_shard: AtomicBool,
+    state: AtomicU8,
     inboxes: Weak<Inboxes>,
 }
 
 impl ShardTask {
     pub(super) fn new(inboxes: &Arc<Inboxes>) -> Self {
-        let (is_due, has_woken_shard) = Default::default();
-        let waker = TaskWaker { is_due, has_woken_shard, inboxes: Arc::downgrade(inboxes) };
+        let waker = TaskWaker { state: AtomicU8::new(IDLE), inboxes: Arc::downgrade(inboxes) };
         Self { future: Mutex::default(), waker: Arc::new(waker) }
     }
 
@@ -36,13 +39,17 @@ impl ShardTask {
     /// Tells whether it was due.
     #[inline]
     pub(super) fn poll_if_due(&self) -> bool {
-        let is_due = self.waker.is_due.load(SeqCst);
+        let state = &self.waker.state;
+        let is_due = state.load(Acquire) != IDLE && state.swap(IDLE, AcqRel) != IDLE;
         if is_due {
-            self.waker.is_due.store(false, SeqCst);
-            self.waker.has_woken_shard.store(false, SeqCst);
             self.poll().into_iter().for_each(|future| *self.future.lock() = Some(future));
         }
         is_due
+    }
+
+    /// The shard may have read the mail of that wake-up since it last polled.
+    pub(super) fn is_woken(&self) -> bool {
+        self.waker.state.load(Acquire) == WOKEN
     }
 
     /// For when every shard has ended, so that all it can await has its result.
@@ -61,7 +68,7 @@ impl ShardTask {
 impl TaskWaker {
     /// Has the task polled when the shard next turns, before it sends anything.
     pub fn poll_at_next_turn(&self) {
-        self.is_due.store(true, SeqCst);
+        self.state.fetch_max(DUE, AcqRel);
     }
 }
 
@@ -71,8 +78,7 @@ impl Wake for TaskWaker {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.poll_at_next_turn();
-        if !self.has_woken_shard.swap(true, SeqCst) {
+        if self.state.swap(WOKEN, AcqRel) != WOKEN {
             self.inboxes.upgrade().inspect(|inboxes| inboxes.post_to_first(Mail::Wake));
         }
     }

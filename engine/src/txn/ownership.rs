@@ -70,6 +70,7 @@ impl OwnershipCheck {
                     {
                         return Err(error);
                     }
+                    self.retry(cx, error);
                 }
                 CoordinatorEvent::Failed(_, error) => self.retry(cx, error),
                 CoordinatorEvent::GroupDenied(error) | CoordinatorEvent::Unfindable(error) => {
@@ -134,6 +135,9 @@ impl OwnershipCheck {
         } else if epoch == OwnEpoch::MayHaveTimedOut {
             self.finish(sent, Ok(Ownership::Unknown));
         } else if epoch == OwnEpoch::Changing {
+            // The reply is kept until our own request has its answer.
+        } else if self.client.control.target().is_none() {
+            self.retry(cx, Error::new(ErrorKind::Connection, "the coordinator hung up"));
         } else if ours != ours_then || is_ending && theirs.producer_id != ours.producer_id {
             // After the last epoch, it shows our former id until the markers are written (KIP-890).
             self.retry(cx, Error::new(ErrorKind::Broker, "the producer id is being replaced"));

@@ -99,7 +99,7 @@ impl TxnRequest {
     ) -> Result<TxnReply> {
         let mode = transaction.map_or(Mode::TransactionV1, |txn| txn.context.mode);
         let offsets = |at: usize| &transaction.expect("offsets are a transaction's").offsets[at];
-        let none = ProducerIdAndEpoch::NONE;
+        let (none, mut refused_topic) = (ProducerIdAndEpoch::NONE, None);
         let (key, code, identity, doing) = match self.on_the_wire(transaction) {
             Self::VerifyEpoch => unreachable!("it is sent as an add"),
             Self::InitProducerId(_) => {
@@ -110,6 +110,8 @@ impl TxnRequest {
                 let reply = control.decode::<AddPartitionsToTxn>(cx, raw)?;
                 let (code, place) =
                     most_serious(&reply, (ApiKey::AddPartitionsToTxn, mode), count)?;
+                let refused = reply.codes().find(|it| it.2 == code && code != Code::NONE);
+                refused_topic = refused.map(|(topic, ..)| topic.to_owned());
                 (ApiKey::AddPartitionsToTxn, code, none, format!("adding {place}"))
             }
             Self::AddOffsets(at) => {
@@ -134,10 +136,10 @@ impl TxnRequest {
         let id = cx.settings.shown_id().unwrap_or_default();
         Ok(match error_action(key, code, mode) {
             ErrorAction::Done => TxnReply::Accepted(identity),
-            action => TxnReply::Refused(
-                action,
-                code.error(format_args!("{doing} for transactional id {id:?}")),
-            ),
+            action => {
+                let error = code.error(format_args!("{doing} for transactional id {id:?}"));
+                TxnReply::Refused(action, error.about(refused_topic.as_deref()))
+            }
         })
     }
 }

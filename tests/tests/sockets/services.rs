@@ -20,7 +20,7 @@ fn a_value_in_parts_or_in_an_owned_record_arrives_as_a_whole_one_does() {
     on_both_back_ends(|io| {
         let it = Fixture::new(io, |config| config);
         for len in [0, 1, 63, 64, 4096, 70_000, 300_000] {
-            let value = Bytes::from(noise(len));
+            let value = noise(len);
             let parts = [&value[..len / 3], &[], &value[len / 3..]];
             let encode = |writer: &mut kring::ValueWriter<'_>| Ok(writer.write_all(&value)?);
             let to = Record::to(&it.topic).key("k").header("h", "x").null_header("n").timestamp(7);

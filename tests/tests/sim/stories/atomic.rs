@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
 
-use kring::{AtomicWriter, Bytes, OwnedRecord, Partitioner, WriteError, Writing};
+use kring::{AtomicWriter, Bytes, Compression, OwnedRecord, Partitioner, WriteError, Writing};
 use kring_mock::Builder;
+use kring_tests::sim::Delays;
 
 use super::story::*;
 
@@ -153,11 +155,89 @@ fn a_unit_that_a_broker_refuses_fails_alone_for_one_abort() {
 fn a_refusal_that_names_no_record_is_found_by_halving() {
     for it in both_protocols() {
         it.wait(it.producer.topic(INPUT).unwrap().ready()).unwrap();
-        it.deny(Resource::Topic(INPUT));
+        it.inject_always(refuse(Api::Produce, Code::UNSUPPORTED_COMPRESSION_TYPE).topic(INPUT));
         let cause = it.fails_alone(vec![it.order("bad"), it.keyless(INPUT, "bad")]);
-        assert_eq!(cause.kind(), ErrorKind::Authorization);
+        assert_eq!(cause.kind(), ErrorKind::Config);
         assert!((2..=6).contains(&it.aborts()), "{}", it.aborts());
     }
+}
+
+#[test]
+fn a_steady_share_of_bad_units_makes_no_good_one_late() {
+    use ErrorKind::*;
+    for (kind, explicit_add) in [Authorization, TooLarge, InvalidRecord, UnknownTopic]
+        .map(|kind| [(kind, true), (kind, false)])
+        .concat()
+    {
+        let it = Writer::atomic(cluster().auto_create_topics(false), |config| {
+            config.explicit_add(explicit_add).missing_topic_timeout(secs(1))
+        });
+        it.set_delays(Delays { network: millis(5), ..Delays::default() });
+        it.wait(it.producer.topic(INPUT).unwrap().ready()).unwrap();
+        match kind {
+            Authorization => it.deny(Resource::Topic(INPUT)),
+            TooLarge => it.set_topic_config(INPUT, "max.message.bytes", "2000").unwrap(),
+            InvalidRecord => it.set_topic_config(INPUT, "cleanup.policy", "compact").unwrap(),
+            _ => it.delete_topic(INPUT).unwrap(),
+        }
+        let write = |number: usize| {
+            let bad = [it.order("bad"), it.keyless(INPUT, "x".repeat(2100 + number * 37 % 900))];
+            let unit = if number.is_multiple_of(10) { bad } else { it.unit(number) };
+            let result = it.spawn(it.producer.write(unit).timeout(secs(3)));
+            it.run_for(millis(5));
+            (number, result)
+        };
+        for (number, result) in Vec::from_iter((0..2400).map(write)) {
+            let result = it.wait(result).map(drop).map_err(|error| error.cause().kind());
+            assert_eq!(result, if number % 10 == 0 { Err(kind) } else { Ok(()) }, "unit {number}");
+        }
+        assert_eq!(it.visible().len(), 2160);
+    }
+}
+
+#[test]
+fn a_refusal_is_remembered_only_briefly_and_never_for_a_smaller_or_compressed_record() {
+    for codec in [Compression::None, Compression::Lz4] {
+        let it = Writer::atomic(cluster(), |config| config.compression(codec));
+        let write = |value: Vec<u8>| it.wait(it.producer.write([it.order("").value(value)]));
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut noise = |len| Vec::from_iter(std::iter::repeat_with(|| random.u8(..)).take(len));
+        it.set_topic_config(ORDERS, "max.message.bytes", "2000").unwrap();
+        assert_eq!(not_written(write(noise(3000))).kind(), ErrorKind::TooLarge);
+        write(noise(1800)).unwrap();
+        assert_eq!(write(vec![0; 4000]).is_ok(), codec == Compression::Lz4);
+        assert_eq!(it.aborts(), 1);
+
+        it.set_topic_config(ORDERS, "max.message.bytes", "9000").unwrap();
+        it.run_for(secs(5));
+        write(noise(3000)).unwrap();
+    }
+}
+
+#[test]
+fn one_broker_that_lacks_a_topic_for_a_moment_fails_no_unit() {
+    let it = Writer::atomic(cluster(), |config| config);
+    let (held, queued) = (it.hold_commit(), it.admit(it.unit(0)));
+    it.inject_once(refuse(Api::Metadata, Code::UNKNOWN_TOPIC_OR_PARTITION).topic(ORDERS));
+    it.disconnect_broker(0).unwrap();
+    it.run_until(|| it.orders.leader(0).is_none());
+    it.release();
+    assert!(it.wait(held).and(it.wait(queued)).is_ok());
+}
+
+#[test]
+fn a_wake_up_that_comes_late_in_a_turn_is_not_lost() {
+    let it = Story::new();
+    let (is_done, mut polls) = (Arc::<AtomicBool>::default(), 0);
+    let flag = is_done.clone();
+    it.runtime(0).spawn(Box::pin(std::future::poll_fn(move |cx| {
+        polls += 1;
+        flag.store(polls == 10, Relaxed);
+        cx.waker().wake_by_ref();
+        if polls == 10 { Poll::Ready(()) } else { Poll::Pending }
+    })));
+    it.run_for(millis(1));
+    assert!(is_done.load(Relaxed));
 }
 
 #[test]

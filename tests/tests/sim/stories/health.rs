@@ -136,6 +136,20 @@ fn a_former_coordinators_word_does_not_finish_the_producer() {
 }
 
 #[test]
+fn a_coordinator_that_hangs_up_after_its_answer_is_asked_again() {
+    let it = both_protocols().last().unwrap();
+    let _successor = it.transactional(it.config(), ID);
+    let check = it.producer.check();
+    let reply = it.intercept(Api::DescribeTransactions);
+    it.stall(0, 0, millis(10));
+    reply.send_on();
+    it.run_for(millis(1));
+    it.disconnect_broker(1).unwrap();
+    assert_eq!(it.wait(check).unwrap_err().kind(), ErrorKind::Fenced);
+    assert_eq!(it.request_count(Api::DescribeTransactions), 2);
+}
+
+#[test]
 fn an_idle_producer_notices_that_the_cluster_has_gone_and_come_back() {
     let it = both_protocols().last().unwrap();
     let lines = logged(|| {
