@@ -39,10 +39,10 @@ fn one_caller_has_a_transaction_for_each_unit_and_the_last_may_be_short() {
 #[test]
 fn a_unit_that_fails_counts_with_all_its_records() {
     let cluster = mock(1);
-    cluster.inject(Fault::new(Api::Produce, Effect::Error(29)).skip(2));
+    cluster.inject(Fault::new(Api::Produce, Effect::Error(76)).skip(2));
     let result = bench_on(&cluster, &format!("{ATOMIC} 3 --callers 1 --records 30")).json(1);
     assert_eq!(json!([result["atomic"]["committed"], result["atomic"]["failed"]]), json!([9, 1]));
-    assert_eq!(result["errors"], json!({"authorization": 3}));
+    assert_eq!(result["errors"], json!({"config": 3}));
     assert_eq!(
         json!([result["verification"]["read"], result["verification"]["lost"]]),
         json!([27, 0])
