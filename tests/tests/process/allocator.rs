@@ -8,21 +8,24 @@ use crate::quarantine;
 static IS_COUNTING: AtomicBool = AtomicBool::new(false);
 static CALLS: AtomicI64 = AtomicI64::new(0);
 static TAKEN: AtomicI64 = AtomicI64::new(0);
-static FREED: AtomicI64 = AtomicI64::new(0);
+static KEPT: AtomicI64 = AtomicI64::new(0);
+static PEAK: AtomicI64 = AtomicI64::new(0);
 
 #[derive(Debug)]
 pub struct Usage {
     pub allocations: i64,
     pub bytes_taken: i64,
     pub bytes_kept: i64,
+    pub peak_bytes: i64,
 }
 
 pub fn measure(work: impl FnOnce()) -> Usage {
     IS_COUNTING.store(true, Relaxed);
     work();
     IS_COUNTING.store(false, Relaxed);
-    let [allocations, bytes_taken, freed] = [&CALLS, &TAKEN, &FREED].map(|it| it.swap(0, Relaxed));
-    Usage { allocations, bytes_taken, bytes_kept: bytes_taken - freed }
+    let [allocations, bytes_taken, bytes_kept, peak_bytes] =
+        [&CALLS, &TAKEN, &KEPT, &PEAK].map(|it| it.swap(0, Relaxed));
+    Usage { allocations, bytes_taken, bytes_kept, peak_bytes }
 }
 
 fn counts() -> bool {
@@ -43,8 +46,10 @@ static COUNTING: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if counts() {
+            let size = layout.size() as i64;
             CALLS.fetch_add(1, Relaxed);
-            TAKEN.fetch_add(layout.size() as i64, Relaxed);
+            TAKEN.fetch_add(size, Relaxed);
+            PEAK.fetch_max(KEPT.fetch_add(size, Relaxed) + size, Relaxed);
         }
         // SAFETY: the same contract as ours.
         unsafe { System.alloc(layout) }
@@ -52,7 +57,7 @@ unsafe impl GlobalAlloc for Counting {
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
         if counts() {
-            FREED.fetch_add(layout.size() as i64, Relaxed);
+            KEPT.fetch_sub(layout.size() as i64, Relaxed);
         }
         // SAFETY: the same contract as ours.
         unsafe { quarantine::free(memory, layout) }

@@ -142,11 +142,14 @@ fn with_every_broker_down_or_refusing_memory_stays_bounded_and_deadlines_hold() 
             admitted
         };
         // Some ten times the budget in all.
-        let admitted: u64 = thread::scope(|scope| {
-            let loads = [(0, 100_000), (1000, 60_000), (100_000, 1000)];
-            let senders =
-                loads.map(|(size, count)| scope.spawn(move || send_flat_out(size, count)));
-            senders.map(|sender| sender.join().unwrap()).iter().sum()
+        let loads = [(0, 100_000), (1000, 60_000), (100_000, 1000)];
+        let mut admitted: u64 = 0;
+        let heap = measure(|| {
+            admitted = thread::scope(|scope| {
+                let senders =
+                    loads.map(|(size, count)| scope.spawn(move || send_flat_out(size, count)));
+                senders.map(|sender| sender.join().unwrap()).iter().sum()
+            });
         });
 
         let mut flush = it.producer.flush();
@@ -163,7 +166,13 @@ fn with_every_broker_down_or_refusing_memory_stays_bounded_and_deadlines_hold() 
         let mut closing = it.producer.close(BRIEF / 10);
         wait_until("the close ends", || closing.try_wait().is_some_and(|left| left.is_err()));
 
-        println!("peak: {} KiB", peak_resident_bytes() >> 10);
-        assert!(peak_resident_bytes() < BUDGET + (32 << 20));
+        println!(
+            "heap: {} KiB, resident: {} KiB",
+            heap.peak_bytes >> 10,
+            peak_resident_bytes() >> 10
+        );
+        assert!((BUDGET / 2..BUDGET + (2 << 20)).contains(&(heap.peak_bytes as usize)));
+        // Also the mock's memory, and freed blocks that the allocator keeps for each thread.
+        assert!(peak_resident_bytes() < BUDGET + (24 << 20));
     });
 }

@@ -68,9 +68,11 @@ fn all_threads() -> Option<Vec<String>> {
     (statuses.len() == count).then_some(statuses)
 }
 
+/// Without the pages of the program itself, which depend on the build and on the kernel.
 pub fn peak_resident_bytes() -> usize {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    field(&status, "VmHWM").trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+    let kib = |name| field(&status, name).trim_end_matches(" kB").parse::<usize>().unwrap();
+    (kib("VmHWM") - kib("RssFile")) << 10
 }
 
 pub fn field<'a>(status: &'a str, name: &str) -> &'a str {
