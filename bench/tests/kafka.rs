@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use kring_tests::kafka::{Cluster, Isolation, PATIENCE, Stored, output, repository, unique};
+use kring_tests::kafka::{Cluster, Isolation, Kfake, PATIENCE, Stored, output, repository, unique};
+use kring_tests::server::SERVERS;
 use serde_json::Value;
 
 const TRANSACTIONS: usize = 8;
@@ -21,6 +22,33 @@ fn exactly_the_committed_lines_are_read_on_4_4() {
 #[ignore = "needs Kafka: run scripts/test kafka"]
 fn exactly_the_committed_lines_are_read_on_3_9() {
     exactly_the_committed_lines_are_read(Cluster::v3_9());
+}
+
+#[test]
+#[ignore = "needs Kafka: run scripts/test kafka"]
+fn a_load_makes_its_topic_and_is_verified_in_each_servers_versions() {
+    for server in SERVERS {
+        let id = unique("imitated");
+        Cluster::v2().proxy().imitate(&id, server);
+        verify(&Cluster::v2().proxy().bootstrap(), &id, server.has_transactions());
+    }
+    verify(Cluster::v2_1().bootstrap(), "old", true);
+    verify(&Kfake::start().bootstrap, "other", true);
+}
+
+fn verify(bootstrap: &str, name: &str, has_transactions: bool) {
+    let mut bench = Command::new(env!("CARGO_BIN_EXE_kring-bench"));
+    bench.args(["run", "-b", bootstrap, "--topic", name, "-X", &format!("client.id={name}")]);
+    bench.args(["--partitions", "3", "--records", "20000", "--verify", "--json", "-"]);
+    let transactions =
+        ["--transactional-id", name, "--txn-records", "2000", "--abort-ratio", "0.2"];
+    bench.args(transactions.iter().filter(|_| has_transactions));
+    let report: Value = serde_json::from_str(&output(&mut bench)).unwrap();
+    assert_eq!(
+        report["verification"]["read"],
+        if has_transactions { 16_000 } else { 20_000 },
+        "{name}"
+    );
 }
 
 fn exactly_the_committed_lines_are_read(cluster: &Cluster) {

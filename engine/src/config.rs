@@ -12,6 +12,10 @@ use crate::security::{Security, shown_id};
 /// For one partition. A broker recognises a repeat of only this many of a producer's latest batches
 /// (KIP-98).
 pub const MAX_IN_FLIGHT: usize = 5;
+pub const LONGEST_TOPIC_NAME: usize = 249;
+/// A batch's header, its codec's, and its share of the request's framing, generously.
+pub const BATCH_FRAMING: usize = 128;
+const REQUEST_FRAMING: usize = 40;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -41,7 +45,7 @@ pub struct Settings {
     pub batch_size: usize,
     /// The limit on a record's key, value and headers together.
     pub max_record_size: usize,
-    /// A request takes no further batch beyond this size.
+    /// A request is larger only if one record needs that.
     pub max_request_size: usize,
     /// Requests outstanding on one connection.
     pub max_in_flight: usize,
@@ -115,7 +119,8 @@ impl Default for Settings {
             linger: Duration::ZERO,
             batch_size: 256 << 10,
             max_record_size: 1 << 20,
-            max_request_size: 1 << 20,
+            // Azure Event Hubs hangs up on a request of 1 MiB.
+            max_request_size: 1_000_000,
             max_in_flight: 5,
             grow_limits: true,
             memory_budget: 64 << 20,
@@ -168,10 +173,23 @@ impl Settings {
         self.admission_timeout.unwrap_or(self.delivery_timeout)
     }
 
-    /// What the batch size may grow to: with its framing, within a request and within the default
+    /// What a request has for batches, after its header and what a codec may add to noise.
+    pub fn request_room(&self) -> usize {
+        let ids = self.client_id.len() + self.transactional_id.as_ref().map_or(0, String::len);
+        let compresses = self.compression != Compression::None;
+        let growth = if compresses { self.max_request_size / 256 } else { 0 };
+        self.max_request_size.saturating_sub(REQUEST_FRAMING + ids + growth)
+    }
+
+    /// The records' size in a batch that just fits a request, whatever its topic's name.
+    pub fn batch_room(&self) -> usize {
+        self.request_room().saturating_sub(BATCH_FRAMING + LONGEST_TOPIC_NAME).max(1)
+    }
+
+    /// What the batch size may grow to: within a request and within the default
     /// `max.message.bytes`. With no retries, a batch that turned out too large could be lost.
     pub fn largest_batch(&self) -> usize {
-        let grown = self.max_request_size.min(1 << 20).saturating_sub(1 << 10);
+        let grown = self.batch_room().min((1 << 20) - (1 << 10));
         if self.grow_limits && self.retries > 0 {
             grown.max(self.batch_size)
         } else {

@@ -24,6 +24,7 @@ import org.apache.kafka.common.errors.InvalidPartitionsException;
 import org.apache.kafka.common.errors.TopicExistsException;
 import org.apache.kafka.common.errors.UnknownMemberIdException;
 import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
+import org.apache.kafka.common.errors.UnsupportedVersionException;
 
 /** Admin calls. Those that change something return once the change is visible. */
 class Admins {
@@ -43,8 +44,14 @@ class Admins {
         int count = call.path("partitions").asInt();
         return switch (name) {
             case "create_topic" -> {
-                var wanted = new NewTopic(topic, count, (short) -1).configs(Oracle.strings(call.get("config")));
-                change(admin.createTopics(List.of(wanted)).all(), TopicExistsException.class);
+                var config = Oracle.strings(call.get("config"));
+                try {
+                    create(admin, new NewTopic(topic, count, (short) -1).configs(config));
+                } catch (ExecutionException error) {
+                    // Kafka 2.1 cannot be asked for its default number of replicas.
+                    if (!(error.getCause() instanceof UnsupportedVersionException)) throw error;
+                    create(admin, new NewTopic(topic, count, (short) 1).configs(config));
+                }
                 yield awaitUsable(admin, topic, count);
             }
             case "grow_topic" -> {
@@ -72,6 +79,10 @@ class Admins {
             case "set_transaction_version" -> setTransactionVersion(admin, (short) call.get("level").asInt());
             default -> throw new IllegalArgumentException(name);
         };
+    }
+
+    static void create(Admin admin, NewTopic topic) throws Exception {
+        change(admin.createTopics(List.of(topic)).all(), TopicExistsException.class);
     }
 
     /** The client repeats a request whose reply is late, and then hears that it is already done. */

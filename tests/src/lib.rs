@@ -1,6 +1,7 @@
 //! What the test suites share.
 
 pub mod kafka;
+pub mod server;
 pub mod sim;
 
 /// Compiles the programs in the manual.

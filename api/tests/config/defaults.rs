@@ -81,10 +81,11 @@ fn with_acks_0_a_topic_that_takes_javas_batches_gets_every_record() {
 
 #[test]
 fn limits_grow_only_if_neither_was_set_or_growth_was_asked_for() {
-    const GROWN: usize = 1023 << 10;
+    const GROWN: usize = 999_578;
     for (text, grows, largest_batch) in [
         ("", true, GROWN),
-        ("max.request.size=501024", true, 500_000),
+        ("max.request.size=500422", true, 500_000),
+        ("max.request.size=9000000", true, 1023 << 10),
         ("retries=0", true, 256 << 10),
         ("batch.size=1000", false, 1000),
         ("max.in.flight.requests.per.connection=5", false, 256 << 10),

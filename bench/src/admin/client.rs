@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::ops::RangeInclusive;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use kring_engine::protocol::Writer;
+use kring_engine::protocol::{Reader, Versions, Writer};
 use kring_engine::{Address, Error, ErrorKind, Settings};
 
 use super::connection::BlockingConnection;
@@ -16,11 +17,33 @@ use super::metadata::ClusterMetadata;
 pub const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
-/// One version of a request: flexible, and spoken by Kafka from 2.8 on.
-pub(super) struct RequestType {
+/// A request, and the versions of it that we speak.
+#[derive(Clone)]
+pub struct RequestType {
     pub name: &'static str,
     pub key: i16,
+    pub versions: RangeInclusive<i16>,
+    pub flexible_from: i16,
+}
+
+impl RequestType {
+    /// The highest version that the broker speaks too.
+    pub fn pick(&self, theirs: &Versions) -> Option<i16> {
+        let (oldest, newest) = theirs.range(self.key)?;
+        self.versions.clone().rfind(|version| (oldest..=newest).contains(version))
+    }
+}
+
+pub(super) struct Reply {
     pub version: i16,
+    pub body: Bytes,
+    is_flexible: bool,
+}
+
+impl Reply {
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.body, self.is_flexible)
+    }
 }
 
 /// Blocking connections, made as they are needed.
@@ -36,40 +59,42 @@ impl Admin {
         Self { settings, connections: HashMap::new(), metadata: None }
     }
 
-    /// `body` writes all but the closing tags.
+    /// `body` gets the version, and writes all but the closing tags.
     pub(super) fn call(
         &mut self,
         to: &Address,
         api: RequestType,
-        body: impl Fn(&mut Writer),
-    ) -> Result<Bytes, Error> {
+        body: impl Fn(i16, &mut Writer),
+    ) -> Result<Reply, Error> {
         let connection = match self.connections.entry(to.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(free) => free.insert(BlockingConnection::connect(&self.settings, to)?),
         };
-        let range = connection.versions().range(api.key);
-        if !range.is_some_and(|(oldest, newest)| (oldest..=newest).contains(&api.version)) {
-            let message = format!("{to} does not speak {} version {}", api.name, api.version);
+        let Some(version) = api.pick(connection.versions()) else {
+            let (oldest, newest) = api.versions.into_inner();
+            let message = format!("{to} speaks none of {} v{oldest} to v{newest}", api.name);
             return Err(Error::new(ErrorKind::UnsupportedVersion, message));
-        }
-        let mut writer = Writer::new(true);
-        body(&mut writer);
+        };
+        let is_flexible = version >= api.flexible_from;
+        let mut writer = Writer::new(is_flexible);
+        body(version, &mut writer);
         writer.no_tags();
-        let reply = connection.call(api.key, api.version, true, writer.as_slice());
-        reply.inspect_err(|_| drop(self.connections.remove(to)))
+        let body = connection.call(api.key, version, is_flexible, writer.as_slice());
+        let body = body.inspect_err(|_| drop(self.connections.remove(to)))?;
+        Ok(Reply { version, body, is_flexible })
     }
 
     /// Asks whichever broker answers.
     pub(super) fn call_any(
         &mut self,
         api: RequestType,
-        body: impl Fn(&mut Writer),
-    ) -> Result<Bytes, Error> {
+        body: impl Fn(i16, &mut Writer),
+    ) -> Result<Reply, Error> {
         let open = self.connections.keys().take(1);
         let candidates: Vec<_> = open.chain(&self.settings.bootstrap).cloned().collect();
         let mut outcome = Err(Error::new(ErrorKind::Config, "there is no broker to ask"));
         for address in candidates {
-            outcome = outcome.or_else(|_| self.call(&address, RequestType { ..api }, &body));
+            outcome = outcome.or_else(|_| self.call(&address, api.clone(), &body));
         }
         outcome
     }

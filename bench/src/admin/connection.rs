@@ -10,7 +10,7 @@ use kring_engine::io_event::{Action, ConnectionId, Event, Machine};
 use kring_engine::network::{BrokerConnection, ConnectionEvent, Context, SentRequest};
 use kring_engine::protocol::{self, ApiKey, Reader, Versions};
 use kring_engine::time::Time;
-use kring_engine::{Address, Error, Settings};
+use kring_engine::{Address, Error, ErrorKind, Settings};
 
 /// A logged-in connection to one broker, with the timeouts of its settings.
 ///
@@ -51,10 +51,17 @@ impl BlockingConnection {
         body: &[u8],
     ) -> Result<Bytes, Error> {
         let request = RawRequest { api_key, version, flexible, body: body.to_vec() };
-        let frame = self.run(Some(request))?;
+        let frame =
+            self.run(Some(request)).map_err(|error| self.missing_login().unwrap_or(error))?;
         let tagged_header = flexible && api_key != ApiKey::ApiVersions as i16;
         let length = Reader::reply(&frame, tagged_header)?.remaining();
         Ok(frame.slice(frame.len() - length..))
+    }
+
+    /// Connects again to learn whether that is why the broker hung up.
+    fn missing_login(&mut self) -> Option<Error> {
+        let attempt = self.request.connection.may_need_login().then(|| self.run(None))?;
+        attempt.err().filter(|error| error.kind() == ErrorKind::Authentication)
     }
 
     fn run(&mut self, request: Option<RawRequest>) -> Result<Bytes, Error> {
@@ -160,7 +167,7 @@ impl Machine for SingleRequest {
 mod tests {
     use std::time::Instant;
 
-    use kring::{Config, ErrorKind, Sasl};
+    use kring::{Config, Sasl};
     use kring_engine::protocol::Writer;
     use kring_mock::{Api, Cluster, Effect, Fault};
 

@@ -4,11 +4,17 @@ use bytes::Bytes;
 use kring_engine::protocol::{Code, Reader};
 use kring_engine::{Address, Error, ErrorKind};
 
-use super::client::{Admin, RequestType};
+use super::client::{Admin, Reply, RequestType};
 use super::reply::{check_code, expect_one};
 
-const FETCH: RequestType = RequestType { name: "Fetch", key: 1, version: 12 };
-const LIST_OFFSETS: RequestType = RequestType { name: "ListOffsets", key: 2, version: 6 };
+pub const FETCH: RequestType =
+    RequestType { name: "Fetch", key: 1, versions: 5..=12, flexible_from: 12 };
+const LIST_OFFSETS: RequestType =
+    RequestType { name: "ListOffsets", key: 2, versions: 2..=6, flexible_from: 6 };
+
+/// The versions of Fetch that brought KIP-227 and KIP-392.
+const SESSIONS_FROM: i16 = 7;
+const RACKS_FROM: i16 = 11;
 
 const OFFSET_OUT_OF_RANGE: Code = Code(1);
 const FETCH_BYTES: i32 = 1 << 20;
@@ -26,19 +32,21 @@ impl Admin {
     pub fn end_offset(&mut self, topic: &str, partition: u32) -> Result<i64, Error> {
         self.with_retries(|admin| {
             let leader = admin.leader(topic, partition)?;
-            let reply = admin.call(&leader, LIST_OFFSETS, |w| {
+            let reply = admin.call(&leader, LIST_OFFSETS, |version, w| {
                 w.i32(-1); // not a replica
                 w.i8(0); // read_uncommitted
                 w.count(1);
                 w.string(topic);
                 w.count(1);
                 w.i32(partition as i32);
-                w.i32(-1); // any leader epoch
+                if version >= 4 {
+                    w.i32(-1); // any leader epoch
+                }
                 w.i64(-1); // the latest offset
                 w.no_tags();
                 w.no_tags();
             })?;
-            let r = &mut Reader::new(&reply, true);
+            let r = &mut reply.reader();
             let _throttle = r.i32()?;
             check_code(
                 enter_partition(r)?,
@@ -53,27 +61,37 @@ impl Admin {
     pub fn fetch(&mut self, topic: &str, partition: u32, offset: i64) -> Result<Fetched, Error> {
         self.with_retries(|admin| {
             let leader = admin.leader(topic, partition)?;
-            let reply = admin.call(&leader, FETCH, |w| {
+            let reply = admin.call(&leader, FETCH, |version, w| {
                 w.i32(-1); // not a replica
                 w.i32(FETCH_WAIT_MS);
                 w.i32(1); // least bytes
                 w.i32(FETCH_BYTES);
                 w.i8(1); // read_committed
-                w.i32(0); // no session
-                w.i32(-1); // nor its epoch
+                if version >= SESSIONS_FROM {
+                    w.i32(0); // no session
+                    w.i32(-1); // nor its epoch
+                }
                 w.count(1);
                 w.string(topic);
                 w.count(1);
                 w.i32(partition as i32);
-                w.i32(-1); // any leader epoch
+                if version >= 9 {
+                    w.i32(-1); // any leader epoch
+                }
                 w.i64(offset);
-                w.i32(-1); // no epoch last fetched
+                if version >= 12 {
+                    w.i32(-1); // no epoch last fetched
+                }
                 w.i64(-1); // no log of our own
                 w.i32(FETCH_BYTES);
                 w.no_tags();
                 w.no_tags();
-                w.count(0); // forgotten topics
-                w.string(""); // rack
+                if version >= SESSIONS_FROM {
+                    w.count(0); // forgotten topics
+                }
+                if version >= RACKS_FROM {
+                    w.string("");
+                }
             })?;
             decode_fetch(&reply, &format!("cannot read {topic}-{partition} at offset {offset}"))
         })
@@ -91,11 +109,13 @@ impl Admin {
     }
 }
 
-fn decode_fetch(reply: &Bytes, context: &str) -> Result<Fetched, Error> {
-    let r = &mut Reader::new(reply, true);
+fn decode_fetch(reply: &Reply, context: &str) -> Result<Fetched, Error> {
+    let r = &mut reply.reader();
     let _throttle = r.i32()?;
-    check_code(r.code()?, context)?;
-    let _session = r.i32()?;
+    if reply.version >= SESSIONS_FROM {
+        check_code(r.code()?, context)?;
+        let _session = r.i32()?;
+    }
     match enter_partition(r)? {
         OFFSET_OUT_OF_RANGE => {
             let message = format!("{context}: it is gone, by retention or by truncation");
@@ -108,8 +128,10 @@ fn decode_fetch(reply: &Bytes, context: &str) -> Result<Fetched, Error> {
         let transaction = (r.i64()?, r.i64()?);
         r.skip_tags().map(|()| transaction)
     })?;
-    let _preferred_replica = r.i32()?;
-    Ok(Fetched { batches: reply.slice_ref(r.nullable_bytes()?.unwrap_or_default()), aborted })
+    if reply.version >= RACKS_FROM {
+        let _preferred_replica = r.i32()?;
+    }
+    Ok(Fetched { batches: reply.body.slice_ref(r.nullable_bytes()?.unwrap_or_default()), aborted })
 }
 
 /// Reads up to the error code of the one partition of the one topic.

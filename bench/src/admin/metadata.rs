@@ -1,6 +1,6 @@
 //! Brokers and topics, as a Metadata reply describes them.
 
-use kring_engine::protocol::{Code, Reader, printable};
+use kring_engine::protocol::{self, Code, MetadataReply};
 use kring_engine::{Address, Error};
 
 use super::reply::malformed;
@@ -23,16 +23,12 @@ pub struct TopicMetadata {
 }
 
 impl ClusterMetadata {
-    /// Reads a Metadata v11 reply, which must describe each of `names`.
-    pub(super) fn decode(reply: &[u8], names: &[String]) -> Result<Self, Error> {
-        let r = &mut Reader::new(reply, true);
-        let _throttle = r.i32()?;
-        let mut brokers = r.array(broker)?;
+    /// The reply must describe each of `names`.
+    pub(super) fn of(reply: MetadataReply, names: &[String]) -> Result<Self, Error> {
+        let MetadataReply { mut brokers, controller, topics: listed, .. } = reply;
         brokers.sort();
-        let (_cluster, controller) = (r.text()?, r.i32()?);
-        let listed = r.array(topic)?;
         let find = |name: &String| {
-            let found = listed.iter().find(|topic| topic.name == *name).cloned();
+            let found = listed.iter().find(|topic| topic.name == *name).map(topic);
             found.ok_or_else(|| malformed(format_args!("it leaves out {name}")))
         };
         Ok(Self { brokers, controller, topics: names.iter().map(find).collect::<Result<_, _>>()? })
@@ -43,30 +39,13 @@ impl ClusterMetadata {
     }
 }
 
-fn broker(r: &mut Reader<'_>) -> Result<(i32, Address), Error> {
-    let (id, host, port, _rack) = (r.i32()?, r.bytes()?, r.i32()?, r.text()?);
-    r.skip_tags()?;
-    let port = port.try_into().map_err(|_| malformed("a port is out of range"))?;
-    Ok((id, Address { host: printable(host), port }))
-}
-
-fn topic(r: &mut Reader<'_>) -> Result<TopicMetadata, Error> {
-    let (code, name, _id, _internal) = (r.code()?, r.string()?, r.topic_id()?, r.bool()?);
-    let mut partitions = r.array(|r| {
-        let (_code, index, leader, _epoch) = (r.code()?, r.i32()?, r.i32()?, r.i32()?);
-        let replicas = r.array(Reader::i32)?.len() as u32;
-        r.skip_i32_array()?; // in sync
-        r.skip_i32_array()?; // offline
-        r.skip_tags()?;
-        Ok((index, (leader >= 0).then_some(leader), replicas))
-    })?;
-    let _operations = r.i32()?;
-    r.skip_tags()?;
-    partitions.sort_unstable();
-    Ok(TopicMetadata {
-        name: name.to_owned(),
-        code,
-        leaders: partitions.iter().map(|partition| partition.1).collect(),
-        replication_factor: partitions.iter().map(|partition| partition.2).min().unwrap_or(0),
-    })
+fn topic(listed: &protocol::TopicMetadata) -> TopicMetadata {
+    let mut partitions = listed.partitions.clone();
+    partitions.sort_unstable_by_key(|partition| partition.index);
+    TopicMetadata {
+        name: listed.name.clone(),
+        code: listed.code,
+        leaders: partitions.iter().map(|it| (it.leader >= 0).then_some(it.leader)).collect(),
+        replication_factor: partitions.iter().map(|it| it.replicas).min().unwrap_or(0),
+    }
 }

@@ -9,7 +9,7 @@ mod topics;
 
 pub use client::{Admin, RETRY_TIMEOUT};
 pub use connection::BlockingConnection;
-pub use fetch::Fetched;
+pub use fetch::{FETCH, Fetched};
 pub use metadata::ClusterMetadata;
 pub use reply::malformed;
-pub use topics::NewTopics;
+pub use topics::{CREATE_TOPICS, NewTopics};

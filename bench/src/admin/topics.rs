@@ -1,15 +1,18 @@
 //! Describing and creating topics. Nothing here deletes or alters one.
 
-use kring_engine::protocol::{Code, Reader, TopicId};
+use kring_engine::protocol::{Code, Metadata, Request};
 use kring_engine::{Address, Error, ErrorKind};
 
 use super::client::{Admin, RequestType};
 use super::metadata::ClusterMetadata;
 use super::reply::{check_code, expect_one};
 
-const METADATA: RequestType = RequestType { name: "Metadata", key: 3, version: 11 };
-const CREATE_TOPICS: RequestType = RequestType { name: "CreateTopics", key: 19, version: 5 };
-const DESCRIBE_CONFIGS: RequestType = RequestType { name: "DescribeConfigs", key: 32, version: 4 };
+const METADATA: RequestType =
+    RequestType { name: "Metadata", key: 3, versions: Metadata::VERSIONS, flexible_from: 9 };
+pub const CREATE_TOPICS: RequestType =
+    RequestType { name: "CreateTopics", key: 19, versions: 2..=5, flexible_from: 5 };
+const DESCRIBE_CONFIGS: RequestType =
+    RequestType { name: "DescribeConfigs", key: 32, versions: 1..=4, flexible_from: 4 };
 
 const TOPIC_ALREADY_EXISTS: Code = Code(36);
 const NOT_CONTROLLER: Code = Code(41);
@@ -19,7 +22,7 @@ const TOPIC_RESOURCE: i8 = 2;
 #[derive(Clone, Debug)]
 pub struct NewTopics {
     pub partitions: u32,
-    /// `None` is the cluster's default.
+    /// `None` is the cluster's default, or up to three where the cluster cannot be asked for that.
     pub replication_factor: Option<u16>,
     pub configs: Vec<(String, String)>,
 }
@@ -52,17 +55,24 @@ impl Admin {
             let no_controller = || Error::new(ErrorKind::Broker, "the cluster has no controller");
             let controller =
                 metadata.address(Some(metadata.controller)).ok_or_else(no_controller)?;
-            admin.create_at(&controller, topic, new)
+            admin.create_at(&controller, (topic, new), metadata.brokers.len())
         })
     }
 
-    fn create_at(&mut self, to: &Address, topic: &str, new: &NewTopics) -> Result<bool, Error> {
+    fn create_at(
+        &mut self,
+        to: &Address,
+        (topic, new): (&str, &NewTopics),
+        brokers: usize,
+    ) -> Result<bool, Error> {
         let timeout = self.settings.request_timeout;
-        let reply = self.call(to, CREATE_TOPICS, |w| {
+        let reply = self.call(to, CREATE_TOPICS, |version, w| {
+            // An earlier version cannot ask for the cluster's default (KIP-464).
+            let default_factor = if version >= 4 { -1 } else { brokers.min(3) as i16 };
             w.count(1);
             w.string(topic);
             w.i32(new.partitions as i32);
-            w.i16(new.replication_factor.map_or(-1, |factor| factor as i16));
+            w.i16(new.replication_factor.map_or(default_factor, |factor| factor as i16));
             w.count(0); // assignments
             w.array(&new.configs, |w, (name, value)| {
                 w.string(name);
@@ -73,7 +83,7 @@ impl Admin {
             w.millis(timeout);
             w.bool(false); // validate only
         })?;
-        let r = &mut Reader::new(&reply, true);
+        let r = &mut reply.reader();
         let _throttle = r.i32()?;
         expect_one(r)?;
         let (_name, code, message) = (r.string()?, r.code()?, r.text()?);
@@ -93,16 +103,18 @@ impl Admin {
     pub fn min_insync_replicas(&mut self, topic: &str) -> Option<u32> {
         const NAME: &str = "min.insync.replicas";
         let value = self.with_retries(|admin| {
-            let reply = admin.call_any(DESCRIBE_CONFIGS, |w| {
+            let reply = admin.call_any(DESCRIBE_CONFIGS, |version, w| {
                 w.count(1);
                 w.i8(TOPIC_RESOURCE);
                 w.string(topic);
                 w.array(&[NAME], |w, name| w.string(name));
                 w.no_tags();
                 w.bool(false); // synonyms
-                w.bool(false); // documentation
+                if version >= 3 {
+                    w.bool(false); // documentation
+                }
             })?;
-            let r = &mut Reader::new(&reply, true);
+            let r = &mut reply.reader();
             let _throttle = r.i32()?;
             expect_one(r)?;
             match r.code()? {
@@ -119,15 +131,9 @@ impl Admin {
     }
 
     fn request_metadata(&mut self, names: &[String]) -> Result<ClusterMetadata, Error> {
-        let reply = self.call_any(METADATA, |w| {
-            w.array(names, |w, name| {
-                w.topic_id(TopicId::default());
-                w.string(name);
-                w.no_tags();
-            });
-            w.bool(false); // create missing topics
-            w.bool(false); // authorized operations
-        })?;
-        ClusterMetadata::decode(&reply, names)
+        let topics = &Vec::from_iter(names.iter().map(String::as_str));
+        let request = Metadata { topics, auto_create: false };
+        let reply = self.call_any(METADATA, |version, w| request.encode(version, w))?;
+        ClusterMetadata::of(Metadata::decode(reply.version, &mut reply.reader())?, names)
     }
 }

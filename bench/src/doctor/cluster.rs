@@ -8,6 +8,7 @@ use kring_engine::protocol::{ApiKey, ProduceWriter, Versions};
 use kring_engine::{Address, Settings};
 
 use super::findings::Findings;
+use super::versions;
 use crate::admin::Admin;
 use crate::admin::BlockingConnection;
 use crate::exit::{Exit, Failure};
@@ -78,16 +79,7 @@ fn brokers(
         answers.push(versions);
     }
     let newest = answers.iter().max_by_key(|versions| versions.features_epoch);
-    newest.map_or(Ok(()), |versions| transactions(findings, versions))
-}
-
-fn transactions(findings: &Findings, versions: &Versions) -> Result<(), Failure> {
-    let protocol =
-        if versions.speaks_v2() && versions.transaction_level >= 2 { "V2" } else { "V1" };
-    match versions.range(ApiKey::EndTxn as i16) {
-        Some(_) => findings.ok("transactions", format_args!("the cluster has protocol {protocol}")),
-        None => findings.warn("transactions", "not offered: use a producer without them"),
-    }
+    newest.map_or(Ok(()), |versions| versions::check(findings, versions))
 }
 
 struct Connected {

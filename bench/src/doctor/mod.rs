@@ -3,6 +3,7 @@
 mod cluster;
 mod findings;
 mod host;
+mod versions;
 mod write;
 
 use crate::exit::{Exit, Failure};

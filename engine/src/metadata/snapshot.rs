@@ -1,7 +1,9 @@
 //! What is known of the cluster and of each topic, at one moment.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use crate::config::LONGEST_TOPIC_NAME;
 use crate::network::Brokers;
 use crate::protocol::error_action::{ErrorAction, Mode, error_action};
 use crate::protocol::{ApiKey, Code, ProducerIdAndEpoch, TopicId, TopicMetadata};
@@ -9,7 +11,8 @@ use crate::time::Time;
 use crate::{Error, ErrorKind, Result};
 
 pub const NO_LEADER: i32 = -1;
-const LONGEST_NAME: usize = 249;
+/// How long a broker may list fewer partitions than a topic has, since it has yet to hear of them.
+const LONGEST_LAG: Duration = Duration::from_secs(5);
 
 /// The topic is given by its index in its producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,13 +64,15 @@ pub struct TopicSnapshot {
     /// The batch size. For a while it is less after the topic has refused a batch as too large, and
     /// more after a link has needed that.
     pub batch_limit: usize,
+    /// Since when look-ups have listed fewer partitions.
+    fewer_since: Option<Time>,
 }
 
 impl TopicSnapshot {
     pub fn new(name: &str, index: u32, batch_limit: usize) -> Result<Self> {
         check_name(name)?;
-        let (id, leaders, asked, error) = Default::default();
-        Ok(Self { name: name.into(), index, id, leaders, asked, error, batch_limit })
+        let (id, leaders, asked, error, fewer_since) = Default::default();
+        Ok(Self { name: name.into(), index, id, leaders, asked, error, batch_limit, fewer_since })
     }
 
     #[inline]
@@ -119,7 +124,7 @@ impl TopicSnapshot {
 
     fn set_leaders(&mut self, answer: &TopicMetadata) {
         // Leader epochs start again with the topic, which may also have fewer partitions.
-        if answer.id.replaces(self.id) {
+        if answer.id.replaces(self.id) || self.has_shrunk(answer) {
             self.leaders.clear();
         }
         (self.id, self.error) = (if answer.id.is_zero() { self.id } else { answer.id }, None);
@@ -128,7 +133,9 @@ impl TopicSnapshot {
         for partition in &answer.partitions {
             if let Some(leader) = listed.get_mut(partition.index as usize) {
                 let node = partition.leader.max(NO_LEADER);
-                *leader = Leader { node, epoch: partition.leader_epoch };
+                // With no id, an epoch that has started again would look stale for good.
+                let epoch = if answer.id.is_zero() { -1 } else { partition.leader_epoch };
+                *leader = Leader { node, epoch };
             }
         }
         self.leaders.resize(self.leaders.len().max(listed.len()), UNKNOWN_LEADER);
@@ -138,6 +145,13 @@ impl TopicSnapshot {
                 *known = listed;
             }
         }
+    }
+
+    /// With no id, only having fewer partitions shows that a topic was made again.
+    fn has_shrunk(&mut self, answer: &TopicMetadata) -> bool {
+        let has_fewer = answer.id.is_zero() && answer.partitions.len() < self.leaders.len();
+        self.fewer_since = has_fewer.then(|| self.fewer_since.unwrap_or(self.asked));
+        self.fewer_since.is_some_and(|since| self.is_missing() || self.asked - since >= LONGEST_LAG)
     }
 
     /// Whether a topic that had been seen is still there, and is the same topic.
@@ -154,15 +168,15 @@ impl TopicSnapshot {
 
 pub fn check_name(name: &str) -> Result<()> {
     let is_legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
-    if (1..=LONGEST_NAME).contains(&name.len())
+    if (1..=LONGEST_TOPIC_NAME).contains(&name.len())
         && name.chars().all(is_legal)
         && !matches!(name, "." | "..")
     {
         return Ok(());
     }
-    let shown: String = name.chars().take(LONGEST_NAME + 1).collect();
+    let shown: String = name.chars().take(LONGEST_TOPIC_NAME + 1).collect();
     let message = format!(
-        "{shown:?} is not a topic name: use 1 to {LONGEST_NAME} ASCII letters, digits, '.', '_' \
+        "{shown:?} is not a topic name: use 1 to {LONGEST_TOPIC_NAME} ASCII letters, digits, '.', '_' \
          and '-', other than \".\" and \"..\""
     );
     Err(Error::new(ErrorKind::InvalidTopic, message))

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use self::ConnectionState::*;
 use super::channel::Channel;
 use super::context::{Context, SHORTEST_CYCLE};
-use super::login::Login;
+use super::login::{Greeting, Login};
 use super::pacing::Pacer;
 use crate::io_event::{Action, ConnectionId, Event};
 use crate::protocol::{Header, Versions};
@@ -31,6 +31,8 @@ pub struct BrokerConnection<T> {
     last_error: Option<Error>,
     /// A failure was logged as a warning, and the recovery has yet to be.
     has_warned: bool,
+    /// The last connection ended as one does whose listener wants a login.
+    may_need_login: bool,
 }
 
 enum ConnectionState {
@@ -74,6 +76,7 @@ impl<T> BrokerConnection<T> {
             failures_to_connect: 0,
             last_error: None,
             has_warned: false,
+            may_need_login: false,
         }
     }
 
@@ -85,10 +88,10 @@ impl<T> BrokerConnection<T> {
     ) -> Option<&Versions> {
         match &mut self.state {
             Down { until } if cx.is_due(*until) => {
-                // Some servers hang up on an ApiVersions that is too new for them.
-                let api_versions = if self.failures.is_multiple_of(2) { 4 } else { 3 };
+                let greeting =
+                    Greeting { api_versions: cx.api_versions, asks_for_sasl: self.may_need_login };
                 let channel = Box::new(Channel::open(cx, address(cx)));
-                self.log_in(cx, channel, Login::Connecting { api_versions });
+                self.log_in(cx, channel, Login::Connecting(greeting));
             }
             Up { times, .. } if !cx.is_due(times.muted_until) => return None,
             Up { times, .. } if cx.now >= times.log_in_again => {
@@ -168,6 +171,11 @@ impl<T> BrokerConnection<T> {
         self.failures_to_connect > attempts
     }
 
+    /// Whether the next connection will ask if the listener wants a login.
+    pub fn may_need_login(&self) -> bool {
+        self.may_need_login
+    }
+
     pub fn id(&self) -> Option<ConnectionId> {
         self.channel().map(|channel| channel.id)
     }
@@ -224,7 +232,16 @@ impl<T> BrokerConnection<T> {
 
     fn handle(&mut self, cx: &mut Context, event: Event<'_>) -> Result<()> {
         match (event, &mut self.state) {
-            (Event::Closed(error), _) => {
+            (Event::Closed(error), state) => {
+                if let LoggingIn { channel, login, .. } = state
+                    && let Some(greeting) = login.older_greeting(cx)
+                    && error.kind() == ErrorKind::Connection
+                {
+                    tracing::debug!(%error, greeting.api_versions, "trying an older ApiVersions");
+                    **channel = Channel::open(cx, channel.address.clone());
+                    **login = Login::Connecting(greeting);
+                    return Ok(());
+                }
                 let error = self.explain(cx, error);
                 self.go_down(cx, error);
             }
@@ -271,7 +288,7 @@ impl<T> BrokerConnection<T> {
     }
 
     fn on_success(&mut self, cx: &Context) {
-        (self.failures, self.last_error) = (0, None);
+        (self.failures, self.last_error, self.may_need_login) = (0, None, false);
         if std::mem::take(&mut self.has_warned) {
             let address = self.address().map(tracing::field::display);
             let transactional_id = cx.settings.shown_id();
@@ -314,10 +331,16 @@ impl<T> BrokerConnection<T> {
     }
 
     /// A broker that wants a login hangs up at the first ordinary request, so it names no brokers.
-    fn explain(&self, cx: &Context, error: Error) -> Error {
-        let may_need_login = cx.brokers.is_empty() && cx.settings.security.sasl.is_none();
+    fn explain(&mut self, cx: &Context, error: Error) -> Error {
+        let has_no_login = cx.brokers.is_empty() && cx.settings.security.sasl.is_none();
         match &self.state {
-            Up { channel, .. } if may_need_login && channel.is_at_first_request() => {
+            // It hangs up on the question too, so the next connection does not ask.
+            LoggingIn { login, .. } if matches!(**login, Login::AskedForSasl) => {
+                self.may_need_login = false;
+                error
+            }
+            Up { channel, .. } if has_no_login && channel.is_at_first_request() => {
+                self.may_need_login = true;
                 let hint = "the broker hung up at the first request, as one that needs SASL does";
                 Error::new(ErrorKind::Connection, hint).after(Some(error))
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::io_event::{Action, ConnectionId};
-use crate::protocol::Versions;
+use crate::protocol::{ApiVersions, Request, Versions};
 use crate::time::Time;
 use crate::{Address, Settings};
 
@@ -29,6 +29,10 @@ pub struct Context {
     next_id: u64,
     /// The newest features epoch seen, and its `transaction.version`.
     features: (i64, i16),
+    /// The version of ApiVersions that new connections try first.
+    pub(super) api_versions: i16,
+    /// Whether a broker has answered that version, so that a hang-up has another cause.
+    pub(super) is_api_versions_proven: bool,
 }
 
 impl Context {
@@ -44,6 +48,8 @@ impl Context {
             random: fastrand::Rng::with_seed(seed),
             next_id: 0,
             features: (-1, 0),
+            api_versions: *ApiVersions::VERSIONS.end(),
+            is_api_versions_proven: false,
         }
     }
 

@@ -6,7 +6,9 @@ use super::channel::Channel;
 use super::context::Context;
 use super::pacing::Pacer;
 use crate::io_event::{Action, JobResult};
-use crate::protocol::{ApiKey, ApiVersions, Code, Request, SaslAuthenticate, SaslHandshake};
+use crate::protocol::{
+    ApiKey, ApiVersions, ApiVersionsReply, Code, Request, SaslAuthenticate, SaslHandshake,
+};
 use crate::security::{Exchange, Step};
 use crate::time::Time;
 use crate::{Error, ErrorKind, Result};
@@ -14,9 +16,21 @@ use crate::{Error, ErrorKind, Result};
 const SOFTWARE: ApiVersions<'_> =
     ApiVersions { software_name: "kring", software_version: env!("CARGO_PKG_VERSION") };
 
+/// The first version of ApiVersions whose reply has the cluster's features.
+const FEATURES_FROM: i16 = 3;
+
+/// How a connection opens.
+#[derive(Clone, Copy)]
+pub struct Greeting {
+    pub api_versions: i16,
+    /// With no SASL configured, it asks whether the listener wants a login.
+    pub asks_for_sasl: bool,
+}
+
 pub enum Login {
-    Connecting { api_versions: i16 },
-    AskedVersions { version: i16, at: Time },
+    Connecting(Greeting),
+    AskedVersions { greeting: Greeting, at: Time },
+    AskedForSasl,
     AskedMechanism,
     Exchanging { exchange: Exchange, version: i16, lifetime: Option<Duration> },
     Done { lifetime: Option<Duration> },
@@ -24,14 +38,24 @@ pub enum Login {
 
 impl Login {
     pub fn on_connected(&mut self, cx: &mut Context, to: &mut Channel) {
-        if let Self::Connecting { api_versions } = *self {
-            self.ask_versions(cx, to, api_versions);
+        if let Self::Connecting(greeting) = *self {
+            self.ask_versions(cx, to, greeting);
         }
     }
 
-    fn ask_versions(&mut self, cx: &mut Context, to: &mut Channel, version: i16) {
-        to.send(cx, &SOFTWARE, version);
-        *self = Self::AskedVersions { version, at: cx.now };
+    fn ask_versions(&mut self, cx: &mut Context, to: &mut Channel, greeting: Greeting) {
+        to.send(cx, &SOFTWARE, greeting.api_versions);
+        *self = Self::AskedVersions { greeting, at: cx.now };
+    }
+
+    /// What to try after a hang-up. Some servers do that at an ApiVersions that is too new for them.
+    pub fn older_greeting(&self, cx: &Context) -> Option<Greeting> {
+        let Self::AskedVersions { greeting, .. } = *self else { return None };
+        if cx.is_api_versions_proven && greeting.api_versions <= cx.api_versions {
+            return None;
+        }
+        let older = [FEATURES_FROM, 0].into_iter().find(|it| *it < greeting.api_versions)?;
+        Some(Greeting { api_versions: older, ..greeting })
     }
 
     /// Logging in again starts here (KIP-368).
@@ -47,19 +71,15 @@ impl Login {
     pub fn on_reply(&mut self, cx: &mut Context, to: &mut Channel, frame: &[u8]) -> Result<()> {
         match self {
             Self::Connecting { .. } | Self::Done { .. } => {}
-            &mut Self::AskedVersions { version, at } => {
-                let reply = to.decode::<ApiVersions>(version, frame)?;
-                let (code, versions) = (reply.code, reply.versions);
-                if code == Code::UNSUPPORTED_VERSION && version > 0 {
-                    let range = versions.range(ApiKey::ApiVersions as i16).unwrap_or_default();
-                    self.ask_versions(cx, to, range.1.clamp(0, version - 1));
-                } else if code == Code::NONE {
-                    cx.note_features(&versions);
-                    (to.versions, to.pacer) = (versions, Pacer::new(&cx.settings, cx.now - at));
-                    *self = Self::ask_mechanism(cx, to)?;
-                } else {
-                    return Err(code.error(format!("asking {} for its versions", to.address)));
+            &mut Self::AskedVersions { greeting, at } => {
+                self.on_versions(cx, to, (greeting, at), frame)?;
+            }
+            Self::AskedForSasl => {
+                let reply = to.decode::<SaslHandshake>(*SaslHandshake::VERSIONS.end(), frame)?;
+                if reply.code == Code::UNSUPPORTED_SASL_MECHANISM && !reply.mechanisms.is_empty() {
+                    return Err(missing_login(to, &reply.mechanisms));
                 }
+                *self = Self::Done { lifetime: None };
             }
             Self::AskedMechanism => self.on_mechanism(cx, to, frame)?,
             Self::Exchanging { exchange, version, lifetime } => {
@@ -72,6 +92,40 @@ impl Login {
                 self.take_step(cx, to, step);
             }
         }
+        Ok(())
+    }
+
+    fn on_versions(
+        &mut self,
+        cx: &mut Context,
+        to: &mut Channel,
+        (greeting, asked): (Greeting, Time),
+        frame: &[u8],
+    ) -> Result<()> {
+        let version = greeting.api_versions;
+        let ApiVersionsReply { code, versions } = to.decode::<ApiVersions>(version, frame)?;
+        let (_, newest) = versions.range(ApiKey::ApiVersions as i16).unwrap_or_default();
+        if code == Code::UNSUPPORTED_VERSION && version > 0 {
+            let api_versions = newest.clamp(0, version - 1);
+            self.ask_versions(cx, to, Greeting { api_versions, ..greeting });
+            return Ok(());
+        }
+        if code != Code::NONE {
+            return Err(code.error(format!("asking {} for its versions", to.address)));
+        }
+        // A proxy with no broker behind it hangs up too, which must not cost the features for good.
+        cx.api_versions = version.max(newest.min(FEATURES_FROM));
+        cx.is_api_versions_proven = cx.api_versions == version;
+        cx.note_features(&versions);
+        (to.versions, to.pacer) = (versions, Pacer::new(&cx.settings, cx.now - asked));
+        *self = match to.versions.pick(ApiKey::SaslHandshake, SaslHandshake::VERSIONS) {
+            Ok(version) if greeting.asks_for_sasl => {
+                // No listener has this mechanism, so one that wants a login lists its own.
+                to.send(cx, &SaslHandshake { mechanism: "NONE" }, version);
+                Self::AskedForSasl
+            }
+            _ => Self::ask_mechanism(cx, to)?,
+        };
         Ok(())
     }
 
@@ -119,4 +173,14 @@ impl Login {
         let (address, timeout) = (&channel.address, cx.settings.connect_timeout);
         Error::new(ErrorKind::Connection, format!("{address} did not {stage} within {timeout:?}"))
     }
+}
+
+fn missing_login(to: &Channel, mechanisms: &[String]) -> Error {
+    let message = format!(
+        "{} needs a SASL login, and none is set; it offers {}: set security.protocol to SASL_SSL or \
+         SASL_PLAINTEXT, sasl.mechanism and the credentials, or call Config::sasl",
+        to.address,
+        mechanisms.join(", ")
+    );
+    Error::new(ErrorKind::Authentication, message)
 }

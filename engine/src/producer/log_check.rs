@@ -71,6 +71,10 @@ impl LogCheck {
 
     /// That of the next request.
     pub fn version(&self, versions: &Versions) -> Result<i16> {
+        if self.subject.1 < 0 {
+            let message = "it gives no leader epochs that can be trusted, as Kafka does from 2.8";
+            return Err(Error::new(ErrorKind::UnsupportedVersion, message));
+        }
         match self.step {
             Describe => versions.pick(ApiKey::DescribeProducers, DescribeProducers::VERSIONS),
             _ => versions.pick(ApiKey::ListOffsets, ListOffsets::VERSIONS),

@@ -81,4 +81,6 @@ pub enum TxnReport {
     FirstBatchesAcknowledged(usize),
     /// The transaction cannot commit, and its epoch must not be used again.
     BatchFailed(Error),
+    /// A batch that had been sent has failed, so its partition can go on only under a new epoch.
+    SequencesSpent(Error),
 }

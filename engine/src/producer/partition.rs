@@ -9,6 +9,7 @@ use super::context::ProduceContext;
 use super::delivery::{DeliveryError, Fate};
 use super::in_flight::{InFlightBatch, InFlightBatches, NextSend};
 use super::log_check::LogCheck;
+use super::message::TxnReport;
 use super::sequences::{PartitionSequences, SequenceState};
 use super::source::BatchSource;
 use super::unsent::UnsentBatches;
@@ -205,6 +206,9 @@ impl Partition {
         if cx.raises_epochs() {
             self.invalidate_sequences(SequenceState::NeedsNewEpoch);
             self.sequences.gap.get_or_insert_with(|| cause.clone());
+        }
+        if cx.txn.is_some() {
+            cx.outbox.to_txn.push((cx.txn_serial(), TxnReport::SequencesSpent(cause.clone())));
         }
         self.sequences.may_arrive_late |= sent.may_be_written();
         let fate = if sent.may_be_written() { Fate::MaybeWritten } else { Fate::NotWritten };

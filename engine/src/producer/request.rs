@@ -15,7 +15,7 @@ use super::partitions::Partitions;
 use super::request_limit::RequestLimit;
 use super::scheduler::ReadyQueue;
 use super::source::{BatchSource, TakeBatch};
-use crate::config::MAX_IN_FLIGHT;
+use crate::config::{BATCH_FRAMING, MAX_IN_FLIGHT};
 use crate::metadata::{MetadataMessage, TopicPartition};
 use crate::metrics::Measurement;
 use crate::network::{Pacer, SentRequest};
@@ -25,9 +25,6 @@ use crate::record::body::{Body, Boundary};
 use crate::record::header;
 use crate::time::Time;
 use crate::{Acks, Compression};
-
-/// A batch's header and its share of the request's framing, generously.
-const BATCH_FRAMING: usize = 96;
 
 /// It is kept between requests only for its memory.
 #[derive(Default)]
@@ -93,7 +90,7 @@ impl RequestBuilder {
         let is_on_pace = connection.openings().0 <= now || cx.is_last_turn;
         let growing_before = if is_on_pace { Time::NEVER } else { broker.last_answered_was_sent };
         let (mut room, mut lacks_id) =
-            (cx.settings.max_request_size.min(broker.limit.bytes()), false);
+            (cx.settings.request_room().min(broker.limit.bytes()), false);
         while (room > 0 || self.chosen.is_empty())
             && let Some(tp) = ready.next(partitions, growing_before)
         {
@@ -202,6 +199,7 @@ fn fit(
     let batch_size = cx.settings.batch_size;
     let is_strict = topic.batch_limit != batch_size
         || limit.bytes() <= batch_size
+        || cx.settings.batch_room() / 2 < batch_size
         || cx.settings.acks == Acks::None;
     let is_over = |it: &ProducerBatch| is_strict && it.body.span.len > bytes && it.count() > 1;
     let NextSend::Resend(at) = next else {

@@ -12,6 +12,9 @@ use crate::record::body::Boundary;
 use crate::sparse_vec::trim;
 use crate::time::Time;
 
+/// What a record may gain in a merged batch, where its deltas and its length are larger.
+const MERGE_GROWTH: usize = 5;
+
 pub struct UnsentBatches {
     /// Batches that were opened further apart than this are not merged.
     lifetime: Duration,
@@ -56,7 +59,7 @@ impl UnsentBatches {
         self.open.insert(at, (batch.opened, id));
     }
 
-    /// Takes enough for one good batch from the source, and gives that batch's size.
+    /// Takes enough for one good batch from the source, and gives the room that it needs.
     pub fn stage(&mut self, take: &mut TakeBatch<'_>, limit: usize) -> usize {
         let (mut count, mut len) = self.mergeable(limit);
         while count == self.taken.len() && len <= limit / 4 * 3 && self.take_next(take) {
@@ -64,7 +67,8 @@ impl UnsentBatches {
                 (count, len) = (count + 1, len + self.taken[count].body.span.len);
             }
         }
-        len
+        let renumbered = self.taken.iter().take(count).skip(1).map(|batch| batch.count() as usize);
+        len + MERGE_GROWTH * renumbered.sum::<usize>()
     }
 
     fn take_next(&mut self, take: &mut TakeBatch<'_>) -> bool {

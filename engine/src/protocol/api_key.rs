@@ -41,4 +41,19 @@ impl ApiKey {
             | Self::TxnOffsetCommit => version >= 3,
         }
     }
+
+    /// Whether the client is to wait out a throttle time. Before KIP-219, the reply has waited.
+    pub fn is_throttled_by_client(self, version: i16) -> bool {
+        match self {
+            Self::Produce | Self::Metadata => version >= 6,
+            Self::ListOffsets => version >= 3,
+            Self::FindCoordinator | Self::ApiVersions => version >= 2,
+            Self::InitProducerId
+            | Self::AddPartitionsToTxn
+            | Self::AddOffsetsToTxn
+            | Self::EndTxn
+            | Self::TxnOffsetCommit => version >= 1,
+            _ => true,
+        }
+    }
 }

@@ -74,7 +74,7 @@ pub enum LogEnd {
 
 impl Request for ListOffsets<'_> {
     const KEY: ApiKey = ApiKey::ListOffsets;
-    const VERSIONS: RangeInclusive<i16> = 6..=6;
+    const VERSIONS: RangeInclusive<i16> = 4..=6;
     type Reply = ListOffsetsReply;
 
     fn encode(&self, _: i16, writer: &mut Writer) {

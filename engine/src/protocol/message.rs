@@ -62,7 +62,9 @@ pub(super) fn decode_reply<T>(
     Reader::reply(frame, tagged_header)
         .and_then(|mut reader| {
             reader.set_flexible(key.is_flexible(version));
-            Ok((body(version, &mut reader)?, reader.throttle))
+            let reply = body(version, &mut reader)?;
+            let is_owed = key.is_throttled_by_client(version);
+            Ok((reply, if is_owed { reader.throttle } else { Duration::ZERO }))
         })
         .map_err(|error| Error::new(error.kind(), format!("{key:?} v{version}: {error}")))
 }

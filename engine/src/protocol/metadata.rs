@@ -12,31 +12,46 @@ pub struct Metadata<'a> {
     pub auto_create: bool,
 }
 
+impl Metadata<'_> {
+    /// KIP-516.
+    pub const TOPIC_IDS_FROM: i16 = 10;
+}
+
 impl Request for Metadata<'_> {
     const KEY: ApiKey = ApiKey::Metadata;
-    const VERSIONS: RangeInclusive<i16> = 11..=13;
+    const VERSIONS: RangeInclusive<i16> = 5..=13;
     type Reply = MetadataReply;
 
-    fn encode(&self, _: i16, writer: &mut Writer) {
+    fn encode(&self, version: i16, writer: &mut Writer) {
         writer.array(self.topics, |writer, name| {
-            writer.topic_id(TopicId::default());
+            if version >= Self::TOPIC_IDS_FROM {
+                writer.topic_id(TopicId::default());
+            }
             writer.string(name);
             writer.no_tags();
         });
         writer.bool(self.auto_create);
         let include_authorized_operations = false;
-        writer.bool(include_authorized_operations);
+        if lists_cluster_operations(version) {
+            writer.bool(include_authorized_operations);
+        }
+        if version >= 8 {
+            writer.bool(include_authorized_operations);
+        }
     }
 
     fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
         reader.throttle_time()?;
         let brokers = reader.array(Reader::broker)?;
         let cluster_id = reader.text()?;
-        let _controller = reader.i32()?;
-        let topics = reader.array(topic)?;
+        let controller = reader.i32()?;
+        let topics = reader.array(|reader| topic(version, reader))?;
+        if lists_cluster_operations(version) {
+            reader.i32()?;
+        }
         let code = if version >= 13 { reader.code()? } else { Code::NONE };
         reader.skip_tags()?;
-        Ok(MetadataReply { brokers, cluster_id, topics, code })
+        Ok(MetadataReply { brokers, cluster_id, controller, topics, code })
     }
 }
 
@@ -45,6 +60,7 @@ pub struct MetadataReply {
     pub brokers: Vec<(i32, Address)>,
     /// Fit to print.
     pub cluster_id: Option<String>,
+    pub controller: i32,
     pub topics: Vec<TopicMetadata>,
     /// [`Code::NONE`] before version 13 (KIP-1102).
     pub code: Code,
@@ -64,26 +80,34 @@ pub struct PartitionMetadata {
     pub index: i32,
     /// -1 while there is none.
     pub leader: i32,
+    /// -1 before version 7.
     pub leader_epoch: i32,
+    pub replicas: u32,
 }
 
-fn topic(reader: &mut Reader<'_>) -> Result<TopicMetadata> {
+fn lists_cluster_operations(version: i16) -> bool {
+    (8..=10).contains(&version)
+}
+
+fn topic(version: i16, reader: &mut Reader<'_>) -> Result<TopicMetadata> {
     let code = reader.code()?;
     let name = reader.nullable_string()?.unwrap_or_default().to_owned();
-    let id = reader.topic_id()?;
+    let has_id = version >= Metadata::TOPIC_IDS_FROM;
+    let id = if has_id { reader.topic_id()? } else { TopicId::default() };
     let _internal = reader.bool()?;
-    let partitions = reader.array(partition)?;
-    let _authorized_operations = reader.i32()?;
+    let partitions = reader.array(|reader| partition(version, reader))?;
+    if version >= 8 {
+        let _authorized_operations = reader.i32()?;
+    }
     reader.skip_tags()?;
     Ok(TopicMetadata { code, name, id, partitions })
 }
 
-fn partition(reader: &mut Reader<'_>) -> Result<PartitionMetadata> {
-    let (_code, index) = (reader.code()?, reader.i32()?);
-    let (leader, leader_epoch) = (reader.i32()?, reader.i32()?);
-    for _replicas in ["all", "in sync", "offline"] {
-        reader.skip_i32_array()?;
-    }
+fn partition(version: i16, reader: &mut Reader<'_>) -> Result<PartitionMetadata> {
+    let (_code, index, leader) = (reader.code()?, reader.i32()?, reader.i32()?);
+    let leader_epoch = if version >= 7 { reader.i32()? } else { -1 };
+    let replicas = reader.skip_i32_array()? as u32;
+    let (_in_sync, _offline) = (reader.skip_i32_array()?, reader.skip_i32_array()?);
     reader.skip_tags()?;
-    Ok(PartitionMetadata { index, leader, leader_epoch })
+    Ok(PartitionMetadata { index, leader, leader_epoch, replicas })
 }

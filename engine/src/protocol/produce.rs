@@ -27,7 +27,9 @@ pub struct ProduceWriter {
 
 impl ProduceWriter {
     /// From 12 on, a request adds its partitions to the transaction (KIP-890): V1 must stop at 11.
-    pub const VERSIONS: RangeInclusive<i16> = 9..=13;
+    pub const VERSIONS: RangeInclusive<i16> = 7..=13;
+    /// KIP-467.
+    pub const RECORD_ERRORS_FROM: i16 = 8;
     /// KIP-516.
     pub const TOPIC_IDS_FROM: i16 = 13;
 
@@ -38,7 +40,8 @@ impl ProduceWriter {
         timeout: Duration,
         topic_count: usize,
     ) -> Self {
-        let mut framing = Writer::request(ApiKey::Produce as i16, true, header, FIRST_CAPACITY);
+        let flexible = ApiKey::Produce.is_flexible(header.version);
+        let mut framing = Writer::request(ApiKey::Produce as i16, flexible, header, FIRST_CAPACITY);
         framing.nullable_string(transactional_id);
         framing.i16(acks);
         framing.millis(timeout);
@@ -105,7 +108,7 @@ impl ProduceWriter {
             }
             parts.push(part);
         }
-        parts.push(framing);
+        parts.extend((!framing.is_empty()).then_some(framing));
         parts
     }
 }
@@ -173,20 +176,18 @@ fn topic(version: i16, reader: &mut Reader<'_>) -> Result<ProducedTopic> {
     } else {
         (reader.string()?.to_owned(), TopicId::default())
     };
-    let partitions = reader.array(partition)?;
+    let partitions = reader.array(|reader| partition(version, reader))?;
     reader.skip_tags()?;
     Ok(ProducedTopic { name, id, partitions })
 }
 
-fn partition(reader: &mut Reader<'_>) -> Result<ProducedPartition> {
+fn partition(version: i16, reader: &mut Reader<'_>) -> Result<ProducedPartition> {
     let (index, code) = (reader.i32()?, reader.code()?);
     let (base_offset, append_time, _log_start) = (reader.i64()?, reader.i64()?, reader.i64()?);
-    let record_errors = reader.array(|reader| {
-        let error = RecordError { index: reader.i32()?, message: reader.text()? };
-        reader.skip_tags()?;
-        Ok(error)
-    })?;
-    let message = reader.text()?;
+    let (record_errors, message) = match version {
+        ProduceWriter::RECORD_ERRORS_FROM.. => (reader.array(record_error)?, reader.text()?),
+        _ => (Vec::new(), None),
+    };
     let mut leader = None;
     reader.tags(|tag, reader| {
         if tag == CURRENT_LEADER_TAG {
@@ -196,4 +197,9 @@ fn partition(reader: &mut Reader<'_>) -> Result<ProducedPartition> {
         Ok(())
     })?;
     Ok(ProducedPartition { index, code, base_offset, append_time, record_errors, message, leader })
+}
+
+fn record_error(reader: &mut Reader<'_>) -> Result<RecordError> {
+    let error = RecordError { index: reader.i32()?, message: reader.text()? };
+    reader.skip_tags().map(|()| error)
 }

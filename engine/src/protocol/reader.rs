@@ -156,9 +156,10 @@ impl<'a> Reader<'a> {
         Ok(elements)
     }
 
-    pub fn skip_i32_array(&mut self) -> Result<()> {
+    /// Gives its length.
+    pub fn skip_i32_array(&mut self) -> Result<usize> {
         let count = self.count()?;
-        self.take(count.saturating_mul(4)).map(drop)
+        self.take(count.saturating_mul(4)).map(|_| count)
     }
 
     /// The tagged fields that end a flexible struct. `field` can read no further than its own.

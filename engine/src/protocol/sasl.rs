@@ -46,17 +46,17 @@ pub struct SaslAuthenticate<'a> {
 
 impl Request for SaslAuthenticate<'_> {
     const KEY: ApiKey = ApiKey::SaslAuthenticate;
-    const VERSIONS: RangeInclusive<i16> = 2..=2;
+    const VERSIONS: RangeInclusive<i16> = 0..=2;
     type Reply = SaslAuthenticateReply;
 
     fn encode(&self, _: i16, writer: &mut Writer) {
         writer.bytes(self.bytes);
     }
 
-    fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
+    fn decode(version: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
         let (code, message) = (reader.code()?, reader.string_bytes()?.unwrap_or_default().to_vec());
         let bytes = reader.nullable_bytes()?.unwrap_or_default().to_vec();
-        let lifetime_ms = reader.i64()?;
+        let lifetime_ms = if version >= 1 { reader.i64()? } else { 0 };
         reader.skip_tags()?;
         let lifetime = (lifetime_ms > 0).then(|| Duration::from_millis(lifetime_ms as u64));
         Ok(SaslAuthenticateReply { code, message, bytes, lifetime })

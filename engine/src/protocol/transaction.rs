@@ -23,7 +23,7 @@ pub enum CoordinatorKind {
 
 impl Request for FindCoordinator<'_> {
     const KEY: ApiKey = ApiKey::FindCoordinator;
-    const VERSIONS: RangeInclusive<i16> = 3..=3;
+    const VERSIONS: RangeInclusive<i16> = 1..=3;
     type Reply = FindCoordinatorReply;
 
     fn encode(&self, _: i16, writer: &mut Writer) {
@@ -57,15 +57,22 @@ pub struct InitProducerId<'a> {
     pub identity: ProducerIdAndEpoch,
 }
 
+impl InitProducerId<'_> {
+    /// An earlier version cannot name the epoch to bump, so it would fence a successor.
+    pub const BUMPS_FROM: i16 = 3;
+}
+
 impl Request for InitProducerId<'_> {
     const KEY: ApiKey = ApiKey::InitProducerId;
-    const VERSIONS: RangeInclusive<i16> = 4..=5;
+    const VERSIONS: RangeInclusive<i16> = 0..=5;
     type Reply = CoordinatorReply;
 
-    fn encode(&self, _: i16, writer: &mut Writer) {
+    fn encode(&self, version: i16, writer: &mut Writer) {
         writer.nullable_string(self.transactional_id);
         writer.millis(self.timeout);
-        writer.identity(self.identity);
+        if version >= Self::BUMPS_FROM {
+            writer.identity(self.identity);
+        }
     }
 
     fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
@@ -84,7 +91,7 @@ pub struct AddPartitionsToTxn<'a> {
 impl Request for AddPartitionsToTxn<'_> {
     const KEY: ApiKey = ApiKey::AddPartitionsToTxn;
     /// Later versions are for brokers only (KIP-890).
-    const VERSIONS: RangeInclusive<i16> = 3..=3;
+    const VERSIONS: RangeInclusive<i16> = 0..=3;
     type Reply = PartitionCodes;
 
     fn encode(&self, _: i16, writer: &mut Writer) {
@@ -107,7 +114,7 @@ pub struct AddOffsetsToTxn<'a> {
 
 impl Request for AddOffsetsToTxn<'_> {
     const KEY: ApiKey = ApiKey::AddOffsetsToTxn;
-    const VERSIONS: RangeInclusive<i16> = 3..=4;
+    const VERSIONS: RangeInclusive<i16> = 0..=4;
     type Reply = CoordinatorReply;
 
     fn encode(&self, _: i16, writer: &mut Writer) {
@@ -142,20 +149,27 @@ pub struct CommittedOffset<'a> {
     pub offset: i64,
 }
 
+impl TxnOffsetCommit<'_> {
+    /// An earlier version cannot name the group's member.
+    pub const MEMBERS_FROM: i16 = 3;
+}
+
 impl Request for TxnOffsetCommit<'_> {
     const KEY: ApiKey = ApiKey::TxnOffsetCommit;
     /// Version 5 adds the group to the transaction (KIP-890): protocol V1 must stop at 4.
-    const VERSIONS: RangeInclusive<i16> = 3..=5;
+    const VERSIONS: RangeInclusive<i16> = 0..=5;
     type Reply = PartitionCodes;
 
-    fn encode(&self, _: i16, writer: &mut Writer) {
+    fn encode(&self, version: i16, writer: &mut Writer) {
         writer.string(self.transactional_id);
         writer.string(self.group_id);
         writer.identity(self.identity);
-        writer.i32(self.generation);
-        writer.string(self.member_id);
-        writer.nullable_string(self.instance_id);
-        by_topic(writer, self.offsets, |entry| entry.topic, CommittedOffset::encode);
+        if version >= Self::MEMBERS_FROM {
+            writer.i32(self.generation);
+            writer.string(self.member_id);
+            writer.nullable_string(self.instance_id);
+        }
+        by_topic(writer, self.offsets, |it| it.topic, |writer, it| it.encode(version, writer));
     }
 
     fn decode(_: i16, reader: &mut Reader<'_>) -> Result<Self::Reply> {
@@ -164,11 +178,13 @@ impl Request for TxnOffsetCommit<'_> {
 }
 
 impl CommittedOffset<'_> {
-    fn encode(writer: &mut Writer, entry: &Self) {
-        writer.i32(entry.partition);
-        writer.i64(entry.offset);
+    fn encode(&self, version: i16, writer: &mut Writer) {
+        writer.i32(self.partition);
+        writer.i64(self.offset);
         // No leader epoch, and no metadata.
-        writer.i32(-1);
+        if version >= 2 {
+            writer.i32(-1);
+        }
         writer.nullable_string(None);
         writer.no_tags();
     }
@@ -184,7 +200,7 @@ pub struct EndTxn<'a> {
 impl Request for EndTxn<'_> {
     const KEY: ApiKey = ApiKey::EndTxn;
     /// Version 5 bumps the epoch (KIP-890): protocol V1 must stop at 4.
-    const VERSIONS: RangeInclusive<i16> = 3..=5;
+    const VERSIONS: RangeInclusive<i16> = 0..=5;
     type Reply = CoordinatorReply;
 
     fn encode(&self, _: i16, writer: &mut Writer) {

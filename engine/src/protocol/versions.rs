@@ -99,11 +99,16 @@ impl Versions {
         self.ranges.iter().find(|range| range.0 == key).map(|&(_, min, max)| (min, max))
     }
 
+    /// Whether the broker has this version of an API, or a later one.
+    pub fn reaches(&self, key: ApiKey, version: i16) -> bool {
+        self.range(key as i16).is_some_and(|(_, newest)| newest >= version)
+    }
+
     /// A broker that lacks any one of transaction protocol V2's requests is spoken to in V1.
     pub fn speaks_v2(&self) -> bool {
         [(ApiKey::Produce, 12), (ApiKey::TxnOffsetCommit, V2_FROM), (ApiKey::EndTxn, V2_FROM)]
             .into_iter()
-            .all(|(key, first)| self.range(key as i16).is_some_and(|(_, newest)| newest >= first))
+            .all(|(key, first)| self.reaches(key, first))
     }
 
     /// The highest of `ours` that the broker speaks too.
@@ -113,9 +118,13 @@ impl Versions {
             Some((min, max)) if min.max(low) <= max.min(high) => return Ok(max.min(high)),
             Some((min, max)) => {
                 let advice =
-                    if max < low { "kring needs Kafka 2.8 or later" } else { "upgrade kring" };
+                    if max < low { "kring needs Kafka 2.1 or later" } else { "upgrade kring" };
                 format!("speaks {key:?} v{min} to v{max}, not v{low} to v{high}; {advice}")
             }
+            None if key == ApiKey::InitProducerId => format!(
+                "does not offer {key:?}, so it has neither idempotence nor transactions; set \
+                 enable.idempotence=false to write without them, and accept duplicates"
+            ),
             None => format!(
                 "does not offer {key:?}; check that this is a broker's listener, not a \
                  controller's, and that the service has the feature"

@@ -76,6 +76,7 @@ impl SharedProducer {
             // A transaction stops at its first failure anyway, and the next must be free to go on.
             settings.stop_on_failure = false;
         }
+        settings.batch_size = settings.batch_size.min(settings.batch_room());
         let mut seeds = fastrand::Rng::with_seed(seed);
         let (lifecycle, settings) = (Arc::new(Lifecycle::new(&settings)), Arc::new(settings));
         let admission = Arc::new(Admission::new(settings, clock.clone(), local_thread, &lifecycle));

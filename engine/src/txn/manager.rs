@@ -10,14 +10,16 @@ use super::ownership::{OwnEpoch, OwnershipCheck};
 use super::request::TxnReply;
 use super::timing::LearntTiming;
 use super::transaction::{
-    AfterRefusal, AtCoordinator, Transaction, TxnRequest, fenced, refuses_epoch,
+    AfterRefusal, AtCoordinator, Transaction, TxnRequest, cannot_raise_epoch, fenced, refuses_epoch,
 };
 use crate::metadata::{MetadataTask, TopicPartition};
 use crate::metrics::Measurement;
 use crate::network::{Context, ControlConnection, RawReply};
 use crate::producer::message::{TxnContext, TxnReport, TxnUpdate::*};
 use crate::protocol::error_action::{ErrorAction, FEW_TIMES, Mode};
-use crate::protocol::{CoordinatorKind, ProducerIdAndEpoch, Versions};
+use crate::protocol::{
+    ApiKey, CoordinatorKind, EndTxn, InitProducerId, ProducerIdAndEpoch, Request, Versions,
+};
 use crate::time::Time;
 use crate::{Error, ErrorKind, Result};
 
@@ -40,8 +42,10 @@ pub struct TransactionManager {
     retry: TxnRetry,
     concurrent_backoff: ConcurrentTxnBackoff,
     timing: LearntTiming,
-    /// Whether the coordinator's requests are new enough for protocol V2.
-    speaks_v2: bool,
+    /// What the coordinator spoke when it last accepted a request.
+    versions: Versions,
+    /// Why the last transaction's epoch is of no more use, where it cannot be raised.
+    spent_epoch: Option<Error>,
     published: Published,
     pub outbox: Vec<TxnOutput>,
 }
@@ -78,7 +82,8 @@ impl TransactionManager {
             retry: TxnRetry::default(),
             concurrent_backoff: ConcurrentTxnBackoff::default(),
             timing: LearntTiming::default(),
-            speaks_v2: false,
+            versions: Versions::default(),
+            spent_epoch: None,
             published: Published::default(),
             outbox: Vec::new(),
         }
@@ -107,8 +112,11 @@ impl TransactionManager {
                 txn.timing.on_acknowledged(count, cx.now);
             }
             TxnMessage::Report(TxnReport::BatchFailed(cause)) => {
-                txn.needs_new_epoch = true;
+                txn.wants_new_epoch = true;
                 txn.set_abortable_error(cause);
+            }
+            TxnMessage::Report(TxnReport::SequencesSpent(cause)) => {
+                txn.needs_new_epoch.get_or_insert(cause);
             }
             TxnMessage::AbortableError(cause) => txn.set_abortable_error(cause),
             TxnMessage::End { offsets, error } => {
@@ -117,7 +125,7 @@ impl TransactionManager {
                 txn.offsets = offsets;
             }
             TxnMessage::Drained => txn.is_drained = true,
-            TxnMessage::RaiseEpoch => txn.needs_new_epoch = true,
+            TxnMessage::RaiseEpoch => txn.wants_new_epoch = true,
         }
     }
 
@@ -203,6 +211,12 @@ impl TransactionManager {
             let message = "the transaction coordinator gave no producer id in time";
             return Err(Error::new(ErrorKind::TimedOut, message).after(self.last_error().cloned()));
         }
+        if let Some(cause) = &self.spent_epoch {
+            // The last transaction's result must be delivered first.
+            cx.wake_by(cx.now);
+            let is_delivered = self.outbox.is_empty();
+            return if is_delivered { Err(cannot_raise_epoch(cause.clone())) } else { Ok(()) };
+        }
         self.answer_if_overdue(cx);
         self.leave_adds_to_leaders(cx);
         if self.in_flight.is_some() {
@@ -223,6 +237,12 @@ impl TransactionManager {
             if is_first { self.concurrent_backoff.first_attempt() } else { Time::AT_ONCE };
         let is_due = cx.is_due(self.retry.not_before.max(markers_written));
         let client = &mut self.clients[request.coordinator() as usize];
+        if let Some(txn) = &mut self.transaction
+            && let Some(cause) = request.unfenced_member(cx, client, txn)
+        {
+            txn.rule_out_commit(cause);
+            return self.send_request(cx, metadata);
+        }
         if is_due && request.send(cx, metadata, client, self.transaction.as_ref())? {
             tracing::trace!(?request, "asked the coordinator");
             self.in_flight = Some((request, cx.now));
@@ -298,9 +318,15 @@ impl TransactionManager {
         self.concurrent_backoff.accepted(sent);
         let versions =
             self.clients[CoordinatorKind::Transaction as usize].control.connection.versions();
-        self.speaks_v2 = versions.map_or(self.speaks_v2, Versions::speaks_v2);
+        if let Some(versions) = versions.filter(|it| **it != self.versions) {
+            self.versions = versions.clone();
+        }
         match (request, &mut self.transaction) {
-            (_, None) => self.on_initialised(cx, identity.checked()?),
+            (_, None) => {
+                // A server with idempotence alone may still give an id.
+                self.versions.pick(ApiKey::EndTxn, EndTxn::VERSIONS)?;
+                self.on_initialised(cx, identity.checked()?);
+            }
             (TxnRequest::Commit | TxnRequest::Abort, Some(txn)) => {
                 // Under V2 every transaction ends with a new epoch (KIP-890).
                 let next = txn.is_v2().then(|| identity.checked()).transpose()?;
@@ -370,7 +396,7 @@ impl TransactionManager {
     }
 
     fn mode(&self, cx: &Context) -> Mode {
-        let is_v2 = self.speaks_v2 && cx.transaction_level() >= 2;
+        let is_v2 = cx.transaction_level() >= 2 && self.versions.speaks_v2();
         if is_v2 { Mode::TransactionV2 } else { Mode::TransactionV1 }
     }
 
@@ -408,7 +434,10 @@ impl TransactionManager {
         self.identity = next.unwrap_or(self.identity);
         // V2 wants every partition to start again at zero, so a move to it needs a new epoch too.
         let is_upgrade = self.mode(cx) == Mode::TransactionV2 && !txn.is_v2();
-        if !is_upgrade && (next.is_some() || !txn.needs_new_epoch) {
+        let wants_new_epoch = is_upgrade || txn.wants_new_epoch && next.is_none();
+        let can_raise = self.versions.reaches(ApiKey::InitProducerId, InitProducerId::BUMPS_FROM);
+        self.spent_epoch = txn.needs_new_epoch.filter(|_| wants_new_epoch && !can_raise);
+        if self.spent_epoch.is_none() && !(wants_new_epoch && can_raise) {
             self.prepare_next(cx);
         }
     }

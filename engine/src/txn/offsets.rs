@@ -42,6 +42,10 @@ impl GroupMetadata {
     pub fn instance(self, instance_id: impl Into<String>) -> Self {
         Self { instance_id: Some(instance_id.into()), ..self }
     }
+
+    pub(super) fn names_member(&self) -> bool {
+        self.generation >= 0 || !self.member_id.is_empty() || self.instance_id.is_some()
+    }
 }
 
 /// Where to move a consumer after an abort, so that nothing is skipped or processed twice.

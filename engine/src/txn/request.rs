@@ -29,6 +29,27 @@ impl TxnRequest {
         }
     }
 
+    /// Without the member, the offsets of a consumer that has lost its partitions would be taken.
+    pub fn unfenced_member(
+        self,
+        cx: &mut Context,
+        client: &mut CoordinatorClient,
+        transaction: &Transaction,
+    ) -> Option<Error> {
+        let Self::CommitOffsets(at) = self else { return None };
+        let group = Some(&transaction.offsets[at].group).filter(|group| group.names_member())?;
+        client.control.target()?;
+        let versions = client.control.ready(cx)?;
+        (!versions.reaches(ApiKey::TxnOffsetCommit, TxnOffsetCommit::MEMBERS_FROM)).then(|| {
+            let message = format!(
+                "the coordinator of group {:?} cannot fence its members, as Kafka can from 2.5 on; \
+                 name no member, and give each input partition a transactional id of its own",
+                group.group_id
+            );
+            Error::new(ErrorKind::UnsupportedVersion, message)
+        })
+    }
+
     /// Tells whether the request was sent.
     pub fn send(
         self,
@@ -43,7 +64,10 @@ impl TxnRequest {
             let timeout = cx.settings.transaction_timeout;
             let request =
                 InitProducerId { transactional_id: Some(transactional_id), timeout, identity };
-            return client.send(cx, transactional_id, &request, InitProducerId::VERSIONS);
+            let is_bump = identity != ProducerIdAndEpoch::NONE;
+            let oldest = if is_bump { InitProducerId::BUMPS_FROM } else { 0 };
+            let versions = oldest..=*InitProducerId::VERSIONS.end();
+            return client.send(cx, transactional_id, &request, versions);
         }
         let transaction = transaction.expect("every other request is a transaction's");
         let (identity, is_v2) = (transaction.context.identity, transaction.is_v2());

@@ -30,8 +30,11 @@ pub struct Transaction {
     pub at_coordinator: AtCoordinator,
     /// The first reason why it cannot commit.
     pub abortable_error: Option<Error>,
-    /// Sequence numbers were spent, or a request may still arrive, under its epoch.
-    pub needs_new_epoch: bool,
+    /// The next transaction is to have another epoch, if the coordinator can give one.
+    pub wants_new_epoch: bool,
+    /// Why none may follow under this epoch: sequence numbers were spent, or a request may still
+    /// arrive.
+    pub needs_new_epoch: Option<Error>,
     /// A commit has been sent, and not refused for certain.
     pub is_commit_in_doubt: bool,
     /// A commit went unanswered. From then on only the same commit, or a refusal of it, may follow.
@@ -111,7 +114,8 @@ impl Transaction {
             timing,
             at_coordinator: AtCoordinator::No,
             abortable_error: None,
-            needs_new_epoch: false,
+            wants_new_epoch: false,
+            needs_new_epoch: None,
             is_commit_in_doubt: false,
             has_lost_commit: false,
             first_add: None,
@@ -219,7 +223,7 @@ impl Transaction {
         error: &Error,
     ) -> AfterRefusal {
         let code = error.broker_code().map(Code);
-        self.note_effects(request, action, code);
+        self.note_effects(request, action, error);
         if action == ErrorAction::RetrySoon {
             self.timing.on_coordinator_busy(matches!(request, TxnRequest::CommitOffsets(_)));
         }
@@ -242,7 +246,7 @@ impl Transaction {
             }
             ErrorAction::Abort if !is_abort => {
                 self.rule_out_commit(error.clone());
-                self.needs_new_epoch = true;
+                self.wants_new_epoch = true;
                 // Under V2 the abort gives the epoch that follows a timeout.
                 if self.is_v2() {
                     self.at_coordinator = self.at_coordinator.max(AtCoordinator::Maybe);
@@ -255,7 +259,8 @@ impl Transaction {
     }
 
     /// Notes what a request that failed may have done all the same.
-    fn note_effects(&mut self, request: TxnRequest, action: ErrorAction, code: Option<Code>) {
+    fn note_effects(&mut self, request: TxnRequest, action: ErrorAction, error: &Error) {
+        let code = error.broker_code().map(Code);
         // A code that we do not know says nothing of what the coordinator did.
         let is_lost = action == ErrorAction::FindCoordinator
             || action == ErrorAction::Stop && code.is_none_or(may_have_written);
@@ -265,7 +270,13 @@ impl Transaction {
         }
         // A lost request may yet be carried out. Under V1 nothing ties it to this transaction, so a
         // new epoch must shut it out of the next.
-        self.needs_new_epoch |= is_lost;
+        self.wants_new_epoch |= is_lost;
+        let is_unanswered = is_lost && code.is_none();
+        // A late add alone changes no transaction's records, offsets or outcome.
+        let is_add = matches!(request, TxnRequest::AddPartitions(_) | TxnRequest::AddOffsets(_));
+        if is_unanswered && !is_add {
+            self.needs_new_epoch.get_or_insert_with(|| error.clone());
+        }
         if request == TxnRequest::Commit {
             // Under V1 a late InitProducerId of ours erases a commit, and leaves the epoch as it is.
             let is_ruled_out = self.is_v2() && code == Some(Code::INVALID_TXN_STATE);
@@ -307,4 +318,10 @@ pub fn fenced(refusal: Error) -> Error {
                    likely taken over the transactional id";
     let code = refusal.broker_code().unwrap_or(Code::PRODUCER_FENCED.0);
     Error::new(ErrorKind::Fenced, message).with_code(code).after(Some(refusal))
+}
+
+pub fn cannot_raise_epoch(cause: Error) -> Error {
+    let message = "the next transaction needs a new epoch, which this coordinator cannot give, as \
+                   Kafka can from 2.5 on; connect a new producer";
+    Error::new(ErrorKind::UnsupportedVersion, message).after(Some(cause))
 }

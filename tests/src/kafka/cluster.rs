@@ -39,6 +39,16 @@ impl Cluster {
         SHARED.get_or_init(|| Self::builder().version(Version::V3_9).start())
     }
 
+    pub fn v2_8() -> &'static Self {
+        static SHARED: OnceLock<Cluster> = OnceLock::new();
+        SHARED.get_or_init(|| Self::builder().version(Version::V2_8).start())
+    }
+
+    pub fn v2_1() -> &'static Self {
+        static SHARED: OnceLock<Cluster> = OnceLock::new();
+        SHARED.get_or_init(|| Self::builder().version(Version::V2_1).start())
+    }
+
     /// A private cluster, which stops when it is dropped: by default, one broker of Kafka 4.4.
     pub fn builder() -> ClusterBuilder {
         ClusterBuilder { version: Version::V4_4, brokers: 1, options: Vec::new() }
@@ -64,7 +74,7 @@ impl Cluster {
         output(command(&self.dir, "address").arg(listener))
     }
 
-    /// Apache's clients, of the cluster's own version.
+    /// Apache's clients, of the cluster's own version or else of 3.9.
     pub fn java(&self) -> &Java {
         &self.java
     }
@@ -191,7 +201,7 @@ impl ClusterBuilder {
                 .args(self.options),
         );
         proxy.forward_to(&output(command(&dir, "address").arg("PROXIED")));
-        Cluster { java: Java::new(self.version, &bootstrap), dir, bootstrap, proxy }
+        Cluster { java: Java::new(self.version.of_clients(), &bootstrap), dir, bootstrap, proxy }
     }
 }
 

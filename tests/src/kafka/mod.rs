@@ -8,6 +8,7 @@
 
 mod cluster;
 mod java;
+mod kfake;
 mod oracle;
 mod proxy;
 mod support;
@@ -15,6 +16,7 @@ mod version;
 
 pub use cluster::{Cluster, ClusterBuilder};
 pub use java::{Isolation, Java, JavaProducer, Member, Outgoing, Stored, TransactionState};
+pub use kfake::Kfake;
 pub use proxy::{Proxy, Request, Verdict};
 pub use support::{PATIENCE, eventually, output, repository, unique};
 pub use version::Version;

@@ -8,7 +8,12 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use kafka_protocol::messages::ApiVersionsResponse;
+use kafka_protocol::protocol::{Decodable, Encodable};
+use kring_mock::Api;
+
 use super::support::PATIENCE;
+use crate::server::Server;
 
 /// It waits for a reply to each request, so it is of no use with acks=0.
 pub struct Proxy {
@@ -20,6 +25,7 @@ pub struct Proxy {
 struct Shared {
     rules: Mutex<HashMap<String, Rule>>,
     round_trips: Mutex<HashMap<String, Duration>>,
+    servers: Mutex<HashMap<String, &'static Server>>,
     closed: AtomicBool,
 }
 
@@ -51,6 +57,11 @@ impl Request {
 
     pub fn version(&self) -> i16 {
         self.i16_at(6)
+    }
+
+    /// With its length prefix.
+    pub fn size(&self) -> usize {
+        self.frame.len()
     }
 
     /// Hands a copy to the broker now, as a slow network might, and waits until it is answered.
@@ -89,6 +100,11 @@ impl Proxy {
     /// Delays each request with this client id by half of `round_trip`, and its reply by the rest.
     pub fn delay(&self, client_id: &str, round_trip: Duration) {
         self.shared.round_trips.lock().unwrap().insert(client_id.to_owned(), round_trip);
+    }
+
+    /// Offers this client id only that server's versions, and hangs up where that would.
+    pub fn imitate(&self, client_id: &str, server: &'static Server) {
+        self.shared.servers.lock().unwrap().insert(client_id.to_owned(), server);
     }
 
     /// Comes first, since the brokers must advertise the proxy's ports.
@@ -145,20 +161,50 @@ fn relay(mut client: TcpStream, broker: SocketAddr, shared: &Shared) -> io::Resu
             Some(rule) => rule(&request),
             None => Verdict::Pass,
         };
+        let server = shared.servers.lock().unwrap().get(request.client_id()).copied();
         match verdict {
+            _ if server.is_some_and(|server| hangs_up(server, &request)) => return Ok(()),
             Verdict::Lose => return Ok(()),
             Verdict::Truncate => {
                 return upstream.write_all(&request.frame[..request.frame.len() / 2]);
             }
             Verdict::Pass | Verdict::LoseReply => upstream.write_all(&request.frame)?,
         }
-        let reply = read_frame(&mut upstream)?;
+        let mut reply = read_frame(&mut upstream)?;
+        if let Some(server) = server.filter(|_| request.api_key() == Api::ApiVersions as i16) {
+            reply = versions_of(server, request.version(), &reply);
+        }
         if verdict == Verdict::LoseReply {
             return Ok(());
         }
         thread::sleep(one_way);
         client.write_all(&reply)?;
     }
+}
+
+fn hangs_up(server: &Server, request: &Request) -> bool {
+    let is_answered =
+        request.api_key() == Api::ApiVersions as i16 && !server.hangs_up_on_api_versions;
+    let is_too_new = Some(request.version()) > server.newest(request.api_key());
+    is_too_new && !is_answered || request.size() > server.max_request_size
+}
+
+/// The broker's reply to ApiVersions, as the server would have given it.
+fn versions_of(server: &Server, mut version: i16, reply: &[u8]) -> Vec<u8> {
+    let mut response = ApiVersionsResponse::decode(&mut &reply[8..], version).unwrap();
+    response.api_keys.retain_mut(|api| {
+        server.newest(api.api_key).inspect(|newest| api.max_version = *newest).is_some()
+    });
+    if Some(version) > server.newest(Api::ApiVersions as i16) {
+        (version, response.error_code) = (0, 35);
+    }
+    let ApiVersionsResponse { error_code, api_keys, .. } = response;
+    let response = ApiVersionsResponse::default().with_error_code(error_code);
+    let mut frame = reply[..8].to_vec();
+    response.with_api_keys(api_keys).encode(&mut frame, version).unwrap();
+    let length = frame.len() as u32 - 4;
+    frame[..4].copy_from_slice(&length.to_be_bytes());
+    frame
 }
 
 /// A frame, with its length in front.

@@ -9,6 +9,8 @@ use super::support::{output, script};
 pub enum Version {
     V4_4,
     V3_9,
+    V2_8,
+    V2_1,
 }
 
 impl Version {
@@ -16,7 +18,14 @@ impl Version {
         match self {
             Self::V4_4 => "4.4.0",
             Self::V3_9 => "3.9.2",
+            Self::V2_8 => "2.8.2",
+            Self::V2_1 => "2.1.1",
         }
+    }
+
+    /// The release whose clients check this one's brokers.
+    pub(super) fn of_clients(self) -> Self {
+        if self == Self::V4_4 { self } else { Self::V3_9 }
     }
 
     /// A `java` command with this release's jars on its class path, to run one of Kafka's tools.

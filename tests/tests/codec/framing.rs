@@ -75,7 +75,7 @@ fn the_highest_common_version_is_picked() {
         assert_eq!(versions.pick(ApiKey::ApiVersions, ours), Ok(picked));
     }
     for (key, ours, words) in [
-        (ApiKey::ApiVersions, 4..=5, "Kafka 2.8 or later"),
+        (ApiKey::ApiVersions, 4..=5, "Kafka 2.1 or later"),
         (ApiKey::ApiVersions, 0..=0, "upgrade kring"),
         (ApiKey::Produce, 9..=13, "does not offer Produce"),
     ] {

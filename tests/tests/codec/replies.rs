@@ -95,7 +95,7 @@ fn api_versions() {
             .with_finalized_features_epoch(epoch)
             .with_finalized_features(features.into())
             .with_unknown_tagged_fields(r.tags());
-        let throttle = r.since(1, throttle, Duration::ZERO);
+        let throttle = r.since(2, throttle, Duration::ZERO);
         (theirs, (code, ranges, throttle, r.since(3, epoch, -1), r.since(3, level, 0)))
     });
 }
@@ -122,7 +122,7 @@ fn sasl_authenticate() {
             .with_auth_bytes(bytes.clone())
             .with_session_lifetime_ms(lifetime.map_or(0, |(millis, _)| millis.into()))
             .with_unknown_tagged_fields(r.tags());
-        let lifetime = lifetime.map(|(_, span)| span);
+        let lifetime = lifetime.map(|(_, span)| span).filter(|_| r.version >= 1);
         let message = message.unwrap_or_default().into();
         (
             theirs,
@@ -147,16 +147,18 @@ fn metadata() {
                 .with_rack(maybe_text(&r.maybe_string()));
             (theirs.with_unknown_tagged_fields(r.tags()), (node, address))
         });
-        let (their_topics, topics) = r.some(topic_metadata);
+        let ((their_topics, topics), controller) = (r.some(topic_metadata), r.i32());
         let theirs = MetadataResponse::default()
             .with_throttle_time_ms(millis)
             .with_brokers(their_brokers)
             .with_cluster_id(maybe_text(&cluster_id))
+            .with_controller_id(controller.into())
             .with_topics(their_topics)
             .with_error_code(code.0)
             .with_unknown_tagged_fields(r.tags());
         let code = r.since(13, code, Code::NONE);
-        (theirs, (MetadataReply { brokers, cluster_id, topics, code }, throttle))
+        let throttle = r.since(6, throttle, Duration::ZERO);
+        (theirs, (MetadataReply { brokers, cluster_id, controller, topics, code }, throttle))
     });
 }
 
@@ -172,9 +174,11 @@ fn topic_metadata(r: &mut Random) -> (MetadataResponseTopic, TopicMetadata) {
             .with_isr_nodes(r.some(|r| BrokerId(r.i32())))
             .with_offline_replicas(r.some(|r| BrokerId(r.i32())))
             .with_unknown_tagged_fields(r.tags());
-        (theirs, PartitionMetadata { index, leader, leader_epoch })
+        let (leader_epoch, replicas) = (r.since(7, leader_epoch, -1), theirs.replica_nodes.len());
+        (theirs, PartitionMetadata { index, leader, leader_epoch, replicas: replicas as u32 })
     });
-    let ours = TopicMetadata { code: r.code(), name: r.string(), id: r.topic_id(), partitions };
+    let id = if r.version >= 10 { r.topic_id() } else { TopicId::default() };
+    let ours = TopicMetadata { code: r.code(), name: r.string(), id, partitions };
     let theirs = MetadataResponseTopic::default()
         .with_error_code(ours.code.0)
         .with_name(Some(text(&ours.name)))
@@ -235,6 +239,7 @@ fn produced_partition(r: &mut Random) -> (PartitionProduceResponse, ProducedPart
         .with_error_message(maybe_text(&message))
         .with_current_leader(hint)
         .with_unknown_tagged_fields(r.tags());
+    let (record_errors, message) = r.since(8, (record_errors, message), (Vec::new(), None));
     (
         theirs,
         ProducedPartition { index, code, base_offset, append_time, record_errors, message, leader },
@@ -255,6 +260,7 @@ fn find_coordinator() {
             .with_node_id(r.i32().into())
             .with_host(text(&ours.address.host))
             .with_port(if found { ours.address.port.into() } else { -1 });
+        let throttle = r.since(2, throttle, Duration::ZERO);
         (theirs.with_unknown_tagged_fields(r.tags()), (ours, throttle))
     });
 }
@@ -269,7 +275,7 @@ fn init_producer_id() {
             .with_producer_id(identity.producer_id.into())
             .with_producer_epoch(identity.epoch)
             .with_unknown_tagged_fields(r.tags());
-        (theirs, (CoordinatorReply { code, identity }, throttle))
+        (theirs, (CoordinatorReply { code, identity }, r.since(1, throttle, Duration::ZERO)))
     });
 }
 
@@ -279,6 +285,7 @@ fn add_offsets_to_txn() {
         let ((millis, throttle), code) = (r.millis(), r.code());
         let theirs = AddOffsetsToTxnResponse::default().with_unknown_tagged_fields(r.tags());
         let theirs = theirs.with_throttle_time_ms(millis).with_error_code(code.0);
+        let throttle = r.since(1, throttle, Duration::ZERO);
         (theirs, (CoordinatorReply { code, identity: ProducerIdAndEpoch::NONE }, throttle))
     });
 }
@@ -297,7 +304,7 @@ fn end_txn() {
             theirs,
             (
                 CoordinatorReply { code, identity: r.since(5, next, ProducerIdAndEpoch::NONE) },
-                throttle,
+                r.since(1, throttle, Duration::ZERO),
             ),
         )
     });
@@ -306,7 +313,7 @@ fn end_txn() {
 fn partition_codes(r: &mut Random) -> (i32, Throttled<PartitionCodes>) {
     let (millis, throttle) = r.millis();
     let topics = r.some(|r| (r.string(), r.some(|r| (r.i32(), r.code()))));
-    (millis, (PartitionCodes { topics }, throttle))
+    (millis, (PartitionCodes { topics }, r.since(1, throttle, Duration::ZERO)))
 }
 
 #[test]

@@ -99,6 +99,7 @@ fn find_coordinator() {
 fn init_producer_id() {
     for mut r in cases(InitProducerId::VERSIONS, SEEDS) {
         let (id, (millis, timeout), identity) = (r.maybe_string(), r.millis(), r.identity());
+        let identity = r.since(3, identity, ProducerIdAndEpoch::NONE);
         let theirs = InitProducerIdRequest::default()
             .with_transactional_id(maybe_text(&id))
             .with_transaction_timeout_ms(millis)
@@ -197,13 +198,14 @@ fn txn_offset_commit() {
         let topics = by_topic(their_offsets.into_iter()).into_iter().map(|(name, offsets)| {
             TxnOffsetCommitRequestTopic::default().with_name(name).with_partitions(offsets)
         });
-        let instance_id = r.maybe_string();
+        let member = (r.i32(), r.string(), r.maybe_string());
+        let (generation, member_id, instance_id) = r.since(3, member, (-1, String::new(), None));
         let ours = TxnOffsetCommit {
             transactional_id: &r.string(),
             identity: r.identity(),
             group_id: &r.string(),
-            generation: r.i32(),
-            member_id: &r.string(),
+            generation,
+            member_id: &member_id,
             instance_id: instance_id.as_deref(),
             offsets: &offsets,
         };

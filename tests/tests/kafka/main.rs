@@ -27,6 +27,7 @@ mod refusals;
 mod request_size;
 mod script;
 mod security;
+mod servers;
 mod services;
 mod support;
 mod takeovers;

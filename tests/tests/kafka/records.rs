@@ -10,7 +10,7 @@ use kring_tests::kafka::{Cluster, Isolation, Outgoing, Stored, Verdict, eventual
 
 use crate::support::{ProxiedClient, ShortTimeout, batching, connect, numbers, send, texts};
 
-test_on!([v2, v3_9]:
+test_on!([v2, v3_9, v2_8, v2_1]:
     every_field_survives_every_codec,
     keys_land_where_the_java_producer_puts_them,
     the_brokers_append_time_is_reported,

@@ -5,8 +5,9 @@ use kring_tests::kafka::{Cluster, Isolation, unique};
 
 use crate::support::{Writer, batching, connect, days_from_now, numbers, texts};
 
-test_on!([v2, v3_9]:
-    keyless_records_fail_alone_on_a_compacted_topic,
+test_on!([v2, v3_9, v2_8]: keyless_records_fail_alone_on_a_compacted_topic);
+test_on!([v2_1]: keyless_records_fail_alone_where_that_is_called_corruption);
+test_on!([v2, v3_9, v2_8, v2_1]:
     small_records_between_oversized_ones_are_written,
     a_batch_larger_than_a_segment_is_split,
 );
@@ -64,11 +65,19 @@ fn assert_refused(failures: &[DeliveryError], kind: ErrorKind, code: i16) {
 }
 
 fn keyless_records_fail_alone_on_a_compacted_topic(cluster: &Cluster) {
+    keyless_records_fail_alone(cluster, 87);
+}
+
+fn keyless_records_fail_alone_where_that_is_called_corruption(cluster: &Cluster) {
+    keyless_records_fail_alone(cluster, 2);
+}
+
+fn keyless_records_fail_alone(cluster: &Cluster, code: i16) {
     for codec in CODECS {
         let (config, topic) =
             (batching(cluster).compression(codec), [("cleanup.policy", "compact")]);
         let failures = send_with_bad_records(cluster, config, &topic, &BAD, |record| record);
-        assert_refused(&failures, ErrorKind::InvalidRecord, 87);
+        assert_refused(&failures, ErrorKind::InvalidRecord, code);
     }
 }
 

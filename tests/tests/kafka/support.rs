@@ -9,6 +9,7 @@ use kring::{
 };
 use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, Request, Verdict, eventually, unique};
+use kring_tests::server::Server;
 
 pub fn connect(config: Config, topic: &str) -> (Producer, Topic) {
     let producer = Producer::connect(config).wait().unwrap();
@@ -100,6 +101,10 @@ impl<'a> ProxiedClient<'a> {
 
     pub fn config(&self) -> Config {
         self.cluster.config().bootstrap(self.cluster.proxy().bootstrap()).client_id(&self.client_id)
+    }
+
+    pub fn imitate(&self, server: &'static Server) {
+        self.cluster.proxy().imitate(&self.client_id, server);
     }
 
     pub fn delay(&self, round_trip: Duration) {

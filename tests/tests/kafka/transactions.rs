@@ -9,12 +9,16 @@ use kring_tests::kafka::{Cluster, Isolation, Member, unique};
 use crate::support::{ShortTimeout, Writer, texts, write};
 
 test_on!([v2, v1, v3_9]:
+    a_dropped_transaction_aborts,
+);
+test_on!([v2, v1, v3_9, v2_8]:
+    a_refused_record_aborts_and_the_next_transaction_works,
+    a_stale_generation_aborts_and_rewinds,
+);
+test_on!([v2, v1, v3_9, v2_8, v2_1]:
     transactions_across_shards_and_topics_are_all_or_nothing,
     a_batch_is_split_inside_a_transaction,
-    a_dropped_transaction_aborts,
-    a_refused_record_aborts_and_the_next_transaction_works,
     a_fenced_producer_stops_and_leaves_its_successor_alone,
-    a_stale_generation_aborts_and_rewinds,
     a_timeout_above_the_brokers_limit_is_refused,
 );
 test_on!([v2]: a_producer_outlives_a_timeout_under_v2);

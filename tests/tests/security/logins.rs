@@ -8,7 +8,6 @@ use std::time::Duration;
 use kring::ErrorKind::Authentication;
 use kring::{Record, Sasl, TransactionalProducer};
 use kring_mock::{Api, Effect, Fault, Mechanism, ScramLie};
-use kring_tests::kafka::eventually;
 
 use crate::pki::Authority;
 use crate::producing::*;
@@ -87,9 +86,12 @@ fn sasl_on_one_side_only_is_named() {
         assert_error(&error, Authentication, "SASL");
 
         let guarded = mock().sasl(alice("right")).start().unwrap();
-        // Such a broker only hangs up, so the producer tries until its deadline.
-        let config = config(&guarded, io).connect_timeout(Duration::from_millis(200));
-        eventually("a hint", || refusal(config.clone()).to_string().find("needs SASL"));
+        let error = refusal(config(&guarded, io));
+        assert_error(
+            &error,
+            Authentication,
+            "needs a SASL login, and none is set; it offers PLAIN",
+        );
     });
 }
 

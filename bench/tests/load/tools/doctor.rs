@@ -1,4 +1,5 @@
 use kring_mock::{Api, Cluster, Resource, Sasl};
+use kring_tests::server::{EVENT_HUBS, KAFKA_2_1};
 
 use super::{assert_refused, stdout, tool};
 use crate::support::{bench, committed, mock};
@@ -39,6 +40,22 @@ fn a_cluster_that_lacks_one_request_of_v2_has_v1() {
 }
 
 #[test]
+fn what_a_servers_versions_rule_out_is_listed() {
+    assert!(!doctor(&mock(1), "", 0).contains("versions"));
+    for (server, parts) in [
+        (&KAFKA_2_1, &["protocol V1", "no epoch bump", "not fenced", "no topic ids"][..]),
+        (&EVENT_HUBS, &["warn transactions not offered", "no topic ids"]),
+    ] {
+        let cluster = mock(1);
+        server.imitate(&cluster);
+        assert_has(
+            &doctor(&cluster, "--topic t", 0),
+            &[parts, &["Produce v7", "ok write"]].concat(),
+        );
+    }
+}
+
+#[test]
 fn one_record_goes_to_the_named_topic_and_no_transactional_id_is_taken_over() {
     let cluster = mock(1);
     let findings = doctor(&cluster, "--topic t -X transactional.id=live", 0);
@@ -74,6 +91,6 @@ fn a_wrong_or_missing_login_is_named_and_no_password_is_shown() {
     assert_has(&right, &["ok login PLAIN", "ok producer"]);
     let wrong = doctor(&cluster, &format!("{login} -X sasl.password=sesame2"), 3);
     assert_has(&wrong, &["FAIL bootstrap", "the credentials"]);
-    assert_has(&doctor(&cluster, "", 3), &["FAIL metadata", "security.protocol"]);
+    assert_has(&doctor(&cluster, "", 3), &["FAIL metadata", "needs a SASL login"]);
     assert!(!(right + &wrong).contains("sesame"));
 }

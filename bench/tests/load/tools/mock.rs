@@ -111,9 +111,9 @@ fn a_scheduled_change_happens() {
 
 #[test]
 fn limited_versions_reach_clients() {
-    let served = Served::start("--limit-versions produce:3-8");
+    let served = Served::start("--limit-versions produce:3-6");
     let findings = stdout(bench(&format!("doctor -b {}", served.address)), 3);
-    assert!(findings.contains("to v8, not v9"), "{findings}");
+    assert!(findings.contains("to v6, not v7"), "{findings}");
 }
 
 #[test]

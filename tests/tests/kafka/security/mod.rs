@@ -140,6 +140,7 @@ fn each_mistake_gets_its_own_error() {
         (at("TLS").bootstrap(misnamed).tls(tls.clone()), TlsError, "does not name this host"),
         (at("MUTUAL").tls(tls.clone()), TlsError, "client certificate"),
         (plain.sasl(sasl), Authentication, "SASL"),
+        (at("SASL").tls(tls.clone()), Authentication, "needs a SASL login"),
     ];
     for sasl in alice("wrong") {
         let mechanism = sasl.mechanism();
@@ -150,11 +151,6 @@ fn each_mistake_gets_its_own_error() {
         let error = eventually(words, || pending.try_wait()).map(drop).expect_err(words);
         assert_error(&error, kind, words);
     }
-
-    let no_login = at("SASL").tls(tls).connect_timeout(Duration::from_secs(1));
-    eventually("a hint", || {
-        Producer::connect(no_login.clone()).wait().unwrap_err().to_string().find("needs SASL")
-    });
 }
 
 #[test]

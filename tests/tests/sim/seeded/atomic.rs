@@ -149,17 +149,17 @@ impl Service {
     }
 
     fn on_fatal(&self, cause: &Error) {
-        let run = &self.0.run;
-        assert!(run.may_be_fatal.get() || run.may_time_out_for_good(), "needlessly fatal: {cause}");
+        self.0.run.check_fatal(cause);
     }
 
     async fn probe(&self) {
         let (run, (_, writer, _)) = (&self.0.run, self.writer().await);
         let result = run.timed("a check", run.plan.request_timeout * 2, writer.check()).await;
         match result {
+            Err(cause) if run.lacks_epoch(&cause) => {}
             Err(cause) if run.plan.is_fault_free() => panic!("a check failed: {cause}"),
             Ok(found) if run.plan.is_fault_free() => {
-                assert_eq!(found == Ownership::Ours, !run.plan.is_old)
+                assert_eq!(found == Ownership::Ours, !run.plan.is_old())
             }
             Err(cause) => self.reach("fenced by a check", cause.to_string().contains("this is id")),
             Ok(_) => {}
@@ -190,7 +190,8 @@ impl Service {
             (Ok(writing), 1) => Some(run.timed("a write", brief, writing.timeout(brief)).await),
             (Ok(writing), _) => {
                 let result = writing.await;
-                let is_good = !is_bad && run.plan.is_fault_free();
+                let lacks_epoch = result.as_ref().is_err_and(|it| run.lacks_epoch(it.cause()));
+                let is_good = !is_bad && run.plan.is_fault_free() && !lacks_epoch;
                 assert!(result.is_ok() || !is_good, "unit {number} was good: {result:?}");
                 Some(result)
             }

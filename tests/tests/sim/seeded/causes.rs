@@ -1,6 +1,6 @@
 //! A good record fails only for a cause of its own.
 
-use kring::{DeliveryError, ErrorKind, Fate};
+use kring::{DeliveryError, Error, ErrorKind, Fate};
 
 use super::plan::Mode;
 use super::run::{Admitted, RareCase, Run};
@@ -19,6 +19,18 @@ impl Run {
             "{:?} failed needlessly after {:?}: {error:?}",
             record.spec, record.took
         );
+    }
+
+    pub fn check_fatal(&self, cause: &Error) {
+        let is_justified =
+            self.may_be_fatal.get() || self.may_time_out_for_good() || self.lacks_epoch(cause);
+        assert!(is_justified, "needlessly fatal: {cause}");
+    }
+
+    /// Only a fault or a refused record can spend an epoch.
+    pub fn lacks_epoch(&self, cause: &Error) -> bool {
+        let may_be_spent = !self.plan.is_fault_free() || self.plan.has_bad_records;
+        self.plan.is_before_2_5() && may_be_spent && cause.to_string().contains("needs a new epoch")
     }
 
     fn is_own_cause(&self, record: &Admitted, error: &DeliveryError) -> bool {
@@ -47,6 +59,10 @@ impl Run {
                 true
             }
             ErrorKind::Closed => true,
+            ErrorKind::UnsupportedVersion => {
+                let cannot_ask = plan.is_old() && plan.backdates && is_in_doubt;
+                cannot_ask || self.lacks_epoch(&error.cause)
+            }
             ErrorKind::Aborted => is_transactional,
             ErrorKind::Stopped => plan.stop_on_failure,
             ErrorKind::Fenced => may_be_fenced,

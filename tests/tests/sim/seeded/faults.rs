@@ -133,7 +133,7 @@ impl Run {
                 }
                 sim.clear_faults();
             }
-            FaultKind::Rebootstrap if !plan.is_old => inject(Api::Metadata, Effect::Error(129)),
+            FaultKind::Rebootstrap if !plan.is_old() => inject(Api::Metadata, Effect::Error(129)),
             FaultKind::Quota => {
                 sim.set_quota(u64::from(plan.largest_value) * 20).unwrap();
                 a_while.await;
@@ -245,7 +245,7 @@ impl Run {
                 a_while.await;
                 sim.set_marker_delay(Duration::ZERO);
             }
-            FaultKind::SwitchProtocol if !plan.is_old => {
+            FaultKind::SwitchProtocol if !plan.is_old() => {
                 sim.set_transaction_version(random.in_range(1..3) as i16).unwrap();
                 sim.disconnect_broker(broker).unwrap();
             }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use kring::{Acks, Compression, Config, Partitioner};
-use kring_mock::{Api, Builder, Cluster, Sasl};
+use kring_mock::{Builder, Cluster, Sasl};
+use kring_tests::server::{KAFKA_2_1, SERVERS, Server};
 use kring_tests::sim::{Delays, LocalIo, Sim};
 
 use super::fault_kinds::FaultKind;
@@ -34,8 +35,8 @@ pub struct Plan {
     pub partitions: [u32; 2],
     /// The second topic is left for the producer's first look-up to create.
     auto_creates: bool,
-    /// The request versions are those of Kafka 2.8.
-    pub is_old: bool,
+    /// Whose request versions the brokers have, if not the newest.
+    pub older_server: Option<&'static Server>,
     pub transaction_version: i16,
     pub first_epoch: i16,
     pub starts_near_the_wrap: bool,
@@ -108,7 +109,8 @@ impl Plan {
             &[300, 300, 1_000, 3_000, 10_000]
         });
         let is_plain = matches!(mode, Mode::Plain(_));
-        let is_old = random.one_in(8);
+        let fits = |it: &&Server| mode != Mode::Transactional || it.has_transactions();
+        let older_server = random.one_in(5).then(|| random.pick(&SERVERS)).filter(fits);
         let codecs = [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
         let backdates = faults.contains(&FaultKind::Restart) || random.one_in(10);
         let micros = |choices| Duration::from_micros(random.pick(choices));
@@ -118,8 +120,8 @@ impl Plan {
             brokers: random.in_range(1..5),
             partitions: [random.in_range(1..5), random.in_range(1..3)],
             auto_creates: random.one_in(4),
-            is_old,
-            transaction_version: if is_old { 0 } else { random.pick(&[1, 2, 2]) },
+            older_server,
+            transaction_version: if older_server.is_some() { 0 } else { random.pick(&[1, 2, 2]) },
             first_epoch: random.pick(&[0, 0, LAST_EPOCH - 2, LAST_EPOCH]),
             starts_near_the_wrap: random.one_in(6),
             marker_delay: random.millis(&[0, 1, 15, 60]),
@@ -129,7 +131,8 @@ impl Plan {
             has_bad_records: mode != Mode::Plain(Acks::None) && random.one_in(3),
             has_request_limit: mode != Mode::Plain(Acks::None) && random.one_in(6),
             backdates,
-            login_lifetime: random.one_in(8).then(|| random.millis(&[3_000, 10_000])),
+            login_lifetime: (random.one_in(8) && older_server != Some(&KAFKA_2_1))
+                .then(|| random.millis(&[3_000, 10_000])),
             delays: Delays {
                 network: micros(&[50, 500, 3_000]),
                 scheduling: micros(&[2, 50, 800]),
@@ -168,6 +171,15 @@ impl Plan {
         self.faults.iter().all(|other| *other == kind)
     }
 
+    pub fn is_old(&self) -> bool {
+        self.older_server.is_some()
+    }
+
+    /// Before Kafka 2.5 a coordinator raises no epoch, and a group fences no member.
+    pub fn is_before_2_5(&self) -> bool {
+        self.older_server.is_some_and(|server| !server.raises_epochs())
+    }
+
     pub fn keeps_order(&self) -> bool {
         match self.mode {
             Mode::Plain(Acks::None) => self.is_fault_free(),
@@ -200,16 +212,7 @@ impl Plan {
         if self.has_request_limit {
             sim.set_max_request_size(SMALL_REQUEST).unwrap();
         }
-        if self.is_old {
-            use Api::*;
-            let newest = [(Produce, 9), (Metadata, 11), (FindCoordinator, 3), (ApiVersions, 3)];
-            let more =
-                [(InitProducerId, 4), (AddOffsetsToTxn, 3), (EndTxn, 3), (TxnOffsetCommit, 3)];
-            sim.withdraw(DescribeTransactions);
-            for (api, newest) in newest.into_iter().chain(more) {
-                sim.limit_versions(api, 0..=newest).unwrap();
-            }
-        }
+        self.older_server.inspect(|server| server.imitate(&sim));
         sim
     }
 

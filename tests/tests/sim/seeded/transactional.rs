@@ -99,10 +99,7 @@ impl Application {
         if !self.is_closed.get() {
             run.reach(RareCase::Fatal, true);
             run.reach(RareCase::FencedWhileSuccessorWaits, run.successors.get() > 0);
-            assert!(
-                run.may_be_fatal.get() || run.may_time_out_for_good(),
-                "needlessly fatal: {cause}"
-            );
+            run.check_fatal(cause);
         }
     }
 
@@ -226,7 +223,8 @@ impl Application {
     /// Sometimes notes input, and gives the group to commit it for.
     fn consume(&self, transaction: &Transaction, index: usize) -> GroupMetadata {
         let (run, name) = (&self.run, group_of(index));
-        let is_stale = !run.plan.is_fault_free() && run.random.one_in(12);
+        let names_member = !run.plan.is_before_2_5();
+        let is_stale = names_member && !run.plan.is_fault_free() && run.random.one_in(12);
         run.sim.set_group(&name, 7 + i32::from(is_stale), &[("member", None)]);
         if run.random.one_in(2) {
             let first = index as i64 * 10;
@@ -234,7 +232,8 @@ impl Application {
             run.transactions.borrow_mut()[index].position = Some(first + 3);
             run.transactions.borrow_mut()[index].must_abort |= is_stale;
         }
-        GroupMetadata::new(name).member(7, "member")
+        let group = GroupMetadata::new(name);
+        if names_member { group.member(7, "member") } else { group }
     }
 
     async fn end(

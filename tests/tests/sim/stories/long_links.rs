@@ -12,7 +12,8 @@ const ROUND_TRIP: Duration = millis(20);
 static VALUE: LazyLock<String> = LazyLock::new(|| "x".repeat(500));
 const BATCH: usize = 4 << 10;
 const REQUEST: usize = 16 << 10;
-const GROWN: usize = 15 << 10;
+/// What a request has left after its framing.
+const GROWN: usize = REQUEST - 422;
 
 fn small(config: Config) -> Config {
     config.batch_size(BATCH).max_request_size(REQUEST).max_record_size(BATCH).memory_budget(1 << 20)

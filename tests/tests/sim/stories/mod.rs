@@ -20,6 +20,7 @@ mod limits;
 mod local;
 mod long_links;
 mod offsets;
+mod older_servers;
 mod outcomes;
 mod pacing;
 mod parking;

@@ -33,12 +33,21 @@ fn api_versions_steps_down_to_what_the_broker_knows() {
 }
 
 #[test]
-fn api_versions_steps_down_for_a_broker_that_hangs_up_on_it() {
+fn api_versions_steps_down_for_a_broker_that_hangs_up_on_it_and_is_remembered() {
     let sim = Sim::new(cluster());
     sim.inject(Fault::new(Api::ApiVersions, Effect::Close));
     let story = Story::on(sim, |config| config);
-    let requests_of = story.requests_of(Api::ApiVersions);
-    assert_eq!((requests_of[0].version, requests_of[1].version), (4, 3));
+    let versions = Vec::from_iter(story.requests_of(Api::ApiVersions).iter().map(|it| it.version));
+    assert_eq!(versions, [4, 3, 3, 3, 3]);
+}
+
+#[test]
+fn hang_ups_for_another_reason_do_not_cost_transaction_protocol_v2() {
+    let sim = Sim::new(cluster());
+    sim.inject(Fault::new(Api::ApiVersions, Effect::Close).times(2));
+    let story = Story::transacting(sim, |config| config);
+    story.commit_one("a");
+    assert_eq!(story.last_version(Api::EndTxn), 5);
 }
 
 #[test]
@@ -75,10 +84,13 @@ fn a_broker_that_is_too_old_is_named_and_nothing_is_turned_off_for_it() {
     let story = Story::on(limited(Api::Produce, 0..=6), |config| config);
     let error = story.promptly(story.send(0, "a")).unwrap_err();
     assert_eq!((error.cause.kind(), error.fate), (ErrorKind::UnsupportedVersion, Fate::NotWritten));
-    assert!(error.to_string().contains("Kafka 2.8"), "{error}");
+    assert!(error.to_string().contains("Kafka 2.1"), "{error}");
 
-    for sim in [limited(Api::InitProducerId, 0..=0), limited(Api::Metadata, 0..=9)] {
+    let [old, no_ids] = [limited(Api::Metadata, 0..=4), Sim::new(cluster())];
+    no_ids.withdraw(Api::InitProducerId);
+    for (sim, words) in [(old, "Kafka 2.1"), (no_ids, "enable.idempotence=false")] {
         let error = sim.wait(sim.connect(sim.config())).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::UnsupportedVersion);
+        assert!(error.to_string().contains(words), "{error}");
     }
 }
