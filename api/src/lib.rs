@@ -74,6 +74,6 @@ pub use owned_record::OwnedRecord;
 pub use pending::Pending;
 pub use producer::Producer;
 pub use record::Record;
-pub use security::{KeyStore, Sasl, Tls, Token};
+pub use security::{KeyStore, MskIam, Oidc, Sasl, Tls, Token};
 pub use topic::Topic;
 pub use transaction::{Begin, Transaction, TransactionalProducer};

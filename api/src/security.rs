@@ -1,3 +1,3 @@
 //! TLS and SASL settings.
 
-pub use kring_engine::security::{KeyStore, Sasl, Tls, Token};
+pub use kring_engine::security::{KeyStore, MskIam, Oidc, Sasl, Tls, Token};

@@ -34,6 +34,8 @@ pub struct Settings {
     /// After a failed record, fail every later one for its partition.
     pub stop_on_failure: bool,
     pub partitioner: Partitioner,
+    /// Whether records with no key stay on a partition for a while, or take them in turn.
+    pub sticky_partitioning: bool,
     /// Ask brokers to create missing topics, where they allow it.
     pub auto_create_topics: bool,
 
@@ -63,6 +65,8 @@ pub struct Settings {
     /// How long `send` waits for room, and `begin` for its turn. `None` is the delivery timeout.
     pub admission_timeout: Option<Duration>,
     pub request_timeout: Duration,
+    /// How long a leader waits for its replicas. `None` is the request timeout.
+    pub ack_timeout: Option<Duration>,
     /// For one connection, from name resolution to the end of the login; and for `connect`.
     pub connect_timeout: Duration,
     /// How long records wait for a topic that brokers say does not exist.
@@ -113,6 +117,7 @@ impl Default for Settings {
             keep_order: true,
             stop_on_failure: false,
             partitioner: Partitioner::Murmur2,
+            sticky_partitioning: true,
             auto_create_topics: true,
             compression: Compression::None,
             compression_level: None,
@@ -129,6 +134,7 @@ impl Default for Settings {
             delivery_timeout: Duration::from_secs(120),
             admission_timeout: None,
             request_timeout: Duration::from_secs(30),
+            ack_timeout: None,
             connect_timeout: Duration::from_secs(10),
             missing_topic_timeout: Duration::from_secs(30),
             exit_timeout: Duration::from_secs(10),
@@ -244,8 +250,8 @@ pub enum Io {
     Epoll,
 }
 
-/// How a key picks a partition. Records with no key stay on one partition for a while, and then
-/// move to another, avoiding those whose leader is down, throttled or slow.
+/// How a key picks a partition. By default, records with no key stay on one partition for a while,
+/// and then move to another, avoiding those whose leader is down, throttled or slow.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Partitioner {
@@ -257,10 +263,21 @@ pub enum Partitioner {
     Fnv1a,
     /// Every record is placed as if it had no key.
     IgnoreKeys,
+    /// librdkafka's names without `_random`, which hash a missing key as an empty one. Not part of
+    /// the API: do not match on it.
+    #[doc(hidden)]
+    Always(KeyHash),
     /// Made by [`Partitioner::custom`]. Not part of the API: do not match on it.
     #[doc(hidden)]
     #[non_exhaustive]
     Custom(Opaque<PartitionFn>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum KeyHash {
+    Murmur2,
+    Crc32,
+    Fnv1a,
 }
 
 type PartitionFn = dyn Fn(&str, &[u8], u32) -> u32 + Send + Sync;

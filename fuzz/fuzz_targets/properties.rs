@@ -5,7 +5,10 @@
 use kring::{Config, Error, ErrorKind, internal};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    check(internal::parse_properties(input));
+    // A config provider would open the files that the input names.
+    if !input.windows(8).any(|text| text == b"Provider") {
+        check(internal::parse_properties(input));
+    }
 
     let text = String::from_utf8_lossy(input);
     for jaas in [text.to_string(), format!("PlainLoginModule required {text}")] {

@@ -74,6 +74,12 @@ class Admins {
                 yield null;
             }
             case "subscribe_to_metrics" -> subscribeToMetrics(admin, Oracle.strings(call.get("config")));
+            case "delegation_token" -> {
+                try (var owner = Admin.create(Oracle.configuration(call, Map.of()))) {
+                    var token = owner.createDelegationToken().delegationToken().get();
+                    yield List.of(token.tokenInfo().tokenId(), token.hmacAsBase64String());
+                }
+            }
             case "await_in_sync" -> awaitInSync(admin);
             case "transaction" -> transaction(admin, call.get("id").asText());
             case "set_transaction_version" -> setTransactionVersion(admin, (short) call.get("level").asInt());

@@ -46,6 +46,8 @@ public class Oracle {
         return switch (name[0]) {
             case "admin" -> Admins.run(name[1], call);
             case "consumer" -> Consumers.run(name[1], call, rows);
+            case "settings" -> Settings.effective(call.get("file").asText());
+            case "tls" -> Handshakes.run(name[1], call);
             case "producer" -> Producers.run(name[1], call);
             default -> throw new IllegalArgumentException(name[0]);
         };

@@ -1,8 +1,10 @@
 //! What the test suites share.
 
+pub mod http;
 pub mod kafka;
 pub mod server;
 pub mod sim;
+pub mod tokens;
 
 /// Compiles the programs in the manual.
 #[cfg(doctest)]

@@ -56,6 +56,26 @@ pub(super) fn parse_list(list: &str) -> Result<Vec<BootstrapEntry<'_>>, Error> {
     Ok(brokers)
 }
 
+/// Java drops any scheme, and takes an IPv6 address with no brackets. Unless `drops_security`, a
+/// scheme that asks for TLS or SASL stays, to be checked.
+pub(super) fn as_java_reads(list: &str, drops_security: bool) -> Option<String> {
+    let read = |entry: &str| {
+        let is_dropped = |scheme: &str| {
+            let asks = values::one_of(scheme, PROTOCOLS).is_ok_and(|(tls, sasl)| tls || sasl);
+            drops_security || !asks
+        };
+        let entry =
+            entry.split_once("://").filter(|(it, _)| is_dropped(it)).map_or(entry, |it| it.1);
+        match entry.rsplit_once(':') {
+            Some((host, port)) if is_ipv6(host) => format!("[{host}]:{port}"),
+            _ => entry.into(),
+        }
+    };
+    let entries = Vec::from_iter(list.split(',').map(str::trim));
+    let read = Vec::from_iter(entries.iter().copied().map(read));
+    (read != entries && is_quotable(list) && list.len() <= 4096).then(|| read.join(","))
+}
+
 fn parse(entry: &str) -> Result<BootstrapEntry<'_>, &'static str> {
     if entry.contains('@') {
         return Err("holds a login, which belongs in the SASL settings");

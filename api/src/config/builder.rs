@@ -79,7 +79,14 @@ impl Config {
     /// How a key picks a partition. Default [`Partitioner::Murmur2`], as in Java.
     pub fn partitioner(mut self, partitioner: Partitioner) -> Self {
         self.implied.partitioner = Some(partitioner);
-        self.implied.ignore_keys = false;
+        (self.implied.class, self.implied.ignore_keys) = (None, false);
+        self
+    }
+
+    /// Whether records that no key places stay on a partition for a while, which makes for large
+    /// batches. On by default. Off, a lane's records take the partitions in turn.
+    pub fn sticky_partitioning(mut self, on: bool) -> Self {
+        self.implied.sticky_partitioning = Some(on);
         self
     }
 
@@ -125,7 +132,8 @@ impl Config {
         self
     }
 
-    /// The size beyond which a request takes no further batch. Default 1 MiB; at most 1 GiB.
+    /// The limit on a request, and so on a batch, unless one record needs more. Default 1,000,000
+    /// bytes; at most 1 GiB.
     pub fn max_request_size(mut self, bytes: usize) -> Self {
         self.base.max_request_size = bytes;
         self
@@ -138,7 +146,7 @@ impl Config {
         self
     }
 
-    /// Whether batches may grow to 1 MiB, and requests in flight to 64, where a distant broker
+    /// Whether batches may grow to about 1 MB, and requests in flight to 64, where a distant broker
     /// would otherwise stand idle. On, unless you set [`Config::batch_size`] or
     /// [`Config::max_in_flight`]. A partition never has more than five batches in flight.
     pub fn grow_limits(mut self, on: bool) -> Self {
@@ -171,6 +179,13 @@ impl Config {
     /// How long a broker may take to answer one request. Default 30 s.
     pub fn request_timeout(mut self, time: Duration) -> Self {
         self.base.request_timeout = time;
+        (self.implied.request_timeout_key, self.implied.socket_timeout) = (None, None);
+        self
+    }
+
+    /// How long a leader may wait for its replicas. By default, the request timeout.
+    pub fn ack_timeout(mut self, time: Duration) -> Self {
+        self.base.ack_timeout = Some(time);
         self
     }
 

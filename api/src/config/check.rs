@@ -13,7 +13,11 @@ use crate::{Acks, Error};
 
 /// Kafka carries times as 32-bit counts of milliseconds. This is nearly 25 days.
 pub(super) const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
-const MAX_BATCH_SIZE: usize = 64 << 20;
+pub(super) const MAX_BATCH_SIZE: usize = 64 << 20;
+/// For a request, and for a socket's buffer.
+pub(super) const MAX_BUFFER: usize = 1 << 30;
+pub(super) const MAX_REQUESTS: usize = 1_000_000;
+pub(super) const BUDGETS: RangeInclusive<u64> = 64 << 10..=1 << 42;
 pub(super) const MAX_RECORD_SIZE: usize = 512 << 20;
 pub(super) const MAX_CORE: usize = 1023;
 pub(super) const MAX_SHARDS: usize = 256;
@@ -38,17 +42,17 @@ fn check_sizes(s: &Settings) -> Result<(), Error> {
     within(
         "max_in_flight (max.in.flight.requests.per.connection)",
         s.max_in_flight,
-        1..=1_000_000,
+        1..=MAX_REQUESTS,
     )?;
-    within("max_request_size (max.request.size)", s.max_request_size, 1..=1 << 30)?;
+    within("max_request_size (max.request.size)", s.max_request_size, 1..=MAX_BUFFER)?;
     within("batch_size (batch.size)", s.batch_size, 1..=MAX_BATCH_SIZE)?;
     within("max_record_size (kring.max.record.size)", s.max_record_size, 1..=MAX_RECORD_SIZE)?;
-    within("memory_budget (buffer.memory)", s.memory_budget as u64, 64 << 10..=1 << 42)?;
+    within("memory_budget (buffer.memory)", s.memory_budget as u64, BUDGETS)?;
     for (name, size) in [
         ("send_buffer (send.buffer.bytes)", s.send_buffer),
         ("receive_buffer (receive.buffer.bytes)", s.receive_buffer),
     ] {
-        size.map_or(Ok(()), |size| within(name, size, 1..=1 << 30))?;
+        size.map_or(Ok(()), |size| within(name, size, 1..=MAX_BUFFER))?;
     }
     Ok(())
 }
@@ -58,7 +62,7 @@ fn check_times(s: &Settings) -> Result<(), Error> {
         ("delivery_timeout (delivery.timeout.ms)", s.delivery_timeout),
         ("request_timeout (request.timeout.ms)", s.request_timeout),
         ("connect_timeout (socket.connection.setup.timeout.ms)", s.connect_timeout),
-        ("metadata_max_age (metadata.max.age.ms)", s.metadata_max_age),
+        ("ack_timeout (kring.ack.timeout.ms)", s.ack_timeout.unwrap_or(LONGEST)),
         ("metadata_max_idle (metadata.max.idle.ms)", s.metadata_max_idle),
         ("idle_timeout (connections.max.idle.ms)", s.idle_timeout),
         ("transaction_timeout (transaction.timeout.ms)", s.transaction_timeout),
@@ -67,6 +71,7 @@ fn check_times(s: &Settings) -> Result<(), Error> {
     }
     for (name, time) in [
         ("linger", s.linger),
+        ("metadata_max_age", s.metadata_max_age),
         ("admission_timeout", s.admission_timeout.unwrap_or_default()),
         ("missing_topic_timeout", s.missing_topic_timeout),
         ("exit_timeout", s.exit_timeout),

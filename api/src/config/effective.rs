@@ -3,9 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
+use kring_engine::config::KeyHash;
 use kring_engine::security::{HIDDEN, shown_id};
 
 use super::address;
+use super::dialect::DIALECT;
 use super::fields::Config;
 use super::values::{ACKS, CODECS, IO, name_of};
 use crate::Partitioner;
@@ -29,6 +31,7 @@ impl Config {
             ("kring.keep.order", s.keep_order.to_string()),
             ("kring.stop.on.failure", s.stop_on_failure.to_string()),
             ("partitioner", partitioner_name(&s.partitioner).into()),
+            ("kring.sticky.partitioning", s.sticky_partitioning.to_string()),
             ("allow.auto.create.topics", s.auto_create_topics.to_string()),
             ("compression.type", name_of(s.compression, CODECS).into()),
             ("compression.level", s.compression_level.unwrap_or(-1).to_string()),
@@ -40,6 +43,7 @@ impl Config {
             ("delivery.timeout.ms", millis(s.delivery_timeout)),
             ("max.block.ms", millis(s.admission_timeout.unwrap_or(s.delivery_timeout))),
             ("request.timeout.ms", millis(s.request_timeout)),
+            ("kring.ack.timeout.ms", millis(s.ack_timeout.unwrap_or(s.request_timeout))),
             ("socket.connection.setup.timeout.ms", millis(s.connect_timeout)),
             ("kring.missing.topic.timeout.ms", millis(s.missing_topic_timeout)),
             ("kring.exit.timeout.ms", millis(s.exit_timeout)),
@@ -69,6 +73,8 @@ impl Config {
 /// One `key=value` on each line.
 impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Its names are of both clients, so it reads back only with this.
+        writeln!(f, "{DIALECT}=both")?;
         self.effective().iter().try_for_each(|(key, value)| {
             let plain = !value.contains(char::is_control);
             if plain { writeln!(f, "{key}={value}") } else { writeln!(f, "{key}={value:?}") }
@@ -93,6 +99,9 @@ fn partitioner_name(partitioner: &Partitioner) -> &'static str {
         Partitioner::Crc32 => "consistent_random",
         Partitioner::Fnv1a => "fnv1a_random",
         Partitioner::IgnoreKeys => "random",
+        Partitioner::Always(KeyHash::Murmur2) => "murmur2",
+        Partitioner::Always(KeyHash::Crc32) => "consistent",
+        Partitioner::Always(KeyHash::Fnv1a) => "fnv1a",
         _ => "custom",
     }
 }

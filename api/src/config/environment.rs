@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, Origin};
 use super::fields::Config;
-use super::file::{dialect, is_superseded};
 use super::keys::KeyAction;
 use super::problem::{Problem, invalid};
 use super::{keys, typos, values};
@@ -20,8 +19,8 @@ impl Config {
     /// Reads the environment variables that start with the prefix, in capitals, and `_`. With `KAFKA`, the variable
     /// `KAFKA_LINGER_MS` is `linger.ms`, and `KAFKA_KRING_SHARDS` is `kring.shards`.
     ///
-    /// The names decide between Java's dialect and librdkafka's, as in
-    /// [a file](Self::from_properties). Values are taken as by [`set`](Self::set). The variables that
+    /// Names that only librdkafka has, with none that only Java has, choose librdkafka's
+    /// partitioner. Values are taken as by [`set`](Self::set). The variables that
     /// Kubernetes adds for each service, such as `KAFKA_PORT` and `KAFKA_SERVICE_HOST`, are passed
     /// over, and so are those of Kafka's scripts, such as `KAFKA_HEAP_OPTS`.
     ///
@@ -67,20 +66,28 @@ fn load(prefix: &str, all: &BTreeMap<String, OsString>) -> Result<Config, Proble
         }
         entries.push((name, key, value));
     }
+    entries.sort_by_key(|(_, key, _)| keys::turn(key));
     let keys = || entries.iter().map(|(_, key, _)| key.as_str());
     let mut config = Config::new("");
     config.implied.file_dialect = Some(dialect(keys().filter(|key| !AMBIGUOUS.contains(key))));
     for (name, key, value) in &entries {
-        if is_superseded(key, keys()) {
-            config.skipped.insert(key.clone());
-            continue;
-        }
-        config = config.apply(key, value, true).map_err(|why| format!("{name}: {why}"))?;
+        config =
+            config.apply(key, value, Origin::Direct).map_err(|why| format!("{name}: {why}"))?;
         if AMBIGUOUS.contains(&key.as_str()) && dialect(keys()) == Dialect::Librdkafka {
             config.implied.librdkafka_key = Some(name.to_string());
         }
     }
     Ok(config)
+}
+
+/// No other client reads these variables, so with names of both, neither's are left over.
+fn dialect<'a>(given: impl Iterator<Item = &'a str>) -> Dialect {
+    let known = Vec::from_iter(given.filter_map(|key| Some(keys::find(key)?.0)));
+    match (known.contains(&Dialect::Java), known.contains(&Dialect::Librdkafka)) {
+        (true, false) => Dialect::Java,
+        (false, true) => Dialect::Librdkafka,
+        _ => Dialect::Either,
+    }
 }
 
 /// Replicas would share a transactional id of `orders-$(POD_NAME)`, and fence each other.

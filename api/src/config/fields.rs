@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use kring_engine::Settings;
 
 use super::implied::ImpliedSettings;
+use super::providers::ConfigProviders;
 use super::security::SecurityKeys;
 
 /// How a producer connects and behaves.
@@ -30,7 +31,10 @@ pub struct Config {
     pub(super) transactional_id: Option<String>,
     pub(super) implied: ImpliedSettings,
     pub(super) security_keys: SecurityKeys,
+    pub(super) providers: ConfigProviders,
     pub(super) skipped: BTreeSet<String>,
+    /// The key that shows a file's dialect, and the other dialect's keys in it.
+    pub(super) leftovers: Option<(String, Vec<String>)>,
     pub(super) property_notices: BTreeSet<String>,
 }
 
@@ -45,7 +49,9 @@ impl Config {
             transactional_id: None,
             implied: ImpliedSettings::default(),
             security_keys: SecurityKeys::default(),
+            providers: ConfigProviders::default(),
             skipped: BTreeSet::new(),
+            leftovers: None,
             property_notices: BTreeSet::new(),
         }
     }

@@ -6,33 +6,28 @@ use std::path::Path;
 use kring_engine::files;
 use kring_engine::security::is_quotable_path;
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, Origin};
 use super::fields::Config;
+use super::jaas;
 use super::keys::{self, KeyAction};
+use super::leftovers::FileDialect;
 use super::problem::{Problem, invalid};
 use super::properties::{self, Property};
-use super::security::{JAAS, ValueKind, jaas_login};
-use super::values;
+use super::security::{JAAS, ValueKind};
 use crate::Error;
 
 const MAX_MIB: usize = 1;
-
-/// In librdkafka the first of each pair means something else, and the second is our setting.
-const SUPERSEDED: [(&str, &str); 2] = [
-    ("metadata.max.age.ms", "topic.metadata.refresh.interval.ms"),
-    ("request.timeout.ms", "socket.timeout.ms"),
-];
 
 impl Config {
     /// Reads a client's properties file, written for Java or for librdkafka, of at most 1 MiB.
     /// It is UTF-8, or UTF-16 with a byte-order mark.
     ///
-    /// A file in librdkafka's dialect keeps that client's default partitioner, so that keys stay
-    /// on their partitions. [`notices`](Self::notices) says so, and lists the skipped keys.
+    /// Its keys show which client it is for, and it is read as that client reads it: what the client
+    /// ignores is skipped, and keys stay on their partitions. [`notices`](Self::notices) says how.
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Config`](crate::ErrorKind::Config), with the line, for an unknown key or a
+    /// [`ErrorKind::Config`](crate::ErrorKind::Config), with the line, for a misspelt key or a
     /// value that kring cannot honour.
     pub fn from_properties(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
@@ -69,18 +64,22 @@ fn load(text: &str, is_lossy: bool) -> Result<Config, Problem> {
         }
         _ => last_of_each(properties::java(text)?),
     };
-    config.implied.file_dialect = Some(dialect(keys_of(&entries)));
-    for Property { line, key, value } in &entries {
-        if is_superseded(key, keys_of(&entries)) {
-            config.skipped.insert(key.clone());
+    let file = FileDialect::of(&entries);
+    config.implied.file_dialect = Some(file.dialect);
+    for entry @ Property { line, key, value } in &entries {
+        let at_line = |why| format!("line {line}: {why}");
+        if is_lossy && keys::find(key).is_none() && file.dialect != Dialect::Java {
+            check_encoding(key, value).map_err(at_line)?;
+        }
+        if file.skips(&mut config, entry, &entries).map_err(at_line)? {
             continue;
         }
         if is_lossy {
-            check_encoding(key, value).map_err(|why| format!("line {line}: {why}"))?;
+            check_encoding(key, value).map_err(at_line)?;
         }
-        let quotable = values::is_name(key) && key.contains('.') && !value.trim().is_empty();
-        config = config.apply(key, value, quotable).map_err(|why| format!("line {line}: {why}"))?;
+        config = config.apply(key, value, Origin::File { line: *line }).map_err(at_line)?;
     }
+    config.security_keys.check_used(&config.base.security)?;
     Ok(config)
 }
 
@@ -92,43 +91,29 @@ fn check_encoding(key: &str, value: &str) -> Result<(), Problem> {
         return refuse("the key");
     }
     let is_harmless = match keys::find(key) {
-        None | Some((_, KeyAction::Skip)) => true,
-        Some((_, KeyAction::Security(ValueKind::Kerberos | ValueKind::OAuth))) => true,
-        // A JAAS entry has comments and ignored options of its own.
-        _ if key == JAAS && is_damaged(value) => jaas_login(value).is_ok_and(|login| {
-            !login.username.iter().chain(&login.password).any(|text| is_damaged(text))
+        None | Some((_, KeyAction::Skip | KeyAction::Security(ValueKind::Unused))) => true,
+        // A JAAS entry has comments, and options that only brokers read.
+        _ if key == JAAS && is_damaged(value) => jaas::parse(value).is_ok_and(|login| {
+            login
+                .options
+                .iter()
+                .all(|(name, value)| name.starts_with("user_") || !is_damaged(value))
         }),
         _ => !is_damaged(value),
     };
     if is_harmless { Ok(()) } else { refuse(&format!("the value of {key}")) }
 }
 
+/// In the order in which they are to be applied.
 fn last_of_each(entries: Vec<Property>) -> Vec<Property> {
     let last: HashMap<_, _> = entries.into_iter().map(|entry| (entry.key.clone(), entry)).collect();
     let mut entries = Vec::from_iter(last.into_values());
-    entries.sort_by_key(|entry| entry.line);
+    entries.sort_by_key(|entry| (keys::turn(&entry.key), entry.line));
     entries
 }
 
 /// A line with no known key may continue the one before it, which only Java's syntax allows.
 fn is_librdkafka(entries: &[Property]) -> bool {
     entries.iter().all(|entry| keys::find(&entry.key).is_some())
-        && dialect(keys_of(entries)) == Dialect::Librdkafka
-}
-
-fn keys_of(entries: &[Property]) -> impl Iterator<Item = &str> {
-    entries.iter().map(|entry| entry.key.as_str())
-}
-
-pub(super) fn is_superseded<'a>(key: &str, mut given: impl Iterator<Item = &'a str>) -> bool {
-    SUPERSEDED.iter().any(|&(loser, winner)| key == loser && given.any(|other| other == winner))
-}
-
-pub(super) fn dialect<'a>(given: impl Iterator<Item = &'a str>) -> Dialect {
-    let known = Vec::from_iter(given.map_while(|key| Some(keys::find(key)?.0)));
-    match (known.contains(&Dialect::Java), known.contains(&Dialect::Librdkafka)) {
-        (true, false) => Dialect::Java,
-        (false, true) => Dialect::Librdkafka,
-        _ => Dialect::Either,
-    }
+        && FileDialect::of(entries).dialect == Dialect::Librdkafka
 }

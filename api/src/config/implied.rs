@@ -17,6 +17,14 @@ const JAVA_BATCH_SIZE: usize = 16 << 10;
 pub(super) const MURMUR2_NOTICE: &str = "keys are placed by murmur2, as Java does; if librdkafka \
     has been writing these topics, set partitioner=consistent_random to keep keys on their partitions";
 
+/// As in Java, it overrides `partitioner.ignore.keys`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum PartitionerClass {
+    Default,
+    RoundRobin,
+    UniformSticky,
+}
+
 #[derive(Clone, Default)]
 pub(super) struct ImpliedSettings {
     pub shards: Option<usize>,
@@ -28,7 +36,14 @@ pub(super) struct ImpliedSettings {
     pub delivery_timeout: Option<Duration>,
     pub max_record_size: Option<usize>,
     pub partitioner: Option<Partitioner>,
+    pub class: Option<PartitionerClass>,
     pub ignore_keys: bool,
+    pub sticky_partitioning: Option<bool>,
+    /// Why a file leaves the partitioner undecided.
+    pub undecided_by: Option<String>,
+    /// Java's is our request timeout. librdkafka's binds only the broker, and its next is ours.
+    pub request_timeout_key: Option<Duration>,
+    pub socket_timeout: Option<Duration>,
     /// Other clients have one limit for requests, batches and records.
     pub size_limit: Option<usize>,
     pub gzip_level: Option<i32>,
@@ -59,6 +74,13 @@ impl ImpliedSettings {
 
         s.keep_order = self.keep_order.unwrap_or(true) || s.idempotence || s.stop_on_failure;
 
+        if self.socket_timeout.is_some() || self.file_dialect == Some(Dialect::Librdkafka) {
+            s.ack_timeout = s.ack_timeout.or(self.request_timeout_key);
+            let enough = s.request_timeout.max(self.request_timeout_key.unwrap_or_default());
+            s.request_timeout = self.socket_timeout.unwrap_or(enough);
+        } else {
+            s.request_timeout = self.request_timeout_key.unwrap_or(s.request_timeout);
+        }
         let one_attempt = s.linger.saturating_add(s.request_timeout).min(LONGEST);
         s.delivery_timeout = self.delivery_timeout.unwrap_or(s.delivery_timeout.max(one_attempt));
 
@@ -72,11 +94,19 @@ impl ImpliedSettings {
         s.max_record_size = self.max_record_size.unwrap_or(s.max_record_size);
 
         s.compression_level = match s.compression {
-            Compression::Gzip => self.gzip_level.or(s.compression_level),
+            Compression::Gzip => {
+                // librdkafka's levels reach 12 for every codec.
+                let capped = |level| if matches!(level, 10..=12) { 9 } else { level };
+                self.gzip_level.or(s.compression_level).map(capped)
+            }
             Compression::Zstd => self.zstd_level.or(s.compression_level),
             _ => s.compression_level,
         };
+        let is_in_turn = self.class == Some(PartitionerClass::RoundRobin);
+        s.sticky_partitioning = self.sticky_partitioning.unwrap_or(!is_in_turn);
         s.partitioner = match (&self.partitioner, self.file_dialect) {
+            _ if self.class == Some(PartitionerClass::Default) => Partitioner::Murmur2,
+            _ if self.class.is_some() => Partitioner::IgnoreKeys,
             _ if self.ignore_keys => Partitioner::IgnoreKeys,
             (Some(chosen), _) => chosen.clone(),
             (None, Some(Dialect::Librdkafka)) => Partitioner::Crc32,
@@ -100,22 +130,28 @@ impl ImpliedSettings {
 
     /// Single keys may come from a program that has placed its records by either hash.
     pub fn check_partitioner(&self) -> Result<(), Problem> {
-        let is_decided = self.partitioner.is_some()
-            || self.ignore_keys
-            || matches!(self.file_dialect, Some(Dialect::Java | Dialect::Librdkafka));
-        match &self.librdkafka_key {
-            Some(key) if !is_decided => Err(format!(
-                "{key} is librdkafka's key, and that client places keys on other partitions, so \
-                 choose a partitioner: partitioner=murmur2_random keeps kring's placement, which \
-                 is Java's, and partitioner=consistent_random is librdkafka's default"
+        let has_dialect = matches!(self.file_dialect, Some(Dialect::Java | Dialect::Librdkafka));
+        let of_key = self.librdkafka_key.as_ref().filter(|_| !has_dialect).map(|key| {
+            format!(
+                "{key} is librdkafka's key, and that client places keys on other partitions, so"
+            )
+        });
+        match self.undecided_by.clone().or(of_key) {
+            Some(why) if !self.has_partitioner() => Err(format!(
+                "{why} choose a partitioner: partitioner=murmur2_random keeps kring's placement, \
+                 which is Java's, and partitioner=consistent_random is librdkafka's default"
             )),
             _ => Ok(()),
         }
     }
 
+    fn has_partitioner(&self) -> bool {
+        self.partitioner.is_some() || self.class.is_some() || self.ignore_keys
+    }
+
     fn partitioner_notice(&self) -> Option<&'static str> {
         match self.file_dialect {
-            _ if self.partitioner.is_some() || self.ignore_keys => None,
+            _ if self.has_partitioner() => None,
             Some(Dialect::Java) | None => None,
             Some(Dialect::Librdkafka) => Some(
                 "the properties are in librdkafka's dialect, so keys are placed by CRC32, as \

@@ -7,10 +7,29 @@ use super::problem::Problem;
 
 const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
 
+#[derive(Default)]
 pub(super) struct LoginModule {
-    /// The class's name without its package, which shaded jars change.
     pub module: String,
     pub options: Vec<(String, String)>,
+}
+
+impl LoginModule {
+    /// The last of that name.
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The options whose names start so, by the rest of the name.
+    pub fn options_after(&self, prefix: &str) -> impl Iterator<Item = (&str, &str)> {
+        self.options
+            .iter()
+            .filter_map(move |(name, it)| Some((name.strip_prefix(prefix)?, it.as_str())))
+    }
+}
+
+/// A class's name without its package, which shaded jars change.
+pub(super) fn short_name(class: &str) -> &str {
+    class.rsplit(['.', '$']).next().unwrap_or(class)
 }
 
 enum JaasToken {
@@ -29,7 +48,7 @@ pub(super) fn parse(text: &str) -> Result<LoginModule, Problem> {
         }
         _ => return Err("must start with a login module and a flag such as `required`".into()),
     };
-    let module = class.rsplit('.').next().unwrap_or(class).into();
+    let module = short_name(class).into();
     let mut options = Vec::new();
     loop {
         rest = match rest {

@@ -17,8 +17,9 @@ impl Config {
             let keys = Vec::from_iter(self.skipped.iter().map(String::as_str)).join(", ");
             notices.push(format!("skipped keys that have no use in this producer: {keys}"));
         }
+        notices.extend(self.leftovers_notice());
         notices.extend(self.property_notices.iter().cloned());
-        notices.extend(security::notices(&self.security_keys));
+        notices.extend(security::notices(&self.security_keys, &self.base.security));
         notices.extend(self.implied.notices(&self.base, &self.unchecked()));
         notices
     }
@@ -33,8 +34,11 @@ impl Config {
         }
         let brokers = address::parse_list(&self.bootstrap)?;
         check::check(&settings)?;
+        let resolved = security::resolve(&self.security_keys, &settings, self.implied.file_dialect);
+        // What is missing may be among the keys that were skipped.
+        let explain = |problem| [Some(problem), self.leftovers_notice()].into_iter().flatten();
         settings.security =
-            security::resolve(&self.security_keys, &settings.security).map_err(invalid)?;
+            resolved.map_err(|it| invalid(Vec::from_iter(explain(it)).join("; ")))?;
         for broker in brokers {
             broker.check_scheme(&settings.security)?;
             settings.bootstrap.push(broker.address);

@@ -11,18 +11,22 @@ const EITHER: &str = "
 
     auto.register.schemas basic.auth.* bearer.auth.* key.subject.name.strategy
     latest.compatibility.strict normalize.schemas schema.registry.* specific.avro.reader
-    use.latest.version value.subject.name.strategy apicurio.registry.*
-    key.serializer key.serializer.* key.deserializer key.deserializer.*
-    value.serializer value.serializer.* value.deserializer value.deserializer.*
+    use.latest.version value.subject.name.strategy apicurio.registry.* confluent.*
 
     client.dns.lookup client.rack metadata.recovery.strategy
     metadata.recovery.rebootstrap.trigger.ms ssl.client.auth";
 
 const JAVA: &str = "
-    default.api.timeout.ms exclude.internal.topics fetch.max.wait.ms
+    bootstrap.controllers default.api.timeout.ms exclude.internal.topics fetch.max.wait.ms
+
+    key.serializer key.serializer.* key.deserializer key.deserializer.*
+    value.serializer value.serializer.* value.deserializer value.deserializer.*
+
+    block.on.buffer.full metadata.fetch.timeout.ms producer.type queue.enqueue.timeout.ms
+    serializer.class timeout.ms zookeeper.connect
 
     auto.include.jmx.reporter bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy
-    compression.lz4.level config.providers config.providers.* interceptor.classes
+    compression.lz4.level interceptor.classes
     metadata.cluster.check.enable metric.reporters metrics.*
     partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms
     partitioner.rack.aware socket.connection.setup.timeout.max.ms";
@@ -34,12 +38,13 @@ const LIBRDKAFKA: &str = "
     queued.max.messages.kbytes queued.min.messages
 
     api.version.fallback.ms api.version.request api.version.request.timeout.ms batch.num.messages
-    broker.address.family broker.address.ttl broker.version.fallback builtin.features debug
+    broker.address.family broker.address.ttl broker.version.fallback builtin.features
+    client.software.name client.software.version debug enable.sparse.connections enabled_events
     delivery.report.only.error enable.random.seed internal.termination.signal log.connection.close
     log.queue log.thread.name log_level message.copy.max.bytes plugin.library.paths
     produce.offset.report queue.buffering.backpressure.threshold queue.buffering.max.messages
     queuing.strategy receive.message.max.bytes reconnect.backoff.jitter.ms socket.blocking.max.ms
-    socket.max.fails socket.nagle.disable statistics.interval.ms sticky.partitioning.linger.ms
+    socket.max.fails socket.nagle.disable statistics.interval.ms
     topic.blacklist topic.metadata.refresh.fast.cnt topic.metadata.refresh.fast.interval.ms
     topic.metadata.refresh.sparse";
 

@@ -2,9 +2,13 @@
 
 use std::path::Path;
 
+use super::dialect::{Dialect, Origin};
 use super::fields::Config;
 use super::implied::MURMUR2_NOTICE;
-use crate::Partitioner;
+use super::leftovers::FileDialect;
+use super::problem::invalid;
+use super::properties::Property;
+use crate::{Error, Partitioner};
 
 #[doc(hidden)]
 impl Config {
@@ -15,6 +19,17 @@ impl Config {
         }
         self.property_notices.insert(MURMUR2_NOTICE.into());
         self.partitioner(Partitioner::Murmur2)
+    }
+
+    /// Sets a property that was written for one of Java's tools, unless the file was librdkafka's.
+    /// `number` stands in for its line.
+    pub fn set_as_java(mut self, number: usize, key: &str, value: &str) -> Result<Self, Error> {
+        let entry = Property { line: number, key: key.trim().into(), value: value.into() };
+        let is_javas = self.implied.file_dialect != Some(Dialect::Librdkafka);
+        if is_javas && FileDialect::of_tool().skips(&mut self, &entry, &[]).map_err(invalid)? {
+            return Ok(self);
+        }
+        self.apply(&entry.key, value, Origin::File { line: number }).map_err(invalid)
     }
 
     /// Pipelines without idempotence, as Java does, unless [`Config::keep_order`] has been set.

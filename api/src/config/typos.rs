@@ -7,7 +7,10 @@ use super::{keys, skipped};
 /// A key that is neither `quotable` nor near a known one may be a stray piece of a password.
 pub(super) fn unknown(key: &str, quotable: bool) -> Problem {
     match nearest(key) {
-        Some(known) => format!("unknown key {key:?}; did you mean {known}?"),
+        Some(known) if known == bare(key) => {
+            format!("unknown key: write {known} with no quotes or other marks around it")
+        }
+        Some(known) => format!("unknown key {:?}; did you mean {known}?", bare(key)),
         None if quotable => format!("unknown key {key:?}; no key is spelled like it"),
         None => "unknown key, not shown since it may be part of a secret; write key=value, and \
                  end a line with a backslash to continue it"
@@ -15,7 +18,16 @@ pub(super) fn unknown(key: &str, quotable: bool) -> Problem {
     }
 }
 
+/// Whether an unknown key was most likely meant as one of ours. `is_set` tells whether the file has
+/// a real key too: then the same with a prefix is another program's.
+pub(super) fn is_near_miss(key: &str, is_set: impl Fn(&str) -> bool) -> bool {
+    let is_anothers =
+        |real: &str| key.strip_suffix(real).is_some_and(|it| it.ends_with('.')) && is_set(real);
+    key.starts_with("kring.") || nearest(key).is_some_and(|real| !is_anothers(real))
+}
+
 pub(super) fn nearest(key: &str) -> Option<&'static str> {
+    let key = bare(key);
     if !is_name(key) {
         return None;
     }
@@ -24,7 +36,10 @@ pub(super) fn nearest(key: &str) -> Option<&'static str> {
     let scored = candidates.map(|name| {
         // A name that only lacks its unit or our prefix, or has a framework's, is a near miss.
         let bare = name.trim_start_matches("kring.").trim_end_matches(".ms");
-        let prefixed = key.strip_suffix(name).is_some_and(|prefix| prefix.ends_with('.'));
+        let prefixed = key.strip_suffix(name).is_some_and(|prefix| {
+            let is_ours = ["kafka.", "producer."].iter().any(|it| prefix.ends_with(it));
+            is_ours || prefix.ends_with('.') && name.contains('.')
+        });
         let edits = match (key == bare, prefixed) {
             (true, _) => 1,
             (_, true) => 2,
@@ -33,5 +48,10 @@ pub(super) fn nearest(key: &str) -> Option<&'static str> {
         (edits, name)
     });
     let (edits, name) = scored.min_by_key(|(edits, _)| *edits)?;
-    (edits <= (key.len() / 4).clamp(2, 4)).then_some(name)
+    (edits <= (key.len() / 4).clamp(1 + usize::from(key.len() > 5), 4)).then_some(name)
+}
+
+/// Without the quotes or dashes of another format.
+fn bare(key: &str) -> &str {
+    key.trim_matches(|c: char| !c.is_ascii_alphanumeric())
 }

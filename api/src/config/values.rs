@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::check::{LONGEST, MAX_CORE};
+use super::check::{LONGEST, MAX_BUFFER, MAX_CORE};
 use super::problem::Problem;
 use crate::{Acks, Compression, Io};
 
@@ -67,7 +67,8 @@ pub(super) fn level(value: &str) -> Result<Option<i32>, Problem> {
 
 /// Bytes, or for the kernel's choice Java's -1 or librdkafka's 0.
 pub(super) fn socket_buffer(value: &str) -> Result<Option<usize>, Problem> {
-    if matches!(value, "-1" | "0") { Ok(None) } else { count(value).map(Some) }
+    let bytes = if value == "-1" { 0 } else { count::<usize>(value)? };
+    Ok((bytes > 0).then_some(bytes.min(MAX_BUFFER)))
 }
 
 /// Milliseconds, with a fraction if need be. Java users write `Long.MAX_VALUE` for "forever".
@@ -77,9 +78,9 @@ pub(super) fn millis(value: &str) -> Result<Duration, Problem> {
     Ok(Duration::from_nanos((millis * 1e6).round() as u64).min(LONGEST))
 }
 
-/// As [`millis`], where 0 and -1 mean never.
+/// As [`millis`], where 0 and less mean never.
 pub(super) fn millis_or_never(value: &str) -> Result<Duration, Problem> {
-    if matches!(value, "-1" | "0") { Ok(LONGEST) } else { millis(value) }
+    if value.parse().is_ok_and(|millis: i64| millis <= 0) { Ok(LONGEST) } else { millis(value) }
 }
 
 /// A list as `taskset` takes it: `2,3` or `4-7`.
@@ -104,11 +105,22 @@ pub(super) fn is_name(text: &str) -> bool {
         && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
 }
 
-/// Whether a Java config provider (KIP-421) was meant to fill in part of the value.
-pub(super) fn has_placeholder(value: &str) -> bool {
-    value.split("${").skip(1).any(|rest| {
-        rest.split_once(':').is_some_and(|(name, rest)| is_name(name) && rest.contains('}'))
-    })
+/// The number at the start of the value, as librdkafka has C read it. A whole number is hexadecimal
+/// after `0x`, and octal after `0`.
+pub(super) fn as_c_reads(value: &str, has_fraction: bool) -> Option<String> {
+    let (sign, rest) =
+        value.strip_prefix('-').map_or((1, value.trim_start_matches('+')), |it| (-1, it));
+    let (radix, digits) = match rest.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &rest[2..]),
+        _ if has_fraction => {
+            let mut starts = (1..=value.len().min(32)).rev().filter_map(|end| value.get(..end));
+            return starts.find(|start| start.parse::<f64>().is_ok()).map(String::from);
+        }
+        [b'0', ..] => (8, rest),
+        _ => (10, rest),
+    };
+    let digits = digits.split(|c: char| !c.is_digit(radix)).next()?;
+    Some((sign * i64::from_str_radix(digits, radix).ok()?).to_string())
 }
 
 /// Quotes only a short, plain value: a line that ran on into the next may hold a password.

@@ -25,7 +25,7 @@ fn variables_give_what_a_file_of_the_same_keys_gives() {
         "linger.ms=5 compression.type=lz4 kring.shards=2 transactional.id=a_b",
         "buffer.memory=1000000 acks=1",
         "queue.buffering.max.ms=7 request.timeout.ms=1 socket.timeout.ms=9000",
-        "queue.buffering.max.ms=7 max.block.ms=5",
+        "kring.dialect=both queue.buffering.max.ms=7 max.block.ms=5",
         "group.id=readers",
     ] {
         let variable = |word: &str| {

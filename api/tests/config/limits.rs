@@ -145,6 +145,7 @@ fn no_error_repeats_a_huge_value() {
 fn a_level_must_suit_its_codec() {
     let with = |codec, level| settings(&local().compression(codec).compression_level(level));
     assert_eq!(with(Compression::Zstd, 10).unwrap().compression_level, Some(10));
-    assert_refused(with(Compression::Gzip, 10), "0 to 9");
+    assert_eq!(with(Compression::Gzip, 12).unwrap().compression_level, Some(9));
+    assert_refused(with(Compression::Gzip, 13), "0 to 9");
     assert_refused(with(Compression::Snappy, 1), "no levels");
 }

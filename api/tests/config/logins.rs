@@ -32,10 +32,8 @@ fn malformed_jaas_is_refused_without_being_quoted() {
         ("required password=“s3cret”;", "curly"),
         ("required password=s3cret/1;", "put each value in quotes"),
         ("required username='a' 's3cret';", "option 2"),
-        ("required s3cret='a';", "option 1"),
         ("required; s3cret required;", "one login module"),
         ("required \\ password='s3cret';", "stray backslash"),
-        ("required password='s3cret' tokenauth=true;", "delegation token"),
     ] {
         assert_refused(local().set("sasl.jaas.config", format!("{MODULE} {options}")), words);
     }
@@ -60,32 +58,63 @@ fn security_keys_work_in_any_order() {
 }
 
 #[test]
-fn no_security_key_is_ignored() {
+fn a_key_that_is_set_for_kring_needs_its_layer_and_a_files_does_not() {
+    for (protocol, key, value, words) in [
+        ("", "sasl.password", "s3cret", "security.protocol leaves SASL off"),
+        ("SSL", "sasl.mechanism", "PLAIN", "leaves SASL off"),
+        ("", "ssl.ca.location", "ca.pem", "leaves TLS off"),
+        ("SSL", "ssl.key.password", "s3cret", "nothing to unlock"),
+    ] {
+        let start =
+            format!("bootstrap.servers=a\npartitioner=random\nsecurity.protocol={protocol}");
+        assert_refused(settings(&parse(&start).unwrap().set(key, value).unwrap()), words);
+        load(&format!("{start}\n{key}={value}")).expect(key);
+    }
+    let unused =
+        parse("bootstrap.servers=a\nsasl.mechanism=GSSAPI\nssl.keystore.type=PKCS11").unwrap();
+    settings(&unused).unwrap();
+    let turned_on = unused.set("security.protocol", "SASL_PLAINTEXT").unwrap();
+    assert_refused(settings(&turned_on), "line 2: sasl.mechanism asks for GSSAPI");
+
+    let forgotten = parse("bootstrap.servers=a\nssl.truststore.location=a").unwrap();
+    assert_refused(settings(&forgotten.sasl(Sasl::plain("a", SECRET))), "leaves TLS off");
+}
+
+#[test]
+fn a_delegation_token_says_that_it_is_one() {
+    let text = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=SCRAM-SHA-256\n\
+        sasl.jaas.config=ScramLoginModule required username=a password=b tokenauth=\"true\";";
+    assert!(login(&load(text).unwrap()).1.ends_with(",tokenauth=true"));
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused() {
+    assert_refused(load("security.protocol=TLS"), "one of PLAINTEXT, SSL");
     for (text, words) in [
-        ("sasl.password=s3cret", "security.protocol leaves SASL off"),
-        ("security.protocol=SSL\nsasl.mechanism=PLAIN", "leaves SASL off"),
-        ("ssl.ca.location=ca.pem", "leaves TLS off"),
-        ("security.protocol=SASL_PLAINTEXT\nssl.key.password=s3cret", "leaves TLS off"),
-        ("security.protocol=TLS", "one of PLAINTEXT, SSL"),
-        ("security.protocol=SASL_PLAINTEXT", "sasl.mechanism is not set"),
-        ("security.protocol=SSL\nssl.keystore.password=s3cret", "nothing to unlock"),
-        ("security.protocol=SSL\nssl.truststore.password=s3cret", "nothing to unlock"),
-        ("security.protocol=SSL\nssl.key.pem=s3cret\nssl.key.location=k", "both set"),
-        ("ssl.cipher.suites=A", "never ignored"),
-        ("ssl.crl.location=a.crl", "never ignored"),
-        ("ssl.enabled.protocols=TLSv1.3", "must include TLSv1.2"),
+        ("ssl.keystore.password=s3cret\nssl.keystore.type=JKS", "nothing to unlock"),
+        ("ssl.truststore.password=s3cret", "nothing to unlock"),
+        ("ssl.keystore.key=s3cret\nssl.keystore.location=k", "both set"),
+        ("ssl.cipher.suites=TLS_RSA_WITH_AES_128_CBC_SHA", "names nothing that kring has"),
+        ("ssl.enabled.protocols=TLSv1.1", "must include TLSv1.2 or TLSv1.3"),
         ("ssl.keystore.type=PKCS11", "one of JKS, PKCS12, PEM"),
+        ("ssl.providers=fips", "FIPS"),
+        ("ssl.engine.factory.class=com.shop.Vault", "plug-in"),
+    ] {
+        assert_refused(load(&format!("security.protocol=SSL\n{text}")), words);
+    }
+    for (text, words) in [
+        ("", "sasl.mechanism is not set"),
         ("sasl.mechanism=gssapi", "Kerberos"),
         ("sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required;", "Kerberos"),
-        ("sasl.password=${file:/run/s3cret:password}", "placeholder"),
     ] {
-        assert_refused(load(text), words);
+        assert_refused(load(&format!("security.protocol=SASL_PLAINTEXT\n{text}")), words);
     }
     let jaas = format!("sasl.jaas.config={MODULE} required username='a' password='s3cret';");
     for (text, words) in [
         ("sasl.username=a".into(), "no password"),
-        (format!("{jaas}\nsasl.password=s3cret2"), "different password"),
-        (format!("{jaas}\nsasl.login.class=a.B"), "sasl.login.class cannot be honoured"),
+        (format!("{jaas}\nsasl.password=s3cret2\nkring.dialect=both"), "different password"),
+        ("linger.ms=1\nmax.block.ms=1\nsasl.username=a".into(), "takes no notice of sasl.username"),
+        (format!("{jaas}\nsasl.login.class=a.B"), "sasl.login.class names a Java class"),
     ] {
         assert_refused(load(&format!("{PLAIN}{text}")), words);
     }
@@ -98,8 +127,11 @@ fn a_key_that_weakens_or_misses_its_mark_gets_a_notice() {
         ("ssl.endpoint.identification.algorithm=None", "host names are not verified"),
         ("enable.ssl.certificate.verification=false", "anyone can pose"),
         ("ssl.enabled.protocols=TLSv1.2, TLSv1.1", "always offers"),
+        ("ssl.truststore.location=a", "leaves off the TLS or SASL that these are for"),
+        ("sasl.mechanism=PLAIN\nsasl.oauthbearer.scope=a", "no effect with PLAIN"),
+        ("ssl.provider=Conscrypt", "kring uses rustls"),
         ("sasl.password='a'", "quotes around sasl.password"),
-        ("sasl.kerberos.service.name=kafka", "no effect"),
+        ("sasl.kerberos.service.name=kafka", "no effect in kring"),
     ] {
         assert_notice(&parse(text).unwrap(), words);
     }
@@ -139,7 +171,7 @@ fn a_broken_line_does_not_give_its_secret_away() {
         "sasl.password=a\ns3cretAb==",
         "sasl.passwords3cret-and-more",
         "acks=all\\\nssl.key.password=s3cret",
-        "sasl.mechanism=PLAIN sasl.password=s3cret",
+        "sasl.mechanism=PLAIN sasl.password=s3cret\nsecurity.protocol=SASL_SSL",
     ] {
         assert_refused(parse(text), "line ");
     }

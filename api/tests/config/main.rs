@@ -2,10 +2,12 @@
 
 mod defaults;
 mod environment;
+mod leftovers;
 mod limits;
 mod logins;
 mod mutations;
 mod properties;
+mod providers;
 mod reference;
 mod run_on;
 mod support;

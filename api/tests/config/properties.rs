@@ -8,18 +8,22 @@ use kring_mock::Cluster;
 
 use crate::support::{assert_notice, assert_refused, load, local, parse, shown};
 
+const DEFAULT_CLASS: &str =
+    "partitioner.class=org.apache.kafka.clients.producer.internals.DefaultPartitioner";
 const NEVER: &str = "2147483647";
 
 #[test]
 fn every_printed_setting_reads_back_as_itself() {
-    let text = "bootstrap.servers=a:1\nclient.id=me\nenable.metrics.push=false\n\
+    let text = "kring.dialect=both\nbootstrap.servers=a:1\nclient.id=me\nenable.metrics.push=false\n\
         acks=1\nenable.idempotence=false\nretries=3\n\
         max.in.flight.requests.per.connection=9\nkring.grow.limits=true\n\
         kring.keep.order=true\nkring.stop.on.failure=true\n\
-        partitioner=fnv1a_random\nallow.auto.create.topics=false\ncompression.type=zstd\n\
+        partitioner=fnv1a\nkring.sticky.partitioning=false\n\
+        allow.auto.create.topics=false\ncompression.type=zstd\n\
         compression.level=7\nlinger.ms=0.25\nbatch.size=1001\nmax.request.size=1002\n\
         kring.max.record.size=1003\nbuffer.memory=100004\ndelivery.timeout.ms=1005\n\
-        max.block.ms=1006\nrequest.timeout.ms=1007\nsocket.connection.setup.timeout.ms=1008\n\
+        max.block.ms=1006\nrequest.timeout.ms=1007\nkring.ack.timeout.ms=1021\n\
+        socket.connection.setup.timeout.ms=1008\n\
         kring.missing.topic.timeout.ms=1009\nkring.exit.timeout.ms=1019\n\
         retry.backoff.ms=1010\nretry.backoff.max.ms=1011\n\
         reconnect.backoff.ms=1012\nreconnect.backoff.max.ms=1013\nmetadata.max.age.ms=1014\n\
@@ -61,6 +65,12 @@ fn other_names_and_units_reach_the_same_settings() {
         ("socket.keepalive.enable", "true", "kring.keepalive.ms", "60000"),
         ("socket.send.buffer.bytes", "0", "send.buffer.bytes", "-1"),
         ("socket.receive.buffer.bytes", "4096", "receive.buffer.bytes", "4096"),
+        ("sticky.partitioning.linger.ms", "0", "kring.sticky.partitioning", "false"),
+        ("topic.request.required.acks", "1", "acks", "1"),
+        ("metadata.max.age.ms", "0", "metadata.max.age.ms", "0"),
+        ("max.request.size", "2147483647", "max.request.size", "1073741824"),
+        ("batch.size", "2147483647", "batch.size", "67108864"),
+        ("buffer.memory", "1", "buffer.memory", "65536"),
         ("kring.cores", "1, 4-6", "kring.cores", "1,4,5,6"),
     ] {
         let config = local().set(key, value).unwrap();
@@ -77,7 +87,16 @@ fn keys_that_touch_one_another_work_in_any_order() {
         ("compression.level=9", "compression.codec=lz4", "compression.level", "-1"),
         ("kring.max.record.size=7", "max.request.size=9000", "kring.max.record.size", "7"),
         ("socket.timeout.ms=600", "request.timeout.ms=5", "request.timeout.ms", "600"),
-        ("partitioner.ignore.keys=true", "partitioner=fnv1a", "partitioner", "random"),
+        ("socket.timeout.ms=600", "request.timeout.ms=5", "kring.ack.timeout.ms", "5"),
+        (
+            "topic.metadata.refresh.interval.ms=7",
+            "metadata.max.age.ms=9",
+            "metadata.max.age.ms",
+            "7",
+        ),
+        ("topic.compression.codec=lz4", "compression.codec=gzip", "compression.type", "lz4"),
+        ("topic.compression.codec=inherit", "compression.codec=gzip", "compression.type", "gzip"),
+        (DEFAULT_CLASS, "partitioner.ignore.keys=true", "partitioner", "murmur2_random"),
     ] {
         for text in [format!("{one}\n{other}"), format!("{other}\n{one}")] {
             assert_eq!(shown(&parse(&text).unwrap(), key), value, "{text}");
@@ -110,9 +129,9 @@ fn the_dialect_picks_the_partitioner_and_says_so() {
         ("compression.codec=lz4", "consistent_random", Some("CRC32")),
         ("compression.codec: lz4", "consistent_random", Some("CRC32")),
         ("linger.ms=5", "murmur2_random", Some("murmur2")),
-        ("buffer.memory=100000\ncompression.codec=lz4", "murmur2_random", Some("murmur2")),
+        ("buffer.memory=100000\ncompression.codec=lz4", "murmur2_random", Some("for Java")),
         ("compression.codec=lz4\npartitioner=murmur2_random", "murmur2_random", None),
-        ("partitioner=consistent", "consistent_random", Some("no key")),
+        ("partitioner=consistent", "consistent", None),
         (class, "random", None),
     ] {
         let config = parse(text).unwrap();
@@ -132,7 +151,7 @@ fn the_dialect_picks_the_partitioner_and_says_so() {
 #[test]
 fn after_a_key_of_librdkafkas_connect_asks_for_a_partitioner() {
     let cluster = Cluster::start().unwrap();
-    let either = ["linger.ms=5", "buffer.memory=100000\nmax.in.flight=2"].map(parse);
+    let either = ["linger.ms=5", "kring.dialect=both"].map(parse);
     let java_key = local().set("buffer.memory", "100000");
     for start in either.into_iter().chain([Ok(local()), java_key]) {
         let start = start.unwrap().bootstrap(cluster.bootstrap_servers());
@@ -195,7 +214,7 @@ fn a_typo_gets_its_line_and_the_nearest_key() {
         assert_refused(parse(&format!("# a\n\n{typo}=s3cret")), &format!("line 3: {words}"));
         assert_refused(local().set(typo, "s3cret"), &words);
     }
-    assert_refused(parse("my.own.setting=1"), "\"my.own.setting\"");
+    assert_refused(parse("max.in.flight=1\nmy.own.setting=1"), "\"my.own.setting\"");
     assert_refused(Config::new("a").set("bogus", "1"), "\"bogus\"");
 }
 
@@ -215,7 +234,6 @@ fn a_bad_value_gets_its_line_and_the_form_it_should_have() {
         ("kring.cores=0-99999999999", "0 to 1023"),
         ("partitioner.class=com.shop.ByRegion", "Partitioner::custom"),
         ("transaction.two.phase.commit.enable=true", "two-phase"),
-        ("client.id=${env:NAME}", "placeholder"),
     ] {
         assert_refused(parse(text), words);
     }

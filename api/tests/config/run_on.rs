@@ -67,7 +67,7 @@ fn a_stray_backslash_does_not_take_in_the_next_property() {
                 let is_pattern = !property_names().any(|name| name == next);
                 match (is_pattern && sign != "=", first) {
                     (false, _) => assert_refused(parse(&text), "line 3: ends with a backslash"),
-                    (true, "group.id") => {
+                    (true, "group.id" | "sasl.username") => {
                         assert!(!parse(&text).unwrap().to_string().contains(SECRET))
                     }
                     (true, _) => assert_refused(parse(&text), "holds a password"),

@@ -78,8 +78,7 @@ fn bytes_that_are_not_utf8_do_no_harm_where_they_take_no_effect() {
         "group.id=café",
         "client.id=café",
         "sasl.kerberos.principal=rené",
-        "sasl.oauthbearer.scope=café",
-        "request.timeout.ms=é\nsocket.timeout.ms=5",
+        "max.block.ms=1\ncompression.codec=café\ncafé=1",
         "sasl.jaas.config=PlainLoginModule required /* é */ username=a password=b user_c='é';",
     ] {
         let config = parse_latin1(&format!("{text}\nclient.id=a")).expect(text);

@@ -45,14 +45,13 @@ fn event_hubs_with_its_connection_string() {
 }
 
 #[test]
-fn msk_iam_needs_a_token_provider() {
-    assert_refused(sample("msk-iam"), "line 2: sasl.mechanism asks for AWS_MSK_IAM");
-    assert_refused(sample("msk-iam"), "Sasl::oauth");
-
-    let config = sample("msk-oauth").unwrap().bootstrap("b-1:9098");
-    assert_refused(settings(&config), "Sasl::oauth");
-    let config = config.sasl(Sasl::oauth(|| async { Err("never called".into()) }));
-    assert_eq!(login(&without_tls(config)).0, "OAUTHBEARER");
+fn msk_iam_in_both_forms_or_with_a_provider_in_code() {
+    assert_notice(&sample("msk-iam").unwrap(), "AWS_MSK_IAM is sent as OAUTHBEARER");
+    for name in ["msk-iam", "msk-oauth"] {
+        let config = sample(name).unwrap().bootstrap("b-1:9098");
+        let config = config.sasl(Sasl::oauth(|| async { Err("never called".into()) }));
+        assert_eq!(login(&without_tls(config)).0, "OAUTHBEARER");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use kring::Config;
+use kring::{Config, Error};
 
 use crate::exit::Failure;
 use crate::output::Input;
@@ -24,7 +24,7 @@ pub struct ClientArgs {
 impl ClientArgs {
     /// The file, then `-X`, then `--bootstrap-server`. The brokers may still be missing.
     pub fn config(&self) -> Result<Config, Failure> {
-        self.config_from("-X")
+        self.config_from("-X", |config, _, key, value| config.set(key, value))
     }
 
     /// The properties file, and the stores that `config` names.
@@ -34,8 +34,12 @@ impl ClientArgs {
         files.map(|(name, path)| Input::new(name, path)).collect()
     }
 
-    /// For a command whose properties come from another flag.
-    pub fn config_from(&self, flag: &str) -> Result<Config, Failure> {
+    /// For a command whose properties come from another flag. `set` gets the number of each too.
+    pub fn config_from(
+        &self,
+        flag: &str,
+        set: fn(Config, usize, &str, &str) -> Result<Config, Error>,
+    ) -> Result<Config, Failure> {
         let mut config = match &self.command_config {
             None => Config::new(""),
             Some(path) => Config::from_properties(path)
@@ -45,7 +49,8 @@ impl ClientArgs {
             // The text is not quoted, since it may be a password.
             let malformed = || Failure::usage(format!("{flag} number {number} is not KEY=VALUE"));
             let (key, value) = property.split_once('=').ok_or_else(malformed)?;
-            config = config.set(key, value).map_err(|error| Failure::from(error).about(flag))?;
+            config = set(config, number, key, value)
+                .map_err(|error| Failure::from(error).about(flag))?;
         }
         // A load has no earlier records whose partitions it must keep to.
         config = config.or_default_partitioner();

@@ -1,6 +1,7 @@
 //! The flags of kafka-producer-perf-test, from before Kafka 4.2 and after.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, ValueEnum, value_parser};
 use kring::Config;
@@ -10,6 +11,7 @@ use crate::exit::Failure;
 use crate::load::names_brokers;
 use crate::units::{MAX_RATE, MIN_RATE};
 
+const DEFAULT_TRANSACTION_MS: i64 = 3000;
 const CLIENT_ID: &str = "perf-producer-client";
 
 #[derive(clap::Args)]
@@ -58,9 +60,9 @@ pub struct PerfTestArgs {
     /// Send in transactions, under this id
     #[arg(long, value_name = "ID")]
     transactional_id: Option<String>,
-    /// Send in transactions of this length [default: 3000]
-    #[arg(long, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
-    pub transaction_duration_ms: Option<u32>,
+    /// Send in transactions of this length, or with 0 in none [default: 3000]
+    #[arg(long, value_name = "MS")]
+    transaction_duration_ms: Option<i64>,
     /// Also report the steady state, which leaves out this many records
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub warmup_records: u64,
@@ -101,7 +103,11 @@ impl PerfTestArgs {
             command_config: self.command_config.clone(),
             properties: self.command_property.clone(),
         };
-        let config = client.config_from("--command-property")?.or_unordered();
+        let mut config =
+            client.config_from("--command-property", Config::set_as_java)?.or_unordered();
+        if self.transaction_length().is_none() {
+            config = config.set("transactional.id", "")?;
+        }
         if !names_brokers(&config) {
             let message = "give --bootstrap-server, or the property bootstrap.servers";
             return Err(Failure::usage(message));
@@ -110,11 +116,20 @@ impl PerfTestArgs {
         Ok(if id(&config) == id(&Config::new("")) { config.client_id(CLIENT_ID) } else { config })
     }
 
-    /// `None` for a load without transactions.
-    pub fn transactional_id(&self, config: &Config) -> Option<String> {
+    /// The id, and the length of each. `None` for a load without transactions.
+    pub fn transactions(&self, config: &Config) -> Option<(String, Duration)> {
         let given = self.transactional_id.as_deref().or(config.transactional_id());
         let made_up = |_| format!("performance-producer-{:032x}", fastrand::u128(..));
-        given.map(Into::into).or(self.transaction_duration_ms.map(made_up))
+        given
+            .map(Into::into)
+            .or(self.transaction_duration_ms.map(made_up))
+            .zip(self.transaction_length())
+    }
+
+    /// In scripts for Kafka 3.9, only a positive length turns transactions on.
+    fn transaction_length(&self) -> Option<Duration> {
+        let millis = self.transaction_duration_ms.unwrap_or(DEFAULT_TRANSACTION_MS);
+        (millis > 0).then(|| Duration::from_millis(millis as u64))
     }
 }
 

@@ -20,8 +20,6 @@ pub use args::PerfTestArgs;
 use collector::{ReceiptCollector, nanos_since};
 use records::Records;
 
-const DEFAULT_TRANSACTION_MS: u32 = 3000;
-
 pub fn execute(args: &PerfTestArgs) -> Result<Exit, Failure> {
     args.check()?;
     let config = args.config()?;
@@ -89,16 +87,11 @@ enum PerfTestProducer {
 
 impl PerfTestProducer {
     fn connect(args: &PerfTestArgs, config: Config) -> Result<Self, Error> {
-        let Some(id) = args.transactional_id(&config) else {
+        let Some((id, length)) = args.transactions(&config) else {
             return Producer::connect(config).wait().map(Self::Plain);
         };
-        let length = args.transaction_duration_ms.unwrap_or(DEFAULT_TRANSACTION_MS);
         let producer = TransactionalProducer::connect(config, &id).wait()?;
-        Ok(Self::Transactional {
-            producer,
-            length: Duration::from_millis(length.into()),
-            open: None,
-        })
+        Ok(Self::Transactional { producer, length, open: None })
     }
 
     fn topic(&self, name: &str) -> Result<Topic, Error> {

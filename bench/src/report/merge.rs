@@ -10,7 +10,12 @@ use crate::result::{
 pub const MAX_WORKERS: usize = 1000;
 
 /// Settings that results of the first release lack. None has a bearing on what is measured.
-const ADDED_SETTINGS: [&str; 2] = ["enable.metrics.push", "kring.exit.timeout.ms"];
+const ADDED_SETTINGS: [&str; 4] = [
+    "enable.metrics.push",
+    "kring.ack.timeout.ms",
+    "kring.exit.timeout.ms",
+    "kring.sticky.partitioning",
+];
 
 /// Adds `part` to `whole`, or says why they are not parts of one load.
 pub fn merge(whole: &mut RunResult, mut part: RunResult) -> Result<(), String> {

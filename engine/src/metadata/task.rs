@@ -173,7 +173,10 @@ impl MetadataTask {
     }
 
     fn change_limit(&mut self, cx: &Context, topic: u32) -> &mut usize {
-        self.limit_ends.insert(topic, cx.now + CHANGED_FOR.min(cx.settings.metadata_max_age));
+        self.limit_ends.insert(
+            topic,
+            cx.now + cx.settings.metadata_max_age.clamp(CHANGED_FOR / 30, CHANGED_FOR),
+        );
         &mut self.change_topic(topic).batch_limit
     }
 

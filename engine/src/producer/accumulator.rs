@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::message::BatchOpened;
 use super::open_batch::OpenBatch;
 use super::parked::{NewPlaces, ParkedRecords};
-use super::partitioner::{Rank, Route, StickyPartitioner};
+use super::partitioner::{KeylessPartitioner, Rank, Route};
 use crate::metadata::{NO_LEADER, TopicPartition, TopicSnapshot};
 use crate::record::body::Body;
 use crate::record::buffer::{Buffer, Entry, FreshMemory};
@@ -30,7 +30,7 @@ pub struct TopicAccumulator<C> {
     pass: Option<usize>,
     /// One for each partition, made at its first record.
     queues: SparseVec<PartitionQueue<C>>,
-    sticky: StickyPartitioner,
+    keyless: KeylessPartitioner,
     pub parked: ParkedRecords<C>,
 }
 
@@ -91,7 +91,7 @@ impl Placement {
 }
 
 impl<C> TopicAccumulator<C> {
-    pub fn new(metadata: Arc<TopicSnapshot>, seed: u64) -> Self {
+    pub fn new(metadata: Arc<TopicSnapshot>, keyless: KeylessPartitioner) -> Self {
         Self {
             count: metadata.count(),
             batch_limit: metadata.batch_limit,
@@ -99,7 +99,7 @@ impl<C> TopicAccumulator<C> {
             is_held_back: false,
             pass: None,
             queues: SparseVec::default(),
-            sticky: StickyPartitioner::new(seed),
+            keyless,
             parked: ParkedRecords::default(),
         }
     }
@@ -113,11 +113,11 @@ impl<C> TopicAccumulator<C> {
         content_len: usize,
         append: impl FnOnce(&mut Buffer, &C, usize) -> Option<usize>,
     ) -> Option<&mut OpenBatch<C>> {
-        let (count, sticky) = (self.count, &mut self.sticky);
+        let (count, keyless) = (self.count, &mut self.keyless);
         let index = match route {
             Route::Hash(hash) => hash.checked_rem(count)?,
             Route::Partition(index) => index,
-            Route::Any => (content_len <= sticky.bytes_left).then_some(sticky.partition)?,
+            Route::Any => keyless.peek(content_len, count)?,
         };
         let queue = self.queues.get_mut(index).filter(|_| index < count)?;
         let is_held_back = self.is_held_back | queue.is_held_back;
@@ -125,7 +125,7 @@ impl<C> TopicAccumulator<C> {
             queue.open.as_mut().filter(|_| !is_held_back || task.is_some() && task == self.pass)?;
         let appended = append(&mut batch.buffer, &batch.pending, self.batch_limit)?;
         if route == Route::Any {
-            sticky.bytes_left -= appended;
+            keyless.on_appended(index, appended);
         }
         Some(batch)
     }
@@ -147,9 +147,9 @@ impl<C> TopicAccumulator<C> {
     ) -> Placement {
         let (topic, len) = (&*self.metadata, entry.content_len);
         if route == Route::Any {
-            self.sticky.leave_trouble(topic, len, &mut rank);
+            self.keyless.leave_trouble(topic, len, &mut rank);
         }
-        let partition = self.sticky.resolve(topic, route, len, rank);
+        let partition = self.keyless.resolve(topic, route, len, rank);
         let queue = partition.and_then(|index| self.queues.get(index));
         let open = match partition {
             Some(_) => queue.and_then(|queue| queue.open.as_ref()),
@@ -183,7 +183,7 @@ impl<C> TopicAccumulator<C> {
     /// The record was refused, so the next keyless one chooses its partition afresh.
     pub fn cancel(&mut self, placement: &Placement) {
         if placement.route == Route::Any {
-            self.sticky.bytes_left = 0;
+            self.keyless.cancel(self.count);
         }
     }
 
@@ -267,7 +267,7 @@ impl<C> TopicAccumulator<C> {
         mut rank: impl FnMut(u32, i32) -> Rank,
         divide: impl FnMut(C, &[Body], NewPlaces) -> Vec<C>,
     ) -> Vec<BatchOpened> {
-        let resolve = |route, len| self.sticky.resolve(&self.metadata, route, len, &mut rank);
+        let resolve = |route, len| self.keyless.resolve(&self.metadata, route, len, &mut rank);
         let placed = self.parked.place(resolve, divide);
         placed.into_iter().map(|(index, batch)| self.enqueue(index, batch, true)).collect()
     }

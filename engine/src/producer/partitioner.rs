@@ -1,6 +1,7 @@
 //! Which partition a record goes to.
 
 use crate::Partitioner;
+use crate::config::KeyHash;
 use crate::metadata::{NO_LEADER, TopicPartition, TopicSnapshot};
 
 /// Keyless records stay on a partition for this many bytes, or for a batch if that is less.
@@ -29,15 +30,25 @@ impl Route {
 pub fn route(partitioner: &Partitioner, partition: Option<u32>, key: Option<&[u8]>) -> Route {
     match (partition, key, partitioner) {
         (Some(partition), ..) => Route::Partition(partition),
+        (_, Some(key), Partitioner::Murmur2 | Partitioner::Custom(_)) => {
+            hashed(KeyHash::Murmur2, key)
+        }
+        (_, key, Partitioner::Always(hash)) => hashed(*hash, key.unwrap_or_default()),
         (_, None, _) | (.., Partitioner::IgnoreKeys) | (_, Some([]), Partitioner::Crc32) => {
             Route::Any
         }
-        (_, Some(key), Partitioner::Murmur2 | Partitioner::Custom(_)) => {
-            Route::Hash(murmur2(key) & 0x7fff_ffff)
-        }
-        (_, Some(key), Partitioner::Crc32) => Route::Hash(crc32fast::hash(key)),
-        (_, Some(key), Partitioner::Fnv1a) => Route::Hash((fnv1a(key) as i32).unsigned_abs()),
+        (_, Some(key), Partitioner::Crc32) => hashed(KeyHash::Crc32, key),
+        (_, Some(key), Partitioner::Fnv1a) => hashed(KeyHash::Fnv1a, key),
     }
+}
+
+#[inline(always)]
+fn hashed(hash: KeyHash, key: &[u8]) -> Route {
+    Route::Hash(match hash {
+        KeyHash::Murmur2 => murmur2(key) & 0x7fff_ffff,
+        KeyHash::Crc32 => crc32fast::hash(key),
+        KeyHash::Fnv1a => (fnv1a(key) as i32).unsigned_abs(),
+    })
 }
 
 /// The shard that writes a partition, unless a small transaction keeps all on the first.
@@ -64,15 +75,43 @@ pub enum Trouble {
 pub type Rank = (Trouble, usize);
 
 /// The partition for keyless records, and how many more bytes it is to get (KIP-794).
-pub struct StickyPartitioner {
-    pub partition: u32,
-    pub bytes_left: usize,
+pub struct KeylessPartitioner {
+    partition: u32,
+    bytes_left: usize,
+    /// If not, each record goes to the next partition, and no bytes are ever left.
+    is_sticky: bool,
     random: fastrand::Rng,
 }
 
-impl StickyPartitioner {
-    pub fn new(seed: u64) -> Self {
-        Self { partition: 0, bytes_left: 0, random: fastrand::Rng::with_seed(seed) }
+impl KeylessPartitioner {
+    pub fn new(seed: u64, is_sticky: bool) -> Self {
+        let random = fastrand::Rng::with_seed(seed);
+        // So that producers that send little do not all start at one partition.
+        let partition = if is_sticky { 0 } else { random.clone().u16(..).into() };
+        Self { partition, bytes_left: 0, is_sticky, random }
+    }
+
+    /// Where a record of at most this size goes, if that needs no choice.
+    #[inline(always)]
+    pub fn peek(&self, len: usize, count: u32) -> Option<u32> {
+        match self.is_sticky {
+            true => (len <= self.bytes_left).then_some(self.partition),
+            false => (self.partition + 1).checked_rem(count),
+        }
+    }
+
+    /// A record went where `peek` said.
+    #[inline(always)]
+    pub fn on_appended(&mut self, partition: u32, len: usize) {
+        (self.partition, self.bytes_left) = (partition, self.bytes_left.saturating_sub(len));
+    }
+
+    /// The record of the last `resolve` was refused, so the next one chooses afresh.
+    pub fn cancel(&mut self, count: u32) {
+        self.bytes_left = 0;
+        if !self.is_sticky {
+            self.partition = (self.partition + count.saturating_sub(1)) % count.max(1);
+        }
     }
 
     /// Gives no partition if the topic has no such one, as far as is known.
@@ -81,7 +120,7 @@ impl StickyPartitioner {
         topic: &TopicSnapshot,
         route: Route,
         len: usize,
-        rank: impl FnMut(u32, i32) -> Rank,
+        mut rank: impl FnMut(u32, i32) -> Rank,
     ) -> Option<u32> {
         let count = Some(topic.count()).filter(|count| *count > 0)?;
         match route {
@@ -89,7 +128,12 @@ impl StickyPartitioner {
             Route::Partition(index) => return (index < count).then_some(index),
             Route::Any => {}
         }
-        if self.bytes_left < len || self.partition >= count {
+        if !self.is_sticky {
+            let in_turn = (1..=count).map(|step| (self.partition + step) % count);
+            let is_fine = |index: &u32| rank_of(topic, *index, &mut rank).0 == Trouble::None;
+            let next = in_turn.take(SEARCH_IN_ORDER).find(is_fine);
+            self.partition = next.unwrap_or_else(|| self.choose(topic, rank).1);
+        } else if self.bytes_left < len || self.partition >= count {
             (_, self.partition) = self.choose(topic, rank);
             self.bytes_left = sticky_bytes(topic);
         }
@@ -104,7 +148,8 @@ impl StickyPartitioner {
         len: usize,
         mut rank: impl FnMut(u32, i32) -> Rank,
     ) {
-        if self.bytes_left >= len
+        if self.is_sticky
+            && self.bytes_left >= len
             && self.partition < topic.count()
             && let (own, _) = rank_of(topic, self.partition, &mut rank)
             && own > Trouble::None
@@ -189,5 +234,10 @@ mod tests {
         assert_eq!(routes(Partitioner::Crc32), [Any, Hash(0x5bbc_7517), Hash(0x9be3_e0a3)]);
         assert_eq!(routes(Partitioner::Fnv1a), [0x7ee3_623b, 0x0d33_c4e1, 0x023b_dd03].map(Hash));
         assert_eq!(routes(Partitioner::IgnoreKeys), [Any; 3]);
+        let always = [KeyHash::Murmur2, KeyHash::Crc32, KeyHash::Fnv1a].map(Partitioner::Always);
+        assert_eq!(
+            always.map(|it| route(&it, None, None)),
+            [0x106e_08d9, 0, 0x7ee3_623b].map(Hash)
+        );
     }
 }

@@ -152,7 +152,8 @@ impl RequestBuilder {
         let sent = SentRequest { version, at: cx.net.now, timeout, is_answered: acks != 0 };
         let (header, id) =
             (connection.header(&cx.settings, version), cx.settings.transactional_id.as_deref());
-        let mut request = ProduceWriter::new(header, id, acks, timeout, by_topic().count());
+        let ack_timeout = cx.settings.ack_timeout.unwrap_or(timeout);
+        let mut request = ProduceWriter::new(header, id, acks, ack_timeout, by_topic().count());
         let mut contents = RequestContents::default();
         contents.batches.reserve(self.chosen.len());
         let may_grow =

@@ -21,7 +21,7 @@ use crate::io::clock::Clock;
 use crate::io::local::LocalThread;
 use crate::metadata::NO_LEADER;
 use crate::producer::accumulator::{Appended, HeldBack, TopicAccumulator};
-use crate::producer::partitioner::{self, Route};
+use crate::producer::partitioner::{self, KeylessPartitioner, Route};
 use crate::record::buffer::{Buffer, EarlierParts, Entry, FreshMemory};
 use crate::record::encoding::Value;
 use crate::security::fork::Process;
@@ -344,7 +344,8 @@ impl Admission {
                 }
                 unknown => {
                     let seed = line.lane.wrapping_add(topic.index.into());
-                    *unknown = Some(TopicAccumulator::new(snapshot, seed));
+                    let keyless = KeylessPartitioner::new(seed, self.settings.sticky_partitioning);
+                    *unknown = Some(TopicAccumulator::new(snapshot, keyless));
                 }
             }
         }

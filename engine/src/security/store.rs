@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::secret::{Secret, is_quotable_path};
 
-/// Certificates, a private key, or both: PEM, PKCS12, JKS or one DER certificate.
+/// Certificates, a private key, or both: PEM, PKCS12, JKS, JCEKS or one DER certificate.
 ///
 /// The format is told from the bytes, not from the file's name. A store holds up to 4 MiB.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ impl KeyStore {
         Self { password: Some(Secret(password.into())), ..self }
     }
 
-    /// The password of the private key in a JKS or PEM store.
+    /// The password of the private key, where the store has another.
     #[must_use]
     pub fn key_password(self, password: impl Into<String>) -> Self {
         Self { key_password: Some(Secret(password.into())), ..self }

@@ -168,6 +168,10 @@ impl ClusterBuilder {
         self.options(["--format-arg", argument])
     }
 
+    pub fn jvm_arg(self, argument: &str) -> Self {
+        self.options(["--jvm-arg", argument])
+    }
+
     /// Replaces a dead broker in seconds; but a stalled machine then moves leaders too.
     pub fn quick_failover(self) -> Self {
         self.options(["--quick-failover"])

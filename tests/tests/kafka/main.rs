@@ -29,6 +29,8 @@ mod script;
 mod security;
 mod servers;
 mod services;
+#[cfg(feature = "rdkafka")]
+mod settings;
 mod support;
 mod takeovers;
 mod telemetry;

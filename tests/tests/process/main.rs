@@ -17,6 +17,8 @@ mod local;
 mod local_fixture;
 mod local_leaks;
 mod memory;
+#[cfg(feature = "optional")]
+mod msk_iam;
 mod own_process;
 mod owners;
 mod program;

@@ -26,7 +26,12 @@ pub fn in_own_process<C>(cases: impl IntoIterator<Item = C>, body: impl FnOnce(C
 /// The command that runs the calling test again, for the case with this index.
 pub fn this_test(case: usize) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    command.args([
+        thread::current().name().unwrap(),
+        "--exact",
+        "--include-ignored",
+        "--nocapture",
+    ]);
     command.env(CASE, case.to_string());
     command
 }

@@ -9,6 +9,10 @@ mod handshake;
 mod hosts;
 mod local;
 mod logins;
+#[cfg(feature = "optional")]
+mod manual;
+#[cfg(feature = "optional")]
+mod oidc;
 mod pki;
 mod producing;
 mod properties;

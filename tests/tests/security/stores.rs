@@ -145,12 +145,12 @@ fn a_store_that_cannot_serve_says_why() {
         (key[..100].into(), "cut short"),
         (key.replacen("\n", "\n?", 1).into(), "base64"),
         ((key.clone() + &ca.pem()).into(), "does not belong"),
-        (old_cipher.into(), "openssl pkcs8 -topk8"),
+        (old_cipher.into(), if cfg!(feature = "optional") { "damaged" } else { "pkcs8 -topk8" }),
         (encrypted_key(&client, 1_000_001).into(), "more than 1000000 iterations"),
         (with_mac_iterations(&p12, Some(1_000_001)), "more than 1000000 iterations"),
         (p12[..p12.len() - 1].into(), "damaged"),
         (endless_jks, "damaged"),
-        (vec![0xce; 64], "JCEKS"),
+        (vec![0xce; 64], "damaged"),
     ];
     for (store, words) in cases {
         assert_refused(ca.trusted().identity(unlocked(store)), words);
@@ -189,8 +189,11 @@ fn damage_never_panics_a_reader_nor_changes_a_sealed_key() {
                 2 => bytes[at] ^= 1 << random.u8(..8),
                 _ => bytes[at] = 0xff,
             }
-            refused += usize::from(keys::certificates(&bytes, passwords).is_err());
-            if let (Ok(Some(found)), true) = (keys::identity(&bytes, passwords), sealed) {
+            let certificates = keys::certificates(&bytes, passwords, keys::Selection::All);
+            refused += usize::from(certificates.is_err());
+            for found in
+                keys::identities(&bytes, passwords).into_iter().flatten().filter(|_| sealed)
+            {
                 assert_eq!(found.key.secret_der(), client.key.serialized_der());
             }
         }

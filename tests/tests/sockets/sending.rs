@@ -90,7 +90,8 @@ fn lanes_keep_their_order_across_shards_and_brokers_under_back_pressure() {
         for partition in 0..12 {
             let log = committed(&it.cluster, TOPIC, partition);
             for name in ["a", "b", "c"] {
-                let found = log.iter().filter_map(|value| value.strip_prefix(name)?.parse().ok());
+                let found =
+                    log.iter().filter_map(|value| value.strip_prefix(name)?.parse::<usize>().ok());
                 assert!((partition as usize..EACH).step_by(12).eq(found), "{name} in {partition}");
             }
         }

@@ -5,14 +5,23 @@ use std::path::Path;
 
 use kring_engine::security::{HIDDEN, Security, is_quotable_path};
 
+use crate::config::dialect::Origin;
 use crate::config::problem::Problem;
 use crate::config::values::{self, EnumNames};
 
 pub(super) const PROTOCOL: &str = "security.protocol";
 pub(super) const MECHANISM: &str = "sasl.mechanism";
-pub(super) const MECHANISM_ALIAS: &str = "sasl.mechanisms";
+pub(super) const CLIENT_ID: &str = "sasl.oauthbearer.client.credentials.client.id";
+pub(super) const CLIENT_SECRET: &str = "sasl.oauthbearer.client.credentials.client.secret";
 pub(super) const HOST_CHECK: &str = "ssl.endpoint.identification.algorithm";
 pub(super) const CERTIFICATE_CHECK: &str = "enable.ssl.certificate.verification";
+
+/// librdkafka's other names.
+const ALIASES: [(&str, &str); 3] = [
+    ("sasl.mechanisms", MECHANISM),
+    ("sasl.oauthbearer.client.id", CLIENT_ID),
+    ("sasl.oauthbearer.client.secret", CLIENT_SECRET),
+];
 
 /// Whether each has TLS, and whether it has SASL.
 pub const PROTOCOLS: EnumNames<(bool, bool)> = &[
@@ -29,11 +38,8 @@ pub enum ValueKind {
     Path,
     /// The function checks the value, and gives its printed form.
     Checked(fn(&str) -> Result<String, Problem>),
-    /// Has no effect, since kring lacks GSSAPI.
-    Kerberos,
-    /// Only a token provider in code can do what it asks.
-    OAuth,
-    Refused,
+    /// Has no effect in any login that kring has.
+    Unused,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,11 +59,21 @@ pub(super) struct SecurityValue {
     pub kind: ValueKind,
     pub value: String,
     pub shown: String,
+    pub origin: Origin,
+    /// Of a file's value. It counts only if the key's layer is in use.
+    problem: Option<Problem>,
 }
 
 impl SecurityKeys {
-    pub fn insert(&mut self, key: &str, kind: ValueKind, value: &str) -> Result<(), Problem> {
-        let key = if key == MECHANISM_ALIAS { MECHANISM } else { key };
+    /// `explain` makes a whole sentence of a problem.
+    pub fn insert(
+        &mut self,
+        (key, kind): (&str, ValueKind),
+        value: &str,
+        origin: Origin,
+        explain: impl Fn(Problem) -> Problem,
+    ) -> Result<(), Problem> {
+        let key = ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, key)| key);
         let value =
             if matches!(kind, ValueKind::Secret) { value.trim_ascii() } else { value.trim() };
         if value.is_empty() && key != HOST_CHECK {
@@ -65,19 +81,31 @@ impl SecurityKeys {
             return Ok(());
         }
         let shown = match kind {
-            ValueKind::Checked(check) => check(value)?,
-            ValueKind::Path if is_quotable_path(value) => value.into(),
-            ValueKind::Path | ValueKind::Secret | ValueKind::Kerberos | ValueKind::OAuth => {
-                HIDDEN.into()
-            }
-            ValueKind::Refused => {
-                return Err("cannot be honoured: kring uses rustls with its default algorithms, \
-                            and a security key is never ignored; remove it to accept that"
-                    .into());
-            }
+            ValueKind::Checked(check) => check(value).map_err(explain),
+            ValueKind::Path if is_quotable_path(value) => Ok(value.into()),
+            ValueKind::Path | ValueKind::Secret | ValueKind::Unused => Ok(HIDDEN.into()),
         };
-        self.given.insert(key.into(), SecurityValue { kind, value: value.into(), shown });
+        let (shown, problem) = match (shown, origin) {
+            (Ok(shown), _) => (shown, None),
+            (Err(problem), Origin::File { line }) if key != PROTOCOL => {
+                (HIDDEN.into(), Some(format!("line {line}: {problem}")))
+            }
+            (Err(problem), _) => return Err(problem),
+        };
+        let value = SecurityValue { kind, value: value.into(), shown, origin, problem };
+        self.given.insert(key.into(), value);
         Ok(())
+    }
+
+    /// Gives a problem of a value whose layer is in use.
+    pub fn check_used(&self, in_code: &Security) -> Result<(), Problem> {
+        let mut used = self.given.iter().filter(|(key, _)| self.is_used(key, in_code));
+        used.find_map(|(_, given)| given.problem.clone()).map_or(Ok(()), Err)
+    }
+
+    pub(super) fn is_used(&self, key: &str, in_code: &Security) -> bool {
+        let (has_tls, has_sasl) = self.protocol(in_code);
+        layer_of(key).is_none_or(|it| if it == SecurityLayer::Tls { has_tls } else { has_sasl })
     }
 
     /// Drops a layer's keys, since a `Tls` or `Sasl` is given in code.
@@ -105,9 +133,9 @@ impl SecurityKeys {
         named.unwrap_or((in_code.tls.is_some(), in_code.sasl.is_some()))
     }
 
-    pub(super) fn of(&self, layer: SecurityLayer) -> impl Iterator<Item = (&str, ValueKind)> {
+    pub(super) fn of(&self, layer: SecurityLayer) -> impl Iterator<Item = (&str, &SecurityValue)> {
         let given = self.given.iter().filter(move |(key, _)| layer_of(key) == Some(layer));
-        given.map(|(key, given)| (key.as_str(), given.kind))
+        given.map(|(key, given)| (key.as_str(), given))
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&str> {
@@ -118,7 +146,11 @@ impl SecurityKeys {
 fn layer_of(key: &str) -> Option<SecurityLayer> {
     match key {
         PROTOCOL => None,
-        _ if key.starts_with("ssl.") || key == CERTIFICATE_CHECK => Some(SecurityLayer::Tls),
+        _ if key.starts_with("ssl.")
+            || [CERTIFICATE_CHECK, "security.providers"].contains(&key) =>
+        {
+            Some(SecurityLayer::Tls)
+        }
         _ => Some(SecurityLayer::Sasl),
     }
 }

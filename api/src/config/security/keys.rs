@@ -1,10 +1,10 @@
 //! Every security key that kring knows.
 
-use kring_engine::security::HIDDEN;
+use kring_engine::security::{HIDDEN, TlsAlgorithms};
 
-use super::given::{CERTIFICATE_CHECK, HOST_CHECK, MECHANISM, MECHANISM_ALIAS};
+use super::given::{CERTIFICATE_CHECK, CLIENT_ID, CLIENT_SECRET, HOST_CHECK, MECHANISM};
 use super::given::{PROTOCOL, PROTOCOLS, ValueKind};
-use super::{sasl, tls};
+use super::{sasl, tls, tokens};
 use crate::config::dialect::Dialect::{self, Either, Java, Librdkafka};
 use crate::config::problem::Problem;
 use crate::config::{skipped, values};
@@ -30,34 +30,64 @@ const KEYS: &[(&str, Dialect, ValueKind)] = &[
     ("ssl.key.pem", Librdkafka, ValueKind::Secret),
     ("ssl.key.password", Either, ValueKind::Secret),
     (HOST_CHECK, Either, ValueKind::Checked(tls::host_check)),
-    (CERTIFICATE_CHECK, Librdkafka, ValueKind::Checked(|v| Ok(values::flag(v)?.to_string()))),
+    (CERTIFICATE_CHECK, Librdkafka, ValueKind::Checked(flag)),
     ("ssl.protocol", Java, ValueKind::Checked(tls::protocol)),
     (tls::VERSIONS, Java, ValueKind::Checked(tls::versions)),
     ("ssl.keymanager.algorithm", Java, ValueKind::Checked(tls::manager)),
     ("ssl.trustmanager.algorithm", Java, ValueKind::Checked(tls::manager)),
-    ("ssl.cipher.suites", Either, ValueKind::Refused),
-    ("ssl.crl.location", Librdkafka, ValueKind::Refused),
-    ("ssl.curves.list", Librdkafka, ValueKind::Refused),
-    ("ssl.sigalgs.list", Librdkafka, ValueKind::Refused),
-    ("ssl.ca.certificate.stores", Librdkafka, ValueKind::Refused),
-    ("ssl.engine.*", Either, ValueKind::Refused),
-    ("ssl.provider", Java, ValueKind::Refused),
-    ("ssl.providers", Librdkafka, ValueKind::Refused),
-    ("ssl.secure.random.implementation", Java, ValueKind::Refused),
-    ("security.providers", Java, ValueKind::Refused),
+    (tls::SUITES, Either, ValueKind::Checked(|v| tls::some(v, TlsAlgorithms::suites_named))),
+    (tls::GROUPS, Librdkafka, ValueKind::Checked(|v| tls::some(v, TlsAlgorithms::groups_named))),
+    (tls::SIGNATURES, Librdkafka, ValueKind::Checked(|v| tls::some(v, TlsAlgorithms::signatures_named))),
+    (tls::REVOKED, Librdkafka, ValueKind::Path),
+    ("ssl.engine.factory.class", Java, ValueKind::Checked(tls::engine)),
+    ("ssl.engine.location", Librdkafka, ValueKind::Checked(tls::engine)),
+    ("ssl.provider", Java, ValueKind::Checked(tls::provider)),
+    ("ssl.providers", Librdkafka, ValueKind::Checked(tls::provider)),
+    ("security.providers", Java, ValueKind::Checked(tls::provider)),
+    ("ssl.engine.id", Librdkafka, ValueKind::Unused),
+    ("ssl.ca.certificate.stores", Librdkafka, ValueKind::Unused),
+    ("ssl.secure.random.implementation", Java, ValueKind::Unused),
 
     (MECHANISM, Either, ValueKind::Checked(sasl::mechanism)),
-    (MECHANISM_ALIAS, Librdkafka, ValueKind::Checked(sasl::mechanism)),
+    ("sasl.mechanisms", Librdkafka, ValueKind::Checked(sasl::mechanism)),
     (sasl::JAAS, Java, ValueKind::Checked(|v| sasl::jaas_login(v).map(|_| HIDDEN.into()))),
     ("sasl.username", Librdkafka, ValueKind::Secret),
     ("sasl.password", Librdkafka, ValueKind::Secret),
-    ("sasl.kerberos.*", Either, ValueKind::Kerberos),
-    ("sasl.client.callback.handler.class", Java, ValueKind::OAuth),
-    ("sasl.login.*", Java, ValueKind::OAuth),
-    ("sasl.oauthbearer.method", Librdkafka, ValueKind::OAuth),
-    ("sasl.oauthbearer.*", Either, ValueKind::OAuth),
-    ("enable.sasl.oauthbearer.unsecure.jwt", Librdkafka, ValueKind::OAuth),
-    ("https.ca.*", Librdkafka, ValueKind::OAuth),
+    (sasl::LOGIN_CLASS, Java, ValueKind::Secret),
+    (sasl::CLIENT_HANDLER, Java, ValueKind::Secret),
+    (tokens::HANDLER, Java, ValueKind::Secret),
+
+    (tokens::ENDPOINT, Either, ValueKind::Secret),
+    (tokens::SCOPE, Either, ValueKind::Secret),
+    (CLIENT_ID, Either, ValueKind::Secret),
+    (CLIENT_SECRET, Either, ValueKind::Secret),
+    ("sasl.oauthbearer.client.id", Librdkafka, ValueKind::Secret),
+    ("sasl.oauthbearer.client.secret", Librdkafka, ValueKind::Secret),
+    (tokens::EXTENSIONS, Librdkafka, ValueKind::Secret),
+    (tokens::URL_ENCODE, Java, ValueKind::Checked(flag)),
+    ("sasl.login.connect.timeout.ms", Java, ValueKind::Checked(millis)),
+    ("sasl.login.read.timeout.ms", Java, ValueKind::Checked(millis)),
+    ("sasl.login.retry.backoff.ms", Java, ValueKind::Checked(millis)),
+    ("sasl.login.retry.backoff.max.ms", Java, ValueKind::Checked(millis)),
+    ("https.ca.location", Librdkafka, ValueKind::Path),
+    ("https.ca.pem", Librdkafka, ValueKind::Secret),
+    (tokens::METHOD, Librdkafka, ValueKind::Checked(|v| values::word(v, &["default", "oidc"]))),
+    (tokens::UNSECURED, Librdkafka, ValueKind::Checked(flag)),
+    (tokens::CLAIMS, Librdkafka, ValueKind::Secret),
+    ("sasl.oauthbearer.jwt.retriever.class", Java, ValueKind::Secret),
+    ("sasl.oauthbearer.grant.type", Librdkafka, ValueKind::Secret),
+    ("sasl.oauthbearer.metadata.authentication.type", Librdkafka, ValueKind::Secret),
+    ("sasl.oauthbearer.assertion.*", Either, ValueKind::Secret),
+
+    ("sasl.kerberos.*", Either, ValueKind::Unused),
+    ("sasl.login.refresh.*", Java, ValueKind::Unused),
+    ("sasl.oauthbearer.allow.unverified.*", Java, ValueKind::Unused),
+    ("sasl.oauthbearer.clock.skew.seconds", Java, ValueKind::Unused),
+    ("sasl.oauthbearer.expected.*", Java, ValueKind::Unused),
+    ("sasl.oauthbearer.jwks.*", Java, ValueKind::Unused),
+    ("sasl.oauthbearer.jwt.validator.class", Java, ValueKind::Unused),
+    ("sasl.oauthbearer.scope.claim.name", Java, ValueKind::Unused),
+    ("sasl.oauthbearer.sub.claim.name", Either, ValueKind::Unused),
 ];
 
 pub(in crate::config) fn find(key: &str) -> Option<(Dialect, ValueKind)> {
@@ -71,4 +101,12 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 fn protocol(value: &str) -> Result<String, Problem> {
     Ok(values::name_of(values::one_of(value, PROTOCOLS)?, PROTOCOLS).into())
+}
+
+fn flag(value: &str) -> Result<String, Problem> {
+    Ok(values::flag(value)?.to_string())
+}
+
+fn millis(value: &str) -> Result<String, Problem> {
+    Ok(values::millis(value)?.as_millis().to_string())
 }

@@ -7,8 +7,9 @@ mod keys;
 mod resolve;
 mod sasl;
 mod tls;
+mod tokens;
 
 pub(super) use given::{PROTOCOLS, SecurityKeys, SecurityLayer, ValueKind};
 pub(super) use keys::{find, names};
 pub(super) use resolve::{notices, resolve};
-pub(super) use sasl::{JAAS, jaas_login};
+pub(super) use sasl::JAAS;

@@ -1,89 +1,108 @@
 //! From the `sasl.*` keys to a `Sasl`.
 
 use super::given::{MECHANISM, SecurityKeys, SecurityLayer, ValueKind};
+use super::tokens::{self, HANDLER};
 use crate::Sasl;
-use crate::config::jaas;
+use crate::config::jaas::{self, LoginModule, short_name};
 use crate::config::problem::Problem;
 use crate::config::values::word;
 
 pub const JAAS: &str = "sasl.jaas.config";
+pub(super) const LOGIN_CLASS: &str = "sasl.login.class";
+pub(super) const CLIENT_HANDLER: &str = "sasl.client.callback.handler.class";
 
+const MSK_IAM: &str = "AWS_MSK_IAM";
 const NO_KERBEROS: &str = "asks for GSSAPI (Kerberos), which kring does not support; use mutual \
-    TLS, PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, or OAUTHBEARER with Sasl::oauth";
-const NO_IAM: &str = "asks for AWS_MSK_IAM, which kring does not support; MSK takes the same IAM \
-    login as OAUTHBEARER, so remove the sasl keys and give Sasl::oauth a token signer";
-const NEEDS_PROVIDER: &str = "needs a token provider, which no property can give; pass \
-    Sasl::oauth(..) to Config::sasl";
+    TLS, PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
 
-#[derive(Default)]
-pub struct JaasCredentials {
-    pub username: Option<String>,
-    pub password: Option<String>,
-}
+/// Classes whose work kring does by itself.
+const KNOWN_CLASSES: [&str; 6] = [
+    "DefaultLogin",
+    "OAuthBearerRefreshingLogin",
+    "SaslClientCallbackHandler",
+    "OAuthBearerSaslClientCallbackHandler",
+    "IAMClientCallbackHandler",
+    tokens::OF_MSK,
+];
 
 pub(super) fn resolve(keys: &SecurityKeys) -> Result<Sasl, Problem> {
-    let mechanism = keys.given.get(MECHANISM).map(|given| given.shown.as_str());
-    let login: fn(String, String) -> Sasl = match mechanism {
+    let jaas = keys.get(JAAS).map(jaas_login).transpose()?.unwrap_or_default();
+    check_classes(keys, &[LOGIN_CLASS, CLIENT_HANDLER])?;
+    let login: fn(String, String) -> Sasl = match mechanism_of(keys) {
         Some("PLAIN") => Sasl::plain,
         Some("SCRAM-SHA-256") => Sasl::scram_sha_256,
         Some("SCRAM-SHA-512") => Sasl::scram_sha_512,
-        Some(other) => return Err(format!("{MECHANISM}={other} {NEEDS_PROVIDER}")),
+        Some(MSK_IAM) => return Ok(tokens::msk_iam(&jaas)),
+        Some(_) => return tokens::resolve(keys, &jaas),
         None => return Err(format!("{MECHANISM} is not set, and its default {NO_KERBEROS}")),
     };
-    if let Some((key, _)) =
-        keys.of(SecurityLayer::Sasl).find(|(_, kind)| matches!(kind, ValueKind::OAuth))
-    {
-        return Err(format!("{key} cannot be honoured in a login by password; remove it"));
-    }
-    let jaas = keys.get(JAAS).map(jaas_login).transpose()?.unwrap_or_default();
-    let username = credential(keys, "username", jaas.username)?;
-    Ok(login(username, credential(keys, "password", jaas.password)?))
+    // A handler of the user's own would give the password.
+    check_classes(keys, &[HANDLER])?;
+    let sasl = login(credential(keys, &jaas, "username")?, credential(keys, &jaas, "password")?);
+    let is_token = jaas.option("tokenauth").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    Ok(if is_token { sasl.delegation_token() } else { sasl })
 }
 
-fn credential(keys: &SecurityKeys, name: &str, in_jaas: Option<String>) -> Result<String, Problem> {
+pub(super) fn notices(keys: &SecurityKeys) -> Vec<String> {
+    let (mut notices, mechanism) = (Vec::new(), mechanism_of(keys).unwrap_or_default());
+    if mechanism == MSK_IAM {
+        notices.push(format!("{MSK_IAM} is sent as OAUTHBEARER, which MSK takes on the same port"));
+    }
+    let is_used = |key: &str| match mechanism {
+        _ if [MECHANISM, JAAS, LOGIN_CLASS, CLIENT_HANDLER, HANDLER].contains(&key) => true,
+        MSK_IAM => false,
+        _ => matches!(key, "sasl.username" | "sasl.password") != (mechanism == "OAUTHBEARER"),
+    };
+    let others =
+        keys.of(SecurityLayer::Sasl).filter(|(_, it)| !matches!(it.kind, ValueKind::Unused));
+    let others = Vec::from_iter(others.map(|(key, _)| key).filter(|key| !is_used(key)));
+    if !others.is_empty() && !mechanism.is_empty() {
+        notices.push(format!("these have no effect with {mechanism}: {}", others.join(", ")));
+    }
+    notices
+}
+
+fn mechanism_of(keys: &SecurityKeys) -> Option<&str> {
+    keys.given.get(MECHANISM).map(|given| given.shown.as_str())
+}
+
+fn check_classes(keys: &SecurityKeys, names: &[&str]) -> Result<(), Problem> {
+    let is_unknown = |class| !KNOWN_CLASSES.contains(&short_name(class));
+    match names.iter().find(|key| keys.get(key).is_some_and(is_unknown)) {
+        Some(key) => Err(format!(
+            "{key} names a Java class, which kring cannot run; give the login to Config::sasl"
+        )),
+        None => Ok(()),
+    }
+}
+
+fn credential(keys: &SecurityKeys, jaas: &LoginModule, name: &str) -> Result<String, Problem> {
     let key = format!("sasl.{name}");
-    match (keys.get(&key), in_jaas) {
+    match (keys.get(&key), jaas.option(name)) {
         (Some(one), Some(other)) if one != other => {
             Err(format!("{key} and {JAAS} give a different {name}; remove one"))
         }
-        (Some(value), _) => Ok(value.into()),
-        (None, Some(value)) => Ok(value),
+        (Some(value), _) | (None, Some(value)) => Ok(value.into()),
         (None, None) => Err(format!("the login has no {name}; set {key}, or give it in {JAAS}")),
     }
 }
 
 pub(super) fn mechanism(value: &str) -> Result<String, Problem> {
-    match value.to_ascii_uppercase().as_str() {
-        "GSSAPI" => Err(NO_KERBEROS.into()),
-        "AWS_MSK_IAM" => Err(NO_IAM.into()),
-        _ => word(value, &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]),
+    if value.eq_ignore_ascii_case("GSSAPI") {
+        return Err(NO_KERBEROS.into());
     }
+    word(value, &["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", MSK_IAM])
 }
 
-pub fn jaas_login(value: &str) -> Result<JaasCredentials, Problem> {
-    let jaas::LoginModule { module, options } = jaas::parse(value)?;
-    let mut credentials = JaasCredentials::default();
-    match module.as_str() {
-        "PlainLoginModule" | "ScramLoginModule" => {}
-        "OAuthBearerLoginModule" => return Ok(credentials),
-        "Krb5LoginModule" => return Err(NO_KERBEROS.into()),
-        "IAMLoginModule" => return Err(NO_IAM.into()),
-        _ => {
-            return Err("must name PlainLoginModule, ScramLoginModule or OAuthBearerLoginModule: \
-                        kring cannot run a Java class"
-                .into());
+pub(super) fn jaas_login(value: &str) -> Result<LoginModule, Problem> {
+    let login = jaas::parse(value)?;
+    match login.module.as_str() {
+        "PlainLoginModule" | "ScramLoginModule" | "OAuthBearerLoginModule" | "IAMLoginModule" => {
+            Ok(login)
         }
+        "Krb5LoginModule" => Err(NO_KERBEROS.into()),
+        _ => Err("must name PlainLoginModule, ScramLoginModule, OAuthBearerLoginModule or \
+                  IAMLoginModule: kring cannot run a Java class"
+            .into()),
     }
-    for (position, (name, value)) in (1..).zip(options) {
-        match name.as_str() {
-            "username" => credentials.username = Some(value),
-            "password" => credentials.password = Some(value),
-            "tokenauth" if value.eq_ignore_ascii_case("false") => {}
-            "tokenauth" => return Err("asks for a delegation token, which kring lacks".into()),
-            // Copied from a broker's own entry. Java's client does not read them either.
-            _ if name == "serviceName" || name.starts_with("user_") => {}
-            _ => return Err(format!("must have username or password as option {position}")),
-        }
-    }
-    Ok(credentials)
 }

@@ -82,6 +82,18 @@ fn new_flags_add_keys_a_warmup_and_transactions() {
 }
 
 #[test]
+fn a_script_for_kafka_3_9_gets_no_transactions_and_its_leftovers_are_skipped() {
+    let cluster = mock(1);
+    let flags = "request.required.acks=0 producer.type=async team.name=a --num-records 5 \
+        --throughput -1 --record-size 1 --transactional-id unused --transaction-duration-ms 0";
+    let finished = perf_test(&cluster, flags);
+    assert!(finished.stderr.contains("no notice of request.required.acks"), "{finished:?}");
+    assert!(stdout(finished, 0).starts_with("5 records sent"));
+    let batches = cluster.batches("t", 0).unwrap();
+    assert!(batches.iter().all(|batch| batch.producer_id >= 0 && !batch.transactional));
+}
+
+#[test]
 fn a_payload_file_is_split_into_lines_or_by_a_pattern() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for (text, delimiter) in [("\u{feff}a\r\n\r\nb", ""), ("a;;b;", "--payload-delimiter [;,]+")] {

@@ -1,6 +1,6 @@
 //! Tells a store's format from its bytes, and calls that format's reader.
 
-use super::entries::{CONVERT, Certificates, KeyAndChain, Problem};
+use super::entries::{Certificates, KeyAndChain, Problem, Selection};
 use super::{jks, pem, pkcs12};
 use crate::files;
 
@@ -17,24 +17,29 @@ enum StoreFormat {
     DerCertificate,
 }
 
-/// Every certificate of a store. Private keys stay unread where the format allows.
-pub fn certificates(bytes: &[u8], passwords: Passwords<'_>) -> Result<Certificates, Problem> {
+/// Private keys stay unread.
+pub fn certificates(
+    bytes: &[u8],
+    passwords: Passwords<'_>,
+    selection: Selection,
+) -> Result<Certificates, Problem> {
+    let Passwords { store, key } = passwords;
     match StoreFormat::of(bytes)? {
         StoreFormat::Pem(text) => pem::certificates(&text),
-        StoreFormat::Pkcs12 => pkcs12::certificates(bytes, passwords.store.or(passwords.key)),
-        StoreFormat::Jks => jks::certificates(bytes, passwords.store),
+        StoreFormat::Pkcs12 => pkcs12::certificates(bytes, store.or(key), selection),
+        StoreFormat::Jks => jks::certificates(bytes, store, selection),
         StoreFormat::DerCertificate => Ok(vec![bytes.to_vec().into()]),
     }
 }
 
-/// The first private key of a store, with its chain.
-pub fn identity(bytes: &[u8], passwords: Passwords<'_>) -> Result<Option<KeyAndChain>, Problem> {
+/// The private keys of a store, each with its chain.
+pub fn identities(bytes: &[u8], passwords: Passwords<'_>) -> Result<Vec<KeyAndChain>, Problem> {
     let Passwords { store, key } = passwords;
     match StoreFormat::of(bytes)? {
-        StoreFormat::Pem(text) => pem::identity(&text, key.or(store)),
-        StoreFormat::Pkcs12 => pkcs12::identity(bytes, store.or(key)),
-        StoreFormat::Jks => jks::identity(bytes, store, key.or(store)),
-        StoreFormat::DerCertificate => Ok(None),
+        StoreFormat::Pem(text) => pem::identity(&text, key.or(store)).map(Vec::from_iter),
+        StoreFormat::Pkcs12 => pkcs12::identities(bytes, store.or(key), key),
+        StoreFormat::Jks => jks::identities(bytes, store, key.or(store)),
+        StoreFormat::DerCertificate => Ok(Vec::new()),
     }
 }
 
@@ -42,8 +47,8 @@ impl StoreFormat {
     fn of(bytes: &[u8]) -> Result<Self, Problem> {
         match bytes {
             [] => Err("it is empty".into()),
-            [0xfe, 0xed, 0xfe, 0xed, ..] => Ok(Self::Jks),
-            [0xce, 0xce, 0xce, 0xce, ..] => Err(format!("it is a JCEKS store; {CONVERT}")),
+            // JCEKS differs only in how it protects a key.
+            [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Ok(Self::Jks),
             // An ASN.1 sequence: PKCS12 opens with its version, and a certificate with another.
             [0x30, length @ 0x80..=0x84, rest @ ..] => match rest.get(usize::from(length & 7)..) {
                 Some([0x02, 0x01, 0x03, ..]) => Ok(Self::Pkcs12),

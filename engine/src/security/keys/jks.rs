@@ -1,14 +1,17 @@
-//! Java's own store format. The `jks` crate allocates by the lengths in a file, so it is not used.
+//! Java's own store formats, JKS and JCEKS. The `jks` crate allocates by the lengths in a file, so it is not used.
 
 use bytes::Buf;
 use rustls::pki_types::PrivateKeyDer;
 use sha1::{Digest, Sha1};
 
-use super::entries::{Certificates, KeyAndChain, Problem, wrong_password};
-use super::x509;
+use super::entries::{
+    CONVERT, Certificates, KeyAndChain, Problem, Selection, any_of, wrong_password,
+};
+use super::{pbe, pkcs12, x509};
 
 const DIGEST: usize = 20;
-const DAMAGED: &str = "this JKS store is damaged or cut short";
+const DAMAGED: &str =
+    "this Java store is damaged or cut short, or has an entry that is not for TLS";
 
 struct JksEntry<'a> {
     /// `None` for a trusted certificate.
@@ -16,20 +19,32 @@ struct JksEntry<'a> {
     chain: Certificates,
 }
 
-pub(super) fn certificates(bytes: &[u8], password: Option<&str>) -> Result<Certificates, Problem> {
-    Ok(open(bytes, password)?.into_iter().flat_map(|entry| entry.chain).collect())
+pub(super) fn certificates(
+    bytes: &[u8],
+    password: Option<&str>,
+    selection: Selection,
+) -> Result<Certificates, Problem> {
+    let count = if selection == Selection::All { usize::MAX } else { 1 };
+    Ok(open(bytes, password)?.into_iter().flat_map(|it| it.chain.into_iter().take(count)).collect())
 }
 
-pub(super) fn identity(
+pub(super) fn identities(
     bytes: &[u8],
     password: Option<&str>,
     key_password: Option<&str>,
-) -> Result<Option<KeyAndChain>, Problem> {
-    let mut entries = open(bytes, password)?.into_iter();
-    let first = entries.find_map(|entry| Some((entry.protected_key?, entry.chain)));
-    first
-        .map(|(key, chain)| Ok(KeyAndChain { key: recover(key, key_password)?, chain }))
-        .transpose()
+) -> Result<Vec<KeyAndChain>, Problem> {
+    let entries = open(bytes, password)?.into_iter();
+    let keys = entries.filter_map(|entry| Some((entry.protected_key?, entry.chain)));
+    let recover = if bytes.starts_with(&[0xce]) { recover_jceks } else { recover };
+    any_of(keys.map(|(key, chain)| Ok(KeyAndChain { key: recover(key, key_password)?, chain })))
+}
+
+fn recover_jceks(
+    protected: &[u8],
+    password: Option<&str>,
+) -> Result<PrivateKeyDer<'static>, Problem> {
+    let key = pbe::unlock(("key", CONVERT), password, |it| pkcs12::decrypt_key(protected, it))?;
+    Ok(PrivateKeyDer::Pkcs8(key.into()))
 }
 
 /// As in Java, the password only guards the store's integrity, and may be left out.

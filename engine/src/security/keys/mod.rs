@@ -9,6 +9,8 @@ mod pkcs12;
 mod snapshot;
 mod x509;
 
-pub use format::{Passwords, certificates, identity};
+pub use entries::Selection;
+pub(super) use entries::{Certificates, KeyAndChain, any_of};
+pub use format::{Passwords, certificates, identities};
 pub(super) use snapshot::StoreSnapshot;
-pub use x509::with_public_key;
+pub use x509::{Certificate, comparable_name, with_public_key};

@@ -1,11 +1,12 @@
-//! Password-based encryption: PBES2 (RFC 8018), and the ciphers and MAC of PKCS12 (RFC 7292).
+//! Password-based encryption: RFC 8018's, JCEKS's, and the ciphers and MAC of PKCS12 (RFC 7292).
 
 use cbc::cipher::block_padding::Pkcs7;
 use cbc::cipher::{BlockCipherDecrypt, BlockModeDecrypt, KeyInit, KeyIvInit};
 use cms::cert::x509::spki::AlgorithmIdentifierOwned;
-use der::Encode;
+use der::{Encode, oid::ObjectIdentifier};
 use hmac::digest::{Digest, FixedOutputReset, core_api::BlockSizeUser};
 use hmac::{Mac, SimpleHmac};
+use md5::Md5;
 use pkcs5::pbes2::Kdf;
 use pkcs12::PKCS_12_PBE_WITH_SHAAND3_KEY_TRIPLE_DES_CBC as TRIPLE_DES;
 use pkcs12::PKCS_12_PBEWITH_SHAAND40_BIT_RC2_CBC as RC2_40;
@@ -16,6 +17,8 @@ use sha1::Sha1;
 use super::entries::{Problem, wrong_password};
 use super::x509;
 
+const MD5_DES: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.5.3");
+const JCEKS: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.42.2.19.1");
 const MAX_ITERATIONS: i32 = 1_000_000;
 
 pub(super) enum PbeError {
@@ -61,6 +64,8 @@ pub(super) fn decrypt(
     let plain = match algorithm.oid {
         TRIPLE_DES => cbc::<des::TdesEde3>(24, params()?.decode_as()?, data, password)?,
         RC2_40 => cbc::<rc2::Rc2>(5, params()?.decode_as()?, data, password)?,
+        MD5_DES => md5_des(params()?.decode_as()?, data, password.unwrap_or_default())?,
+        JCEKS => jceks(params()?.decode_as()?, data, password.unwrap_or_default())?,
         _ => pbes2(&algorithm.to_der()?, data, password.unwrap_or_default())?,
     };
     // One wrong password in 256 leaves valid padding.
@@ -89,7 +94,40 @@ fn cbc<C: BlockCipherDecrypt + KeyInit>(
     let (password, rounds) = (bmp_string(password), bounded(iterations)?);
     let derive = |kind, len| derive_key::<Sha1>(&password, salt.as_bytes(), kind, rounds, len);
     let (key, iv) = (derive(KeyType::EncryptionKey, key_length), derive(KeyType::Iv, 8));
-    let cipher = cbc::Decryptor::<C>::new_from_slices(&key, &iv).or(Err(PbeError::Malformed))?;
+    decrypt_cbc::<C>((&key, &iv), data)
+}
+
+/// PBES1, with which OpenSSL encrypted keys before its version 1.1.
+fn md5_des(
+    params: Pkcs12PbeParams,
+    data: &[u8],
+    password: &str,
+) -> Result<Option<Vec<u8>>, PbeError> {
+    let start = [password.as_bytes(), params.salt.as_bytes()].concat();
+    let derived =
+        (1..bounded(params.iterations)?).fold(Md5::digest(start), |it, _| Md5::digest(it));
+    decrypt_cbc::<des::Des>(derived.split_at(8), data)
+}
+
+/// Each half of the salt gives half of the key and its IV.
+fn jceks(
+    params: Pkcs12PbeParams,
+    data: &[u8],
+    password: &str,
+) -> Result<Option<Vec<u8>>, PbeError> {
+    let salt: [u8; 8] = params.salt.as_bytes().try_into().or(Err(PbeError::Malformed))?;
+    let round = |last: &[u8]| Md5::new().chain_update(last).chain_update(password).finalize();
+    let rounds = bounded(params.iterations)?;
+    let derive = |half| (1..rounds).fold(round(half), |last, _| round(&last));
+    let derived = Vec::from_iter(salt.chunks(4).flat_map(derive));
+    decrypt_cbc::<des::TdesEde3>(derived.split_at(24), data)
+}
+
+fn decrypt_cbc<C: BlockCipherDecrypt + KeyInit>(
+    (key, iv): (&[u8], &[u8]),
+    data: &[u8],
+) -> Result<Option<Vec<u8>>, PbeError> {
+    let cipher = cbc::Decryptor::<C>::new_from_slices(key, iv).or(Err(PbeError::Malformed))?;
     Ok(cipher.decrypt_padded_vec::<Pkcs7>(data).ok())
 }
 

@@ -1,25 +1,52 @@
 //! PEM (KIP-651), however its lines were broken: by LF, CRLF, spaces or a literal `\n`.
 
-use rustls::pki_types::PrivateKeyDer;
+use der::oid::ObjectIdentifier;
+use der::oid::db::rfc5280::{ANY_EXTENDED_KEY_USAGE, ID_KP_SERVER_AUTH};
+use der::{AnyRef, Decode, Reader, SliceReader, Tag, TagNumber, Tagged};
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::entries::{Certificates, KeyAndChain, Problem};
-use super::{pbe, pkcs12};
+use super::entries::{Certificates, KeyAndChain, Problem, wrong_password};
+use super::{pbe, pkcs12, x509};
+use crate::security::openssl::{self, ADVICE};
 
 pub(super) const BEGIN: &str = "-----BEGIN ";
 const TO_PKCS8: &str = "write it again with `openssl pkcs8 -topk8 -v2 aes256`";
 
 pub(super) fn certificates(text: &str) -> Result<Certificates, Problem> {
-    let blocks = blocks(text)?.into_iter();
-    let blocks = blocks.filter(|(label, _)| matches!(*label, "CERTIFICATE" | "X509 CERTIFICATE"));
-    blocks.map(|(_, body)| parse("CERTIFICATE", body)).collect()
+    let read = |(label, body)| match label {
+        "CERTIFICATE" | "X509 CERTIFICATE" => Some(parse("CERTIFICATE", body)),
+        "TRUSTED CERTIFICATE" => parse("CERTIFICATE", body).map(unless_rejected).transpose(),
+        _ => None,
+    };
+    blocks(text)?.into_iter().filter_map(read).collect()
+}
+
+/// OpenSSL's own form: a certificate, then the purposes that it is trusted and rejected for.
+fn unless_rejected(block: CertificateDer<'_>) -> Option<CertificateDer<'static>> {
+    let mut reader = SliceReader::new(&block).ok()?;
+    let certificate = reader.tlv_bytes().ok()?;
+    let serves = |purposes: &AnyRef<'_>| {
+        let mut purposes = SliceReader::new(purposes.value()).into_iter().flat_map(|mut list| {
+            std::iter::from_fn(move || ObjectIdentifier::decode(&mut list).ok())
+        });
+        purposes.any(|it| [ID_KP_SERVER_AUTH, ANY_EXTENDED_KEY_USAGE].contains(&it))
+    };
+    let is_allowed = |list: &AnyRef<'_>| match list.tag() {
+        Tag::Sequence => serves(list),
+        tag => tag != TagNumber::N0.context_specific(true) || !serves(list),
+    };
+    let lists = x509::elements(&block[certificate.len()..]).unwrap_or_default();
+    lists.iter().all(is_allowed).then(|| certificate.to_vec().into())
 }
 
 pub(super) fn identity(text: &str, password: Option<&str>) -> Result<Option<KeyAndChain>, Problem> {
     let key = match blocks(text)?.into_iter().find(|(label, _)| label.ends_with("PRIVATE KEY")) {
         None => return Ok(None),
         Some((_, body)) if body.contains("DEK-Info:") => {
-            return Err(format!("its key has OpenSSL's old encryption; {TO_PKCS8}"));
+            let key = openssl::decrypt_pem(text, password.unwrap_or_default());
+            let old = || format!("its key has OpenSSL's old encryption; {TO_PKCS8}, or {ADVICE}");
+            key.ok_or_else(old)?.ok_or_else(|| wrong_password("key", password))?
         }
         Some(("ENCRYPTED PRIVATE KEY", body)) => {
             let encrypted: PrivateKeyDer<'_> = parse("PRIVATE KEY", body)?;

@@ -7,33 +7,58 @@ use pkcs12::{
 };
 use rustls::pki_types::PrivateKeyDer;
 
-use super::entries::{CONVERT, Certificates, KeyAndChain, Problem};
+use super::entries::{
+    CONVERT, Certificates, KeyAndChain, Problem, Selection, any_of, wrong_password,
+};
 use super::pbe::{self, PbeError};
-use super::x509;
+use super::x509::Certificate;
+use crate::security::openssl::{self, ADVICE};
 
 const LOCAL_KEY_ID: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.9.21");
+const JAVA_TRUST: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.16.840.1.113894.746875.1.1");
+const KEY: ObjectIdentifier = pkcs12::PKCS_12_KEY_BAG_OID;
+const ENCRYPTED_KEY: ObjectIdentifier = pkcs12::PKCS_12_PKCS8_KEY_BAG_OID;
+const CERTIFICATE: ObjectIdentifier = pkcs12::PKCS_12_CERT_BAG_OID;
 const MAX_CHAIN: usize = 16;
 
 /// A key or a certificate.
 struct Bag {
-    is_key: bool,
+    kind: ObjectIdentifier,
     /// Pairs a key with its certificate.
     key_id: Option<der::Any>,
+    is_trusted_by_java: bool,
     der: Vec<u8>,
 }
 
-pub(super) fn certificates(bytes: &[u8], password: Option<&str>) -> Result<Certificates, Problem> {
-    Ok(open(bytes, password)?.1.into_iter().map(|bag| bag.der.into()).collect())
-}
-
-pub(super) fn identity(
+pub(super) fn certificates(
     bytes: &[u8],
     password: Option<&str>,
-) -> Result<Option<KeyAndChain>, Problem> {
+    selection: Selection,
+) -> Result<Certificates, Problem> {
+    let (_, mut bags) = open(bytes, password)?;
+    let is_trusted = |bag: &Bag| bag.is_trusted_by_java || bag.key_id.is_some();
+    // OpenSSL marks none, and its store of certificates alone is plainly meant whole.
+    if selection == Selection::TrustedByJava && bags.iter().any(is_trusted) {
+        bags.retain(is_trusted);
+    }
+    Ok(bags.into_iter().map(|bag| bag.der.into()).collect())
+}
+
+pub(super) fn identities(
+    bytes: &[u8],
+    password: Option<&str>,
+    key_password: Option<&str>,
+) -> Result<Vec<KeyAndChain>, Problem> {
     let (keys, certificates) = open(bytes, password)?;
-    Ok(keys.into_iter().next().map(|key| KeyAndChain {
-        chain: chain(&key, &certificates),
-        key: PrivateKeyDer::Pkcs8(key.der.into()),
+    any_of(keys.into_iter().map(|key| {
+        let chain = chain(&key, &certificates);
+        let unlock =
+            |password| pbe::unlock(("key", CONVERT), password, |it| decrypt_key(&key.der, it));
+        let plain = match key.kind {
+            KEY => key.der.clone(),
+            _ => unlock(password).or_else(|_| unlock(key_password.or(password)))?,
+        };
+        Ok(KeyAndChain { chain, key: PrivateKeyDer::Pkcs8(plain.into()) })
     }))
 }
 
@@ -44,8 +69,15 @@ pub(super) fn decrypt_key(encrypted: &[u8], password: Option<&str>) -> Result<Ve
 
 /// The keys, and the certificates.
 fn open(bytes: &[u8], password: Option<&str>) -> Result<(Vec<Bag>, Vec<Bag>), Problem> {
-    let bags = pbe::unlock(("store", CONVERT), password, |password| bags(bytes, password))?;
-    Ok(bags.into_iter().partition(|bag| bag.is_key))
+    // NSS and Bouncy Castle write BER, whose lengths are left open.
+    let converted = match bytes {
+        [0x30, 0x80, ..] => openssl::pkcs12_to_der(bytes, password.unwrap_or_default())
+            .ok_or_else(|| format!("it is in BER; {CONVERT}, or {ADVICE}"))?
+            .ok_or_else(|| wrong_password("store", password))?,
+        _ => bytes.to_vec(),
+    };
+    let bags = pbe::unlock(("store", CONVERT), password, |password| bags(&converted, password))?;
+    Ok(bags.into_iter().partition(|bag| bag.kind != CERTIFICATE))
 }
 
 fn bags(bytes: &[u8], password: Option<&str>) -> Result<Vec<Bag>, PbeError> {
@@ -55,20 +87,18 @@ fn bags(bytes: &[u8], password: Option<&str>) -> Result<Vec<Bag>, PbeError> {
     for safe in Vec::<ContentInfo>::from_der(auth_safe.content.value())? {
         for bag in safe_bags(&safe, password)? {
             let value = AnyRef::from_der(&bag.bag_value)?.value();
-            let (is_key, der) = match bag.bag_id {
-                pkcs12::PKCS_12_KEY_BAG_OID => (true, value.to_vec()),
-                pkcs12::PKCS_12_PKCS8_KEY_BAG_OID => (true, decrypt_key(value, password)?),
-                pkcs12::PKCS_12_CERT_BAG_OID => {
-                    (false, CertBag::from_der(value)?.cert_value.into_bytes())
-                }
+            let der = match bag.bag_id {
+                KEY | ENCRYPTED_KEY => value.to_vec(),
+                CERTIFICATE => CertBag::from_der(value)?.cert_value.into_bytes(),
                 _ => continue,
             };
-            let id = bag
-                .bag_attributes
-                .iter()
-                .flat_map(|set| set.iter())
-                .find(|it| it.oid == LOCAL_KEY_ID);
-            bags.push(Bag { is_key, key_id: id.and_then(|id| id.values.get(0).cloned()), der });
+            let attribute = |oid| bag.bag_attributes.as_ref()?.iter().find(|it| it.oid == oid);
+            bags.push(Bag {
+                kind: bag.bag_id,
+                key_id: attribute(LOCAL_KEY_ID).and_then(|id| id.values.get(0).cloned()),
+                is_trusted_by_java: attribute(JAVA_TRUST).is_some(),
+                der,
+            });
         }
     }
     Ok(bags)
@@ -86,7 +116,7 @@ fn safe_bags(safe: &ContentInfo, password: Option<&str>) -> Result<Vec<SafeBag>,
 /// The key's certificate and then its issuers, since a store keeps them in no order.
 fn chain(key: &Bag, bags: &[Bag]) -> Certificates {
     let leaf = bags.iter().find(|bag| bag.key_id == key.key_id).or(bags.first());
-    let names = |bag: &Bag| x509::issuer_and_subject(&bag.der);
+    let names = |bag: &Bag| Certificate::parse(&bag.der).map(|it| (it.issuer(), it.subject()));
     let issuer = |child: &&Bag| {
         let (issuer, _) = names(child).filter(|(issuer, subject)| issuer != subject)?;
         bags.iter().find(|bag| names(bag).is_some_and(|(_, subject)| subject == issuer))

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::{fs, io};
 
-use super::entries::{Certificates, KeyAndChain};
+use super::entries::{Certificates, KeyAndChain, Selection};
 use super::format::{self, Passwords};
 use crate::files::{self, check_size};
 use crate::security::store::{KeyStore, StoreSource};
@@ -38,8 +38,8 @@ impl StoreSnapshot {
     }
 
     /// At least one certificate.
-    pub fn certificates(&self) -> Result<Certificates> {
-        let read = |bytes: &Vec<u8>| format::certificates(bytes, self.passwords());
+    pub fn certificates(&self, selection: Selection) -> Result<Certificates> {
+        let read = |bytes: &Vec<u8>| format::certificates(bytes, self.passwords(), selection);
         let certificates = match self.is_directory {
             false => read(&self.files[0]).map_err(|problem| self.error(problem))?,
             // Such directories hold other things too: revocation lists, passwords, a README.
@@ -51,12 +51,16 @@ impl StoreSnapshot {
         Ok(certificates)
     }
 
-    pub fn identity(&self) -> Result<KeyAndChain> {
+    /// At least one.
+    pub fn identities(&self) -> Result<Vec<KeyAndChain>> {
         let ([bytes], false) = (&self.files[..], self.is_directory) else {
             return Err(self.error("it is a directory; name the file that holds the key"));
         };
-        let identity = format::identity(bytes, self.passwords()).map_err(|p| self.error(p))?;
-        identity.ok_or_else(|| self.error("it holds no private key: is it the trust store?"))
+        let found = format::identities(bytes, self.passwords()).map_err(|p| self.error(p))?;
+        if found.is_empty() {
+            return Err(self.error("it holds no private key: is it the trust store?"));
+        }
+        Ok(found)
     }
 
     pub fn error(&self, problem: impl Display) -> Error {

@@ -1,8 +1,16 @@
 //! Single fields of a certificate. A full parser would refuse some that brokers accept.
 
-use cms::cert::x509::name::Name;
-use der::{AnyRef, Decode, Encode, Tag, TagNumber, Tagged};
-use rustls::pki_types::PrivateKeyDer;
+use cms::cert::x509::ext::Extension;
+use cms::cert::x509::ext::pkix::name::GeneralName;
+use cms::cert::x509::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage, SubjectAltName};
+use cms::cert::x509::{name::Name, spki::AlgorithmIdentifierRef, time::Time};
+use der::oid::db::{rfc4519, rfc5280};
+use der::oid::{AssociatedOid, ObjectIdentifier};
+use der::{AnyRef, Decode, DecodeOwned, Encode, Tag, TagNumber, Tagged};
+use rustls::CertificateError;
+use rustls::pki_types::{PrivateKeyDer, UnixTime};
+
+const NETSCAPE_TYPE: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.16.840.1.113730.1.1");
 
 /// Java writes an EC key without its public key, which ring requires. This adds the
 /// certificate's, and ring then checks that the two match.
@@ -15,24 +23,124 @@ pub fn with_public_key(
         _ => key.secret_der(),
     };
     let [version, private, ..] = elements(sec1)?[..] else { return None };
-    let [.., key_info] = sequences(certificate)?;
+    let key_info = Certificate::parse(certificate)?.key_info;
     let public = key_info.decode_as::<Vec<AnyRef<'_>>>().ok()?.get(1)?.to_der().ok()?;
     let public = AnyRef::new(TagNumber::N1.context_specific(true), &public).ok()?;
     Some(PrivateKeyDer::Sec1([version, private, public].to_der().ok()?.into()))
 }
 
-pub(super) fn issuer_and_subject(certificate: &[u8]) -> Option<(String, String)> {
-    let [_, issuer, _, subject, _] = sequences(certificate)?;
-    // As text, so that the type of string does not count. A name that does not parse is its bytes.
-    let text = |it: AnyRef<'_>| it.decode_as().map_or(format!("{it:?}"), |it: Name| it.to_string());
-    Some((text(issuer), text(subject)))
+/// A certificate's fields, each decoded only when it is asked for.
+pub struct Certificate<'a> {
+    is_v1: bool,
+    algorithm: AnyRef<'a>,
+    issuer: AnyRef<'a>,
+    validity: AnyRef<'a>,
+    subject: AnyRef<'a>,
+    key_info: AnyRef<'a>,
+    extensions: Vec<Extension>,
 }
 
-/// The signature algorithm, issuer, validity, subject and public key.
-fn sequences(certificate: &[u8]) -> Option<[AnyRef<'_>; 5]> {
-    let mut fields: Vec<AnyRef<'_>> = elements(certificate)?.first()?.decode_as().ok()?;
-    fields.retain(|field| field.tag() == Tag::Sequence);
-    fields.try_into().ok()
+impl<'a> Certificate<'a> {
+    pub fn parse(der: &'a [u8]) -> Option<Self> {
+        let fields: Vec<AnyRef<'_>> = elements(der)?.first()?.decode_as().ok()?;
+        let tagged =
+            |number: TagNumber| fields.iter().find(|it| it.tag() == number.context_specific(true));
+        let extensions = tagged(TagNumber::N3).map(|it| Vec::from_der(it.value()));
+        let sequences =
+            Vec::from_iter(fields.iter().copied().filter(|it| it.tag() == Tag::Sequence));
+        let [algorithm, issuer, validity, subject, key_info] = sequences.try_into().ok()?;
+        let (is_v1, extensions) =
+            (tagged(TagNumber::N0).is_none(), extensions.transpose().ok()?.unwrap_or_default());
+        Some(Self { is_v1, algorithm, issuer, validity, subject, key_info, extensions })
+    }
+
+    pub fn issuer(&self) -> String {
+        comparable_name(self.issuer)
+    }
+
+    pub fn subject(&self) -> String {
+        comparable_name(self.subject)
+    }
+
+    /// The most specific one.
+    pub fn common_name(&self) -> Option<String> {
+        let name: Name = self.subject.decode_as().ok()?;
+        let last = name.0.iter().flat_map(|it| it.0.iter()).rfind(|it| it.oid == rfc4519::CN)?;
+        String::from_utf8(last.value.value().into()).ok()
+    }
+
+    /// Gives nothing if they cannot be read.
+    pub fn alternative_names(&self) -> Option<Vec<GeneralName>> {
+        Some(self.extension::<SubjectAltName>().transpose().ok()?.map_or(Vec::new(), |it| it.0))
+    }
+
+    pub fn check_dates(&self, now: UnixTime) -> Result<(), CertificateError> {
+        let times: [AnyRef<'_>; 2] =
+            self.validity.decode_as().or(Err(CertificateError::BadEncoding))?;
+        // The parser takes no date before 1970, which only a start has reason to be.
+        let seconds =
+            |it: AnyRef<'_>| Some(Time::from_der(&it.to_der().ok()?).ok()?.to_unix_duration());
+        match times.map(|time| seconds(time).unwrap_or_default().as_secs()) {
+            [start, _] if now.as_secs() < start => Err(CertificateError::NotValidYet),
+            [_, end] if now.as_secs() > end => Err(CertificateError::Expired),
+            _ => Ok(()),
+        }
+    }
+
+    /// Version 1 has no way to say so, and is trusted as a root all the same.
+    pub fn may_issue(&self) -> bool {
+        let is_ca = matches!(self.extension(), Some(Ok(BasicConstraints { ca: true, .. })));
+        (is_ca || self.is_v1) && self.allows(KeyUsage::key_cert_sign)
+    }
+
+    pub fn may_serve(&self) -> bool {
+        const SSL_SERVER: u8 = 0x40;
+        let netscape = self.extensions.iter().find(|it| it.extn_id == NETSCAPE_TYPE);
+        let is_server = |bits: &[u8]| bits.get(3).is_some_and(|bits| bits & SSL_SERVER != 0);
+        self.may_sign_as(rfc5280::ID_KP_SERVER_AUTH)
+            && netscape.is_none_or(|it| is_server(it.extn_value.as_bytes()))
+    }
+
+    pub fn may_be_client(&self) -> bool {
+        self.may_sign_as(rfc5280::ID_KP_CLIENT_AUTH)
+    }
+
+    pub fn constrains_names(&self) -> bool {
+        self.extensions.iter().any(|it| it.extn_id == rfc5280::ID_CE_NAME_CONSTRAINTS)
+    }
+
+    /// Whether it is signed with MD2, MD4 or MD5.
+    pub fn can_be_forged(&self) -> bool {
+        let algorithm = self.algorithm.decode_as::<AlgorithmIdentifierRef<'_>>();
+        let broken = [
+            "1.2.840.113549.1.1.2",
+            "1.2.840.113549.1.1.3",
+            "1.2.840.113549.1.1.4",
+            "1.3.14.3.2.3",
+        ];
+        algorithm.ok().is_none_or(|it| broken.contains(&it.oid.to_string().as_str()))
+    }
+
+    fn may_sign_as(&self, purpose: ObjectIdentifier) -> bool {
+        let fits = |it: &ObjectIdentifier| [purpose, rfc5280::ANY_EXTENDED_KEY_USAGE].contains(it);
+        self.allows(KeyUsage::digital_signature)
+            && self.allows(|purposes: &ExtendedKeyUsage| purposes.0.iter().any(fits))
+    }
+
+    /// A missing extension allows anything, and one that cannot be read nothing.
+    fn allows<T: AssociatedOid + DecodeOwned>(&self, test: impl Fn(&T) -> bool) -> bool {
+        self.extension().is_none_or(|found| found.is_ok_and(|it| test(&it)))
+    }
+
+    fn extension<T: AssociatedOid + DecodeOwned>(&self) -> Option<der::Result<T>> {
+        let found = self.extensions.iter().find(|it| it.extn_id == T::OID)?;
+        Some(T::from_der(found.extn_value.as_bytes()))
+    }
+}
+
+/// As text, so that the type of string does not count. A name that does not parse is its bytes.
+pub fn comparable_name(name: AnyRef<'_>) -> String {
+    name.decode_as().map_or(format!("{name:?}"), |it: Name| it.to_string().to_lowercase())
 }
 
 /// The elements of a DER sequence.

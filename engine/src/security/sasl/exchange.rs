@@ -50,9 +50,9 @@ impl Exchange {
                 let (first, message) = scram::ClientFirst::new(account.clone(), scram::nonce());
                 (SentClientFirst(first), Step::Send(message))
             }
-            Mechanism::OAuth { provider, timeout } => {
-                let (shared, timeout) = (provider.clone(), *timeout);
-                (FetchingToken(provider.clone()), run(move || shared.token(timeout)))
+            Mechanism::OAuth { provider, timeout, .. } => {
+                let (shared, broker, timeout) = (provider.clone(), address.host.clone(), *timeout);
+                (FetchingToken(provider.clone()), run(move || shared.token(broker, timeout)))
             }
         };
         (Self { state: Some(state), mechanism: sasl.mechanism(), address: address.clone() }, step)

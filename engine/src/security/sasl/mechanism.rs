@@ -1,13 +1,17 @@
 //! The SASL settings: a mechanism and its credentials.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::oauth::Token;
 use super::provider::TokenProvider;
 use super::scram::{ScramAccount, ScramHash};
+use super::tokens::{MskIam, Oidc, TokenSource};
 use crate::security::secret::Credentials;
 use crate::{Error, ErrorKind, Result};
+
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// A SASL mechanism and its credentials. `Debug` hides the secrets.
 ///
@@ -19,7 +23,12 @@ pub struct Sasl(pub(super) Mechanism);
 pub(super) enum Mechanism {
     Plain(Credentials),
     Scram(Arc<ScramAccount>),
-    OAuth { provider: Arc<TokenProvider>, timeout: Duration },
+    /// `source` is `None` for the user's own provider.
+    OAuth {
+        provider: Arc<TokenProvider>,
+        timeout: Duration,
+        source: Option<Arc<TokenSource>>,
+    },
 }
 
 impl Sasl {
@@ -61,8 +70,38 @@ impl Sasl {
     where
         F: Future<Output = Result<Token, Box<dyn std::error::Error + Send + Sync>>> + 'static,
     {
-        let provider = Arc::new(TokenProvider::new(Box::new(move || Box::pin(provider()))));
-        Self(Mechanism::OAuth { provider, timeout: Duration::from_secs(8) })
+        let provider = Arc::new(TokenProvider::new(Box::new(move |_| Box::pin(provider()))));
+        Self(Mechanism::OAuth { provider, timeout: PROVIDER_TIMEOUT, source: None })
+    }
+
+    /// OAUTHBEARER, with tokens from an OpenID Connect server. It needs the `oidc` feature.
+    pub fn oidc(oidc: Oidc) -> Self {
+        Self::with_tokens(TokenSource::Oidc(oidc))
+    }
+
+    /// OAUTHBEARER, with tokens for Amazon MSK's IAM access control. It needs the `aws` feature.
+    pub fn msk_iam(iam: MskIam) -> Self {
+        Self::with_tokens(TokenSource::MskIam(iam))
+    }
+
+    /// Not part of the API.
+    #[doc(hidden)]
+    pub fn with_tokens(source: TokenSource) -> Self {
+        let source = Arc::new(source);
+        let shared = source.clone();
+        let call = move |request| Box::pin(ready(shared.fetch(&request).map_err(Into::into))) as _;
+        let provider = Arc::new(TokenProvider::new(Box::new(call)));
+        Self(Mechanism::OAuth { provider, timeout: PROVIDER_TIMEOUT, source: Some(source) })
+    }
+
+    /// Says that SCRAM's user and password are the id and HMAC of a delegation token (KIP-48).
+    /// Other mechanisms have no use for it.
+    #[must_use]
+    pub fn delegation_token(self) -> Self {
+        let Mechanism::Scram(account) = &self.0 else { return self };
+        let mut account = ScramAccount::new(account.hash, account.credentials.clone());
+        account.is_token = true;
+        Self(Mechanism::Scram(Arc::new(account)))
     }
 
     /// How long an OAUTHBEARER provider may take: 8 s unless set. Keep it under the connect
@@ -92,7 +131,7 @@ impl Sasl {
         let Credentials { user, password } = match &self.0 {
             Mechanism::Plain(credentials) => credentials,
             Mechanism::Scram(account) => &account.credentials,
-            Mechanism::OAuth { .. } => return Ok(()),
+            Mechanism::OAuth { source, .. } => return source.iter().try_for_each(|it| it.check()),
         };
         for (name, value) in [("user name", user), ("password", &password.0)] {
             if value.is_empty() || value.contains('\0') {

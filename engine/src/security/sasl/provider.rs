@@ -1,4 +1,4 @@
-//! The user's token provider: one call and one token for all connections.
+//! A token provider: one call and one token for all connections.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,8 +17,18 @@ type TokenFuture =
 /// A thread cannot be stopped, so this bounds those that a provider blocks for good.
 const MAX_CALLS: usize = 8;
 
+/// What a built-in provider knows of the login that calls it.
+#[cfg_attr(not(all(feature = "aws", feature = "oidc")), allow(dead_code))]
+pub(super) struct TokenRequest {
+    pub broker: String,
+    pub start: Instant,
+    pub timeout: Duration,
+}
+
+type Call = Box<dyn Fn(TokenRequest) -> TokenFuture + Send + Sync>;
+
 pub(super) struct TokenProvider {
-    call: Box<dyn Fn() -> TokenFuture + Send + Sync>,
+    call: Call,
     /// Never held while the user's code runs: shards take it too.
     state: PerProcess<ProviderState>,
     call_ended: Condvar,
@@ -50,17 +60,17 @@ struct CachedToken {
 }
 
 impl TokenProvider {
-    pub fn new(call: Box<dyn Fn() -> TokenFuture + Send + Sync>) -> Self {
+    pub fn new(call: Call) -> Self {
         Self { call, state: PerProcess::default(), call_ended: Condvar::new() }
     }
 
     /// Blocks for at most `timeout`, even if the provider blocks for longer.
-    pub fn token(self: Arc<Self>, timeout: Duration) -> Result<Arc<Token>, String> {
+    pub fn token(self: Arc<Self>, broker: String, timeout: Duration) -> Result<Arc<Token>, String> {
         let mut state = self.state.lock();
         if let Some(cached) = state.cached.as_ref().filter(|it| SystemTime::now() < it.renew_at) {
             return Ok(cached.token.clone());
         }
-        let failure = match self.join_or_start(&mut state, timeout) {
+        let failure = match self.join_or_start(&mut state, broker, timeout) {
             Ok(call) => {
                 let is_awaited = |state: &mut ProviderState| state.is_current(call.number);
                 (state, _) = self
@@ -89,6 +99,7 @@ impl TokenProvider {
     fn join_or_start(
         self: &Arc<Self>,
         state: &mut ProviderState,
+        broker: String,
         timeout: Duration,
     ) -> Result<ProviderCall, String> {
         if let Some(call) = state.current.filter(|call| !call.time_left().is_zero()) {
@@ -104,7 +115,7 @@ impl TokenProvider {
         let provider = self.clone();
         thread::Builder::new()
             .name("kring-token".into())
-            .spawn(move || provider.renew(call))
+            .spawn(move || provider.renew(call, broker))
             .map_err(|error| format!("got no thread: {error}"))?;
         state.current = Some(call);
         state.calls_started += 1;
@@ -112,8 +123,8 @@ impl TokenProvider {
         Ok(call)
     }
 
-    fn renew(&self, call: ProviderCall) {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.block_on(call)))
+    fn renew(&self, call: ProviderCall, broker: String) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.block_on(call, broker)))
             .unwrap_or_else(|_| Err("panicked".into()))
             .and_then(|token| token.check().map(|()| Arc::new(token)))
             .inspect_err(|failure| tracing::warn!("the token provider {failure}"));
@@ -135,9 +146,10 @@ impl TokenProvider {
     }
 
     /// Polls the provider's future on this thread, and drops it at the deadline.
-    fn block_on(&self, call: ProviderCall) -> Result<Token, String> {
+    fn block_on(&self, call: ProviderCall, broker: String) -> Result<Token, String> {
         let (parker, unparker) = parking::pair();
-        let (mut future, waker) = ((self.call)(), Waker::from(unparker));
+        let request = TokenRequest { broker, start: call.start, timeout: call.timeout };
+        let (mut future, waker) = ((self.call)(request), Waker::from(unparker));
         loop {
             match future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(result) => {

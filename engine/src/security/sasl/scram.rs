@@ -27,6 +27,8 @@ pub(super) enum ScramHash {
 pub(super) struct ScramAccount {
     pub hash: ScramHash,
     pub credentials: Credentials,
+    /// The credentials are a delegation token's id and HMAC (KIP-48).
+    pub is_token: bool,
     derived: Secret<Mutex<Option<(KdfParams, SaltedPassword)>>>,
 }
 
@@ -57,7 +59,7 @@ pub(super) fn nonce() -> String {
 
 impl ScramAccount {
     pub fn new(hash: ScramHash, credentials: Credentials) -> Self {
-        Self { hash, credentials, derived: Secret(Mutex::new(None)) }
+        Self { hash, credentials, is_token: false, derived: Secret(Mutex::new(None)) }
     }
 
     /// Holds the lock while it derives, so that other logins wait for the result.
@@ -75,7 +77,8 @@ impl ScramAccount {
 impl ClientFirst {
     pub fn new(account: Arc<ScramAccount>, nonce: String) -> (Self, Vec<u8>) {
         let user = account.credentials.user.replace('=', "=3D").replace(',', "=2C");
-        let transcript = format!("n={user},r={nonce}");
+        let extension = if account.is_token { ",tokenauth=true" } else { "" };
+        let transcript = format!("n={user},r={nonce}{extension}");
         let message = format!("n,,{transcript}").into();
         (Self { account, nonce, transcript }, message)
     }

@@ -3,23 +3,24 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, ClientConnection};
 
-use super::options::TlsOptions;
-use super::verifier::{BrokerVerifier, TrustStore};
+use super::identity::Identities;
+use super::options::{TlsOptions, TlsRules};
+use super::trust::TrustStore;
+use super::verifier::BrokerVerifier;
+use crate::security::KeyStore;
 use crate::security::fork::PerProcess;
-use crate::security::keys::{StoreSnapshot, with_public_key};
+use crate::security::keys::{Certificate, Certificates, Selection, StoreSnapshot};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Default)]
 pub(super) struct ConfigCache(Arc<PerProcess<Option<CachedConfig>>>);
 
 struct CachedConfig {
-    /// The trust stores, and those of the identity.
-    from: [Vec<StoreSnapshot>; 2],
+    /// The trust stores, those of the identity, and the revocation lists.
+    from: [Vec<StoreSnapshot>; 3],
     /// A read that began earlier, and was slow, must not replace this.
     read_at: Instant,
     config: Arc<ClientConfig>,
@@ -44,8 +45,10 @@ impl ConfigCache {
     /// No file is read under the lock, where one read that blocks would stop all later ones.
     pub fn load(&self, options: &TlsOptions) -> Result<Arc<ClientConfig>> {
         let read_at = Instant::now();
-        let from =
-            [StoreSnapshot::take_all(&options.trust)?, StoreSnapshot::take_all(&options.identity)?];
+        let lists = Vec::from_iter(options.revocation_lists.iter().map(KeyStore::path));
+        let [trusted, own, lists] =
+            [&options.trust, &options.identity, &lists].map(|it| StoreSnapshot::take_all(it));
+        let from = [trusted?, own?, lists?];
         let current = |cache: &Option<CachedConfig>| {
             let current = cache.as_ref().filter(|it| it.from == from || it.read_at > read_at);
             current.map(|cache| cache.config.clone())
@@ -68,74 +71,55 @@ impl ConfigCache {
 
 fn build(
     options: &TlsOptions,
-    [trusted, own]: &[Vec<StoreSnapshot>; 2],
-    roots: Option<TrustStore>,
+    [trusted, own, _]: &[Vec<StoreSnapshot>; 3],
+    roots: Option<Certificates>,
 ) -> Result<ClientConfig> {
-    // Deprecated for having no post-quantum key exchange; aws-lc-rs has, but is a large C build.
-    #[allow(deprecated)]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let trust = || roots.map_or_else(|| trust(trusted), Ok);
+    let invalid = |message| Error::new(ErrorKind::Config, message);
+    let provider = Arc::new(options.algorithms.provider());
+    let trust = || {
+        let certificates = roots.map_or_else(|| certificates(trusted, options.rules), Ok)?;
+        TrustStore::new(certificates, options).map_err(invalid)
+    };
     let verifier = BrokerVerifier {
         trust: options.verify_certificate.then(trust).transpose()?,
         verify_host_name: options.verify_host_name,
         algorithms: provider.signature_verification_algorithms,
+        schemes: options.algorithms.schemes(&provider),
     };
     let builder = ClientConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()
-        .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?
+        .with_protocol_versions(options.algorithms.versions())
+        .map_err(|error| invalid(format!("the limits on TLS leave nothing to offer: {error}")))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
-    let identity = match &own[..] {
+    let stores = match &own[..] {
         [] => return Ok(builder.with_no_client_auth()),
-        [both] => identity(None, both, &provider)?,
-        [chain, .., key] => identity(Some(chain.certificates()?), key, &provider)?,
+        [both] => (None, both),
+        [chain, .., key] => (Some(chain.certificates(Selection::All)?), key),
     };
-    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))))
+    let identities = Identities::load(stores, &provider, options.rules)?;
+    Ok(builder.with_client_cert_resolver(Arc::new(identities)))
 }
 
-fn trust(stores: &[StoreSnapshot]) -> Result<TrustStore> {
-    let mut trust = TrustStore::new();
+fn certificates(stores: &[StoreSnapshot], rules: TlsRules) -> Result<Certificates> {
+    let selection = if rules == TlsRules::Java { Selection::TrustedByJava } else { Selection::All };
+    let mut all = Vec::new();
     for store in stores {
-        if trust.add(store.certificates()?) == 0 {
+        let found = store.certificates(selection)?;
+        if found.iter().all(|der| Certificate::parse(der).is_none()) {
             return Err(store.error("none of its certificates is well formed"));
         }
+        all.extend(found);
     }
-    Ok(trust)
+    Ok(all)
 }
 
-fn system_roots() -> Result<TrustStore> {
-    let (mut trust, found) = (TrustStore::new(), rustls_native_certs::load_native_certs());
-    if trust.add(found.certs) == 0 {
+fn system_roots() -> Result<Certificates> {
+    let found = rustls_native_certs::load_native_certs();
+    if found.certs.is_empty() {
         let message = "this host has no root certificates: install ca-certificates, \
                        or name your cluster's CA with `Tls::trust` or ssl.ca.location";
         let cause = found.errors.first().map(|it| Error::new(ErrorKind::System, it.to_string()));
         return Err(Error::new(ErrorKind::Config, message).after(cause));
     }
-    Ok(trust)
-}
-
-fn identity(
-    chain: Option<Vec<CertificateDer<'static>>>,
-    store: &StoreSnapshot,
-    provider: &CryptoProvider,
-) -> Result<CertifiedKey> {
-    let found = store.identity()?;
-    let chain = chain.unwrap_or(found.chain);
-    let Some(leaf) = chain.first() else {
-        return Err(store.error("it holds a private key, but no certificate for it"));
-    };
-    let completed = with_public_key(&found.key, leaf);
-    let mut forms = [found.key].into_iter().chain(completed);
-    let Some(key) = forms.find_map(|key| provider.key_provider.load_private_key(key).ok()) else {
-        return Err(store.error(
-            "its key must match the certificate, and be RSA of 2048 to 4096 bits, \
-             ECDSA P-256 or P-384, or Ed25519",
-        ));
-    };
-    let identity = CertifiedKey::new(chain, key);
-    // Other errors are left to the broker: it accepts X.509 v1, which rustls cannot read.
-    if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
-        return Err(store.error("its key does not belong to the first certificate of the chain"));
-    }
-    Ok(identity)
+    Ok(found.certs)
 }

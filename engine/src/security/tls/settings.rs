@@ -1,8 +1,10 @@
 //! The trust store, the client certificate, and what is verified.
 
 use std::fmt;
+use std::path::PathBuf;
 
-use super::options::TlsOptions;
+use super::algorithms::TlsAlgorithms;
+use super::options::{TlsOptions, TlsRules};
 use crate::Result;
 use crate::security::KeyStore;
 
@@ -22,8 +24,11 @@ impl Tls {
         Self::of(TlsOptions {
             trust: Vec::new(),
             identity: Vec::new(),
+            revocation_lists: None,
             verify_host_name: true,
             verify_certificate: true,
+            algorithms: TlsAlgorithms::default(),
+            rules: TlsRules::Common,
         })
     }
 
@@ -35,7 +40,8 @@ impl Tls {
         Self::of(self.options)
     }
 
-    /// Mutual TLS, from one store that holds the private key and its certificate chain.
+    /// Mutual TLS, from one store that holds the private key and its certificate chain. Of several
+    /// keys, a broker is shown one from a CA that it asks for.
     #[must_use]
     pub fn identity(self, store: KeyStore) -> Self {
         Self::of(TlsOptions { identity: vec![store], ..self.options })
@@ -59,6 +65,27 @@ impl Tls {
     #[must_use]
     pub fn verify_certificate(self, verify_certificate: bool) -> Self {
         Self::of(TlsOptions { verify_certificate, ..self.options })
+    }
+
+    /// A PEM file with the revocation list of each CA that signs brokers' certificates. It needs
+    /// the `openssl` feature.
+    #[must_use]
+    pub fn revocation_lists(self, path: impl Into<PathBuf>) -> Self {
+        Self::of(TlsOptions { revocation_lists: Some(path.into()), ..self.options })
+    }
+
+    /// Whether a broker may choose TLS 1.2. On by default.
+    #[must_use]
+    pub fn allow_tls_1_2(mut self, on: bool) -> Self {
+        self.options.algorithms.only_tls_1_3 = !on;
+        Self::of(self.options)
+    }
+
+    /// What only properties can set. Not part of the API.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn as_client(self, rules: TlsRules, algorithms: TlsAlgorithms) -> Self {
+        Self::of(TlsOptions { rules, algorithms, ..self.options })
     }
 
     /// Starts with an empty cache: clones that have other options may share the old one.
@@ -100,13 +127,16 @@ impl Default for Tls {
 
 impl fmt::Debug for Tls {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let TlsOptions { trust, identity, verify_host_name, verify_certificate } = &self.options;
+        let TlsOptions { trust, identity, verify_host_name, verify_certificate, .. } =
+            &self.options;
         let trust: &dyn fmt::Debug = if trust.is_empty() { &"system roots" } else { trust };
         f.debug_struct("Tls")
             .field("trust", trust)
             .field("identity", identity)
             .field("verify_host_name", verify_host_name)
             .field("verify_certificate", verify_certificate)
+            .field("only_tls_1_3", &self.options.algorithms.only_tls_1_3)
+            .field("has_revocation_lists", &self.options.revocation_lists.is_some())
             .finish()
     }
 }

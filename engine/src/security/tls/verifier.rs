@@ -1,11 +1,12 @@
-//! Which of rustls's checks a broker's certificate must pass.
+//! rustls's hook for a broker's certificate and its signature.
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{DigitallySignedStruct, Error, PeerMisbehaved, SignatureScheme};
+
+use super::trust::TrustStore;
+use crate::security::openssl;
 
 #[derive(Debug)]
 pub(super) struct BrokerVerifier {
@@ -13,25 +14,7 @@ pub(super) struct BrokerVerifier {
     pub trust: Option<TrustStore>,
     pub verify_host_name: bool,
     pub algorithms: WebPkiSupportedAlgorithms,
-}
-
-#[derive(Debug)]
-pub(super) struct TrustStore {
-    roots: RootCertStore,
-    certificates: Vec<CertificateDer<'static>>,
-}
-
-impl TrustStore {
-    pub fn new() -> Self {
-        Self { roots: RootCertStore::empty(), certificates: Vec::new() }
-    }
-
-    /// Gives the number of certificates that were well formed.
-    pub fn add(&mut self, certificates: Vec<CertificateDer<'static>>) -> usize {
-        let (added, _) = self.roots.add_parsable_certificates(certificates.iter().cloned());
-        self.certificates.extend(certificates);
-        added
-    }
+    pub schemes: Vec<SignatureScheme>,
 }
 
 impl ServerCertVerifier for BrokerVerifier {
@@ -43,24 +26,9 @@ impl ServerCertVerifier for BrokerVerifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let Some(trust) = &self.trust else { return Ok(ServerCertVerified::assertion()) };
-        let parsed = ParsedCertificate::try_from(leaf)?;
-        match verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            &trust.roots,
-            intermediates,
-            now,
-            self.algorithms.all,
-        ) {
-            // As in Java, a broker's own certificate may be in the trust store, whoever signed it
-            // and even if it is marked as a CA's. Its dates are checked before either of those.
-            Err(Error::InvalidCertificate(
-                CertificateError::UnknownIssuer | CertificateError::Other(_),
-            )) if trust.certificates.contains(leaf) => {}
-            result => result?,
-        }
-        if self.verify_host_name {
-            verify_server_name(&parsed, name)?;
+        if let Some(trust) = &self.trust {
+            let host = self.verify_host_name.then_some(name);
+            trust.verify((leaf, intermediates), host, now, &self.algorithms)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -71,7 +39,7 @@ impl ServerCertVerifier for BrokerVerifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.unless_unverified(|| verify_tls12_signature(message, leaf, signed, &self.algorithms))
+        self.check_signature(message, leaf, signed, verify_tls12_signature)
     }
 
     fn verify_tls13_signature(
@@ -80,21 +48,44 @@ impl ServerCertVerifier for BrokerVerifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.unless_unverified(|| verify_tls13_signature(message, leaf, signed, &self.algorithms))
+        use SignatureScheme::{RSA_PKCS1_SHA256, RSA_PKCS1_SHA384, RSA_PKCS1_SHA512};
+        if matches!(signed.scheme, RSA_PKCS1_SHA256 | RSA_PKCS1_SHA384 | RSA_PKCS1_SHA512) {
+            return Err(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme.into());
+        }
+        self.check_signature(message, leaf, signed, verify_tls13_signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        self.schemes.clone()
     }
 }
 
+type RustlsCheck = fn(
+    &[u8],
+    &CertificateDer<'_>,
+    &DigitallySignedStruct,
+    &WebPkiSupportedAlgorithms,
+) -> Result<HandshakeSignatureValid, Error>;
+
 impl BrokerVerifier {
-    /// A signature by an unverified certificate proves nothing, and checking it would refuse the
-    /// X.509 v1 certificates for which people turn verification off.
-    fn unless_unverified(
+    fn check_signature(
         &self,
-        check: impl FnOnce() -> Result<HandshakeSignatureValid, Error>,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+        by_rustls: RustlsCheck,
     ) -> Result<HandshakeSignatureValid, Error> {
-        if self.trust.is_some() { check() } else { Ok(HandshakeSignatureValid::assertion()) }
+        if !self.schemes.contains(&signed.scheme) {
+            return Err(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme.into());
+        }
+        // A signature by an unverified certificate proves nothing, and checking it would refuse the
+        // certificates for which people turn verification off.
+        if self.trust.is_none() {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
+        by_rustls(message, leaf, signed, &self.algorithms).or_else(|error| {
+            let is_signed = openssl::is_signed(message, leaf, signed);
+            is_signed.then(HandshakeSignatureValid::assertion).ok_or(error)
+        })
     }
 }

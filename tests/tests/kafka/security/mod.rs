@@ -1,6 +1,8 @@
 //! TLS, logins and ACLs of a real broker.
 
 mod broker;
+#[cfg(feature = "optional")]
+mod tokens;
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use std::{fs, thread};

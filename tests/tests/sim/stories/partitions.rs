@@ -88,3 +88,45 @@ fn a_partitioner_that_panics_or_strays_fails_only_its_own_send() {
     assert_eq!(send(&[3]).unwrap_err().kind(), ErrorKind::UnknownPartition);
     assert_eq!(story.wait(send(&[2]).unwrap()).unwrap().partition, 2);
 }
+
+#[test]
+fn without_stickiness_records_take_the_partitions_in_turn() {
+    let class = "org.apache.kafka.clients.producer.RoundRobinPartitioner";
+    for (key, value, record_key) in
+        [("partitioner.class", class, Some("a")), ("sticky.partitioning.linger.ms", "0", None)]
+    {
+        for is_known in [false, true] {
+            let sim = Sim::new(cluster().topic("spread", 6));
+            let config = sim.config().set("kring.dialect", "librdkafka").unwrap();
+            let story = Story::on(sim, |_| config.set(key, value).unwrap());
+            let topic = story.producer.topic("spread").unwrap();
+            if is_known {
+                story.wait(topic.ready()).unwrap();
+            }
+            let send = |_| {
+                let record =
+                    record_key.into_iter().fold(Record::to(&topic).value("v"), Record::key);
+                story.producer.try_send(record).unwrap()
+            };
+            let receipts = Vec::from_iter((0..600).map(send));
+            let places =
+                Vec::from_iter(receipts.into_iter().map(|it| story.wait(it).unwrap().partition));
+            assert!(
+                places.windows(2).all(|pair| pair[1] == (pair[0] + 1) % 6),
+                "{key}: {places:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn records_in_turn_pass_over_a_partition_with_no_leader() {
+    let story = Story::with(|config| config.sticky_partitioning(false).metadata_max_age(secs(1)));
+    story.move_leader(ORDERS, 1, None).unwrap();
+    story.run_until(|| story.orders.leader(1).is_none());
+    for _ in 0..100 {
+        story.producer.try_send(Record::to(&story.orders).value("v")).unwrap();
+    }
+    story.flush();
+    assert_eq!([0, 1, 2].map(|partition| story.log(partition).len()), [50, 0, 50]);
+}

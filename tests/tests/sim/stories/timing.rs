@@ -179,3 +179,16 @@ fn a_transactional_producer_refuses_a_linger_that_outlasts_its_transactions() {
         ErrorKind::Config
     );
 }
+
+#[test]
+fn the_ack_timeout_is_the_brokers_alone() {
+    let story =
+        Story::with(|config| config.ack_timeout(millis(100)).metadata_max_age(Duration::ZERO));
+    story.inject_once(Fault::new(Api::Produce, Effect::HoldReply));
+    let receipt = story.send(0, "a");
+    story.run_for(secs(2));
+    story.release_held();
+    story.promptly(receipt).unwrap();
+    assert_eq!(story.request_count(Api::Produce), 1);
+    assert!((10..200).contains(&story.request_count(Api::Metadata)), "an age of 0 must not spin");
+}
