@@ -182,8 +182,12 @@ impl Settings {
     /// What a request has for batches, after its header and what a codec may add to noise.
     pub fn request_room(&self) -> usize {
         let ids = self.client_id.len() + self.transactional_id.as_ref().map_or(0, String::len);
-        let compresses = self.compression != Compression::None;
-        let growth = if compresses { self.max_request_size / 256 } else { 0 };
+        let growth = match (self.compression, self.compression_level) {
+            (Compression::None, _) => 0,
+            // At this level it takes up to nine bits for a byte.
+            (Compression::Gzip, Some(1)) => self.max_request_size / 8,
+            _ => self.max_request_size / 256,
+        };
         self.max_request_size.saturating_sub(REQUEST_FRAMING + ids + growth)
     }
 

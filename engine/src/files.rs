@@ -13,6 +13,14 @@ pub fn read(path: &Path, max_mib: usize) -> io::Result<Vec<u8>> {
     check_size(file.take(too_many).read_to_end(&mut bytes)?, max_mib).map(|()| bytes)
 }
 
+/// Opening a pipe would wait for a writer, perhaps for ever.
+pub fn read_regular(path: &Path, max_mib: usize) -> io::Result<Vec<u8>> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    read(path, max_mib)
+}
+
 pub fn check_size(bytes: usize, max_mib: usize) -> io::Result<()> {
     let error =
         || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {max_mib} MiB"));

@@ -12,7 +12,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let certificates = keys::certificates(input, passwords, Selection::All).unwrap_or_default();
         assert!(certificates.iter().map(|it| it.len()).sum::<usize>() <= input.len());
         for parsed in certificates.iter().filter_map(|der| Certificate::parse(der)) {
-            drop((parsed.may_issue(), parsed.may_serve(), parsed.alternative_names(), parsed.issuer()));
+            drop((
+                parsed.may_issue(),
+                parsed.may_serve(),
+                parsed.alternative_names(),
+                parsed.issuer(),
+            ));
         }
         for identity in keys::identities(input, passwords).unwrap_or_default() {
             let leaf = identity.chain.first().map_or(input, |leaf| leaf);

@@ -14,6 +14,7 @@ import org.apache.kafka.clients.admin.MemberToRemove;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
+import org.apache.kafka.clients.admin.RecordsToDelete;
 import org.apache.kafka.clients.admin.RemoveMembersFromConsumerGroupOptions;
 import org.apache.kafka.clients.admin.UpdateFeaturesOptions;
 import org.apache.kafka.common.KafkaFuture;
@@ -63,6 +64,11 @@ class Admins {
                 change(admin.deleteTopics(List.of(topic)).all(), UnknownTopicOrPartitionException.class);
                 yield Oracle.eventually(
                         topic + " to go", () -> admin.listTopics().names().get().contains(topic) ? null : true);
+            }
+            case "delete_records" -> {
+                var all = Map.of(new TopicPartition(topic, 0), RecordsToDelete.beforeOffset(-1));
+                admin.deleteRecords(all).all().get();
+                yield null;
             }
             case "topics" -> admin.listTopics().names().get();
             case "producer_ids" -> producerIds(admin, new TopicPartition(topic, call.get("partition").asInt()));

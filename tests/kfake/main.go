@@ -12,7 +12,8 @@ import (
 )
 
 func main() {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(3))
+	// Java's admin client cannot read its answer to CreateTopics.
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(3), kfake.SeedTopics(7, "wide"), kfake.SeedTopics(1, "narrow"))
 	if err != nil {
 		log.Fatal(err)
 	}

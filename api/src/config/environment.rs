@@ -20,7 +20,7 @@ impl Config {
     /// `KAFKA_LINGER_MS` is `linger.ms`, and `KAFKA_KRING_SHARDS` is `kring.shards`.
     ///
     /// Names that only librdkafka has, with none that only Java has, choose librdkafka's
-    /// partitioner. Values are taken as by [`set`](Self::set). The variables that
+    /// partitioner and meanings. Values are taken as by [`set`](Self::set). The variables that
     /// Kubernetes adds for each service, such as `KAFKA_PORT` and `KAFKA_SERVICE_HOST`, are passed
     /// over, and so are those of Kafka's scripts, such as `KAFKA_HEAP_OPTS`.
     ///

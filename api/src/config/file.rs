@@ -13,6 +13,7 @@ use super::keys::{self, KeyAction};
 use super::leftovers::FileDialect;
 use super::problem::{Problem, invalid};
 use super::properties::{self, Property};
+use super::run_on;
 use super::security::{JAAS, ValueKind};
 use crate::Error;
 
@@ -47,7 +48,7 @@ impl Config {
             return Err(invalid(format!("is not text (is it a key store?): {}", files::HAS_NUL)));
         }
         // DOS tools end a file with Ctrl-Z.
-        let text = text.trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
+        let text = properties::with_line_feeds(text.trim_end_matches('\x1a'));
         load(&text, is_lossy).map_err(invalid)
     }
 }
@@ -62,7 +63,7 @@ fn load(text: &str, is_lossy: bool) -> Result<Config, Problem> {
             }));
             entries
         }
-        _ => last_of_each(properties::java(text)?),
+        _ => last_of_each(properties::java(text, run_on::check_continuation)?),
     };
     let file = FileDialect::of(&entries);
     config.implied.file_dialect = Some(file.dialect);

@@ -1,7 +1,6 @@
-//! The two syntaxes of a properties file. Lines end in LF by now.
+//! The two syntaxes of a properties file. Their readers take lines that end in LF.
 
 use super::problem::Problem;
-use super::run_on;
 
 pub(super) struct Property {
     pub line: usize,
@@ -9,8 +8,15 @@ pub(super) struct Property {
     pub value: String,
 }
 
+pub(super) fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Gets a key, a line that continues its value, and that line's first word.
+type CheckContinuation = fn(&str, &str, &str) -> Result<(), Problem>;
+
 /// As `java.util.Properties` reads it.
-pub(super) fn java(text: &str) -> Result<Vec<Property>, Problem> {
+pub(super) fn java(text: &str, check: CheckContinuation) -> Result<Vec<Property>, Problem> {
     let mut entries = Vec::new();
     let mut lines = numbered(text);
     while let Some((line, mut part)) = lines.find(|(_, text)| has_content(text) && *text != "\\") {
@@ -26,8 +32,7 @@ pub(super) fn java(text: &str) -> Result<Vec<Property>, Problem> {
             format!("line {line}: \\u needs the four hex digits of a character; write \\\\ for \\")
         })?;
         for (line, next) in (line..).zip(continuations) {
-            run_on::check_continuation(&key, next, split(next).0)
-                .map_err(|why| format!("line {line}: {why}"))?;
+            check(&key, next, split(next).0).map_err(|why| format!("line {line}: {why}"))?;
         }
         entries.push(Property { line, key, value });
     }

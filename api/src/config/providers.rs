@@ -11,6 +11,7 @@ use super::problem::Problem;
 use super::{properties, values};
 
 pub(super) const PROVIDERS: &str = "config.providers";
+/// For a file, and for a value.
 const MAX_MIB: usize = 1;
 
 /// The keys that start with `config.providers`.
@@ -47,6 +48,8 @@ impl ConfigProviders {
             };
             filled.is_whole &= found.is_some() || !inside.contains(':');
             filled.text.extend([before, &found.unwrap_or_else(|| format!("${{{inside}}}"))]);
+            files::check_size(filled.text.len(), MAX_MIB)
+                .map_err(|it| format!("cannot be filled in: {it}"))?;
             rest = after;
         }
         filled.text.push_str(rest);
@@ -65,7 +68,8 @@ impl ConfigProviders {
         let allowed_paths = setting("param.allowed.paths");
         let found = match class.rsplit('.').next() {
             Some("FileConfigProvider") => read(path, allowed_paths).and_then(|text| {
-                let entries = properties::java(&text.replace("\r\n", "\n").replace('\r', "\n"))?;
+                let entries =
+                    properties::java(&properties::with_line_feeds(&text), |_, _, _| Ok(()))?;
                 Ok(entries.into_iter().rfind(|it| it.key == key).map(|it| it.value))
             }),
             Some("DirectoryConfigProvider") if key.contains('/') => Ok(None),
@@ -87,7 +91,7 @@ fn read(path: &Path, allowed: Option<&str>) -> Result<String, Problem> {
     if allowed.is_some_and(|list| !list.is_empty() && !list.split(',').any(holds)) {
         return Err(format!("{path:?} is not within its allowed.paths"));
     }
-    let bytes = files::read(path, MAX_MIB).map_err(unreadable)?;
+    let bytes = files::read_regular(path, MAX_MIB).map_err(unreadable)?;
     match files::decode(&bytes) {
         (text, false) if !text.contains('\0') => Ok(text.into()),
         _ => Err(format!("{path:?} is not text in UTF-8; save it as UTF-8")),

@@ -34,7 +34,12 @@ impl Config {
         }
         let brokers = address::parse_list(&self.bootstrap)?;
         check::check(&settings)?;
-        let resolved = security::resolve(&self.security_keys, &settings, self.implied.file_dialect);
+        let leftovers = self.leftovers.as_ref().map_or(&[][..], |(_, keys)| keys);
+        let resolved = security::resolve(
+            &self.security_keys,
+            &settings,
+            (self.implied.file_dialect, leftovers),
+        );
         // What is missing may be among the keys that were skipped.
         let explain = |problem| [Some(problem), self.leftovers_notice()].into_iter().flatten();
         settings.security =

@@ -76,8 +76,10 @@ fn a_key_that_is_set_for_kring_needs_its_layer_and_a_files_does_not() {
     let turned_on = unused.set("security.protocol", "SASL_PLAINTEXT").unwrap();
     assert_refused(settings(&turned_on), "line 2: sasl.mechanism asks for GSSAPI");
 
-    let forgotten = parse("bootstrap.servers=a\nssl.truststore.location=a").unwrap();
-    assert_refused(settings(&forgotten.sasl(Sasl::plain("a", SECRET))), "leaves TLS off");
+    for keys in ["ssl.truststore.location=a", "ssl.ca.location=a\nmax.block.ms=1"] {
+        let forgotten = parse(keys).unwrap().bootstrap("a");
+        assert_refused(settings(&forgotten.sasl(Sasl::plain("a", SECRET))), "leaves TLS off");
+    }
 }
 
 #[test]

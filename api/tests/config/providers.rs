@@ -41,10 +41,13 @@ fn files_directories_and_the_environment_fill_values_in() {
 fn what_a_provider_cannot_give_is_named() {
     let directory = secrets();
     let path = directory.path().display();
+    fs::write(directory.path().join("large"), vec![b'a'; 1 << 19]).unwrap();
     for (text, words) in [
         ("ssl.key.password=${env:KRING_UNSET}".into(), "provider env has no value"),
         (format!("ssl.key.password=${{dir:{path}:../x/password}}"), "provider dir has no value"),
         (format!("client.id=${{file:{path}/gone:a}}"), "gone\" cannot be read"),
+        ("client.id=${file:/dev/zero:a}".into(), "not a regular file"),
+        (format!("client.id={}", format!("${{dir:{path}:large}}").repeat(3)), "larger than 1 MiB"),
         ("client.id=${k8s:ns/secret:id}".into(), "cannot run another Java class"),
         (format!("acks=${{file:{path}/app:acks}}"), "not [hidden]"),
         (

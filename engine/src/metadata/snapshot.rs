@@ -65,7 +65,7 @@ pub struct TopicSnapshot {
     /// more after a link has needed that.
     pub batch_limit: usize,
     /// Since when look-ups have listed fewer partitions.
-    fewer_since: Option<Time>,
+    pub fewer_since: Option<Time>,
 }
 
 impl TopicSnapshot {

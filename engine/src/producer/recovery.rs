@@ -123,6 +123,11 @@ impl Partition {
     }
 
     fn bump_epoch(&mut self, cx: &mut ProduceContext) {
+        // In a transaction only a leader that has forgotten us leads here, and the epoch may stay.
+        if !cx.raises_epochs() {
+            (self.sequences.next, self.sequences.state) = (None, SequenceState::Valid);
+            return;
+        }
         let Some(current) = cx.cluster.producer_id else { return };
         let is_first = self.sequences.next.is_none();
         let identity = self.sequences.restart(current);

@@ -31,11 +31,17 @@ impl Partition {
         let of_record = answer.record_errors.iter().find_map(|error| error.message.as_ref());
         let error = self.refusal(answer.code, of_record.or(answer.message.as_ref()));
         let may_resend = cx.order != Order::ByNoResend || !self.in_flight.may_be_overtaken(at);
+        let is_expired = self.has_expired_with_its_records(cx, answer);
         let sent = self.in_flight.at_mut(at);
         sent.hang_ups = 0;
         let is_dealt_with = match action {
             // The gap is that of an earlier batch, which will be sent again first.
             ErrorAction::Resequence if at > 0 || sent.partial.try_another() => true,
+            ErrorAction::Resequence if is_expired => {
+                self.log_end = None;
+                self.invalidate_sequences(SequenceState::Refused);
+                true
+            }
             ErrorAction::Resequence if cx.txn.is_none() => return self.resequence(cx, error),
             // The gap is that of the batch that failed the transaction, and this one fails with it.
             ErrorAction::Resequence if cx.abortable_error().is_some() => true,
@@ -62,6 +68,18 @@ impl Partition {
             }
             self.give_up_at(cx, at, error);
         }
+    }
+
+    /// Before KIP-360 a broker forgets a producer once retention has deleted its last record.
+    /// Nothing is lost then, and the sequences may start again.
+    fn has_expired_with_its_records(
+        &self,
+        cx: &ProduceContext,
+        answer: &ProducedPartition,
+    ) -> bool {
+        answer.code == Code::UNKNOWN_PRODUCER_ID
+            && self.log_end.is_some_and(|end| (1..=answer.log_start).contains(&end))
+            && !(cx.txn.is_some() && self.last_txn.is_acknowledged)
     }
 
     fn refusal(&self, code: Code, message: Option<&String>) -> Error {

@@ -12,8 +12,8 @@ use crate::record::body::Boundary;
 use crate::sparse_vec::trim;
 use crate::time::Time;
 
-/// What a record may gain in a merged batch, where its deltas and its length are larger.
-const MERGE_GROWTH: usize = 5;
+/// The most that a record gains in a merged batch, where its deltas and its length are larger.
+const MERGE_GROWTH: usize = 13;
 
 pub struct UnsentBatches {
     /// Batches that were opened further apart than this are not merged.

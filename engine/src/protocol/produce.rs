@@ -136,6 +136,7 @@ pub struct ProducedPartition {
     pub base_offset: i64,
     /// The broker's timestamp for the records, or -1 if the topic keeps ours.
     pub append_time: i64,
+    pub log_start: i64,
     /// The records for which the batch was refused (KIP-467).
     pub record_errors: Vec<RecordError>,
     pub message: Option<String>,
@@ -183,7 +184,7 @@ fn topic(version: i16, reader: &mut Reader<'_>) -> Result<ProducedTopic> {
 
 fn partition(version: i16, reader: &mut Reader<'_>) -> Result<ProducedPartition> {
     let (index, code) = (reader.i32()?, reader.code()?);
-    let (base_offset, append_time, _log_start) = (reader.i64()?, reader.i64()?, reader.i64()?);
+    let (base_offset, append_time, log_start) = (reader.i64()?, reader.i64()?, reader.i64()?);
     let (record_errors, message) = match version {
         ProduceWriter::RECORD_ERRORS_FROM.. => (reader.array(record_error)?, reader.text()?),
         _ => (Vec::new(), None),
@@ -196,7 +197,16 @@ fn partition(version: i16, reader: &mut Reader<'_>) -> Result<ProducedPartition>
         }
         Ok(())
     })?;
-    Ok(ProducedPartition { index, code, base_offset, append_time, record_errors, message, leader })
+    Ok(ProducedPartition {
+        index,
+        code,
+        base_offset,
+        append_time,
+        log_start,
+        record_errors,
+        message,
+        leader,
+    })
 }
 
 fn record_error(reader: &mut Reader<'_>) -> Result<RecordError> {

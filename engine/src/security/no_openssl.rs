@@ -37,7 +37,3 @@ pub fn signing_key(_: &PrivateKeyDer<'_>, _: &[u8]) -> Option<Arc<dyn SigningKey
 pub fn decrypt_pem(_: &str, _: &str) -> Option<Option<PrivateKeyDer<'static>>> {
     None
 }
-
-pub fn pkcs12_to_der(_: &[u8], _: &str) -> Option<Option<Vec<u8>>> {
-    None
-}

@@ -42,7 +42,7 @@ pub struct TransactionManager {
     retry: TxnRetry,
     concurrent_backoff: ConcurrentTxnBackoff,
     timing: LearntTiming,
-    /// What the coordinator spoke when it last accepted a request.
+    /// What the coordinator spoke at the last request.
     versions: Versions,
     /// Why the last transaction's epoch is of no more use, where it cannot be raised.
     spent_epoch: Option<Error>,
@@ -245,6 +245,11 @@ impl TransactionManager {
         }
         if is_due && request.send(cx, metadata, client, self.transaction.as_ref())? {
             tracing::trace!(?request, "asked the coordinator");
+            let is_own = request.coordinator() == CoordinatorKind::Transaction;
+            let theirs = client.control.connection.versions().filter(|_| is_own);
+            if let Some(versions) = theirs.filter(|it| **it != self.versions) {
+                self.versions = versions.clone();
+            }
             self.in_flight = Some((request, cx.now));
             if let Some(txn) = &mut self.transaction {
                 if let TxnRequest::CommitOffsets(_) = request {
@@ -316,11 +321,6 @@ impl TransactionManager {
         let (request, sent) = self.in_flight.take().expect("a request was outstanding");
         self.retry = TxnRetry::default();
         self.concurrent_backoff.accepted(sent);
-        let versions =
-            self.clients[CoordinatorKind::Transaction as usize].control.connection.versions();
-        if let Some(versions) = versions.filter(|it| **it != self.versions) {
-            self.versions = versions.clone();
-        }
         match (request, &mut self.transaction) {
             (_, None) => {
                 // A server with idempotence alone may still give an id.

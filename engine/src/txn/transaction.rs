@@ -272,7 +272,7 @@ impl Transaction {
         // new epoch must shut it out of the next.
         self.wants_new_epoch |= is_lost;
         let is_unanswered = is_lost && code.is_none();
-        // A late add alone changes no transaction's records, offsets or outcome.
+        // A late add can open a transaction that times out, but commits nothing.
         let is_add = matches!(request, TxnRequest::AddPartitions(_) | TxnRequest::AddOffsets(_));
         if is_unanswered && !is_add {
             self.needs_new_epoch.get_or_insert_with(|| error.clone());

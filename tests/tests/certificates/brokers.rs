@@ -60,10 +60,30 @@ fn signature_algorithms() {
     pki.issue("weak", "rsa", CA, "-md5");
     pki.issue("below", "weak", HOST, "");
     Trial::new(&pki, "below weak", "rsa").expect(Neither);
+}
 
-    let keys = format!("ssl.ca.location={}", pki.path("rsa.pem"));
-    let (_, kring) = Trial { keys, ..Trial::new(&pki, "sha1", "rsa") }.run("TLSv1.3");
-    assert!(kring.is_err(), "librdkafka refuses SHA-1, so its file must too");
+#[test]
+#[ignore = "needs Java: run scripts/test kafka"]
+fn librdkafkas_file_gets_the_verdict_of_openssl() {
+    let pki = Pki::new();
+    pki.issue("lapsed", "", CA, "-days -1");
+    let encrypting = format!("{HOST};keyUsage=keyEncipherment");
+    for (ca, extensions, options, level, expected) in [
+        ("root", HOST, "-sha1", 1, false),
+        ("lapsed", HOST, "", 1, false),
+        ("root", &encrypting, "", 1, true),
+        ("root", HOST, "", 2, true),
+        ("root", HOST, "", 4, false),
+    ] {
+        pki.issue("broker", ca, extensions, options);
+        let by_openssl =
+            format!("verify -purpose sslserver -auth_level {level} -CAfile {ca}.pem broker.pem");
+        assert_eq!(pki.openssl_command(&by_openssl).output().unwrap().status.success(), expected);
+        let trust = pki.path(&format!("{ca}.pem"));
+        let keys = format!("ssl.ca.location={trust}\nssl.cipher.suites=DEFAULT@SECLEVEL={level}");
+        let (_, kring) = Trial { keys, ..Trial::new(&pki, "broker", ca) }.run("TLSv1.3");
+        assert_eq!(kring.is_ok(), expected, "{by_openssl} {extensions} {options}: {kring:?}");
+    }
 }
 
 #[test]
@@ -80,6 +100,8 @@ fn extensions_and_dates() {
         ("basicConstraints=CA:true", WithOpenssl),
         ("certificatePolicies=critical,1.2.3.4", WithOpenssl),
         ("1.2.3.4=ASN1:UTF8String:a", Both),
+        ("2.25.329800735698586629295641978511506172918=ASN1:UTF8String:a", Both),
+        ("extendedKeyUsage=2.25.329800735698586629295641978511506172918,serverAuth", Both),
         ("1.2.3.4=critical,ASN1:UTF8String:a", Neither),
     ]
     .into_iter()
@@ -137,6 +159,7 @@ fn host_names() {
         (host, "keyUsage=digitalSignature", WithOpenssl),
         ("bank.example.test", "subjectAltName=DNS:bank.example.test", Neither),
         ("bank.example.test", "keyUsage=digitalSignature", Neither),
+        ("bank", "keyUsage=digitalSignature", Neither),
     ] {
         pki.issue(name, "limited", extensions, "");
         Trial { host: name, ..Trial::new(&pki, &format!("{name} limited"), "root") }
@@ -156,6 +179,7 @@ fn chains_and_bundles() {
         ("too-deep", "last", CA, ""),
         ("lapsed", "root", CA, "-days -1"),
         ("lapsed-root", "", CA, "-days -1"),
+        ("deep-root", "", "basicConstraints=CA:true,pathlen:2147483647", ""),
         ("old-root", "", "", ""),
         ("old-middle", "root", "", ""),
         ("unmarked-root", "", "subjectKeyIdentifier=hash", ""),
@@ -176,6 +200,7 @@ fn chains_and_bundles() {
         ("too-deep last", "root", Neither),
         ("lapsed", "root", Neither),
         ("lapsed-root", "lapsed-root", Both),
+        ("deep-root", "deep-root", Both),
         ("old-root", "old-root", Both),
         ("old-middle", "root", Neither),
         ("unmarked-root", "unmarked-root", Neither),

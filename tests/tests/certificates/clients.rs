@@ -68,7 +68,7 @@ fn store_formats() {
     // BER, in which the outermost length is left open.
     let der = fs::read(pki.path("me.p12")).unwrap();
     fs::write(pki.path("ber.p12"), [&[0x30, 0x80], &der[4..], &[0, 0]].concat()).unwrap();
-    showing(&pki, "ber.p12", "PKCS12", "CN=me").expect(WithOpenssl);
+    showing(&pki, "ber.p12", "PKCS12", "CN=me").expect(Both);
 
     let legacy = "-provider legacy -provider default";
     let by_openssl = if cfg!(feature = "optional") { OnlyKring } else { Neither };

@@ -74,7 +74,13 @@ impl Pki {
     }
 
     pub fn openssl(&self, words: &str) {
-        output(Command::new("openssl").current_dir(&self.0).args(words.split_whitespace()));
+        output(&mut self.openssl_command(words));
+    }
+
+    pub fn openssl_command(&self, words: &str) -> Command {
+        let mut openssl = Command::new("openssl");
+        openssl.current_dir(&self.0).args(words.split_whitespace());
+        openssl
     }
 
     pub fn keytool(&self, words: &str) {

@@ -225,7 +225,7 @@ fn produced_partition(r: &mut Random) -> (PartitionProduceResponse, ProducedPart
         let error = BatchIndexAndErrorMessage::default().with_batch_index(*index);
         error.with_batch_index_error_message(maybe_text(message))
     });
-    let message = r.maybe_string();
+    let (message, log_start) = (r.maybe_string(), r.i64());
     let leader = (r.version >= 10 && r.rng.bool()).then(|| (r.rng.i32(0..), r.rng.i32(0..)));
     let (node, epoch) = leader.unwrap_or((-1, -1));
     let hint = LeaderIdAndEpoch::default().with_leader_id(node.into()).with_leader_epoch(epoch);
@@ -234,7 +234,7 @@ fn produced_partition(r: &mut Random) -> (PartitionProduceResponse, ProducedPart
         .with_error_code(code.0)
         .with_base_offset(base_offset)
         .with_log_append_time_ms(append_time)
-        .with_log_start_offset(r.i64())
+        .with_log_start_offset(log_start)
         .with_record_errors(of_records.collect())
         .with_error_message(maybe_text(&message))
         .with_current_leader(hint)
@@ -242,7 +242,16 @@ fn produced_partition(r: &mut Random) -> (PartitionProduceResponse, ProducedPart
     let (record_errors, message) = r.since(8, (record_errors, message), (Vec::new(), None));
     (
         theirs,
-        ProducedPartition { index, code, base_offset, append_time, record_errors, message, leader },
+        ProducedPartition {
+            index,
+            code,
+            base_offset,
+            append_time,
+            log_start,
+            record_errors,
+            message,
+            leader,
+        },
     )
 }
 

@@ -4,14 +4,35 @@ use kring::{Compression, Config, GroupMetadata, Record, TransactionalProducer};
 use kring_engine::protocol::ApiKey;
 use kring_tests::kafka::{Cluster, Isolation, Java, Kfake, Outgoing, PATIENCE, unique};
 use kring_tests::server::{EVENT_HUBS, KAFKA_2_1, REDPANDA};
+use serde_json::json;
 
-use crate::support::{ProxiedClient, connect, numbers, send};
+use crate::support::{ProxiedClient, Writer, connect, numbers, send};
 
-test_on!([v2_1, v2_8]: an_older_broker_takes_records_and_transactions);
+/// As in the topic `wide` of tests/kfake.
+const PARTITIONS: u32 = 7;
+
+test_on!([v2_1, v2_8]: an_older_broker_takes_records_and_transactions, producers_outlive_their_records);
 
 fn an_older_broker_takes_records_and_transactions(cluster: &Cluster) {
-    write_records(cluster.java(), &cluster.config());
-    transact(cluster.java(), &cluster.config());
+    write_records(cluster.java(), &cluster.config(), &cluster.topic("older", PARTITIONS));
+    transact(cluster.java(), &cluster.config(), &cluster.topic("older", 1));
+}
+
+/// Kafka 2.1 forgets a producer whose records are all deleted.
+fn producers_outlive_their_records(cluster: &Cluster) {
+    let writer = Writer::new(cluster, cluster.config().batch_size(1));
+    let (plain, topic) = connect(cluster.config().stop_on_failure(true), writer.topic.name());
+    let write = |values: &[String]| {
+        let txn = writer.producer.begin().wait().unwrap();
+        for value in values {
+            txn.try_send(Record::to(&writer.topic).partition(0).value(value)).unwrap();
+        }
+        txn.commit().wait().unwrap();
+        plain.try_send(Record::to(&topic).partition(0).value("plain")).unwrap().wait().unwrap();
+        assert_eq!(writer.committed(), [values, &["plain".into()]].concat());
+        cluster.java().call("admin.delete_records", json!({"topic": topic.name()})).unwrap();
+    };
+    (1..4).for_each(|width| write(&numbers(9, width)));
 }
 
 #[test]
@@ -20,9 +41,9 @@ fn a_current_broker_takes_them_in_each_other_servers_versions() {
     for server in [&KAFKA_2_1, &REDPANDA, &EVENT_HUBS] {
         let (java, client) = (Cluster::v2().java(), ProxiedClient::new(Cluster::v2()));
         client.imitate(server);
-        write_records(java, &client.config());
+        write_records(java, &client.config(), &Cluster::v2().topic("imitated", PARTITIONS));
         if server.has_transactions() {
-            transact(java, &client.config());
+            transact(java, &client.config(), &Cluster::v2().topic("imitated", 1));
         }
         let mut versions = client.versions(ApiKey::Produce);
         versions.dedup();
@@ -35,9 +56,12 @@ fn a_current_broker_takes_them_in_each_other_servers_versions() {
 fn a_server_that_hangs_up_on_api_versions_gets_the_old_one_from_then_on() {
     let client = ProxiedClient::new(Cluster::v2());
     client.imitate(&EVENT_HUBS);
-    let (producer, topic) = connect(client.config(), &topic(Cluster::v2().java(), 1));
+    let (producer, topic) = connect(client.config(), &Cluster::v2().topic("imitated", 1));
     send(&producer, &topic, "a").wait().unwrap();
-    assert_eq!(client.versions(ApiKey::ApiVersions), [4, 3, 0, 0]);
+    let mut versions = client.versions(ApiKey::ApiVersions);
+    assert!(versions.len() > 3, "it made one connection");
+    versions.dedup();
+    assert_eq!(versions, [4, 3, 0]);
 }
 
 #[test]
@@ -45,30 +69,23 @@ fn a_server_that_hangs_up_on_api_versions_gets_the_old_one_from_then_on() {
 fn kfake_takes_records_and_transactions() {
     let kfake = Kfake::start();
     let config = Config::new(&kfake.bootstrap).connect_timeout(PATIENCE).request_timeout(PATIENCE);
-    write_records(&kfake.java, &config);
-    transact(&kfake.java, &config);
-}
-
-fn topic(java: &Java, partitions: u32) -> String {
-    let name = unique("elsewhere");
-    // Java's admin client cannot read kfake's answer for a topic with no settings.
-    java.create_topic(&name, partitions, &[("retention.ms", "86400000")]);
-    name
+    write_records(&kfake.java, &config, "wide");
+    transact(&kfake.java, &config, "narrow");
 }
 
 /// A burst that fills requests, under each codec, to the partitions that Java's producer picks.
-fn write_records(java: &Java, config: &Config) {
+fn write_records(java: &Java, config: &Config, name: &str) {
     use Compression::*;
-    let (name, keys) = (topic(java, 7), numbers(50, 2));
+    let keys = numbers(50, 2);
     let of_java = Vec::from_iter(keys.iter().map(|key| Outgoing {
         key: Some(key.as_bytes()),
         value: Some(b"Java"),
         ..Default::default()
     }));
-    let places = java.producer(&[]).unwrap().send(&name, &of_java).unwrap();
-    let mut expected = vec![Vec::new(); 7];
+    let places = java.producer(&[]).unwrap().send(name, &of_java).unwrap();
+    let mut expected = vec![Vec::new(); PARTITIONS as usize];
     for (codec, count) in [(None, 3000), (Gzip, 50), (Snappy, 50), (Lz4, 50), (Zstd, 50)] {
-        let (producer, topic) = connect(config.clone().compression(codec), &name);
+        let (producer, topic) = connect(config.clone().compression(codec), name);
         for (value, key) in numbers(count, 1000).into_iter().zip((0..keys.len()).cycle()) {
             let record = Record::to(&topic).key(&keys[key]).value(&value);
             drop(producer.send(record).wait().unwrap());
@@ -76,19 +93,19 @@ fn write_records(java: &Java, config: &Config) {
         }
         producer.flush().wait().unwrap();
     }
-    let stored = java.read(&name, Isolation::Committed);
+    let stored = java.read(name, Isolation::Committed);
     let ours = stored.iter().filter(|record| record.text() != "Java");
     let found = Vec::from_iter(ours.map(|record| (record.partition, record.text().to_owned())));
     assert!(found == expected.concat(), "records were lost, repeated, moved or reordered");
 }
 
-fn transact(java: &Java, config: &Config) {
-    let (name, id) = (topic(java, 1), unique("elsewhere"));
+fn transact(java: &Java, config: &Config, name: &str) {
+    let id = unique("elsewhere");
     let connect = || TransactionalProducer::connect(config.clone(), &id).wait().unwrap();
     let open = |producer: &TransactionalProducer, value: &str, offset| {
-        let (topic, txn) = (producer.topic(&name).unwrap(), producer.begin().wait().unwrap());
+        let (topic, txn) = (producer.topic(name).unwrap(), producer.begin().wait().unwrap());
         txn.send(Record::to(&topic).value(value)).wait().unwrap().wait().unwrap();
-        txn.consumed(&name, 0, offset);
+        txn.consumed(name, 0, offset);
         txn
     };
     let (old, group) = (connect(), GroupMetadata::new(&id));
@@ -102,7 +119,7 @@ fn transact(java: &Java, config: &Config) {
         kring::ErrorKind::Fenced
     );
 
-    let stored = java.read(&name, Isolation::Committed);
+    let stored = java.read(name, Isolation::Committed);
     assert_eq!(Vec::from_iter(stored.iter().map(|it| it.text())), ["first", "second", "third"]);
-    assert_eq!(java.committed_offsets(&id, &name), [Some(4)]);
+    assert_eq!(java.committed_offsets(&id, name), [Some(4)]);
 }

@@ -11,6 +11,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::version::{TLS12, TLS13};
 use rustls::{Connection, RootCertStore, ServerConfig, ServerConnection};
 
+use crate::own_process::{own_case, this_test};
 use crate::pki::{Authority, KeyAndChain, authority, for_host};
 use crate::support::assert_error;
 
@@ -81,6 +82,25 @@ fn a_trusted_certificate_must_name_the_host() {
     }
     assert_refused(handshake(&ca.trusted(), "b.test", &server, None), "does not name this host");
     handshake(&ca.trusted(), "fe80::1%eth0", &ca.issue("fe80::1"), None).unwrap();
+}
+
+#[test]
+fn a_public_cas_wildcard_is_a_whole_first_label_even_in_a_named_store() {
+    if own_case().is_none() {
+        let roots = tempfile::NamedTempFile::new().unwrap();
+        let child = this_test(0).env("SSL_CERT_FILE", roots.path()).output().unwrap();
+        let output = String::from_utf8(child.stdout).unwrap();
+        return assert!(output.contains(" 1 passed"), "{output}");
+    }
+    let (public, private) = (Authority::new("public"), Authority::new("private"));
+    fs::write(std::env::var("SSL_CERT_FILE").unwrap(), public.pem()).unwrap();
+    let tls = Tls::new().trust(KeyStore::inline(public.pem() + &private.pem()));
+    let takes = |ca: &Authority, name| handshake(&tls, "a.b.test", &ca.issue(name), None).is_ok();
+    assert!(
+        takes(&public, "*.b.test") && takes(&private, "*.*.test") && !takes(&public, "*.*.test")
+    );
+    handshake(&Tls::new(), "a.b.test", &public.issue("a.b.test"), None).unwrap();
+    assert_refused(handshake(&Tls::new(), "a.test", &private.issue("a.test"), None), "not trusted");
 }
 
 #[test]

@@ -13,6 +13,9 @@ mod logins;
 mod manual;
 #[cfg(feature = "optional")]
 mod oidc;
+#[allow(dead_code, reason = "shared with the process tests")]
+#[path = "../process/own_process.rs"]
+mod own_process;
 mod pki;
 mod producing;
 mod properties;

@@ -88,6 +88,16 @@ fn each_clients_keys_ask_for_a_token_over_tls_and_send_its_extensions() {
     let stranger = Oidc::new(url, "app", SECRET).tls(Authority::new("other").trusted());
     let error = token_of(&Config::new("a").sasl(Sasl::oidc(stranger))).unwrap_err();
     assert_error(&error, ErrorKind::Authentication, "failed in TLS");
+    let misnamed = format!(
+        "{HANDLER}\n{}\nsasl.jaas.config={MODULE} clientId=app clientSecret=s3cret {options} \
+         ssl.endpoint.identification.algorithm='';",
+        endpoint.replace("127.0.0.1", "localhost")
+    );
+    assert_error(
+        &token_of(&file(&misnamed)).unwrap_err(),
+        ErrorKind::Authentication,
+        "failed in TLS",
+    );
     assert_eq!(server.requests().len(), 4, "the secret went to a server that is not trusted");
 }
 
@@ -178,6 +188,7 @@ fn a_login_that_cannot_work_is_refused_before_any_connection() {
         (String::new(), "OAUTHBEARER needs tokens"),
         (HANDLER.into(), "needs sasl.oauthbearer.token.endpoint.url"),
         (format!("{endpoint}=http://a"), "needs a client id and a client secret"),
+        (format!("{endpoint}=http://a/t,ssl.key.password=s3cret"), "run on into a secret"),
         (format!("{endpoint}=idp.test/token"), "not an https, http or file URL"),
         (
             format!("{endpoint}=http://a\nsasl.oauthbearer.grant.type=urn:jwt-bearer"),

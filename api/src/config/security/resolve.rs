@@ -11,12 +11,18 @@ use crate::config::problem::Problem;
 pub(in crate::config) fn resolve(
     keys: &SecurityKeys,
     settings: &Settings,
-    dialect: Option<Dialect>,
+    (dialect, leftovers): (Option<Dialect>, &[String]),
 ) -> Result<Security, Problem> {
     let (in_code, dialect) = (&settings.security, dialect.unwrap_or(Dialect::Either));
     let (has_tls, has_sasl) = keys.protocol(in_code);
     check_layer(keys, SecurityLayer::Tls, has_tls, in_code)?;
     check_layer(keys, SecurityLayer::Sasl, has_sasl, in_code)?;
+    let may_lack_tls = !has_tls && in_code.sasl.is_some() && keys.get(PROTOCOL).is_none();
+    if let Some(key) = leftovers.iter().find(|key| may_lack_tls && key.starts_with("ssl.")) {
+        return Err(format!(
+            "the file has {key}, but leaves TLS off; set {PROTOCOL}, or call Config::tls"
+        ));
+    }
     keys.check_used(in_code)?;
     let mut security = in_code.clone();
     if has_tls && security.tls.is_none() {

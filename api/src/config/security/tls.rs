@@ -32,6 +32,7 @@ pub(super) fn resolve(keys: &SecurityKeys, dialect: Dialect) -> Result<Tls, Prob
     };
     let algorithms = TlsAlgorithms {
         only_tls_1_3: keys.given.get(VERSIONS).is_some_and(|it| !it.shown.contains("TLSv1.2")),
+        security_level: keys.get(SUITES).map_or(0, TlsAlgorithms::security_level_in),
         suites: keys.get(SUITES).map(TlsAlgorithms::suites_named),
         groups: keys.get(GROUPS).map(TlsAlgorithms::groups_named),
         signatures: keys.get(SIGNATURES).map(TlsAlgorithms::signatures_named),
@@ -77,6 +78,7 @@ pub(super) fn resolve(keys: &SecurityKeys, dialect: Dialect) -> Result<Tls, Prob
 /// TLS to a token endpoint, from the options of a login that have the names of our keys.
 pub(super) fn of_options<'a>(
     options: impl Iterator<Item = (&'a str, &'a str)>,
+    dialect: Dialect,
 ) -> Result<Tls, Problem> {
     let mut keys = SecurityKeys::default();
     for (key, value) in options.filter(|(key, _)| key.starts_with("ssl.")) {
@@ -88,7 +90,7 @@ pub(super) fn of_options<'a>(
         };
         keys.insert((key, kind), value, Origin::Direct, |why| format!("the option {key} {why}"))?;
     }
-    resolve(&keys, Dialect::Either)
+    resolve(&keys, dialect)
 }
 
 pub(super) fn notices(keys: &SecurityKeys) -> Vec<String> {

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use kring_engine::security::TokenSource;
 
-use super::given::{CLIENT_ID, CLIENT_SECRET, SecurityKeys};
+use super::given::{CLIENT_ID, CLIENT_SECRET, HOST_CHECK, SecurityKeys};
 use super::tls;
+use crate::config::dialect::Dialect;
 use crate::config::jaas::{LoginModule, short_name};
 use crate::config::problem::Problem;
 use crate::config::values;
@@ -95,7 +96,11 @@ fn oidc(keys: &SecurityKeys, jaas: &LoginModule) -> Result<Sasl, Problem> {
     let cas = ["location", "pem"]
         .map(|form| (format!("ssl.ca.{form}"), keys.get(&format!("https.ca.{form}"))));
     let cas = cas.iter().filter_map(|(key, value)| Some((key.as_str(), (*value)?)));
-    Ok(Sasl::oidc(oidc.tls(tls::of_options(cas.chain(jaas.options_after("")))?)))
+    // Java checks the endpoint's name whatever this says, and knows of no proxy in the environment.
+    let options = jaas.options_after("").filter(|(name, _)| *name != HOST_CHECK);
+    let is_javas = keys.get(HANDLER).is_some();
+    let dialect = if is_javas { Dialect::Java } else { Dialect::Librdkafka };
+    Ok(Sasl::oidc(oidc.use_proxy(!is_javas).tls(tls::of_options(cas.chain(options), dialect)?)))
 }
 
 /// A login by another grant would be as someone else, or would fail with no clear cause.
@@ -138,7 +143,9 @@ fn strimzi(jaas: &LoginModule) -> Result<Sasl, Problem> {
     let oidc = option("scope").into_iter().fold(Oidc::new(url, id, secret), Oidc::scope);
     let oidc = option("audience").into_iter().fold(oidc, Oidc::audience);
     let oidc = with_extensions(oidc, jaas.options_after("oauth.sasl.extension."));
-    Ok(Sasl::oidc(oidc.tls(tls::of_options(jaas.options_after("oauth."))?)))
+    Ok(Sasl::oidc(
+        oidc.use_proxy(false).tls(tls::of_options(jaas.options_after("oauth."), Dialect::Java)?),
+    ))
 }
 
 fn with_extensions<'a>(oidc: Oidc, pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Oidc {

@@ -1,5 +1,6 @@
 //! Readers for certificates and private keys.
 
+mod ber;
 mod entries;
 mod format;
 mod jks;

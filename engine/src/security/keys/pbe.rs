@@ -14,8 +14,8 @@ use pkcs12::kdf::{Pkcs12KeyType as KeyType, derive_key};
 use pkcs12::{mac_data::MacData, pbe_params::Pkcs12PbeParams};
 use sha1::Sha1;
 
+use super::ber;
 use super::entries::{Problem, wrong_password};
-use super::x509;
 
 const MD5_DES: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.5.3");
 const JCEKS: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.42.2.19.1");
@@ -54,7 +54,7 @@ pub(super) fn unlock<T>(
     })
 }
 
-/// Decrypts a DER sequence.
+/// Decrypts an ASN.1 sequence.
 pub(super) fn decrypt(
     algorithm: &AlgorithmIdentifierOwned,
     data: &[u8],
@@ -69,7 +69,9 @@ pub(super) fn decrypt(
         _ => pbes2(&algorithm.to_der()?, data, password.unwrap_or_default())?,
     };
     // One wrong password in 256 leaves valid padding.
-    plain.filter(|plain| x509::elements(plain).is_some()).ok_or(PbeError::WrongPassword)
+    plain
+        .filter(|plain| plain.starts_with(&[0x30]) && ber::to_der(plain).is_some())
+        .ok_or(PbeError::WrongPassword)
 }
 
 fn pbes2(algorithm: &[u8], data: &[u8], password: &str) -> Result<Option<Vec<u8>>, PbeError> {

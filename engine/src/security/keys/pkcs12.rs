@@ -1,18 +1,16 @@
 //! PKCS12 stores (RFC 7292), and encrypted PKCS#8 keys.
 
 use cms::{content_info::ContentInfo, encrypted_data::EncryptedData};
-use der::{AnyRef, Decode, oid::ObjectIdentifier, oid::db::rfc5911};
+use der::{AnyRef, Decode, DecodeOwned, oid::ObjectIdentifier, oid::db::rfc5911};
 use pkcs12::{
     cert_type::CertBag, pbe_params::EncryptedPrivateKeyInfo, pfx::Pfx, safe_bag::SafeBag,
 };
 use rustls::pki_types::PrivateKeyDer;
 
-use super::entries::{
-    CONVERT, Certificates, KeyAndChain, Problem, Selection, any_of, wrong_password,
-};
+use super::ber;
+use super::entries::{CONVERT, Certificates, KeyAndChain, Problem, Selection, any_of};
 use super::pbe::{self, PbeError};
 use super::x509::Certificate;
-use crate::security::openssl::{self, ADVICE};
 
 const LOCAL_KEY_ID: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.9.21");
 const JAVA_TRUST: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.16.840.1.113894.746875.1.1");
@@ -69,22 +67,15 @@ pub(super) fn decrypt_key(encrypted: &[u8], password: Option<&str>) -> Result<Ve
 
 /// The keys, and the certificates.
 fn open(bytes: &[u8], password: Option<&str>) -> Result<(Vec<Bag>, Vec<Bag>), Problem> {
-    // NSS and Bouncy Castle write BER, whose lengths are left open.
-    let converted = match bytes {
-        [0x30, 0x80, ..] => openssl::pkcs12_to_der(bytes, password.unwrap_or_default())
-            .ok_or_else(|| format!("it is in BER; {CONVERT}, or {ADVICE}"))?
-            .ok_or_else(|| wrong_password("store", password))?,
-        _ => bytes.to_vec(),
-    };
-    let bags = pbe::unlock(("store", CONVERT), password, |password| bags(&converted, password))?;
+    let bags = pbe::unlock(("store", CONVERT), password, |password| bags(bytes, password))?;
     Ok(bags.into_iter().partition(|bag| bag.kind != CERTIFICATE))
 }
 
 fn bags(bytes: &[u8], password: Option<&str>) -> Result<Vec<Bag>, PbeError> {
-    let Pfx { auth_safe, mac_data, .. } = Pfx::from_der(bytes)?;
+    let Pfx { auth_safe, mac_data, .. } = from_ber(bytes)?;
     mac_data.map_or(Ok(()), |mac| pbe::verify_mac(&mac, auth_safe.content.value(), password))?;
     let mut bags = Vec::new();
-    for safe in Vec::<ContentInfo>::from_der(auth_safe.content.value())? {
+    for safe in from_ber::<Vec<ContentInfo>>(auth_safe.content.value())? {
         for bag in safe_bags(&safe, password)? {
             let value = AnyRef::from_der(&bag.bag_value)?.value();
             let der = match bag.bag_id {
@@ -106,11 +97,15 @@ fn bags(bytes: &[u8], password: Option<&str>) -> Result<Vec<Bag>, PbeError> {
 
 fn safe_bags(safe: &ContentInfo, password: Option<&str>) -> Result<Vec<SafeBag>, PbeError> {
     if safe.content_type == rfc5911::ID_DATA {
-        return Ok(Vec::from_der(safe.content.value())?);
+        return from_ber(safe.content.value());
     }
     let info = safe.content.decode_as::<EncryptedData>()?.enc_content_info;
     let data = info.encrypted_content.ok_or(PbeError::Malformed)?;
-    Ok(Vec::from_der(&pbe::decrypt(&info.content_enc_alg, data.as_bytes(), password)?)?)
+    from_ber(&pbe::decrypt(&info.content_enc_alg, data.as_bytes(), password)?)
+}
+
+fn from_ber<T: DecodeOwned>(bytes: &[u8]) -> Result<T, PbeError> {
+    Ok(T::from_der(&ber::to_der(bytes).ok_or(PbeError::Malformed)?)?)
 }
 
 /// The key's certificate and then its issuers, since a store keeps them in no order.

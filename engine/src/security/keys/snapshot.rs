@@ -32,7 +32,7 @@ impl StoreSnapshot {
                 check_size(bytes.len(), MAX_MIB).map(|()| vec![bytes.clone()])
             }
             StoreSource::Path(path) if is_directory => read_directory(path),
-            StoreSource::Path(path) => read_file(path).map(|bytes| vec![bytes]),
+            StoreSource::Path(path) => files::read_regular(path, MAX_MIB).map(|bytes| vec![bytes]),
         };
         Ok(Self { files: files.map_err(|problem| error(&store, problem))?, store, is_directory })
     }
@@ -89,7 +89,7 @@ fn read_directory(path: &Path) -> io::Result<Vec<Vec<u8>>> {
     paths.sort();
     let (mut contents, mut size) = (Vec::new(), 0);
     for path in paths {
-        match read_file(&path) {
+        match files::read_regular(&path, MAX_MIB) {
             Ok(bytes) => {
                 size += bytes.len();
                 contents.push(bytes);
@@ -100,12 +100,4 @@ fn read_directory(path: &Path) -> io::Result<Vec<Vec<u8>>> {
         check_size(size, MAX_MIB)?;
     }
     Ok(contents)
-}
-
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    // Opening a pipe would wait for a writer, perhaps for ever.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    files::read(path, MAX_MIB)
 }

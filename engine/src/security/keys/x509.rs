@@ -1,12 +1,11 @@
 //! Single fields of a certificate. A full parser would refuse some that brokers accept.
 
-use cms::cert::x509::ext::Extension;
 use cms::cert::x509::ext::pkix::name::GeneralName;
-use cms::cert::x509::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage, SubjectAltName};
+use cms::cert::x509::ext::pkix::{KeyUsage, SubjectAltName};
 use cms::cert::x509::{name::Name, spki::AlgorithmIdentifierRef, time::Time};
+use der::oid::ObjectIdentifier;
 use der::oid::db::{rfc4519, rfc5280};
-use der::oid::{AssociatedOid, ObjectIdentifier};
-use der::{AnyRef, Decode, DecodeOwned, Encode, Tag, TagNumber, Tagged};
+use der::{AnyRef, Decode, Encode, Tag, TagNumber, Tagged};
 use rustls::CertificateError;
 use rustls::pki_types::{PrivateKeyDer, UnixTime};
 
@@ -37,7 +36,8 @@ pub struct Certificate<'a> {
     validity: AnyRef<'a>,
     subject: AnyRef<'a>,
     key_info: AnyRef<'a>,
-    extensions: Vec<Extension>,
+    /// Each has its id first, and its value last.
+    extensions: Vec<Vec<AnyRef<'a>>>,
 }
 
 impl<'a> Certificate<'a> {
@@ -66,12 +66,16 @@ impl<'a> Certificate<'a> {
     pub fn common_name(&self) -> Option<String> {
         let name: Name = self.subject.decode_as().ok()?;
         let last = name.0.iter().flat_map(|it| it.0.iter()).rfind(|it| it.oid == rfc4519::CN)?;
-        String::from_utf8(last.value.value().into()).ok()
+        let is_narrow = [Tag::Utf8String, Tag::PrintableString, Tag::Ia5String, Tag::TeletexString];
+        String::from_utf8(last.value.value().into())
+            .ok()
+            .filter(|_| is_narrow.contains(&last.value.tag()))
     }
 
     /// Gives nothing if they cannot be read.
     pub fn alternative_names(&self) -> Option<Vec<GeneralName>> {
-        Some(self.extension::<SubjectAltName>().transpose().ok()?.map_or(Vec::new(), |it| it.0))
+        let names = self.extension(rfc5280::ID_CE_SUBJECT_ALT_NAME).map(SubjectAltName::from_der);
+        Some(names.transpose().ok()?.map_or(Vec::new(), |it| it.0))
     }
 
     pub fn check_dates(&self, now: UnixTime) -> Result<(), CertificateError> {
@@ -89,24 +93,28 @@ impl<'a> Certificate<'a> {
 
     /// Version 1 has no way to say so, and is trusted as a root all the same.
     pub fn may_issue(&self) -> bool {
-        let is_ca = matches!(self.extension(), Some(Ok(BasicConstraints { ca: true, .. })));
-        (is_ca || self.is_v1) && self.allows(KeyUsage::key_cert_sign)
+        let constraints = self.extension(rfc5280::ID_CE_BASIC_CONSTRAINTS).and_then(elements);
+        let is_ca = constraints.and_then(|it| it.first()?.decode_as().ok()).unwrap_or(false);
+        (is_ca || self.is_v1) && self.has_usage(KeyUsage::key_cert_sign)
+    }
+
+    pub fn may_sign(&self) -> bool {
+        self.has_usage(KeyUsage::digital_signature)
     }
 
     pub fn may_serve(&self) -> bool {
         const SSL_SERVER: u8 = 0x40;
-        let netscape = self.extensions.iter().find(|it| it.extn_id == NETSCAPE_TYPE);
         let is_server = |bits: &[u8]| bits.get(3).is_some_and(|bits| bits & SSL_SERVER != 0);
-        self.may_sign_as(rfc5280::ID_KP_SERVER_AUTH)
-            && netscape.is_none_or(|it| is_server(it.extn_value.as_bytes()))
+        self.has_purpose(rfc5280::ID_KP_SERVER_AUTH)
+            && self.extension(NETSCAPE_TYPE).is_none_or(is_server)
     }
 
     pub fn may_be_client(&self) -> bool {
-        self.may_sign_as(rfc5280::ID_KP_CLIENT_AUTH)
+        self.has_purpose(rfc5280::ID_KP_CLIENT_AUTH) && self.may_sign()
     }
 
     pub fn constrains_names(&self) -> bool {
-        self.extensions.iter().any(|it| it.extn_id == rfc5280::ID_CE_NAME_CONSTRAINTS)
+        self.extension(rfc5280::ID_CE_NAME_CONSTRAINTS).is_some()
     }
 
     /// Whether it is signed with MD2, MD4 or MD5.
@@ -121,20 +129,25 @@ impl<'a> Certificate<'a> {
         algorithm.ok().is_none_or(|it| broken.contains(&it.oid.to_string().as_str()))
     }
 
-    fn may_sign_as(&self, purpose: ObjectIdentifier) -> bool {
-        let fits = |it: &ObjectIdentifier| [purpose, rfc5280::ANY_EXTENDED_KEY_USAGE].contains(it);
-        self.allows(KeyUsage::digital_signature)
-            && self.allows(|purposes: &ExtendedKeyUsage| purposes.0.iter().any(fits))
+    /// Here and below, a missing extension allows anything, and one that cannot be read nothing.
+    fn has_purpose(&self, purpose: ObjectIdentifier) -> bool {
+        let ours = [purpose, rfc5280::ANY_EXTENDED_KEY_USAGE];
+        let fits = |it: &AnyRef<'_>| ours.iter().any(|id| id.as_bytes() == it.value());
+        let listed = self.extension(rfc5280::ID_CE_EXT_KEY_USAGE).map(elements);
+        listed.is_none_or(|all| all.iter().flatten().any(fits))
     }
 
-    /// A missing extension allows anything, and one that cannot be read nothing.
-    fn allows<T: AssociatedOid + DecodeOwned>(&self, test: impl Fn(&T) -> bool) -> bool {
-        self.extension().is_none_or(|found| found.is_ok_and(|it| test(&it)))
+    fn has_usage(&self, test: fn(&KeyUsage) -> bool) -> bool {
+        let usage = self.extension(rfc5280::ID_CE_KEY_USAGE).map(KeyUsage::from_der);
+        usage.is_none_or(|usage| usage.is_ok_and(|it| test(&it)))
     }
 
-    fn extension<T: AssociatedOid + DecodeOwned>(&self) -> Option<der::Result<T>> {
-        let found = self.extensions.iter().find(|it| it.extn_id == T::OID)?;
-        Some(T::from_der(found.extn_value.as_bytes()))
+    /// Ids are compared as bytes, since the parser refuses the long ones that are made from UUIDs.
+    fn extension(&self, id: ObjectIdentifier) -> Option<&'a [u8]> {
+        let is_it = |fields: &&Vec<AnyRef<'_>>| {
+            fields.first().is_some_and(|it| it.value() == id.as_bytes())
+        };
+        Some(self.extensions.iter().find(is_it)?.last()?.value())
     }
 }
 

@@ -4,6 +4,8 @@
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TlsAlgorithms {
     pub only_tls_1_3: bool,
+    /// OpenSSL's, for chains. Zero for none.
+    pub security_level: u8,
     pub suites: Option<Vec<u16>>,
     pub groups: Option<Vec<u16>>,
     pub signatures: Option<Vec<u16>>,
@@ -61,6 +63,11 @@ impl TlsAlgorithms {
         }
         let chosen = OF_TLS_1_2.into_iter().filter(|(.., names)| is_chosen(&items, names));
         OF_TLS_1_3.into_iter().map(|(id, _)| id).chain(chosen.map(|(id, ..)| id)).collect()
+    }
+
+    pub fn security_level_in(suites: &str) -> u8 {
+        let digit = suites.rsplit_once("@SECLEVEL=").and_then(|(_, rest)| rest.get(..1));
+        digit.and_then(|digit| digit.parse().ok()).unwrap_or(0)
     }
 
     pub fn groups_named(list: &str) -> Vec<u16> {

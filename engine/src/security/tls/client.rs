@@ -56,14 +56,13 @@ impl ConfigCache {
         if let Some(config) = current(&self.0.lock()) {
             return Ok(config);
         }
-        let needs_roots = options.verify_certificate && options.trust.is_empty();
-        let roots = needs_roots.then(system_roots).transpose()?;
+        let roots = system_roots(options)?;
         // Held while keys are decrypted, so that other connections wait for the result.
         let mut cache = self.0.lock();
         if let Some(config) = current(&cache) {
             return Ok(config);
         }
-        let config = Arc::new(build(options, &from, roots)?);
+        let config = Arc::new(build(options, &from, &roots)?);
         *cache = Some(CachedConfig { from, read_at, config: config.clone() });
         Ok(config)
     }
@@ -72,13 +71,14 @@ impl ConfigCache {
 fn build(
     options: &TlsOptions,
     [trusted, own, _]: &[Vec<StoreSnapshot>; 3],
-    roots: Option<Certificates>,
+    roots: &Certificates,
 ) -> Result<ClientConfig> {
     let invalid = |message| Error::new(ErrorKind::Config, message);
     let provider = Arc::new(options.algorithms.provider());
     let trust = || {
-        let certificates = roots.map_or_else(|| certificates(trusted, options.rules), Ok)?;
-        TrustStore::new(certificates, options).map_err(invalid)
+        let named = certificates(trusted, options.rules)?;
+        TrustStore::new(if named.is_empty() { roots.clone() } else { named }, roots, options)
+            .map_err(invalid)
     };
     let verifier = BrokerVerifier {
         trust: options.verify_certificate.then(trust).transpose()?,
@@ -113,9 +113,13 @@ fn certificates(stores: &[StoreSnapshot], rules: TlsRules) -> Result<Certificate
     Ok(all)
 }
 
-fn system_roots() -> Result<Certificates> {
+/// Beside a trust store, they only tell which of its CAs are public.
+fn system_roots(options: &TlsOptions) -> Result<Certificates> {
+    if !options.verify_certificate {
+        return Ok(Vec::new());
+    }
     let found = rustls_native_certs::load_native_certs();
-    if found.certs.is_empty() {
+    if found.certs.is_empty() && options.trust.is_empty() {
         let message = "this host has no root certificates: install ca-certificates, \
                        or name your cluster's CA with `Tls::trust` or ssl.ca.location";
         let cause = found.errors.first().map(|it| Error::new(ErrorKind::System, it.to_string()));

@@ -1,4 +1,4 @@
-//! Whether a private CA's certificate names a host, as Java decides it.
+//! Whether a certificate names a host, as Java decides it.
 
 use std::net::IpAddr;
 
@@ -8,7 +8,7 @@ use rustls::pki_types::ServerName;
 use crate::security::keys::Certificate;
 
 /// The common name counts only for a host name, and only if the certificate has no other.
-pub(super) fn names(certificate: &Certificate<'_>, host: &ServerName<'_>) -> bool {
+pub(super) fn names(certificate: &Certificate<'_>, host: &ServerName<'_>, is_public: bool) -> bool {
     let Some(alternatives) = certificate.alternative_names() else { return false };
     if let ServerName::IpAddress(address) = host {
         let octets = match IpAddr::from(*address) {
@@ -25,6 +25,8 @@ pub(super) fn names(certificate: &Certificate<'_>, host: &ServerName<'_>) -> boo
     if patterns.is_empty() {
         patterns.extend(certificate.common_name());
     }
+    // A public CA's wildcard is a whole first label, which rustls has tried.
+    patterns.retain(|pattern| !is_public || !pattern.contains('*'));
     patterns
         .iter()
         .any(|pattern| matches(&pattern.to_ascii_lowercase(), &host.to_str().to_ascii_lowercase()))

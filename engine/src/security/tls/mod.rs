@@ -2,6 +2,8 @@
 
 mod algorithms;
 #[cfg(feature = "tls")]
+mod anchors;
+#[cfg(feature = "tls")]
 mod client;
 #[cfg(feature = "tls")]
 mod errors;

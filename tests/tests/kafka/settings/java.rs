@@ -12,7 +12,10 @@ const NEVER: i64 = i32::MAX as i64;
 const ROUND_ROBIN: &str = "org.apache.kafka.clients.producer.RoundRobinPartitioner";
 
 const ALWAYS: &[Choice] = &[
-    ("bootstrap.servers", "a:1|a:1, b_2:2|http://a:1,PLAINTEXT://b:2|SSL://a:1|[::1]:1|::1:9092"),
+    (
+        "bootstrap.servers",
+        "a:1|a:1, b_2:2|http://a:1,PLAINTEXT://b:2|SSL://a:1|[::1]:1|fd00::1:9092",
+    ),
     // Either of them shows whose file it is.
     ("key.serializer|value.serializer", "org.apache.kafka.common.serialization.StringSerializer"),
 ];

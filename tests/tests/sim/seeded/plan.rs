@@ -110,7 +110,7 @@ impl Plan {
         });
         let is_plain = matches!(mode, Mode::Plain(_));
         let fits = |it: &&Server| mode != Mode::Transactional || it.has_transactions();
-        let older_server = random.one_in(5).then(|| random.pick(&SERVERS)).filter(fits);
+        let older_server = SERVERS.get(random.in_range(0..32) as usize).copied().filter(fits);
         let codecs = [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
         let backdates = faults.contains(&FaultKind::Restart) || random.one_in(10);
         let micros = |choices| Duration::from_micros(random.pick(choices));

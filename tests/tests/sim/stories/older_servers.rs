@@ -107,14 +107,22 @@ fn by_default_only_one_large_record_takes_a_request_past_a_million_bytes() {
     for (codec, batch_size, partitions) in [
         (Compression::None, 1 << 20, 1),
         (Compression::Lz4, 4 << 20, 1),
+        (Compression::Gzip, 4 << 20, 1),
         (Compression::None, 1 << 16, 3),
     ] {
         let sim = Sim::new(cluster());
         (0..3).for_each(|partition| sim.move_leader(ORDERS, partition, 0).unwrap());
         sim.set_max_request_size(1_000_000 - 4).unwrap();
-        let story = Story::on(sim, |config| config.compression(codec).batch_size(batch_size));
+        let story = Story::on(sim, |config| {
+            config
+                .compression(codec)
+                .batch_size(batch_size)
+                .set("compression.gzip.level", "1")
+                .unwrap()
+        });
+        let size = if codec == Compression::Gzip { 5000 } else { 50 };
         let lanes = [story.producer.lane(), story.producer.lane()];
-        for (index, value) in noise.chunks(50).cycle().take(60_000).enumerate() {
+        for (index, value) in noise.chunks(size).cycle().take(3_000_000 / size).enumerate() {
             let record = Record::to(&story.orders).partition(index as u32 % partitions);
             lanes[index % 2].try_send(record.value(value)).unwrap();
         }
@@ -122,7 +130,8 @@ fn by_default_only_one_large_record_takes_a_request_past_a_million_bytes() {
         assert!(story.traffic().request_errors.is_empty(), "{codec:?}: a request was too large");
 
         story.set_max_request_size(2 << 20).unwrap();
-        let large = Record::to(&story.orders).value(&noise[..1_040_000]);
+        let zeros = vec![0; 1_040_000];
+        let large = Record::to(&story.orders).value(&zeros);
         story.wait(story.producer.try_send(large).unwrap()).unwrap();
     }
 }

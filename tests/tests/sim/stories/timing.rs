@@ -187,7 +187,7 @@ fn the_ack_timeout_is_the_brokers_alone() {
     story.inject_once(Fault::new(Api::Produce, Effect::HoldReply));
     let receipt = story.send(0, "a");
     story.run_for(secs(2));
-    story.release_held();
+    story.release();
     story.promptly(receipt).unwrap();
     assert_eq!(story.request_count(Api::Produce), 1);
     assert!((10..200).contains(&story.request_count(Api::Metadata)), "an age of 0 must not spin");

@@ -1,5 +1,6 @@
 //! An HTTP client that speaks TLS as we do to brokers, so the same certificates work.
 
+use std::env;
 use std::io::{self, Read, Write};
 use std::net::IpAddr;
 use std::time::Duration;
@@ -13,27 +14,37 @@ use ureq::unversioned::transport::{
 };
 use ureq::{Agent, Error, Proxy};
 
+use super::oidc::Oidc;
 use crate::security::{Tls, tls_session};
 
-pub(super) fn agent(url: &Uri, tls: &Tls, timeout: Duration) -> Agent {
-    let host = bare_host(url);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
+pub(super) fn agent(url: &Uri, oidc: &Oidc, timeout: Duration) -> Agent {
     let config = Agent::config_builder()
         .timeout_global(Some(timeout))
         .http_status_as_error(false)
-        // A redirect, or a proxy without TLS, would show the secret to another host.
+        // A redirect would show the secret to another host.
         .max_redirects(0)
-        .proxy(Proxy::try_from_env().filter(|_| url.scheme_str() == Some("https") && !is_local))
+        .proxy(proxy_for(url).filter(|_| oidc.uses_proxy))
         .user_agent(concat!("kring/", env!("CARGO_PKG_VERSION")));
     let connector = ConnectProxyConnector::default().chain(TcpConnector::default());
     Agent::with_parts(
         config.build(),
-        connector.chain(TlsConnector(tls.clone())),
+        connector.chain(TlsConnector(oidc.tls.clone())),
         DefaultResolver::default(),
     )
 }
 
-pub(super) fn bare_host(url: &Uri) -> &str {
+/// Only for TLS, without which the proxy would see the secret.
+fn proxy_for(url: &Uri) -> Option<Proxy> {
+    let host = bare_host(url);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
+    if url.scheme_str() != Some("https") || is_local || Proxy::try_from_env()?.is_no_proxy(url) {
+        return None;
+    }
+    let named = ["https_proxy", "HTTPS_PROXY"].into_iter().find_map(|it| env::var(it).ok())?;
+    Proxy::new(&named).ok()
+}
+
+fn bare_host(url: &Uri) -> &str {
     url.host().unwrap_or_default().trim_matches(['[', ']'])
 }
 

@@ -20,6 +20,7 @@ pub struct Oidc {
     pub(super) extensions: Vec<(String, Secret)>,
     pub(super) tls: Tls,
     pub(super) url_encodes: bool,
+    pub(super) uses_proxy: bool,
     pub(super) request_timeout: Duration,
     pub(super) backoff: Option<(Duration, Duration)>,
 }
@@ -39,6 +40,7 @@ impl Oidc {
             extensions: Vec::new(),
             tls: Tls::new(),
             url_encodes: false,
+            uses_proxy: true,
             request_timeout: Duration::MAX,
             backoff: None,
         }
@@ -69,6 +71,12 @@ impl Oidc {
     /// asks. Off by default, as in Java.
     pub fn url_encode(self, url_encodes: bool) -> Self {
         Self { url_encodes, ..self }
+    }
+
+    /// Whether an `https` endpoint is reached through `HTTPS_PROXY`, if that is set and `NO_PROXY`
+    /// does not list it. On by default, as in librdkafka.
+    pub fn use_proxy(self, uses_proxy: bool) -> Self {
+        Self { uses_proxy, ..self }
     }
 
     /// The limit on one request. By default, 60% of the provider's timeout.

@@ -14,7 +14,7 @@ use super::{https, jwt};
 use crate::protocol::printable;
 use crate::security::sasl::oauth::Token;
 use crate::security::sasl::provider::TokenRequest;
-use crate::security::secret::Secret;
+use crate::security::secret::{Secret, holds_secret};
 use crate::{Error, ErrorKind, Result, files};
 
 /// The limit on an answer, or on a token's file.
@@ -26,6 +26,11 @@ enum Endpoint<'a> {
 }
 
 fn endpoint(oidc: &Oidc) -> Result<Endpoint<'_>, String> {
+    if holds_secret(oidc.url.0.split('?').next().unwrap_or_default()) {
+        return Err(
+            "the token endpoint has run on into a secret property; set each by itself".into()
+        );
+    }
     if let Some(path) = oidc.url.0.strip_prefix("file:") {
         return Ok(Endpoint::File(Path::new(path.strip_prefix("//").unwrap_or(path))));
     }
@@ -63,8 +68,8 @@ pub(super) fn fetch(oidc: &Oidc, request: &TokenRequest) -> Result<Token, String
 }
 
 fn read(path: &Path) -> Result<Token, String> {
-    let bytes =
-        files::read(path, MAX_MIB).map_err(|error| format!("cannot read {path:?}: {error}"))?;
+    let bytes = files::read_regular(path, MAX_MIB)
+        .map_err(|error| format!("cannot read {path:?}: {error}"))?;
     let text = files::decode(&bytes).0;
     let expiry =
         jwt::expiry(&text).ok_or_else(|| format!("{path:?} holds no JWT with an expiry"))?;
@@ -77,7 +82,7 @@ fn post(oidc: &Oidc, url: &Uri, timeout: Duration) -> Result<Token, Failure> {
         false => part.0.clone(),
     });
     let login = Secret(STANDARD.encode(format!("{id}:{secret}")));
-    let mut response = https::agent(url, &oidc.tls, timeout)
+    let mut response = https::agent(url, oidc, timeout)
         .post(url)
         .header("Authorization", format!("Basic {}", login.0))
         .header("Accept", "application/json")

@@ -1,5 +1,6 @@
 //! Which built-in provider gives the tokens.
 
+use std::fmt;
 use std::time::Duration;
 
 use super::{MskIam, Oidc};
@@ -7,7 +8,7 @@ use crate::security::sasl::oauth::Token;
 use crate::security::sasl::provider::TokenRequest;
 use crate::{Error, ErrorKind, Result};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum TokenSource {
     Oidc(Oidc),
     MskIam(MskIam),
@@ -53,6 +54,16 @@ impl TokenSource {
             Self::MskIam(iam) => super::msk_client::fetch(iam, request),
             #[allow(unreachable_patterns, reason = "reached when a feature is off")]
             _ => Err("it is not compiled in".into()),
+        }
+    }
+}
+
+impl fmt::Debug for TokenSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Oidc(oidc) => oidc.fmt(f),
+            Self::MskIam(iam) => iam.fmt(f),
+            Self::Unsecured { .. } => f.write_str("Unsecured"),
         }
     }
 }
