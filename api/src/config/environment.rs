@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use super::dialect::{Dialect, Origin};
+use super::dialect::{DIALECT, Dialect, Origin};
 use super::fields::Config;
 use super::keys::KeyAction;
 use super::problem::{Problem, invalid};
@@ -69,7 +69,10 @@ fn load(prefix: &str, all: &BTreeMap<String, OsString>) -> Result<Config, Proble
     entries.sort_by_key(|(_, key, _)| keys::turn(key));
     let keys = || entries.iter().map(|(_, key, _)| key.as_str());
     let mut config = Config::new("");
-    config.implied.file_dialect = Some(dialect(keys().filter(|key| !AMBIGUOUS.contains(key))));
+    let telling = || keys().filter(|key| !AMBIGUOUS.contains(key));
+    config.implied.file_dialect = Some(dialect(telling()));
+    let is_librdkafkas = |key: &&str| matches!(keys::find(key), Some((Dialect::Librdkafka, _)));
+    config.implied.dialect_shown_by = telling().find(is_librdkafkas).unwrap_or(DIALECT).into();
     for (name, key, value) in &entries {
         config =
             config.apply(key, value, Origin::Direct).map_err(|why| format!("{name}: {why}"))?;

@@ -33,6 +33,8 @@ pub struct Config {
     pub(super) security_keys: SecurityKeys,
     pub(super) providers: ConfigProviders,
     pub(super) skipped: BTreeSet<String>,
+    /// Where the skipped keys are that may be pieces of a password.
+    pub(super) skipped_places: Vec<String>,
     /// The key that shows a file's dialect, and the other dialect's keys in it.
     pub(super) leftovers: Option<(String, Vec<String>)>,
     pub(super) property_notices: BTreeSet<String>,
@@ -51,6 +53,7 @@ impl Config {
             security_keys: SecurityKeys::default(),
             providers: ConfigProviders::default(),
             skipped: BTreeSet::new(),
+            skipped_places: Vec::new(),
             leftovers: None,
             property_notices: BTreeSet::new(),
         }

@@ -19,6 +19,8 @@ use crate::Error;
 
 const MAX_MIB: usize = 1;
 
+type DialectOf = fn(&[Property]) -> FileDialect;
+
 impl Config {
     /// Reads a client's properties file, written for Java or for librdkafka, of at most 1 MiB.
     /// It is UTF-8, or UTF-16 with a byte-order mark.
@@ -31,32 +33,39 @@ impl Config {
     /// [`ErrorKind::Config`](crate::ErrorKind::Config), with the line, for a misspelt key or a
     /// value that kring cannot honour.
     pub fn from_properties(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
+        Self::from_file(path.as_ref(), FileDialect::of)
+    }
+
+    pub(super) fn from_file(path: &Path, dialect_of: DialectOf) -> Result<Self, Error> {
         if !is_quotable_path(&path.to_string_lossy()) && !path.exists() {
             // It may be the text itself, with its passwords, so it is not quoted.
             return Err(invalid("no such file: from_properties takes a path, not properties"));
         }
         let bytes = files::read(path, MAX_MIB);
         let bytes = bytes.map_err(|error| invalid(format!("cannot be read: {error}")));
-        let config = bytes.and_then(|bytes| Self::from_bytes(&bytes));
+        let config = bytes.and_then(|bytes| Self::decode(&bytes, dialect_of));
         config.map_err(|error| invalid(format!("{}: {error}", path.display())))
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        Self::decode(bytes, FileDialect::of)
+    }
+
+    fn decode(bytes: &[u8], dialect_of: DialectOf) -> Result<Self, Error> {
         let (text, is_lossy) = files::decode(bytes);
         if text.contains('\0') {
             return Err(invalid(format!("is not text (is it a key store?): {}", files::HAS_NUL)));
         }
         // DOS tools end a file with Ctrl-Z.
         let text = properties::with_line_feeds(text.trim_end_matches('\x1a'));
-        load(&text, is_lossy).map_err(invalid)
+        load(&text, is_lossy, dialect_of).map_err(invalid)
     }
 }
 
-fn load(text: &str, is_lossy: bool) -> Result<Config, Problem> {
+fn load(text: &str, is_lossy: bool, dialect_of: DialectOf) -> Result<Config, Problem> {
     let mut config = Config::new("");
     let entries = match properties::librdkafka(text).map(last_of_each) {
-        Some(entries) if is_librdkafka(&entries) => {
+        Some(entries) if is_librdkafka(&entries, dialect_of) => {
             let kept = entries.iter().filter(|entry| entry.value.contains('\\'));
             config.property_notices.extend(kept.map(|Property { key, .. }| {
                 format!("backslashes in {key} are kept, since the file is in librdkafka's dialect")
@@ -65,14 +74,18 @@ fn load(text: &str, is_lossy: bool) -> Result<Config, Problem> {
         }
         _ => last_of_each(properties::java(text, run_on::check_continuation)?),
     };
-    let file = FileDialect::of(&entries);
+    let file = dialect_of(&entries);
     config.implied.file_dialect = Some(file.dialect);
-    for entry @ Property { line, key, value } in &entries {
+    config.implied.dialect_shown_by = file.shown_by.clone();
+    for Property { line, key, value } in &entries {
         let at_line = |why| format!("line {line}: {why}");
         if is_lossy && keys::find(key).is_none() && file.dialect != Dialect::Java {
             check_encoding(key, value).map_err(at_line)?;
         }
-        if file.skips(&mut config, entry, &entries).map_err(at_line)? {
+        if file
+            .skips(&mut config, (key, value), &format!("line {line}"), &entries)
+            .map_err(at_line)?
+        {
             continue;
         }
         if is_lossy {
@@ -114,7 +127,7 @@ fn last_of_each(entries: Vec<Property>) -> Vec<Property> {
 }
 
 /// A line with no known key may continue the one before it, which only Java's syntax allows.
-fn is_librdkafka(entries: &[Property]) -> bool {
+fn is_librdkafka(entries: &[Property], dialect_of: DialectOf) -> bool {
     entries.iter().all(|entry| keys::find(&entry.key).is_some())
-        && FileDialect::of(entries).dialect == Dialect::Librdkafka
+        && dialect_of(entries).dialect == Dialect::Librdkafka
 }

@@ -55,6 +55,8 @@ pub(super) struct ImpliedSettings {
     pub librdkafka_key: Option<String>,
     /// `None` if neither a file nor the environment was read.
     pub file_dialect: Option<Dialect>,
+    /// The key that shows that the dialect is librdkafka's.
+    pub dialect_shown_by: String,
 }
 
 impl ImpliedSettings {
@@ -125,7 +127,8 @@ impl ImpliedSettings {
             "requests in flight are capped at 5 for idempotence; set enable.idempotence=false \
              for more",
         );
-        [self.partitioner_notice(), idempotence, in_flight].into_iter().flatten().map(String::from)
+        let others = [idempotence, in_flight].into_iter().flatten().map(String::from);
+        self.partitioner_notice().into_iter().chain(others)
     }
 
     /// Single keys may come from a program that has placed its records by either hash.
@@ -149,15 +152,16 @@ impl ImpliedSettings {
         self.partitioner.is_some() || self.class.is_some() || self.ignore_keys
     }
 
-    fn partitioner_notice(&self) -> Option<&'static str> {
+    fn partitioner_notice(&self) -> Option<String> {
         match self.file_dialect {
             _ if self.has_partitioner() => None,
             Some(Dialect::Java) | None => None,
-            Some(Dialect::Librdkafka) => Some(
-                "the properties are in librdkafka's dialect, so keys are placed by CRC32, as \
-                 librdkafka does; set partitioner=murmur2_random to place them as Java does",
-            ),
-            Some(Dialect::Either) => Some(MURMUR2_NOTICE),
+            Some(Dialect::Librdkafka) => Some(format!(
+                "{} shows that the properties are in librdkafka's dialect, so keys are placed by \
+                 CRC32; set partitioner=murmur2_random to place them as Java does",
+                self.dialect_shown_by
+            )),
+            Some(Dialect::Either) => Some(MURMUR2_NOTICE.into()),
         }
     }
 }

@@ -9,10 +9,12 @@ use super::{keys, typos, values};
 /// Java's consumer has it, so it does not show a dialect. Java's producer ignores it.
 const NOT_FOR_JAVAS_PRODUCER: &str = "allow.auto.create.topics";
 
+const TOOL: &str = "the command";
+
 pub(super) struct FileDialect {
     pub dialect: Dialect,
     /// The key that shows it.
-    shown_by: String,
+    pub shown_by: String,
 }
 
 impl FileDialect {
@@ -33,19 +35,29 @@ impl FileDialect {
         first_of(Dialect::Java).or_else(|| first_of(Dialect::Librdkafka)).unwrap_or(neither)
     }
 
-    /// That of the properties on the command line of one of Java's tools.
-    pub fn of_tool() -> Self {
-        Self { dialect: Dialect::Java, shown_by: "the command".into() }
+    /// Java's tools set the serializers themselves, so their properties need none of Java's keys.
+    /// They are Java's unless they say otherwise, or Java could not connect with them.
+    pub fn of_tool(entries: &[Property]) -> Self {
+        let is_for_connecting = |Property { key, .. }: &Property| {
+            ["sasl.", "ssl.", "metadata.broker.list"].iter().any(|it| key.starts_with(it))
+                && matches!(keys::find(key), Some((Dialect::Librdkafka, _)))
+        };
+        match Self::of(entries) {
+            file if file.dialect == Dialect::Java || file.shown_by == DIALECT => file,
+            file if entries.iter().any(is_for_connecting) => file,
+            _ => Self { dialect: Dialect::Java, shown_by: TOOL.into() },
+        }
     }
 
-    /// Tells whether the entry is to be passed over, and then notes that.
+    /// Tells whether the property is to be passed over, and then notes that. `place` stands for a
+    /// key that cannot be shown.
     pub fn skips(
         &self,
         config: &mut Config,
-        entry: &Property,
+        (key, value): (&str, &str),
+        place: &str,
         all: &[Property],
     ) -> Result<bool, Problem> {
-        let Property { line, key, value } = entry;
         let Some((its, _)) = keys::find(key) else {
             let is_quotable = values::is_name(key) && key.contains('.') && !value.trim().is_empty();
             let is_ignored = match self.dialect {
@@ -63,11 +75,11 @@ impl FileDialect {
                 return Err(typos::unknown(key, is_quotable));
             }
             // It may be a stray piece of a password.
-            config.skipped.insert(if is_quotable {
-                key.clone()
+            if is_quotable {
+                config.skipped.insert(key.into());
             } else {
-                format!("that of line {line}")
-            });
+                config.skipped_places.push(place.into());
+            }
             return Ok(true);
         };
         let its = if key == NOT_FOR_JAVAS_PRODUCER { Dialect::Librdkafka } else { its };
@@ -87,7 +99,7 @@ impl FileDialect {
             .leftovers
             .get_or_insert_with(|| (self.shown_by.clone(), Vec::new()))
             .1
-            .push(key.clone());
+            .push(key.into());
         Ok(true)
     }
 }

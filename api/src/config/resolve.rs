@@ -17,6 +17,12 @@ impl Config {
             let keys = Vec::from_iter(self.skipped.iter().map(String::as_str)).join(", ");
             notices.push(format!("skipped keys that have no use in this producer: {keys}"));
         }
+        if !self.skipped_places.is_empty() {
+            notices.push(format!(
+                "skipped unknown keys, not shown since they may be part of a secret: {}",
+                self.skipped_places.join(", ")
+            ));
+        }
         notices.extend(self.leftovers_notice());
         notices.extend(self.property_notices.iter().cloned());
         notices.extend(security::notices(&self.security_keys, &self.base.security));

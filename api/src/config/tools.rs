@@ -7,7 +7,6 @@ use super::fields::Config;
 use super::implied::MURMUR2_NOTICE;
 use super::leftovers::FileDialect;
 use super::problem::invalid;
-use super::properties::Property;
 use crate::{Error, Partitioner};
 
 #[doc(hidden)]
@@ -21,15 +20,21 @@ impl Config {
         self.partitioner(Partitioner::Murmur2)
     }
 
+    /// Reads a file that was written for one of Java's tools.
+    pub fn from_properties_as_java(path: &Path) -> Result<Self, Error> {
+        Self::from_file(path, FileDialect::of_tool)
+    }
+
     /// Sets a property that was written for one of Java's tools, unless the file was librdkafka's.
     /// `number` stands in for its line.
     pub fn set_as_java(mut self, number: usize, key: &str, value: &str) -> Result<Self, Error> {
-        let entry = Property { line: number, key: key.trim().into(), value: value.into() };
+        let (key, place) = (key.trim(), format!("property {number} of the command"));
         let is_javas = self.implied.file_dialect != Some(Dialect::Librdkafka);
-        if is_javas && FileDialect::of_tool().skips(&mut self, &entry, &[]).map_err(invalid)? {
+        let tool = FileDialect::of_tool(&[]);
+        if is_javas && tool.skips(&mut self, (key, value), &place, &[]).map_err(invalid)? {
             return Ok(self);
         }
-        self.apply(&entry.key, value, Origin::File { line: number }).map_err(invalid)
+        self.apply(key, value, Origin::File { line: number }).map_err(invalid)
     }
 
     /// Pipelines without idempotence, as Java does, unless [`Config::keep_order`] has been set.

@@ -4,6 +4,9 @@ use super::problem::Problem;
 use super::values::is_name;
 use super::{keys, skipped};
 
+/// What people write for a key, though it is many edits away.
+const SHORT_FORMS: [(&str, &str); 2] = [("compression", "compression.type"), ("retry", "retries")];
+
 /// A key that is neither `quotable` nor near a known one may be a stray piece of a password.
 pub(super) fn unknown(key: &str, quotable: bool) -> Problem {
     match nearest(key) {
@@ -18,11 +21,18 @@ pub(super) fn unknown(key: &str, quotable: bool) -> Problem {
     }
 }
 
-/// Whether an unknown key was most likely meant as one of ours. `is_set` tells whether the file has
-/// a real key too: then the same with a prefix is another program's.
+/// Whether an unknown key was most likely meant as one of ours. A real key behind a prefix is
+/// another program's, unless frameworks use that prefix for a producer and the file lacks the key
+/// itself, which `is_set` tells.
 pub(super) fn is_near_miss(key: &str, is_set: impl Fn(&str) -> bool) -> bool {
-    let is_anothers =
-        |real: &str| key.strip_suffix(real).is_some_and(|it| it.ends_with('.')) && is_set(real);
+    let is_producers = |prefix: &str| {
+        ["kafka.", "producer.", "properties.", "override."].iter().any(|it| prefix.ends_with(it))
+            && !["consumer.", "admin."].iter().any(|it| prefix.contains(it))
+    };
+    let is_anothers = |real: &str| {
+        let prefix = key.strip_suffix(real).filter(|it| it.ends_with('.'));
+        prefix.is_some_and(|prefix| is_set(real) || !is_producers(prefix))
+    };
     key.starts_with("kring.") || nearest(key).is_some_and(|real| !is_anothers(real))
 }
 
@@ -32,6 +42,9 @@ pub(super) fn nearest(key: &str) -> Option<&'static str> {
         return None;
     }
     let key = key.to_ascii_lowercase().replace(['_', '-'], ".");
+    if let Some((_, real)) = SHORT_FORMS.iter().find(|(short, _)| *short == key) {
+        return Some(real);
+    }
     let candidates = keys::names().chain(skipped::names()).filter(|name| !name.ends_with('*'));
     let scored = candidates.map(|name| {
         // A name that only lacks its unit or our prefix, or has a framework's, is a near miss.

@@ -53,10 +53,12 @@ fn a_leftover_partitioner_is_skipped_only_where_java_surely_reads_the_file() {
 #[test]
 fn an_unknown_key_is_skipped_unless_it_is_a_near_miss() {
     let others = "zookeeper.connect=a:2181\ntimeout.ms=1\nshop.orders.topic=a\napp.debug=true\n\
-        consumer.bootstrap.servers=b:2\nconfluent.monitoring.interceptor.acks=0\ns3cret";
+        consumer.bootstrap.servers=b:2\nconfluent.monitoring.interceptor.acks=0\ns3cret\n\
+        listeners.https.ssl.keystore.location=a\nspring.kafka.consumer.properties.client.id=a\npin=1";
     let config = parse(&format!("{JAVA}{others}")).unwrap();
     assert_eq!(config.effective(), parse(JAVA).unwrap().effective());
-    assert_notice(&config, "shop.orders.topic, that of line 9, timeout.ms");
+    assert_notice(&config, "listeners.https.ssl.keystore.location, shop.orders.topic");
+    assert_notice(&config, "secret: line 9, line 12");
     assert_notice(&parse("linger.ms=1\nshop.name=a").unwrap(), "shop.name");
 
     for key in [
@@ -64,11 +66,31 @@ fn an_unknown_key_is_skipped_unless_it_is_a_near_miss() {
         "Acks",
         "enable.idempotance",
         "producer.linger.ms",
+        "spring.kafka.properties.sasl.mechanism",
+        "compression",
+        "retry",
         "kring.shard.count",
         "\"acks\"",
     ] {
         assert_refused(parse(&format!("{JAVA}{key}=1")), "line 3: unknown key");
     }
+}
+
+#[test]
+fn a_tools_file_is_javas_unless_java_could_not_connect_with_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (text, partitioner, acks) in [
+        ("statistics.interval.ms=1\nrequest.required.acks=1", "murmur2_random", "all"),
+        ("partitioner=consistent_random", "murmur2_random", "all"),
+        ("sasl.username=a\nrequest.required.acks=1", "consistent_random", "1"),
+        ("kring.dialect=librdkafka\nrequest.required.acks=1", "consistent_random", "1"),
+    ] {
+        std::fs::write(&file, text).unwrap();
+        let config = kring::Config::from_properties_as_java(file.path()).unwrap();
+        assert_eq!(["partitioner", "acks"].map(|it| shown(&config, it)), [partitioner, acks]);
+    }
+    let notice = "statistics.interval.ms shows that the properties are in librdkafka's dialect";
+    assert_notice(&parse("statistics.interval.ms=1").unwrap(), notice);
 }
 
 #[test]

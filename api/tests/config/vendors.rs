@@ -47,6 +47,8 @@ fn event_hubs_with_its_connection_string() {
 #[test]
 fn msk_iam_in_both_forms_or_with_a_provider_in_code() {
     assert_notice(&sample("msk-iam").unwrap(), "AWS_MSK_IAM is sent as OAUTHBEARER");
+    let exposed = sample("msk-iam").unwrap().set("security.protocol", "SASL_PLAINTEXT").unwrap();
+    assert_notice(&exposed, "the token is sent without TLS");
     for name in ["msk-iam", "msk-oauth"] {
         let config = sample(name).unwrap().bootstrap("b-1:9098");
         let config = config.sasl(Sasl::oauth(|| async { Err("never called".into()) }));

@@ -1,6 +1,6 @@
 //! The flags that say where the cluster is, and how to talk to it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use kring::{Config, Error};
 
@@ -24,7 +24,8 @@ pub struct ClientArgs {
 impl ClientArgs {
     /// The file, then `-X`, then `--bootstrap-server`. The brokers may still be missing.
     pub fn config(&self) -> Result<Config, Failure> {
-        self.config_from("-X", |config, _, key, value| config.set(key, value))
+        let read = |path: &Path| Config::from_properties(path);
+        self.config_from("-X", read, |config, _, key, value| config.set(key, value))
     }
 
     /// The properties file, and the stores that `config` names.
@@ -38,12 +39,14 @@ impl ClientArgs {
     pub fn config_from(
         &self,
         flag: &str,
+        read: fn(&Path) -> Result<Config, Error>,
         set: fn(Config, usize, &str, &str) -> Result<Config, Error>,
     ) -> Result<Config, Failure> {
         let mut config = match &self.command_config {
             None => Config::new(""),
-            Some(path) => Config::from_properties(path)
-                .map_err(|error| Failure::from(error).about("--command-config"))?,
+            Some(path) => {
+                read(path).map_err(|error| Failure::from(error).about("--command-config"))?
+            }
         };
         for (number, property) in (1..).zip(&self.properties) {
             // The text is not quoted, since it may be a password.

@@ -103,8 +103,8 @@ impl PerfTestArgs {
             command_config: self.command_config.clone(),
             properties: self.command_property.clone(),
         };
-        let mut config =
-            client.config_from("--command-property", Config::set_as_java)?.or_unordered();
+        let (read, set) = (Config::from_properties_as_java, Config::set_as_java);
+        let mut config = client.config_from("--command-property", read, set)?.or_unordered();
         if self.transaction_length().is_none() {
             config = config.set("transactional.id", "")?;
         }

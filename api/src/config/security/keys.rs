@@ -53,9 +53,9 @@ const KEYS: &[(&str, Dialect, ValueKind)] = &[
     (sasl::JAAS, Java, ValueKind::Checked(|v| sasl::jaas_login(v).map(|_| HIDDEN.into()))),
     ("sasl.username", Librdkafka, ValueKind::Secret),
     ("sasl.password", Librdkafka, ValueKind::Secret),
-    (sasl::LOGIN_CLASS, Java, ValueKind::Secret),
-    (sasl::CLIENT_HANDLER, Java, ValueKind::Secret),
-    (tokens::HANDLER, Java, ValueKind::Secret),
+    (sasl::LOGIN_CLASS, Java, ValueKind::Checked(sasl::class)),
+    (sasl::CLIENT_HANDLER, Java, ValueKind::Checked(sasl::class)),
+    (tokens::HANDLER, Java, ValueKind::Checked(sasl::class)),
 
     (tokens::ENDPOINT, Either, ValueKind::Secret),
     (tokens::SCOPE, Either, ValueKind::Secret),

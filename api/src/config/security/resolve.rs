@@ -37,7 +37,8 @@ pub(in crate::config) fn resolve(
 }
 
 pub fn notices(keys: &SecurityKeys, in_code: &Security) -> Vec<String> {
-    let mut notices = [tls::notices(keys), sasl::notices(keys)].concat();
+    let (has_tls, _) = keys.protocol(in_code);
+    let mut notices = [tls::notices(keys), sasl::notices(keys, has_tls)].concat();
     let list = |test: &dyn Fn(&str, &SecurityValue) -> bool| {
         let found = keys.given.iter().filter(|(key, given)| test(key, given));
         Some(Vec::from_iter(found.map(|(key, _)| key.as_str())).join(", "))

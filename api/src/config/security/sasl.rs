@@ -1,11 +1,13 @@
 //! From the `sasl.*` keys to a `Sasl`.
 
+use kring_engine::security::HIDDEN;
+
 use super::given::{MECHANISM, SecurityKeys, SecurityLayer, ValueKind};
 use super::tokens::{self, HANDLER};
 use crate::Sasl;
 use crate::config::jaas::{self, LoginModule, short_name};
 use crate::config::problem::Problem;
-use crate::config::values::word;
+use crate::config::values::{is_name, word};
 
 pub const JAAS: &str = "sasl.jaas.config";
 pub(super) const LOGIN_CLASS: &str = "sasl.login.class";
@@ -43,10 +45,13 @@ pub(super) fn resolve(keys: &SecurityKeys) -> Result<Sasl, Problem> {
     Ok(if is_token { sasl.delegation_token() } else { sasl })
 }
 
-pub(super) fn notices(keys: &SecurityKeys) -> Vec<String> {
+pub(super) fn notices(keys: &SecurityKeys, has_tls: bool) -> Vec<String> {
     let (mut notices, mechanism) = (Vec::new(), mechanism_of(keys).unwrap_or_default());
     if mechanism == MSK_IAM {
         notices.push(format!("{MSK_IAM} is sent as OAUTHBEARER, which MSK takes on the same port"));
+    }
+    if mechanism == MSK_IAM && !has_tls {
+        notices.push("the token is sent without TLS: whoever reads it can log in with it".into());
     }
     let is_used = |key: &str| match mechanism {
         _ if [MECHANISM, JAAS, LOGIN_CLASS, CLIENT_HANDLER, HANDLER].contains(&key) => true,
@@ -83,8 +88,14 @@ fn credential(keys: &SecurityKeys, jaas: &LoginModule, name: &str) -> Result<Str
             Err(format!("{key} and {JAAS} give a different {name}; remove one"))
         }
         (Some(value), _) | (None, Some(value)) => Ok(value.into()),
-        (None, None) => Err(format!("the login has no {name}; set {key}, or give it in {JAAS}")),
+        (None, None) => {
+            Err(format!("the login has no {name}; give it in {JAAS}, or as librdkafka's {key}"))
+        }
     }
+}
+
+pub(super) fn class(value: &str) -> Result<String, Problem> {
+    Ok(if value.split('.').all(is_name) && value.contains('.') { value } else { HIDDEN }.into())
 }
 
 pub(super) fn mechanism(value: &str) -> Result<String, Problem> {

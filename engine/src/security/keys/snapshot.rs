@@ -58,7 +58,9 @@ impl StoreSnapshot {
         };
         let found = format::identities(bytes, self.passwords()).map_err(|p| self.error(p))?;
         if found.is_empty() {
-            return Err(self.error("it holds no private key: is it the trust store?"));
+            return Err(self.error(
+                "it holds no private key: is it the trust store, or is the key in another file?",
+            ));
         }
         Ok(found)
     }

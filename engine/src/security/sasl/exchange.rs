@@ -140,7 +140,8 @@ impl TokenInFlight {
         self.accepted = reply.is_empty();
         self.accepted.then_some(()).ok_or_else(|| {
             let said = self.token.hide_in(&String::from_utf8_lossy(reply));
-            let remedy = "check its issuer, audience, scope and expiry";
+            let remedy = "check a JWT's issuer, audience, scope and expiry, or for Amazon MSK the \
+                          credentials, region and IAM policy";
             format!("the broker refused the token with {said:.200}; {remedy}")
         })
     }
