@@ -39,9 +39,20 @@ const NO_AGREEMENT: &str = if cfg!(feature = "openssl") {
 
 fn certificate_advice(problem: &Certificate) -> &'static str {
     match problem {
+        Certificate::BadSignature if !cfg!(feature = "openssl") => {
+            "the broker's certificate is not trusted; name the CA that signed it, or for an RSA key \
+             of under 2048 bits turn on kring's Cargo feature `openssl`"
+        }
         Certificate::UnknownIssuer | Certificate::BadSignature => {
             "the broker's certificate is not trusted; name the CA that signed it with \
              `Tls::trust`, ssl.truststore.location or ssl.ca.location, and have it marked as a CA"
+        }
+        Certificate::NotValidForNameContext { presented, .. }
+            if presented.is_empty() && !cfg!(feature = "openssl") =>
+        {
+            "the broker's certificate does not name this host; add it as a subject alternative \
+             name. Under a CA with name constraints, a common name counts only with kring's Cargo \
+             feature `openssl`"
         }
         Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => {
             "the broker's certificate does not name this host; connect by one of its subject \
