@@ -15,6 +15,7 @@ pub(super) struct TlsOptions {
     pub verify_host_name: bool,
     pub verify_certificate: bool,
     pub algorithms: TlsAlgorithms,
+    #[cfg_attr(not(feature = "tls"), expect(dead_code))]
     pub rules: TlsRules,
 }
 
