@@ -94,6 +94,13 @@ fn a_tools_file_is_javas_unless_java_could_not_connect_with_it() {
 }
 
 #[test]
+fn an_empty_protocol_does_not_turn_off_the_files_security() {
+    for key in ["ssl.truststore.location=a.jks", "sasl.mechanism=PLAIN"] {
+        assert_refused(load(&format!("security.protocol=\n{key}")), "security.protocol leaves");
+    }
+}
+
+#[test]
 fn java_drops_any_scheme_and_needs_no_brackets() {
     let list = "http://a:1, SSL://b:2,::1:3";
     let settings = settings(&parse(&format!("{JAVA}bootstrap.servers={list}")).unwrap()).unwrap();

@@ -61,12 +61,11 @@ fn security_keys_work_in_any_order() {
 fn a_key_that_is_set_for_kring_needs_its_layer_and_a_files_does_not() {
     for (protocol, key, value, words) in [
         ("", "sasl.password", "s3cret", "security.protocol leaves SASL off"),
-        ("SSL", "sasl.mechanism", "PLAIN", "leaves SASL off"),
+        ("security.protocol=SSL", "sasl.mechanism", "PLAIN", "leaves SASL off"),
         ("", "ssl.ca.location", "ca.pem", "leaves TLS off"),
-        ("SSL", "ssl.key.password", "s3cret", "nothing to unlock"),
+        ("security.protocol=SSL", "ssl.key.password", "s3cret", "nothing to unlock"),
     ] {
-        let start =
-            format!("bootstrap.servers=a\npartitioner=random\nsecurity.protocol={protocol}");
+        let start = format!("bootstrap.servers=a\npartitioner=random\n{protocol}");
         assert_refused(settings(&parse(&start).unwrap().set(key, value).unwrap()), words);
         load(&format!("{start}\n{key}={value}")).expect(key);
     }

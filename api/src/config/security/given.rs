@@ -52,6 +52,8 @@ pub enum SecurityLayer {
 pub struct SecurityKeys {
     pub(super) given: BTreeMap<String, SecurityValue>,
     pub(super) replaced: Vec<String>,
+    /// As a template leaves it when its variable is missing. Other clients refuse that.
+    pub(super) has_empty_protocol: bool,
 }
 
 #[derive(Clone)]
@@ -76,6 +78,9 @@ impl SecurityKeys {
         let key = ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, key)| key);
         let value =
             if matches!(kind, ValueKind::Secret) { value.trim_ascii() } else { value.trim() };
+        if key == PROTOCOL {
+            self.has_empty_protocol = value.is_empty();
+        }
         if value.is_empty() && key != HOST_CHECK {
             self.given.remove(key);
             return Ok(());

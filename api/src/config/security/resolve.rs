@@ -74,7 +74,8 @@ fn check_layer(
         }
     };
     // A file's client ignores them too. But a login in code must not go out without the file's TLS.
-    let is_as_its_client = keys.get(PROTOCOL).is_some() || in_code.sasl.is_none();
+    let is_as_its_client =
+        keys.get(PROTOCOL).is_some() || in_code.sasl.is_none() && !keys.has_empty_protocol;
     let is_meant = |given: &SecurityValue| match given.origin {
         _ if matches!(given.kind, ValueKind::Unused) => false,
         Origin::File { .. } => !is_as_its_client,
