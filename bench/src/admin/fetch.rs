@@ -18,6 +18,9 @@ const RACKS_FROM: i16 = 11;
 
 const OFFSET_OUT_OF_RANGE: Code = Code(1);
 const FETCH_BYTES: i32 = 1 << 20;
+/// Java's default. The partition's limit must be met first: at this one, kfake leaves the aborted
+/// transactions out of its reply.
+const REPLY_BYTES: i32 = 50 << 20;
 const FETCH_WAIT_MS: i32 = 100;
 
 pub struct Fetched {
@@ -65,7 +68,7 @@ impl Admin {
                 w.i32(-1); // not a replica
                 w.i32(FETCH_WAIT_MS);
                 w.i32(1); // least bytes
-                w.i32(FETCH_BYTES);
+                w.i32(REPLY_BYTES);
                 w.i8(1); // read_committed
                 if version >= SESSIONS_FROM {
                     w.i32(0); // no session
