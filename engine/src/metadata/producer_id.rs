@@ -5,7 +5,7 @@ use crate::protocol::ProducerIdAndEpoch;
 use crate::time::Time;
 
 pub struct ProducerIdNeed {
-    is_used: bool,
+    pub is_used: bool,
     pub ask_at: Time,
     /// Only the first has one: later, records keep their own.
     pub deadline: Option<Time>,

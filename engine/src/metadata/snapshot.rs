@@ -154,9 +154,10 @@ impl TopicSnapshot {
         self.fewer_since.is_some_and(|since| self.is_missing() || self.asked - since >= LONGEST_LAG)
     }
 
-    /// Whether a topic that had been seen is still there, and is the same topic.
+    /// Whether a topic that had been seen is still there, and is the same topic. Only its id can
+    /// show that.
     pub(super) fn is_confirmed_by(&self, answer: &TopicMetadata) -> bool {
-        self.count() > 0 && answer.code == Code::NONE && !self.is_deleted_in(answer)
+        answer.code == Code::NONE && !self.id.is_zero() && answer.id == self.id
     }
 
     /// Whether the topic has gone since the last look-up, replaced or not.

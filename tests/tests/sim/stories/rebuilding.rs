@@ -3,12 +3,16 @@
 use super::story::*;
 
 /// Under Produce 12 topics go by name, so nothing refuses a batch that was meant for the old one.
+/// Under Metadata 9 they have no ids at all.
 fn by_name_and_by_id() -> impl Iterator<Item = Story> {
-    [12, 13].into_iter().map(|newest| {
-        let sim = Sim::new(cluster());
-        sim.limit_versions(Api::Produce, 0..=newest).unwrap();
-        Story::on(sim, |config| config)
-    })
+    [(12, 12), (13, 12), (12, 9)].into_iter().map(|(produce, metadata)| up_to(produce, metadata))
+}
+
+fn up_to(produce: i16, metadata: i16) -> Story {
+    let sim = Sim::new(cluster());
+    sim.limit_versions(Api::Produce, 0..=produce).unwrap();
+    sim.limit_versions(Api::Metadata, 0..=metadata).unwrap();
+    Story::on(sim, |config| config)
 }
 
 /// Another producer takes the first id of the new cluster, and writes two batches.
@@ -85,6 +89,18 @@ fn a_producer_whose_topics_are_all_there_keeps_its_id_through_new_connections() 
         story.run_for(secs(400));
     }
     assert_eq!(story.request_count(Api::InitProducerId), 1);
+}
+
+#[test]
+fn without_topic_ids_only_a_broken_connection_costs_a_producer_id() {
+    let story = up_to(12, 9);
+    for _ in 0..3 {
+        story.write(0, "a");
+        story.run_for(secs(1000));
+    }
+    story.restart_brokers();
+    story.write(0, "a");
+    assert_eq!(story.producer_ids(0), [1000, 1000, 1000, 1001]);
 }
 
 #[test]
