@@ -74,6 +74,10 @@ impl Server {
         self.newest(EndTxn as i16).is_some()
     }
 
+    pub fn has_topic_ids(&self) -> bool {
+        self.newest(Metadata as i16) >= Some(10)
+    }
+
     pub fn raises_epochs(&self) -> bool {
         self.newest(InitProducerId as i16) >= Some(3)
     }

@@ -169,7 +169,8 @@ impl Partition {
         }
         cx.measure(Measurement::Acknowledged { node: self.in_flight.last_broker(), records });
         let written = Written { partition: self.tp.index, first_offset, append_time };
-        self.log_end = written.skip(records).first_offset;
+        // An earlier batch that is still in doubt may lie before this end.
+        self.log_end = written.skip(records).first_offset.filter(|_| at == 0);
         cx.outbox.settled.push((batch, Ok(written)));
     }
 

@@ -175,6 +175,10 @@ impl Plan {
         self.older_server.is_some()
     }
 
+    pub fn lacks_topic_ids(&self) -> bool {
+        self.older_server.is_some_and(|server| !server.has_topic_ids())
+    }
+
     /// Before Kafka 2.5 a coordinator raises no epoch, and a group fences no member.
     pub fn is_before_2_5(&self) -> bool {
         self.older_server.is_some_and(|server| !server.raises_epochs())

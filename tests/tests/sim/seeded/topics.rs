@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use kring::Fate;
+
 use super::plan::TOPICS;
 use super::run::{PartitionLog, RareCase, Run};
 use super::sender::{Handle, LaneSender};
@@ -35,6 +37,8 @@ impl Run {
         if self.is_rebuilding.replace(true) {
             return;
         }
+        // The limit that servers.md states: with no topic ids, a batch in doubt keeps its producer id.
+        let may_share_id = !self.plan.lacks_topic_ids() || self.is_free_of_doubt();
         self.sim.cut_off(true);
         self.sim.sleep(Duration::from_millis(1100)).await;
         self.sim.cut_off(false);
@@ -43,7 +47,16 @@ impl Run {
         self.sim.rebuild().unwrap();
         self.plan.configure_topic(&self.sim);
         self.reach(RareCase::Rebuilt, true);
-        self.play_other_producer().await;
+        if may_share_id {
+            self.play_other_producer().await;
+        }
+    }
+
+    fn is_free_of_doubt(&self) -> bool {
+        self.admitted.borrow().iter().all(|record| match record.receipt.try_wait() {
+            Some(Err(error)) => error.fate == Fate::NotWritten,
+            result => result.is_some(),
+        })
     }
 
     /// Another application's producer, which gets the first id that a rebuilt cluster gives out.

@@ -106,6 +106,19 @@ fn a_recent_batch_is_not_repeated_if_an_old_one_behind_it_made_the_broker_forget
 }
 
 #[test]
+fn the_end_of_a_later_batch_does_not_show_that_an_earlier_one_is_missing() {
+    let story = Story::with(unbatched);
+    story.write(0, "0");
+    let effect = Effect::RunThenError(Code::NOT_ENOUGH_REPLICAS_AFTER_APPEND.0);
+    story.inject_once(Fault::new(Api::Produce, effect));
+    let [recent, old] = [story.send(0, "recent"), send_old(&story, "old")];
+    story.wait(old).unwrap();
+    story.expire_producers();
+    assert_eq!(story.failure(recent).1, Fate::MaybeWritten);
+    assert_eq!(story.log(0), ["0", "recent", "old"]);
+}
+
+#[test]
 fn the_throttle_time_of_an_inquiry_is_kept() {
     let (story, doubtful) = in_doubt(Effect::Close);
     story.inject_once(Fault::new(Api::DescribeProducers, Effect::Throttle(secs(2))));
