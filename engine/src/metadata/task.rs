@@ -437,9 +437,9 @@ impl MetadataTask {
         }
         // Without topic ids each new connection costs a producer id, so this one is kept in use.
         let lacks_id = reply.topics.iter().any(|it| it.code == Code::NONE && it.id.is_zero());
-        if lacks_id && self.producer_id.is_used {
-            let before_idle = cx.now + (cx.settings.idle_timeout / 2).max(LOOK_AGAIN_AFTER);
-            self.stale_at = self.stale_at.min(before_idle);
+        let before_idle = cx.settings.idle_timeout / 2;
+        if lacks_id && self.producer_id.is_used && before_idle >= LOOK_AGAIN_AFTER {
+            self.stale_at = self.stale_at.min(cx.now + before_idle);
         }
         if self.producer_id.ask_at == Time::NEVER {
             self.refused = (0, None);

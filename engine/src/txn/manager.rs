@@ -447,7 +447,8 @@ impl TransactionManager {
             TxnContext { serial: self.next_serial, identity: self.identity, mode: self.mode(cx) };
         self.next_serial += 1;
         let is_v2 = context.mode == Mode::TransactionV2;
-        let timing = self.timing.next(if is_v2 { cx.settings.explicit_add } else { Some(true) });
+        let timing =
+            self.timing.next(cx, if is_v2 { cx.settings.explicit_add } else { Some(true) });
         self.outbox.push(Measured(Measurement::ExplicitAdd(timing.is_add_explicit)));
         self.transaction = Some(Transaction::new(context, timing));
         self.outbox.push(Status(TxnStatus::Ready(context)));

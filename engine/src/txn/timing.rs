@@ -53,16 +53,18 @@ impl LearntTiming {
         self.round_trips.into_iter().flatten().min().unwrap_or_default()
     }
 
-    pub fn next(&self, explicit_add: Option<bool>) -> TxnTiming {
+    pub fn next(&self, cx: &Context, explicit_add: Option<bool>) -> TxnTiming {
         // Beside the broker there is too little to gain for the risk of a leader's sleep.
         let is_distant = self.round_trip() >= DISTANT;
         let brief = self.round_trip() / 8;
         let delay = self.offsets_delay.max(brief).max(SHORTEST_DELAY);
         // A record that just misses its partition's first batch waits a whole round trip for it.
         let is_brief = self.was_open_for.is_some_and(|open| open < brief);
+        // The only round trip that has been timed may have been a stall.
+        let hold = brief.min(cx.settings.delivery_timeout / 8);
         TxnTiming {
             is_add_explicit: explicit_add.unwrap_or(self.add_form.is_explicit()),
-            hold: if is_brief { brief } else { Duration::ZERO },
+            hold: if is_brief { hold } else { Duration::ZERO },
             offsets_delay: is_distant.then_some(delay),
             ..TxnTiming::default()
         }

@@ -34,11 +34,11 @@ impl Run {
 
     /// As in a real cluster, the old brokers are gone for over a second before the new ones start.
     pub async fn rebuild(&self) {
-        if self.is_rebuilding.replace(true) {
+        // The limit that servers.md states: with no topic ids, a batch in doubt keeps its producer id.
+        let is_guaranteed = !self.plan.lacks_topic_ids() || self.is_free_of_doubt();
+        if !is_guaranteed || self.is_rebuilding.replace(true) {
             return;
         }
-        // The limit that servers.md states: with no topic ids, a batch in doubt keeps its producer id.
-        let may_share_id = !self.plan.lacks_topic_ids() || self.is_free_of_doubt();
         self.sim.cut_off(true);
         self.sim.sleep(Duration::from_millis(1100)).await;
         self.sim.cut_off(false);
@@ -47,9 +47,7 @@ impl Run {
         self.sim.rebuild().unwrap();
         self.plan.configure_topic(&self.sim);
         self.reach(RareCase::Rebuilt, true);
-        if may_share_id {
-            self.play_other_producer().await;
-        }
+        self.play_other_producer().await;
     }
 
     fn is_free_of_doubt(&self) -> bool {

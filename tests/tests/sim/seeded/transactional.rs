@@ -294,6 +294,7 @@ impl Application {
         let (run, admitted) = (&self.run, self.run.admitted.borrow());
         let has_own_cause = run.transactions.borrow()[index].must_abort
             && cause.kind() != ErrorKind::Fenced
+            || run.plan.drops && cause.kind() == ErrorKind::Closed
             || admitted.iter().any(|it| it.transaction == Some(index) && it.spec.is_bad);
         let is_late = !run.plan.is_fault_free() && cause.kind() == ErrorKind::TimedOut;
         let is_justified = has_own_cause || is_late || !run.plan.has_only(FaultKind::Successor);

@@ -34,6 +34,17 @@ fn is_explicit(story: &TransactionalStory) -> bool {
 }
 
 #[test]
+fn one_stalled_end_does_not_hold_later_records_past_their_deadline() {
+    let story = story(2, |config| config.delivery_timeout(millis(300)));
+    story.inject_once(Fault::new(Api::EndTxn, Effect::HoldReply).release_after(secs(4)));
+    let outcome = unknown(story.wait(story.begin_with("stalled").commit()));
+    story.wait(outcome).unwrap();
+    let transaction = story.begin();
+    story.wait(story.add(&transaction, 0, "next")).unwrap();
+    story.wait(transaction.commit()).unwrap();
+}
+
+#[test]
 fn each_form_takes_no_more_round_trips_than_it_needs() {
     for (version, explicit_add, has_offsets, expected) in [
         (2, "auto", false, 2.),
