@@ -71,7 +71,7 @@ fn load(prefix: &str, all: &BTreeMap<String, OsString>) -> Result<Config, Proble
     let mut config = Config::new("");
     let telling = || keys().filter(|key| !AMBIGUOUS.contains(key));
     config.implied.file_dialect = Some(dialect(telling()));
-    let is_librdkafkas = |key: &&str| matches!(keys::find(key), Some((Dialect::Librdkafka, _)));
+    let is_librdkafkas = |key: &&str| keys::is_of(Dialect::Librdkafka, key);
     config.implied.dialect_shown_by = telling().find(is_librdkafkas).unwrap_or(DIALECT).into();
     for (name, key, value) in &entries {
         config =

@@ -45,6 +45,11 @@ pub(super) fn find(key: &str) -> Option<(Dialect, KeyAction)> {
         .or_else(|| skipped::find(key).map(|dialect| (dialect, KeyAction::Skip)))
 }
 
+/// Whether only that client has the key.
+pub(super) fn is_of(dialect: Dialect, key: &str) -> bool {
+    find(key).is_some_and(|(its, _)| its == dialect)
+}
+
 fn without_topic(key: &str) -> Option<&str> {
     let is_of_topics =
         |key: &&str| OF_TOPICS.split_whitespace().any(|it| skipped::matches(it, key));

@@ -26,7 +26,7 @@ impl FileDialect {
             return Self { dialect, shown_by: DIALECT.into() };
         }
         let first_of = |dialect| {
-            let is_its = |key: &&str| keys::find(key).is_some_and(|(its, _)| its == dialect);
+            let is_its = |key: &&str| keys::is_of(dialect, key);
             let mut all = entries.iter().map(|it| it.key.as_str()).filter(is_its);
             let key = all.clone().find(|key| is_serializer(key)).or_else(|| all.next())?;
             Some(Self { dialect, shown_by: key.into() })
@@ -40,7 +40,7 @@ impl FileDialect {
     pub fn of_tool(entries: &[Property]) -> Self {
         let is_for_connecting = |Property { key, .. }: &Property| {
             ["sasl.", "ssl.", "metadata.broker.list"].iter().any(|it| key.starts_with(it))
-                && matches!(keys::find(key), Some((Dialect::Librdkafka, _)))
+                && keys::is_of(Dialect::Librdkafka, key)
         };
         match Self::of(entries) {
             file if file.dialect == Dialect::Java || file.shown_by == DIALECT => file,

@@ -26,7 +26,7 @@ impl Config {
     pub fn set(self, key: impl AsRef<str>, value: impl AsRef<str>) -> Result<Self, Error> {
         let key = key.as_ref().trim();
         let mut config = self.apply(key, value.as_ref(), Origin::Direct).map_err(invalid)?;
-        if let Some((Dialect::Librdkafka, _)) = keys::find(key) {
+        if keys::is_of(Dialect::Librdkafka, key) {
             config.implied.librdkafka_key.get_or_insert_with(|| key.into());
         }
         Ok(config)

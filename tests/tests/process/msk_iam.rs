@@ -13,7 +13,7 @@ use kring_tests::http::HttpServer;
 use kring_tests::kafka::{PATIENCE, eventually};
 use kring_tests::tokens::token_of;
 
-use crate::own_process::{own_case, this_test};
+use crate::own_process::{assert_passes, own_case, this_test};
 
 const BROKER: &str = "b-1.orders.abc123.c2.kafka.eu-west-1.amazonaws.com:9098";
 const KEYS: [(&str, &str); 2] =
@@ -28,10 +28,7 @@ fn with_variables(variables: &[(&str, &str)], body: impl FnOnce()) {
     let inherited = env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_"));
     inherited.for_each(|(name, _)| _ = command.env_remove(name));
     command.envs(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"].map(|it| (it, "/dev/null")));
-    let child = command.env("AWS_EC2_METADATA_DISABLED", "true").envs(variables.iter().copied());
-    let child = child.output().unwrap();
-    let output = String::from_utf8([child.stdout, child.stderr].concat()).unwrap();
-    assert!(output.contains(" 1 passed"), "{output}");
+    assert_passes(command.env("AWS_EC2_METADATA_DISABLED", "true").envs(variables.iter().copied()));
 }
 
 fn file(keys: &str) -> Config {

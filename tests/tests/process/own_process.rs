@@ -15,12 +15,19 @@ pub fn in_own_process<C>(cases: impl IntoIterator<Item = C>, body: impl FnOnce(C
         return body(cases.nth(index).unwrap());
     }
     for index in 0..cases.count() {
-        let child = this_test(index).output().unwrap();
-        let output = String::from_utf8([child.stdout, child.stderr].concat()).unwrap();
-        println!("case {index}: {output}");
-        assert!(child.status.success(), "case {index} ended with {}", child.status);
-        assert!(output.contains(" 1 passed"), "case {index} did not run");
+        println!("case {index}:");
+        assert_passes(&mut this_test(index));
     }
+}
+
+/// Runs a command that [`this_test`] gave.
+#[track_caller]
+pub fn assert_passes(test: &mut Command) {
+    let child = test.output().unwrap();
+    let output = String::from_utf8([child.stdout, child.stderr].concat()).unwrap();
+    println!("{output}");
+    assert!(child.status.success(), "the test ended with {}", child.status);
+    assert!(output.contains(" 1 passed"), "the test did not run");
 }
 
 /// The command that runs the calling test again, for the case with this index.

@@ -11,7 +11,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::version::{TLS12, TLS13};
 use rustls::{Connection, RootCertStore, ServerConfig, ServerConnection};
 
-use crate::own_process::{own_case, this_test};
+use crate::own_process::{assert_passes, own_case, this_test};
 use crate::pki::{Authority, KeyAndChain, authority, for_host};
 use crate::support::assert_error;
 
@@ -88,9 +88,7 @@ fn a_trusted_certificate_must_name_the_host() {
 fn a_public_cas_wildcard_is_a_whole_first_label_even_in_a_named_store() {
     if own_case().is_none() {
         let roots = tempfile::NamedTempFile::new().unwrap();
-        let child = this_test(0).env("SSL_CERT_FILE", roots.path()).output().unwrap();
-        let output = String::from_utf8(child.stdout).unwrap();
-        return assert!(output.contains(" 1 passed"), "{output}");
+        return assert_passes(this_test(0).env("SSL_CERT_FILE", roots.path()));
     }
     let (public, private) = (Authority::new("public"), Authority::new("private"));
     fs::write(std::env::var("SSL_CERT_FILE").unwrap(), public.pem()).unwrap();

@@ -146,6 +146,11 @@ impl SecurityKeys {
     pub(super) fn get(&self, key: &str) -> Option<&str> {
         self.given.get(key).map(|given| given.value.as_str())
     }
+
+    /// The printed form, in which a checked value has one spelling.
+    pub(super) fn shown(&self, key: &str) -> Option<&str> {
+        self.given.get(key).map(|given| given.shown.as_str())
+    }
 }
 
 fn layer_of(key: &str) -> Option<SecurityLayer> {

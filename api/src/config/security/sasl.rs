@@ -30,7 +30,7 @@ const KNOWN_CLASSES: [&str; 6] = [
 pub(super) fn resolve(keys: &SecurityKeys) -> Result<Sasl, Problem> {
     let jaas = keys.get(JAAS).map(jaas_login).transpose()?.unwrap_or_default();
     check_classes(keys, &[LOGIN_CLASS, CLIENT_HANDLER])?;
-    let login: fn(String, String) -> Sasl = match mechanism_of(keys) {
+    let login: fn(String, String) -> Sasl = match keys.shown(MECHANISM) {
         Some("PLAIN") => Sasl::plain,
         Some("SCRAM-SHA-256") => Sasl::scram_sha_256,
         Some("SCRAM-SHA-512") => Sasl::scram_sha_512,
@@ -46,7 +46,7 @@ pub(super) fn resolve(keys: &SecurityKeys) -> Result<Sasl, Problem> {
 }
 
 pub(super) fn notices(keys: &SecurityKeys, has_tls: bool) -> Vec<String> {
-    let (mut notices, mechanism) = (Vec::new(), mechanism_of(keys).unwrap_or_default());
+    let (mut notices, mechanism) = (Vec::new(), keys.shown(MECHANISM).unwrap_or_default());
     if mechanism == MSK_IAM {
         notices.push(format!("{MSK_IAM} is sent as OAUTHBEARER, which MSK takes on the same port"));
     }
@@ -65,10 +65,6 @@ pub(super) fn notices(keys: &SecurityKeys, has_tls: bool) -> Vec<String> {
         notices.push(format!("these have no effect with {mechanism}: {}", others.join(", ")));
     }
     notices
-}
-
-fn mechanism_of(keys: &SecurityKeys) -> Option<&str> {
-    keys.given.get(MECHANISM).map(|given| given.shown.as_str())
 }
 
 fn check_classes(keys: &SecurityKeys, names: &[&str]) -> Result<(), Problem> {

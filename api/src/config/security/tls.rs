@@ -31,7 +31,7 @@ pub(super) fn resolve(keys: &SecurityKeys, dialect: Dialect) -> Result<Tls, Prob
         Dialect::Either => TlsRules::Common,
     };
     let algorithms = TlsAlgorithms {
-        only_tls_1_3: keys.given.get(VERSIONS).is_some_and(|it| !it.shown.contains("TLSv1.2")),
+        only_tls_1_3: keys.shown(VERSIONS).is_some_and(|it| !it.contains("TLSv1.2")),
         security_level: keys.get(SUITES).map_or(0, TlsAlgorithms::security_level_in),
         suites: keys.get(SUITES).map(TlsAlgorithms::suites_named),
         groups: keys.get(GROUPS).map(TlsAlgorithms::groups_named),
@@ -100,7 +100,7 @@ pub(super) fn notices(keys: &SecurityKeys) -> Vec<String> {
     } else if !checks_host_name(keys) {
         notices.push(format!("{HOST_CHECK} is off: brokers' host names are not verified"));
     }
-    if keys.given.get(VERSIONS).is_some_and(|given| !given.shown.contains("TLSv1.3")) {
+    if keys.shown(VERSIONS).is_some_and(|it| !it.contains("TLSv1.3")) {
         notices.push(format!("{VERSIONS} lacks TLSv1.3, which kring always offers"));
     }
     let given = |names: &'static [&str]| names.iter().filter(|key| keys.get(key).is_some());
@@ -112,7 +112,7 @@ pub(super) fn notices(keys: &SecurityKeys) -> Vec<String> {
 }
 
 fn checks_host_name(keys: &SecurityKeys) -> bool {
-    keys.given.get(HOST_CHECK).is_none_or(|given| given.shown == "https")
+    keys.shown(HOST_CHECK).is_none_or(|it| it == "https")
 }
 
 fn checks_certificate(keys: &SecurityKeys) -> bool {

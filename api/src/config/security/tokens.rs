@@ -29,7 +29,7 @@ const OF_DEVELOPERS: &str = "OAuthBearerUnsecuredLoginCallbackHandler";
 const OWN_PROVIDER: &str = "pass Sasl::oauth(..) to Config::sasl";
 
 pub(super) fn resolve(keys: &SecurityKeys, jaas: &LoginModule) -> Result<Sasl, Problem> {
-    let is_on = |key, on| keys.given.get(key).is_some_and(|given| given.shown == on);
+    let is_on = |key, on| keys.shown(key) == Some(on);
     let has_claims = jaas.options_after("unsecuredLogin").next().is_some();
     match keys.get(HANDLER).map(short_name) {
         Some(OF_MSK) => Ok(msk_iam(jaas)),
