@@ -5,7 +5,8 @@ use kring_engine::{Error, ErrorKind};
 pub const HELP: &str = "\
 Exit codes:
   0  all is well
-  1  records, transactions or verification failed, over 1% was never sent, or a goal was missed
+  1  records, transactions or verification failed, over 1% was never sent or read, a goal was
+     missed, or a search was inconclusive
   2  bad arguments or configuration
   3  could not connect or log in";
 

@@ -14,8 +14,11 @@ mod perf_test;
 mod report;
 mod result;
 mod run;
+mod sample;
+mod stamp;
 mod summary;
 mod sweep;
+mod tables;
 mod units;
 mod verify;
 
@@ -41,8 +44,10 @@ enum Command {
     Capacity(capacity::CapacityArgs),
     /// Run a load for each combination of some settings
     Sweep(sweep::SweepArgs),
-    /// Merge the results of workers, compare a result with a baseline, or write it as HTML
+    /// Merge the results of workers, compare a result with a baseline, size it, or write it as HTML
     Report(report::ReportArgs),
+    /// Save the latest records of a topic, for --sample-file
+    Sample(sample::SampleArgs),
     /// Take the flags of kafka-producer-perf-test, and print its lines
     PerfTest(perf_test::PerfTestArgs),
     /// Serve a mock cluster on loopback, and print its address
@@ -60,6 +65,7 @@ impl Command {
             Self::Capacity(args) => capacity::execute(&args),
             Self::Sweep(args) => sweep::execute(&args),
             Self::Report(args) => report::execute(&args),
+            Self::Sample(args) => sample::execute(&args),
             Self::PerfTest(args) => perf_test::execute(&args),
             Self::Mock(args) => mock::execute(&args),
             Self::Doctor(args) => doctor::execute(&args),

@@ -72,18 +72,37 @@ impl Input {
     }
 }
 
+/// Checks each output that is asked for, and that no two are the same.
+pub fn prepare_all<const N: usize>(
+    flags: [(&'static str, &Option<PathBuf>); N],
+    inputs: &[Input],
+) -> Result<[Option<Output>; N], Failure> {
+    let mut outputs = [const { None::<Output> }; N];
+    for (index, (flag, path)) in flags.into_iter().enumerate() {
+        let Some(path) = path else { continue };
+        let output = Output::prepare(flag, path, inputs)?;
+        if let Some(earlier) = outputs.iter().flatten().find(|it| it.is_same_as(&output)) {
+            return Err(Failure::usage(format!("{} and {flag} name the same file", earlier.flag)));
+        }
+        outputs[index] = Some(output);
+    }
+    Ok(outputs)
+}
+
 /// The destination that a flag names: a file, or `-` for stdout.
 pub struct Output {
     flag: &'static str,
     path: PathBuf,
     /// The file that the path leads to, however it is spelt.
     target: PathBuf,
+    /// Of a file that is new, before the umask.
+    mode: u32,
 }
 
 impl Output {
     /// Checks, before any work is done, that the path can be written and is none of the inputs.
     pub fn prepare(flag: &'static str, path: &Path, inputs: &[Input]) -> Result<Self, Failure> {
-        let output = Self { flag, path: path.to_owned(), target: resolve(path) };
+        let output = Self { flag, path: path.to_owned(), target: resolve(path), mode: 0o666 };
         if !output.is_stream()
             && let Ok(file) = fs::metadata(&output.target)
             && let Some(Input { name, .. }) = inputs.iter().find(|input| input.includes(&file))
@@ -95,11 +114,16 @@ impl Output {
         Ok(output)
     }
 
+    /// Only its owner may read a new file.
+    pub fn private(self) -> Self {
+        Self { mode: 0o600, ..self }
+    }
+
     fn is_stdout(&self) -> bool {
         self.path.as_os_str() == "-"
     }
 
-    pub fn is_same_as(&self, other: &Self) -> bool {
+    fn is_same_as(&self, other: &Self) -> bool {
         self.is_stdout() == other.is_stdout() && self.target == other.target
     }
 
@@ -133,7 +157,7 @@ impl Output {
     fn replace(&self, text: &str) -> io::Result<()> {
         let old = fs::metadata(&self.target).ok();
         // Until it has the old file's owner and mode, nobody else may open it.
-        let mut temporary = self.temporary(if old.is_some() { 0o600 } else { 0o666 })?;
+        let mut temporary = self.temporary(if old.is_some() { 0o600 } else { self.mode })?;
         let file = temporary.as_file_mut();
         old.map_or(Ok(()), |old| keep_access(file, &old))?;
         file.write_all(text.as_bytes())?;

@@ -4,7 +4,11 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::output::escaped;
 use crate::result::{Latency, Measurement, RunResult, Target, per};
+use crate::tables;
 use crate::units::{show_bytes, show_count, show_micros, show_rate};
+
+/// Further topics are only counted.
+const MAX_TOPICS: usize = 10;
 
 pub struct Summary<'a>(pub &'a RunResult);
 
@@ -14,10 +18,11 @@ impl Display for Summary<'_> {
         setting(f, result)?;
         figures(f, result)?;
         if !result.steps.is_empty() {
-            writeln!(f, "\n{}", curve(&result.steps))?;
+            writeln!(f, "\n{}", tables::to_text(&tables::steps(&result.steps)))?;
         }
         findings(f, result)?;
-        capacity(f, result)
+        capacity(f, result)?;
+        sizing(f, result)
     }
 }
 
@@ -33,14 +38,17 @@ fn setting(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
     let local = if result.is_local() { ", local producers" } else { "" };
     let (brokers, io) = (result.brokers.len(), &result.io);
     row(f, "Target", format!("{target}, brokers: {brokers}, io: {io}{local}"))?;
-    for topic in &result.topics {
+    for topic in result.topics.iter().take(MAX_TOPICS) {
         let in_sync = topic.min_insync_replicas.map_or("unknown".into(), |n| n.to_string());
         let (name, partitions, replicas) =
             (&topic.name, topic.partitions, topic.replication_factor);
         let shape = format!("partitions: {partitions}, replicas: {replicas}");
         row(f, "Topic", format!("{name}, {shape}, min.insync.replicas: {in_sync}"))?;
     }
-    Ok(())
+    match result.topics.len().saturating_sub(MAX_TOPICS) {
+        0 => Ok(()),
+        more => row(f, "", format!("and {} more topics", show_count(more as u64))),
+    }
 }
 
 fn figures(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
@@ -79,6 +87,7 @@ fn figures(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
         row(f, "Units", format!("{committed} committed ({rate}/s), {failed} failed"))?;
         row(f, "  to commit", percentiles(&units.latency_us))?;
     }
+    reads(f, result)?;
     let batches = format!(
         "{} records each, {} requests/s, compression ratio {:.2}",
         show_rate(per(measured.records.sent as f64, measured.batches as f64)),
@@ -93,6 +102,30 @@ fn figures(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
     let cpu = show_rate(measured.cpu_ns_per_record);
     let memory = show_bytes(result.peak_rss_bytes as f64);
     row(f, "Cost", format!("{cpu} ns of CPU per record{without}, {memory} peak memory{with}"))
+}
+
+fn reads(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
+    let Measurement { consumed: Some(consumed), end_to_end_latency_us: Some(latency), .. } =
+        &result.measured
+    else {
+        return Ok(());
+    };
+    let [records, backlog] = [consumed.records, consumed.backlog].map(show_count);
+    let (rate, subscriptions) = (show_rate(consumed.per_sec), consumed.subscriptions);
+    let isolation = result.config.get("isolation").map_or("", String::as_str);
+    row(
+        f,
+        "Consumed",
+        format!(
+            "{records} ({rate}/s), {backlog} left unread, subscriptions: {subscriptions}, {isolation}"
+        ),
+    )?;
+    row(f, "  end to end", percentiles(latency))?;
+    let Some(drain) = &result.drain else { return Ok(()) };
+    row(f, "Backlog", drain.describe())?;
+    drain.latencies().into_iter().try_for_each(|(stage, latency)| {
+        row(f, &format!("  {stage}"), format!("writes: {}", percentiles(latency)))
+    })
 }
 
 fn records(measurement: &Measurement) -> String {
@@ -120,38 +153,6 @@ fn percentiles(latency: &Latency) -> String {
     shares.map(show).join(", ")
 }
 
-fn curve(steps: &[Measurement]) -> String {
-    let mut steps = Vec::from_iter(steps);
-    let planned = |step: &Measurement| step.planned_rate.unwrap_or(0.0);
-    steps.sort_by(|a, b| planned(a).total_cmp(&planned(b)));
-    let heading = ["planned/s", "delivered/s", "time", "p50", "p99", "max", "failed or unsent"];
-    let mut rows = vec![heading.map(String::from).to_vec()];
-    for step in steps {
-        let latency = |share| show_micros(step.latency_us.quantile(share) as f64);
-        rows.push(vec![
-            show_rate(planned(step)),
-            show_rate(step.records_per_sec),
-            show_micros(step.seconds * 1e6),
-            latency(0.5),
-            latency(0.99),
-            latency(1.0),
-            show_count(step.records.failed() + step.records.never_sent),
-        ]);
-    }
-    table(&rows)
-}
-
-/// Columns aligned to the right. Every row ends with a newline.
-pub fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths = Vec::from_iter((0..rows[0].len()).filter_map(width));
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$}"));
-        Vec::from_iter(cells).join("  ") + "\n"
-    };
-    rows.iter().map(line).collect()
-}
-
 fn findings(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
     if let Some(found) = &result.verification {
         let counts = [found.read, found.lost, found.duplicated, found.reordered];
@@ -171,6 +172,14 @@ fn findings(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
         let time = show_micros(broker.throttled_ms as f64 * 1e3);
         row(f, "Throttled", format!("by broker {} for {time}", broker.id))?;
     }
+    if let Some(consumed) = result.measured.consumed.as_ref().filter(|it| it.throttled_ms > 0) {
+        row(
+            f,
+            "Throttled",
+            format!("readers, for {}", show_micros(consumed.throttled_ms as f64 * 1e3)),
+        )?;
+    }
+    result.warnings().iter().try_for_each(|warning| row(f, "Warning", warning))?;
     if result.measured.generator_behind {
         row(
             f,
@@ -186,14 +195,17 @@ fn findings(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
 
 fn capacity(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
     let (Some(rate), Some(capacity)) = (result.max_rate, &result.capacity) else { return Ok(()) };
-    let goal = show_micros(capacity.goal_p99_us as f64);
     let held = if capacity.confirmed || rate == 0.0 { "" } else { " (not confirmed)" };
-    row(f, "Capacity", format!("{} records/s at a p99 of {goal}{held}", show_rate(rate)))?;
+    row(f, "Capacity", format!("{} records/s {}{held}", show_rate(rate), capacity.goals()))?;
+    result.describe_range().iter().try_for_each(|range| row(f, "Range", range))?;
     if let Some(limit) = result.limited_by {
         row(f, "Limited by", limit.describe())?;
     }
-    capacity.evidence.iter().try_for_each(|sentence| row(f, "", sentence))?;
-    let Some(sizing) = &capacity.sizing else { return Ok(()) };
+    capacity.evidence.iter().try_for_each(|sentence| row(f, "", sentence))
+}
+
+fn sizing(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
+    let Some(sizing) = result.sizing() else { return Ok(()) };
     let (target, headroom) = (show_rate(sizing.target_rate), sizing.headroom * 100.0);
     writeln!(f, "\nFor {target} records/s with {headroom:.0}% headroom:")?;
     for need in &sizing.needs {
@@ -201,7 +213,7 @@ fn capacity(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
         let mark = if need.extrapolated { "extrapolated: " } else { "" };
         writeln!(f, "  {name:<21}{amount:>12}  {mark}{}", escaped(&need.basis))?;
     }
-    Ok(())
+    sizing.notes.iter().try_for_each(|note| writeln!(f, "  {}", escaped(note)))
 }
 
 #[cfg(test)]

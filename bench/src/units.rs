@@ -33,12 +33,42 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|span| !span.is_zero()).ok_or_else(above_zero)
 }
 
-/// Records per second: `0.5`, `50k`, `1.2M/s`.
-pub fn rate(text: &str) -> Result<f64, String> {
-    match quantity(text.strip_suffix("/s").unwrap_or(text), COUNT_UNITS)? {
-        0.0 => Err(above_zero()),
-        rate if (MIN_RATE..=MAX_RATE).contains(&rate) => Ok(rate),
-        _ => Err(format!("must be from {MIN_RATE} to 1G records per second")),
+/// Per second.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rate {
+    Records(f64),
+    /// Of keys, values and headers, before compression.
+    Bytes(f64),
+}
+
+impl Rate {
+    /// In records of this mean size.
+    pub fn records(self, size: impl FnOnce() -> f64) -> Result<f64, String> {
+        let rate = match self {
+            Self::Records(records) => records,
+            Self::Bytes(bytes) => bytes / size(),
+        };
+        match (MIN_RATE..=MAX_RATE).contains(&rate) {
+            true => Ok(rate),
+            false => Err(format!("must be from {MIN_RATE} to 1G records per second")),
+        }
+    }
+}
+
+/// Records, as in `0.5`, `50k` or `1.2M/s`, or with a final `B` bytes, as in `10MB`.
+pub fn rate(text: &str) -> Result<Rate, String> {
+    let text = text.trim().strip_suffix("/s").unwrap_or(text).trim();
+    let rate = match text.ends_with('B') {
+        true => Rate::Bytes(size(text)? as f64),
+        false => Rate::Records(quantity(text, COUNT_UNITS).map_err(|why| match why {
+            why if why.starts_with("unknown unit") => why + ", or for bytes B, kB, MB, GB, MiB",
+            why => why,
+        })?),
+    };
+    match rate {
+        Rate::Records(0.0) | Rate::Bytes(0.0) => Err(above_zero()),
+        Rate::Records(_) => rate.records(|| 1.0).map(Rate::Records),
+        Rate::Bytes(_) => Ok(rate),
     }
 }
 
@@ -118,6 +148,11 @@ pub fn show_rate(rate: f64) -> String {
     if rate >= 100.0 { show_count(rate.round() as u64) } else { three_digits(rate) }
 }
 
+/// `35%`.
+pub fn show_share(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
 /// `850 us`, `1.25 ms`, `12 s`.
 pub fn show_micros(micros: f64) -> String {
     scaled(micros, 1000.0, &["us", "ms", "s"])
@@ -156,7 +191,8 @@ mod tests {
         assert_eq!(duration("200us"), Ok(Duration::from_micros(200)));
         assert_eq!(duration("1.5 m"), Ok(Duration::from_secs(90)));
         assert_eq!(duration("0"), Ok(Duration::ZERO));
-        assert_eq!(rate("1.2M/s"), Ok(1_200_000.0));
+        assert_eq!(rate("1.2M/s"), Ok(Rate::Records(1_200_000.0)));
+        assert_eq!(rate("10MB/s").unwrap().records(|| 500.0), Ok(20_000.0));
         assert_eq!(count("1.1k"), Ok(1100));
         assert_eq!(count("1_000_000"), Ok(1_000_000));
         assert_eq!(size("1KiB"), Ok(1024));
@@ -185,6 +221,8 @@ mod tests {
         assert_eq!(positive_duration("0s").unwrap_err(), "must be above zero");
         assert_eq!(rate("0").unwrap_err(), "must be above zero");
         assert_eq!(rate("-5").unwrap_err(), "must not be negative");
+        assert!(rate("10Mb").unwrap_err().contains("for bytes"));
+        assert!(rate("1B").unwrap().records(|| 0.0).is_err());
         assert_eq!(rate("NaN").unwrap_err(), "expected a number");
         assert_eq!(count("1.5").unwrap_err(), "must be a whole number");
         assert!(ratio("30").is_err());

@@ -33,37 +33,41 @@ impl Config {
     /// [`ErrorKind::Config`](crate::ErrorKind::Config), with the line, for a misspelt key or a
     /// value that kring cannot honour.
     pub fn from_properties(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::from_file(path.as_ref(), FileDialect::of)
+        Self::new("").and_file(path.as_ref(), FileDialect::of)
     }
 
-    pub(super) fn from_file(path: &Path, dialect_of: DialectOf) -> Result<Self, Error> {
+    pub(super) fn and_file(self, path: &Path, dialect_of: DialectOf) -> Result<Self, Error> {
         if !is_quotable_path(&path.to_string_lossy()) && !path.exists() {
             // It may be the text itself, with its passwords, so it is not quoted.
             return Err(invalid("no such file: from_properties takes a path, not properties"));
         }
         let bytes = files::read(path, MAX_MIB);
         let bytes = bytes.map_err(|error| invalid(format!("cannot be read: {error}")));
-        let config = bytes.and_then(|bytes| Self::decode(&bytes, dialect_of));
+        let config = bytes.and_then(|bytes| self.decode(&bytes, dialect_of));
         config.map_err(|error| invalid(format!("{}: {error}", path.display())))
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        Self::decode(bytes, FileDialect::of)
+        Self::new("").decode(bytes, FileDialect::of)
     }
 
-    fn decode(bytes: &[u8], dialect_of: DialectOf) -> Result<Self, Error> {
+    pub(super) fn decode(self, bytes: &[u8], dialect_of: DialectOf) -> Result<Self, Error> {
         let (text, is_lossy) = files::decode(bytes);
         if text.contains('\0') {
             return Err(invalid(format!("is not text (is it a key store?): {}", files::HAS_NUL)));
         }
         // DOS tools end a file with Ctrl-Z.
         let text = properties::with_line_feeds(text.trim_end_matches('\x1a'));
-        load(&text, is_lossy, dialect_of).map_err(invalid)
+        load(self, &text, is_lossy, dialect_of).map_err(invalid)
     }
 }
 
-fn load(text: &str, is_lossy: bool, dialect_of: DialectOf) -> Result<Config, Problem> {
-    let mut config = Config::new("");
+fn load(
+    mut config: Config,
+    text: &str,
+    is_lossy: bool,
+    dialect_of: DialectOf,
+) -> Result<Config, Problem> {
     let entries = match properties::librdkafka(text).map(last_of_each) {
         Some(entries) if is_librdkafka(&entries, dialect_of) => {
             let kept = entries.iter().filter(|entry| entry.value.contains('\\'));

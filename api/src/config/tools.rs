@@ -7,6 +7,7 @@ use super::fields::Config;
 use super::implied::MURMUR2_NOTICE;
 use super::leftovers::FileDialect;
 use super::problem::invalid;
+use super::{properties, run_on};
 use crate::{Error, Partitioner};
 
 #[doc(hidden)]
@@ -22,7 +23,23 @@ impl Config {
 
     /// Reads a file that was written for one of Java's tools.
     pub fn from_properties_as_java(path: &Path) -> Result<Self, Error> {
-        Self::from_file(path, FileDialect::of_tool)
+        Self::new("").and_file(path, FileDialect::of_tool)
+    }
+
+    /// Reads a client's file, whose properties override those that are set.
+    pub fn and_properties(self, path: &Path) -> Result<Self, Error> {
+        self.and_file(path, FileDialect::of)
+    }
+
+    /// Reads properties that were written for one of Java's tools, and override those that are set.
+    pub fn and_java_text(self, text: &str) -> Result<Self, Error> {
+        self.decode(text.as_bytes(), FileDialect::of_tool)
+    }
+
+    /// The line, key and value of each property, of whatever kind of client or resource.
+    pub fn split_java_text(text: &str) -> Result<Vec<(usize, String, String)>, Error> {
+        let entries = properties::java(text, run_on::check_continuation).map_err(invalid)?;
+        Ok(entries.into_iter().map(|it| (it.line, it.key, it.value.trim().into())).collect())
     }
 
     /// Sets a property that was written for one of Java's tools, unless the file was librdkafka's.

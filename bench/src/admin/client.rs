@@ -32,6 +32,14 @@ impl RequestType {
         let (oldest, newest) = theirs.range(self.key)?;
         self.versions.clone().rfind(|version| (oldest..=newest).contains(version))
     }
+
+    pub fn require(&self, theirs: &Versions, broker: &Address) -> Result<i16, Error> {
+        self.pick(theirs).ok_or_else(|| {
+            let (oldest, newest) = (self.versions.start(), self.versions.end());
+            let message = format!("{broker} speaks none of {} v{oldest} to v{newest}", self.name);
+            Error::new(ErrorKind::UnsupportedVersion, message)
+        })
+    }
 }
 
 pub(super) struct Reply {
@@ -70,11 +78,7 @@ impl Admin {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(free) => free.insert(BlockingConnection::connect(&self.settings, to)?),
         };
-        let Some(version) = api.pick(connection.versions()) else {
-            let (oldest, newest) = api.versions.into_inner();
-            let message = format!("{to} speaks none of {} v{oldest} to v{newest}", api.name);
-            return Err(Error::new(ErrorKind::UnsupportedVersion, message));
-        };
+        let version = api.require(connection.versions(), to)?;
         let is_flexible = version >= api.flexible_from;
         let mut writer = Writer::new(is_flexible);
         body(version, &mut writer);

@@ -1,12 +1,15 @@
 //! Brokers and topics, as a Metadata reply describes them.
 
+use std::collections::HashMap;
+
 use kring_engine::protocol::{self, Code, MetadataReply};
 use kring_engine::{Address, Error};
 
-use super::reply::malformed;
+use super::common::malformed;
 
 #[derive(Clone, Debug)]
 pub struct ClusterMetadata {
+    pub cluster_id: Option<String>,
     pub brokers: Vec<(i32, Address)>,
     pub(super) controller: i32,
     /// In the order in which they were asked for.
@@ -25,17 +28,33 @@ pub struct TopicMetadata {
 impl ClusterMetadata {
     /// The reply must describe each of `names`.
     pub(super) fn of(reply: MetadataReply, names: &[String]) -> Result<Self, Error> {
-        let MetadataReply { mut brokers, controller, topics: listed, .. } = reply;
+        let MetadataReply { mut brokers, cluster_id, controller, topics: listed, .. } = reply;
         brokers.sort();
+        let listed: HashMap<_, _> = listed.iter().map(|topic| (&topic.name, topic)).collect();
         let find = |name: &String| {
-            let found = listed.iter().find(|topic| topic.name == *name).map(topic);
+            let found = listed.get(name).copied().map(topic);
             found.ok_or_else(|| malformed(format_args!("it leaves out {name}")))
         };
-        Ok(Self { brokers, controller, topics: names.iter().map(find).collect::<Result<_, _>>()? })
+        let topics = names.iter().map(find).collect::<Result<_, _>>()?;
+        Ok(Self { cluster_id, brokers, controller, topics })
     }
 
-    pub(super) fn address(&self, broker: Option<i32>) -> Option<Address> {
-        self.brokers.iter().find(|(id, _)| Some(*id) == broker).map(|(_, address)| address.clone())
+    pub fn names(&self) -> Vec<String> {
+        self.topics.iter().map(|topic| topic.name.clone()).collect()
+    }
+
+    /// Each partition, as its topic's place in `topics` and its own number.
+    pub fn partitions(&self) -> impl Iterator<Item = (usize, u32)> {
+        let counts = self.topics.iter().map(|topic| topic.leaders.len() as u32).enumerate();
+        counts.flat_map(|(topic, count)| (0..count).map(move |partition| (topic, partition)))
+    }
+
+    pub fn leader(&self, topic: usize, partition: u32) -> Option<&Address> {
+        self.address(*self.topics[topic].leaders.get(partition as usize)?)
+    }
+
+    pub(super) fn address(&self, broker: Option<i32>) -> Option<&Address> {
+        self.brokers.iter().find(|(id, _)| Some(*id) == broker).map(|(_, address)| address)
     }
 }
 

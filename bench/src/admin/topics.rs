@@ -1,11 +1,13 @@
 //! Describing and creating topics. Nothing here deletes or alters one.
 
+use std::collections::{BTreeSet, HashMap};
+
 use kring_engine::protocol::{Code, Metadata, Request};
 use kring_engine::{Address, Error, ErrorKind};
 
 use super::client::{Admin, RequestType};
+use super::common::check_code;
 use super::metadata::ClusterMetadata;
-use super::reply::{check_code, expect_one};
 
 const METADATA: RequestType =
     RequestType { name: "Metadata", key: 3, versions: Metadata::VERSIONS, flexible_from: 9 };
@@ -17,6 +19,8 @@ const DESCRIBE_CONFIGS: RequestType =
 const TOPIC_ALREADY_EXISTS: Code = Code(36);
 const NOT_CONTROLLER: Code = Code(41);
 const TOPIC_RESOURCE: i8 = 2;
+/// A controller refuses a request that makes 10,000 topics, partitions and settings together.
+const ENTRIES_PER_REQUEST: usize = 2000;
 
 /// How to make the topics that are missing.
 #[derive(Clone, Debug)]
@@ -41,93 +45,129 @@ impl Admin {
         Ok(metadata)
     }
 
-    /// Tells whether the topic was made. One that exists is left as it is.
-    pub fn create(&mut self, topic: &str, new: &NewTopics) -> Result<bool, Error> {
-        self.with_retries(|admin| {
-            let metadata = admin.request_metadata(&[topic.to_owned()])?;
-            match metadata.topics[0].code {
-                Code::UNKNOWN_TOPIC_OR_PARTITION => {}
-                code => {
-                    return check_code(code, format_args!("cannot describe {topic}"))
-                        .map(|()| false);
+    /// Makes the topics that are missing, and gives the others, which are left as they are.
+    pub fn create(&mut self, topics: &[String], new: &NewTopics) -> Result<Vec<String>, Error> {
+        let entries_each = 1 + new.partitions as usize + new.configs.len();
+        let mut made = BTreeSet::new();
+        for chunk in topics.chunks((ENTRIES_PER_REQUEST / entries_each).max(1)) {
+            self.with_retries(|admin| {
+                let (metadata, mut missing) = (admin.request_metadata(chunk)?, Vec::new());
+                for topic in &metadata.topics {
+                    match topic.code {
+                        Code::UNKNOWN_TOPIC_OR_PARTITION => missing.push(topic.name.as_str()),
+                        code => check_code(code, format_args!("cannot describe {}", topic.name))?,
+                    }
                 }
-            }
-            let no_controller = || Error::new(ErrorKind::Broker, "the cluster has no controller");
-            let controller =
-                metadata.address(Some(metadata.controller)).ok_or_else(no_controller)?;
-            admin.create_at(&controller, (topic, new), metadata.brokers.len())
-        })
+                if missing.is_empty() {
+                    return Ok(());
+                }
+                let no_controller =
+                    || Error::new(ErrorKind::Broker, "the cluster has no controller");
+                let controller =
+                    metadata.address(Some(metadata.controller)).ok_or_else(no_controller)?;
+                admin.create_at(controller, (&missing, new), metadata.brokers.len(), &mut made)
+            })?;
+        }
+        Ok(topics.iter().filter(|topic| !made.contains(*topic)).cloned().collect())
     }
 
     fn create_at(
         &mut self,
         to: &Address,
-        (topic, new): (&str, &NewTopics),
+        (topics, new): (&[&str], &NewTopics),
         brokers: usize,
-    ) -> Result<bool, Error> {
+        made: &mut BTreeSet<String>,
+    ) -> Result<(), Error> {
         let timeout = self.settings.request_timeout;
         let reply = self.call(to, CREATE_TOPICS, |version, w| {
             // An earlier version cannot ask for the cluster's default (KIP-464).
             let default_factor = if version >= 4 { -1 } else { brokers.min(3) as i16 };
-            w.count(1);
-            w.string(topic);
-            w.i32(new.partitions as i32);
-            w.i16(new.replication_factor.map_or(default_factor, |factor| factor as i16));
-            w.count(0); // assignments
-            w.array(&new.configs, |w, (name, value)| {
-                w.string(name);
-                w.string(value);
+            w.array(topics, |w, topic| {
+                w.string(topic);
+                w.i32(new.partitions as i32);
+                w.i16(new.replication_factor.map_or(default_factor, |factor| factor as i16));
+                w.count(0); // assignments
+                w.array(&new.configs, |w, (name, value)| {
+                    w.string(name);
+                    w.string(value);
+                    w.no_tags();
+                });
                 w.no_tags();
             });
-            w.no_tags();
             w.millis(timeout);
             w.bool(false); // validate only
         })?;
         let r = &mut reply.reader();
         let _throttle = r.i32()?;
-        expect_one(r)?;
-        let (_name, code, message) = (r.string()?, r.code()?, r.text()?);
-        let context = format!("cannot create {topic}");
-        match (code, message) {
-            (Code::NONE, _) => Ok(true),
-            (TOPIC_ALREADY_EXISTS, _) => Ok(false),
-            (NOT_CONTROLLER | Code::REQUEST_TIMED_OUT, _) => Err(code.error(context)),
-            (_, message) => {
-                let why = message.unwrap_or_else(|| format!("{code:?}"));
-                Err(Error::new(ErrorKind::Config, format!("{context}: {why}")))
+        for _ in 0..r.count()? {
+            let (topic, code, message) = (r.string()?, r.code()?, r.text()?);
+            let context = format!("cannot create {}", topic.escape_debug());
+            match code {
+                Code::NONE => drop(made.insert(topic.to_owned())),
+                TOPIC_ALREADY_EXISTS => {}
+                NOT_CONTROLLER | Code::REQUEST_TIMED_OUT => return Err(code.error(context)),
+                _ => {
+                    let why = message.unwrap_or_else(|| format!("{code:?}"));
+                    return Err(Error::new(ErrorKind::Config, format!("{context}: {why}")));
+                }
             }
+            if reply.version >= 5 {
+                let (_partitions, _replication_factor) = (r.i32()?, r.i16()?);
+                r.array(|r| {
+                    let (_name, _value, _flags) = (r.string()?, r.nullable_string()?, r.take(3)?);
+                    r.skip_tags()
+                })?;
+            }
+            r.skip_tags()?;
         }
+        Ok(())
     }
 
-    /// `None` if the cluster will not tell, as it need not to a principal that only writes.
-    pub fn min_insync_replicas(&mut self, topic: &str) -> Option<u32> {
+    /// By topic. It lacks those that the cluster will not tell of, as it need not to a principal
+    /// that only writes.
+    pub fn min_insync_replicas(&mut self, topics: &[String]) -> HashMap<String, u32> {
+        let chunks = topics.chunks(ENTRIES_PER_REQUEST);
+        let told = chunks.map_while(|chunk| self.with_retries(|it| it.ask_min_insync(chunk)).ok());
+        told.flatten().collect()
+    }
+
+    fn ask_min_insync(&mut self, topics: &[String]) -> Result<Vec<(String, u32)>, Error> {
         const NAME: &str = "min.insync.replicas";
-        let value = self.with_retries(|admin| {
-            let reply = admin.call_any(DESCRIBE_CONFIGS, |version, w| {
-                w.count(1);
+        let reply = self.call_any(DESCRIBE_CONFIGS, |version, w| {
+            w.array(topics, |w, topic| {
                 w.i8(TOPIC_RESOURCE);
                 w.string(topic);
                 w.array(&[NAME], |w, name| w.string(name));
                 w.no_tags();
-                w.bool(false); // synonyms
-                if version >= 3 {
-                    w.bool(false); // documentation
-                }
-            })?;
-            let r = &mut reply.reader();
-            let _throttle = r.i32()?;
-            expect_one(r)?;
-            match r.code()? {
-                code @ Code::UNKNOWN_TOPIC_OR_PARTITION => return Err(code.error(topic)),
-                Code::NONE => {}
-                _ => return Ok(None),
+            });
+            w.bool(false); // synonyms
+            if version >= 3 {
+                w.bool(false); // documentation
             }
-            let (_message, _kind, _topic) = (r.text()?, r.i8()?, r.string()?);
-            expect_one(r)?;
-            let (_name, value) = (r.string()?, r.nullable_string()?);
-            Ok(value.and_then(|value| value.parse().ok()))
-        });
-        value.ok().flatten()
+        })?;
+        let (r, mut found) = (&mut reply.reader(), Vec::new());
+        let _throttle = r.i32()?;
+        for _ in 0..r.count()? {
+            let (code, _message, _kind, topic) = (r.code()?, r.text()?, r.i8()?, r.string()?);
+            if code == Code::UNKNOWN_TOPIC_OR_PARTITION {
+                return Err(code.error(topic.escape_debug()));
+            }
+            r.array(|r| {
+                let (name, value, _flags) = (r.string()?, r.nullable_string()?, r.take(3)?);
+                let count = value.filter(|_| name == NAME).and_then(|value| value.parse().ok());
+                found.extend(count.map(|count| (topic.to_owned(), count)));
+                let _synonyms = r.array(|r| {
+                    let (_name, _value, _source) = (r.string()?, r.nullable_string()?, r.i8()?);
+                    r.skip_tags()
+                })?;
+                if reply.version >= 3 {
+                    let (_type, _documentation) = (r.i8()?, r.nullable_string()?);
+                }
+                r.skip_tags()
+            })?;
+            r.skip_tags()?;
+        }
+        Ok(found)
     }
 
     fn request_metadata(&mut self, names: &[String]) -> Result<ClusterMetadata, Error> {

@@ -1,89 +1,96 @@
-//! Finds the bottleneck, from a trial at too high a rate.
+//! What one trial at too high a rate points to.
 
-use crate::result::{Limit, PartitionLoad, per};
+use crate::result::{Limit, PartitionLoad, TrialGrade, per};
 use crate::run::RunOutcome;
-use crate::units::{show_count, show_micros, show_rate};
+use crate::units::{show_count, show_micros, show_share};
 
-/// A thread that uses this share of a core is CPU-bound.
+/// A thread that runs, or waits for a core, for this share of the time is CPU-bound.
 const SATURATED: f64 = 0.9;
 /// The least share of the senders' time that is worth reporting.
-const NOTABLE: f64 = 0.05;
+pub const NOTABLE: f64 = 0.05;
 /// How many times slower than its peers a broker or partition must be to stand out.
 const OUTLIER: f64 = 3.0;
 
-/// The limit, and the evidence for it. Only keys make a partition hot: without them, the
-/// producer steers away from one that lags.
-pub fn diagnose(trial: &RunOutcome, goal_us: u64, keyed: bool) -> (Limit, Vec<String>) {
-    let (limit, reason) = quota(trial)
-        .or_else(|| generator(trial, goal_us))
+/// A limit, and the sentence that supports it.
+pub type Reason = (Limit, String);
+
+/// Records that take at most `quick_us` have not queued. Only keys make a partition hot: without
+/// them, the producer steers away from one that lags.
+pub fn suspect(trial: &RunOutcome, grade: TrialGrade, quick_us: u64, keyed: bool) -> Reason {
+    quota(trial)
+        .or_else(|| busy_generator(trial))
+        .or_else(|| consumers(trial, grade))
+        .or_else(|| late_generator(trial, quick_us))
         .or_else(|| partition(trial, keyed))
         .or_else(|| broker(trial))
-        .or_else(|| buffer(trial, goal_us))
-        .unwrap_or_else(|| cluster(trial));
-    let measured = &trial.result.measured;
-    let mut evidence = vec![
-        format!(
-            "Asked for {} records/s, it delivered {}, with a p99 of {}.",
-            show_rate(measured.planned_rate.unwrap_or(0.0)),
-            show_rate(measured.records_per_sec),
-            show_micros(measured.latency_us.quantile(0.99) as f64),
-        ),
-        reason,
-    ];
-    if let Some((name, count)) = trial.result.errors.iter().max_by_key(|(_, count)| **count) {
-        evidence.push(format!("{} records failed with {name}.", show_count(*count)));
-    }
-    if trial.utilization.between_transactions >= NOTABLE {
-        let remedy = match trial.result.atomic {
-            Some(_) => "more --callers",
-            None => "larger transactions or more producers",
-        };
-        let share = percent(trial.utilization.between_transactions);
-        evidence.push(format!("Senders waited for commits {share} of the time: try {remedy}."));
-    }
-    if measured.generator_behind && limit != Limit::Generator {
-        evidence.push(
-            "The generator fell behind too, so a busy host may have lowered the rate.".into(),
-        );
-    }
-    (limit, evidence)
+        .or_else(|| buffer(trial, quick_us))
+        .unwrap_or_else(|| cluster(trial))
 }
-
-type Reason = (Limit, String);
 
 fn quota(trial: &RunOutcome) -> Option<Reason> {
-    let broker = trial.result.brokers.iter().max_by_key(|broker| broker.throttled_ms)?;
-    let time = show_micros(broker.throttled_ms as f64 * 1e3);
-    let reason = format!("Broker {} throttled the producers for {time} under a quota.", broker.id);
-    (broker.throttled_ms > 0).then_some((Limit::Quota, reason))
+    let time = |ms: u64| show_micros(ms as f64 * 1e3);
+    let broker = trial.result.brokers.iter().max_by_key(|broker| broker.throttled_ms);
+    let reason = if let Some(broker) = broker.filter(|broker| broker.throttled_ms > 0) {
+        let (id, time) = (broker.id, time(broker.throttled_ms));
+        format!("Broker {id} throttled the producers for {time} under a quota.")
+    } else {
+        let consumed = trial.result.measured.consumed.as_ref().filter(|it| it.throttled_ms > 0)?;
+        format!("Brokers throttled the readers for {} under a quota.", time(consumed.throttled_ms))
+    };
+    Some((Limit::Quota, reason))
 }
 
-fn generator(trial: &RunOutcome, goal_us: u64) -> Option<Reason> {
+pub fn busy_generator(trial: &RunOutcome) -> Option<Reason> {
     let utilization = &trial.utilization;
-    let measured = &trial.result.measured;
-    let unhindered = utilization.buffer_full + utilization.between_transactions < NOTABLE;
-    let reason = if trial.result.is_local() && utilization.sender_cpu >= SATURATED {
-        // A full buffer does not excuse it: the same thread has to empty the buffer.
-        format!(
-            "A sender thread used {} of a core, its I/O included: raise --threads.",
-            percent(utilization.sender_cpu)
-        )
-    } else if unhindered && utilization.sender_cpu >= SATURATED {
-        format!(
-            "A sender thread used {} of a core: raise --threads.",
-            percent(utilization.sender_cpu)
-        )
-    } else if utilization.shard_cpu >= SATURATED {
-        format!("A shard used {} of a core: raise --shards.", percent(utilization.shard_cpu))
-    } else if unhindered
-        && measured.latency_us.quantile(0.99) > goal_us
-        && met_goal_once_sent(trial, goal_us)
+    let (thread, share, remedy) = if utilization.sender_cpu >= SATURATED && trial.result.is_local()
     {
-        "Records met the goal once they were sent, but this host sent them late.".into()
+        // A full buffer does not excuse it: the same thread has to empty the buffer.
+        ("A sender thread, its I/O included,", utilization.sender_cpu, "raise --threads")
+    } else if utilization.sender_cpu >= SATURATED && is_unhindered(trial) {
+        ("A sender thread", utilization.sender_cpu, "raise --threads")
+    } else if utilization.shard_cpu >= SATURATED {
+        ("A shard", utilization.shard_cpu, "raise --shards")
+    } else if utilization.reader_cpu >= SATURATED {
+        ("A reader thread", utilization.reader_cpu, "raise --consumers")
     } else {
         return None;
     };
+    let reason = format!(
+        "{thread} ran or waited for a core {} of the time: {remedy}, or give it a larger or \
+         quieter host.",
+        show_share(share)
+    );
     Some((Limit::Generator, reason))
+}
+
+fn late_generator(trial: &RunOutcome, quick_us: u64) -> Option<Reason> {
+    let is_late = is_unhindered(trial)
+        && trial.result.measured.latency_us.quantile(0.99) > quick_us
+        && is_quick_once_sent(trial, quick_us);
+    let reason = "Records were quick once they were sent, but this host sent them late.";
+    is_late.then(|| (Limit::Generator, reason.into()))
+}
+
+fn is_unhindered(trial: &RunOutcome) -> bool {
+    trial.utilization.buffer_full + trial.utilization.between_transactions < NOTABLE
+}
+
+fn consumers(trial: &RunOutcome, grade: TrialGrade) -> Option<Reason> {
+    let measured = &trial.result.measured;
+    let backlog = measured.consumed.as_ref()?.backlog;
+    let (writes, reads) = (measured.latency_us.quantile(0.99) as f64, measured.end_to_end_us(0.99));
+    // Under read_committed, the wait for a commit is not the readers' doing.
+    let transaction = trial.result.transactions.latency_us.quantile(0.99) as f64;
+    let are_slow = reads.is_some_and(|reads| reads > 2.0 * writes.max(transaction));
+    let reason = format!(
+        "Writes kept up, with a p99 of {}, while that from end to end was {} and {} records were \
+         left unread: try more --consumers, more partitions or larger fetches.",
+        show_micros(writes),
+        reads.map_or("unknown".into(), show_micros),
+        show_count(backlog),
+    );
+    let is_limit = grade == TrialGrade::ReadsBehind || grade == TrialGrade::Slow && are_slow;
+    is_limit.then_some((Limit::Consumers, reason))
 }
 
 fn partition(trial: &RunOutcome, keyed: bool) -> Option<Reason> {
@@ -95,16 +102,20 @@ fn partition(trial: &RunOutcome, keyed: bool) -> Option<Reason> {
     let is_other = |other: &&PartitionLoad| other.acked > 0 && !std::ptr::eq(*other, hot);
     let others = median(result.partitions.iter().filter(is_other).map(|p| p.mean_latency_us));
     let lags = others.is_some_and(|others| hot.mean_latency_us >= others * OUTLIER);
-    let is_limit = match result.partitions.len() {
-        1 => result.brokers.len() > 1,
-        _ => keyed && (share >= 0.8 || share >= 2.0 * fair && lags),
-    };
+    let (partitions, brokers) = (result.partitions.len(), result.brokers.len());
+    if partitions < brokers {
+        let reason = format!(
+            "The load has fewer partitions, {partitions}, than brokers, {brokers}: add some."
+        );
+        return Some((Limit::Partition, reason));
+    }
+    let is_limit = keyed && partitions > 1 && (share >= 0.8 || share >= 2.0 * fair && lags);
     let reason = format!(
         "Partition {} of {} took {} of the bytes, as one of {}, at a mean latency of {}{}.",
         hot.partition,
         hot.topic,
-        percent(share),
-        result.partitions.len(),
+        show_share(share),
+        partitions,
         show_micros(hot.mean_latency_us),
         versus_others(others),
     );
@@ -121,7 +132,7 @@ fn broker(trial: &RunOutcome) -> Option<Reason> {
     let reason = format!(
         "Broker {} took {} of the records, at a mean latency of {}{}.",
         slow.id,
-        percent(per(slow.acked as f64, trial.result.measured.records.acked as f64)),
+        show_share(per(slow.acked as f64, trial.result.measured.records.acked as f64)),
         show_micros(slow.mean_latency_us),
         versus_others(others),
     );
@@ -129,31 +140,31 @@ fn broker(trial: &RunOutcome) -> Option<Reason> {
 }
 
 /// An overloaded cluster fills the buffer too, but then the records inside it are slow.
-fn buffer(trial: &RunOutcome, goal_us: u64) -> Option<Reason> {
+fn buffer(trial: &RunOutcome, quick_us: u64) -> Option<Reason> {
     let full = trial.utilization.buffer_full;
     let reason = format!(
-        "The buffer was full {} of the time, while the records in it met the goal: \
+        "The buffer was full {} of the time, while the records in it were quick: \
          raise -X buffer.memory.",
-        percent(full)
+        show_share(full)
     );
-    (full >= NOTABLE && met_goal_once_sent(trial, goal_us)).then_some((Limit::Buffer, reason))
+    (full >= NOTABLE && is_quick_once_sent(trial, quick_us)).then_some((Limit::Buffer, reason))
 }
 
 fn cluster(trial: &RunOutcome) -> Reason {
     let reason = format!(
         "No broker or partition stood out, no quota applied, and the generator's busiest thread \
-         used {} of a core.",
-        percent(trial.utilization.sender_cpu.max(trial.utilization.shard_cpu))
+         was busy {} of the time.",
+        show_share(trial.utilization.busiest())
     );
     (Limit::Cluster, reason)
 }
 
-/// Whether records met the goal from the moment at which they were really sent.
-fn met_goal_once_sent(trial: &RunOutcome, goal_us: u64) -> bool {
+/// From the moment at which they were really sent.
+fn is_quick_once_sent(trial: &RunOutcome, quick_us: u64) -> bool {
     let measured = &trial.result.measured;
     let p99 =
         measured.uncorrected_latency_us.quantile_with_missing(0.99, measured.records.failed());
-    p99.is_some_and(|p99| p99 <= goal_us)
+    p99.is_some_and(|p99| p99 <= quick_us)
 }
 
 fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
@@ -164,10 +175,6 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 
 fn versus_others(others: Option<f64>) -> String {
     others.map(|us| format!(" against {} for the others", show_micros(us))).unwrap_or_default()
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
 }
 
 #[cfg(test)]
@@ -201,9 +208,9 @@ mod tests {
     fn assert_bottleneck(change: impl FnOnce(&mut RunOutcome), limit: Limit, words: &str) {
         let mut trial = overloaded();
         change(&mut trial);
-        let (found, evidence) = diagnose(&trial, GOAL_US, true);
+        let (found, evidence) = suspect(&trial, TrialGrade::Overloaded, GOAL_US, true);
         assert_eq!(found, limit, "{evidence:?}");
-        assert!(evidence[1].contains(words), "{evidence:?}");
+        assert!(evidence.contains(words), "{evidence:?}");
     }
 
     fn quick_once_sent(trial: &mut RunOutcome) {
@@ -232,6 +239,11 @@ mod tests {
             "--threads",
         );
         assert_bottleneck(|trial| trial.utilization.shard_cpu = 0.97, Limit::Generator, "--shards");
+        assert_bottleneck(
+            |trial| trial.utilization.reader_cpu = 0.97,
+            Limit::Generator,
+            "--consumers",
+        );
         assert_bottleneck(quick_once_sent, Limit::Generator, "late");
     }
 
@@ -245,7 +257,7 @@ mod tests {
             busy(trial);
             trial.result.config.insert("local".into(), "true".into());
         };
-        assert_bottleneck(local, Limit::Generator, "its I/O included: raise --threads");
+        assert_bottleneck(local, Limit::Generator, "its I/O included");
     }
 
     #[test]

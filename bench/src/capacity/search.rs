@@ -1,106 +1,196 @@
-//! The search for the highest rate: double, bisect, then hold.
+//! The search for the highest rate: double until the load is not sustained, bisect, and confirm.
+//!
+//! The answer is a range. Its low end passed every hold, and its high end failed every trial. A pass
+//! cancels the earlier failures below it, so a stall or a limit that has gone does not decide.
 
-/// The search ends when the lowest failure is within this factor of the highest pass.
+use crate::result::TrialGrade::{self, Met, Overloaded, Slow, Throttled};
+
+/// Bisecting ends when a failure is within this factor of a pass.
 const PRECISION: f64 = 1.05;
+/// The last trial is this far past the range, where its cause shows clearly.
+const OVERLOAD: f64 = 1.25;
 const LOWEST_RATE: f64 = 1.0;
+pub const MAX_TRIALS: usize = 100;
 
 /// A rate to try.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Probe {
     pub rate: f64,
-    /// For the hold time, instead of a short trial.
+    /// For the hold time and with new producers, instead of a short trial.
     pub held: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum TrialGrade {
-    Met,
-    /// The latency missed the goal, or a backlog was left, but not both: maybe a brief stall.
-    Slow,
-    /// Both, or records failed.
-    Overloaded,
-    Throttled,
-}
-
-impl TrialGrade {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Met => "met the goal",
-            Self::Slow => "too slow",
-            Self::Overloaded => "not sustained",
-            Self::Throttled => "throttled",
-        }
-    }
+#[derive(Clone, Copy)]
+struct Tried {
+    rate: f64,
+    held: bool,
+    grade: TrialGrade,
 }
 
 pub struct RateSearch {
     start: f64,
-    ceiling: f64,
-    best: Option<Probe>,
-    /// The lowest rate that failed.
-    failed: Option<f64>,
-    /// A probe that was slow once, and is tried again.
-    retry: Option<Probe>,
+    pub ceiling: f64,
+    repeats: usize,
+    /// The trials that still count, in order.
+    trials: Vec<Tried>,
+    count: usize,
     /// Short trials passed only thanks to a quota's window or a disk's cache, so all are held.
-    hold_all: bool,
-    /// How far below the lowest failure to look, while nothing has passed.
-    step_down: f64,
+    holds_all: bool,
 }
 
 impl RateSearch {
-    pub fn new(start: f64, ceiling: f64) -> Self {
-        let start = start.min(ceiling);
-        Self {
-            start,
-            ceiling,
-            best: None,
-            failed: None,
-            retry: None,
-            hold_all: false,
-            step_down: 0.5,
-        }
+    pub fn new(start: f64, ceiling: f64, repeats: u32) -> Self {
+        let (start, repeats) = (start.min(ceiling), repeats as usize);
+        Self { start, ceiling, repeats, trials: Vec::new(), count: 0, holds_all: false }
     }
 
     /// The next probe, or `None` when the search is over.
     pub fn next(&self) -> Option<Probe> {
-        let rate = match (self.best, self.failed) {
-            _ if self.retry.is_some() => return self.retry,
-            (None, None) => self.start,
-            (None, Some(failed)) if failed <= LOWEST_RATE => return None,
-            (None, Some(failed)) => (failed * self.step_down).max(LOWEST_RATE),
-            (Some(best), None) if best.rate < self.ceiling => (best.rate * 2.0).min(self.ceiling),
-            (Some(best), Some(failed)) if failed > best.rate * PRECISION => {
-                (best.rate * failed).sqrt()
-            }
-            (Some(best), _) => return (!best.held).then_some(Probe { held: true, ..best }),
-        };
-        Some(Probe { rate, held: self.hold_all })
+        self.wanted().filter(|_| self.count < MAX_TRIALS + 2 * self.repeats)
     }
 
-    pub fn record(&mut self, probe: Probe, grade: TrialGrade) {
-        let second_chance = self.retry.take().is_some();
-        match grade {
-            TrialGrade::Met => self.best = Some(probe),
-            TrialGrade::Slow if !second_chance => self.retry = Some(probe),
-            _ => {
-                self.failed = Some(probe.rate);
-                if !self.hold_all && (probe.held || grade == TrialGrade::Throttled) {
-                    (self.hold_all, self.best) = (true, None);
-                    self.step_down = if probe.held { 0.9 } else { 0.5 };
-                } else {
-                    self.step_down = (self.step_down * self.step_down).max(0.5);
-                }
+    /// False if it ran out of trials, or was cut short.
+    pub fn is_settled(&self) -> bool {
+        self.wanted().is_none()
+    }
+
+    fn wanted(&self) -> Option<Probe> {
+        let probe = |rate| Some(Probe { rate, held: self.holds_all });
+        let Some(highest) = self.highest(|_| true) else { return probe(self.start) };
+        if highest < self.ceiling && !self.is_past_saturation() {
+            return probe((highest * 2.0).min(self.ceiling));
+        }
+        let Some(top) = self.top() else {
+            let lowest = self.lowest(|_| true).filter(|&lowest| lowest > LOWEST_RATE)?;
+            return probe((lowest / 2.0).max(LOWEST_RATE));
+        };
+        let Some(high) = self.high() else { return self.next_hold(top) };
+        if high > top * PRECISION {
+            return probe((top * high).sqrt());
+        }
+        if self.count(|it| it.rate == high && it.grade == Throttled) > 0 {
+            return self.next_hold(top);
+        }
+        if self.count(|it| it.rate == high) + 1 < self.repeats {
+            return probe(high);
+        }
+        // These two come last, to notice a limit that has gone during the holds.
+        let recent = self.trials.rsplit(|it| it.grade == Met).next().unwrap_or_default();
+        let is_untried = |&rate: &f64| recent.iter().all(|it| it.rate != rate);
+        self.next_hold(top).or_else(|| probe([high, self.past(high)].into_iter().find(is_untried)?))
+    }
+
+    /// Looks for the highest rate that passes every hold.
+    fn next_hold(&self, top: f64) -> Option<Probe> {
+        let rate = match (self.held_pass(), self.held_failure()) {
+            (Some(passed), Some(failed)) if failed > passed * PRECISION => (passed * failed).sqrt(),
+            (Some(passed), None) if top > passed * PRECISION => top,
+            (Some(passed), _) if self.is_confirmed(passed) => return None,
+            (Some(passed), _) => passed,
+            (None, None) => top,
+            (None, Some(failed)) if failed <= LOWEST_RATE => return None,
+            (None, Some(failed)) => {
+                // Each failure doubles the step.
+                let failures = self.count(|it| it.held && it.grade != Met).min(5);
+                (failed * 0.955f64.powi(1 << (failures - 1)).max(0.5)).max(LOWEST_RATE)
             }
+        };
+        Some(Probe { rate, held: true })
+    }
+
+    pub fn record(&mut self, Probe { rate, held }: Probe, grade: TrialGrade) {
+        // A short trial says nothing against a hold, unless it shows that the limit has moved.
+        let has_moved = grade == Met && self.top().is_none_or(|top| rate > top * PRECISION);
+        let is_outdone = |it: &Tried| match it.held {
+            true => (held || has_moved) && rate > it.rate * PRECISION,
+            false => rate >= it.rate,
+        };
+        match grade {
+            Met => self.trials.retain(|it| it.grade == Met || !is_outdone(it)),
+            Slow => {
+                let outdone = self.trials.iter_mut().filter(|it| is_outdone(it));
+                outdone.filter(|it| it.grade == Overloaded).for_each(|it| it.grade = Slow);
+            }
+            _ => {}
+        }
+        self.trials.push(Tried { rate, held, grade });
+        self.count += 1;
+
+        let far_below = self.top().unwrap_or(0.0) / OVERLOAD;
+        let unsustained = self.count(|it| it.held && it.grade == Overloaded && it.rate < far_below);
+        if grade == Throttled || unsustained >= 2 {
+            self.holds_all = true;
+            self.trials.retain(|it| it.held || it.grade != Met);
         }
     }
 
-    /// The highest rate that has met the goal. Short trials stop counting once all are held.
+    /// The highest rate that has passed. Once a hold has been tried, only holds count.
     pub fn best(&self) -> Option<Probe> {
-        self.best
+        match self.count(|it| it.held) {
+            0 => self.top().map(|rate| Probe { rate, held: false }),
+            _ => self.held_pass().map(|rate| Probe { rate, held: true }),
+        }
     }
 
-    pub fn lowest_failure(&self) -> Option<f64> {
-        self.failed
+    /// The lowest failure above every pass.
+    pub fn high(&self) -> Option<f64> {
+        let top = self.top().unwrap_or(0.0);
+        self.lowest(|it| it.rate > top)
+    }
+
+    /// From `best` to `high`, or to the highest pass if nothing above it has failed.
+    pub fn range(&self) -> Option<[f64; 2]> {
+        Some([self.best()?.rate, self.high().or(self.top())?])
+    }
+
+    /// The rate of the failure that shows the limit best.
+    pub fn telling_failure(&self) -> Option<f64> {
+        let past = self.high().map(|high| self.past(high));
+        let past = past.filter(|&past| self.count(|it| it.rate == past) > 0);
+        past.or(self.high()).or(self.held_failure())
+    }
+
+    /// Whether writers have fallen behind, at a rate that has not been kept up with since.
+    pub fn has_overloaded(&self) -> bool {
+        self.count(|it| it.grade == Overloaded) > 0
+    }
+
+    fn is_past_saturation(&self) -> bool {
+        let top = self.top().unwrap_or(0.0);
+        self.count(|it| it.rate > top && it.grade != Slow) > 0
+    }
+
+    fn past(&self, high: f64) -> f64 {
+        (high * OVERLOAD).min(self.ceiling)
+    }
+
+    fn top(&self) -> Option<f64> {
+        self.highest(|it| it.grade == Met)
+    }
+
+    fn held_failure(&self) -> Option<f64> {
+        self.lowest(|it| it.held && it.grade != Met)
+    }
+
+    fn held_pass(&self) -> Option<f64> {
+        let failed = self.held_failure().unwrap_or(f64::INFINITY);
+        self.highest(|it| it.held && it.rate < failed)
+    }
+
+    fn is_confirmed(&self, rate: f64) -> bool {
+        self.count(|it| it.held && it.rate == rate) >= self.repeats
+    }
+
+    fn count(&self, wanted: impl Fn(&Tried) -> bool) -> usize {
+        self.trials.iter().filter(|it| wanted(it)).count()
+    }
+
+    fn highest(&self, wanted: impl Fn(&Tried) -> bool) -> Option<f64> {
+        self.trials.iter().filter(|it| wanted(it)).map(|it| it.rate).reduce(f64::max)
+    }
+
+    fn lowest(&self, wanted: impl Fn(&Tried) -> bool) -> Option<f64> {
+        self.trials.iter().filter(|it| wanted(it)).map(|it| it.rate).reduce(f64::min)
     }
 }
 
@@ -108,56 +198,114 @@ impl RateSearch {
 mod tests {
     use super::*;
 
-    fn run(ceiling: f64, mut cluster: impl FnMut(Probe) -> TrialGrade) -> (Option<Probe>, usize) {
-        let (mut search, mut trials) = (RateSearch::new(1000.0, ceiling), 0);
+    /// `cluster` also gets the number of the trial. Gives the range, and every trial.
+    fn run(
+        (ceiling, repeats): (f64, u32),
+        mut cluster: impl FnMut(Probe, usize) -> TrialGrade,
+    ) -> (Option<[f64; 2]>, Vec<(Probe, TrialGrade)>) {
+        let (mut search, mut trials) = (RateSearch::new(1000.0, ceiling, repeats), Vec::new());
         while let Some(probe) = search.next() {
-            search.record(probe, cluster(probe));
-            trials += 1;
+            assert!(probe.rate <= ceiling);
+            let grade = cluster(probe, trials.len());
+            search.record(probe, grade);
+            trials.push((probe, grade));
         }
-        (search.best(), trials)
+        assert!(search.is_settled(), "{trials:?}");
+        (search.range(), trials)
     }
 
-    fn assert_found(best: Option<Probe>, limit: f64) {
-        let best = best.unwrap();
-        assert!(best.held && best.rate <= limit && best.rate * PRECISION >= limit, "{best:?}");
+    fn up_to(limit: f64, probe: Probe) -> TrialGrade {
+        if probe.rate <= limit { Met } else { Overloaded }
+    }
+
+    #[track_caller]
+    fn assert_found(range: Option<[f64; 2]>, limit: f64) {
+        let [low, high] = range.unwrap();
+        assert!(
+            low <= limit && limit < high && high <= low * PRECISION * PRECISION,
+            "{range:?} for {limit}"
+        );
     }
 
     #[test]
-    fn any_ceiling_is_found_within_the_precision_and_held() {
+    fn any_ceiling_is_found_and_both_ends_are_repeated() {
         for limit in [1.5, 37.0, 999.0, 1000.0, 12_345.0, 4e6] {
-            let (best, trials) = run(1e9, |probe| match probe.rate <= limit {
-                true => TrialGrade::Met,
-                false => TrialGrade::Overloaded,
-            });
-            assert_found(best, limit);
-            assert!(trials <= 18, "{trials} trials for {limit}");
+            let (range, trials) = run((1e9, 3), |probe, _| up_to(limit, probe));
+            assert_found(range, limit);
+            let [low, high] = range.unwrap();
+            let count =
+                |rate, held| trials.iter().filter(|it| it.0 == Probe { rate, held }).count();
+            assert_eq!((count(low, true), count(high, false)), (3, 3), "{trials:?}");
+            assert!(trials.len() <= 23, "{} trials for {limit}", trials.len());
         }
     }
 
     #[test]
     fn burst_credit_does_not_pass_for_capacity() {
-        for failure in [TrialGrade::Throttled, TrialGrade::Overloaded] {
-            let (best, _) = run(1e9, |probe| {
+        for failure in [Throttled, Overloaded] {
+            let (range, _) = run((1e9, 3), |probe, _| {
                 let allowed = if probe.held { 3000.0 } else { 9000.0 };
-                if probe.rate <= allowed { TrialGrade::Met } else { failure }
+                if probe.rate <= allowed { Met } else { failure }
             });
-            assert_found(best, 3000.0);
+            assert_found(range, 3000.0);
         }
     }
 
     #[test]
-    fn one_hiccup_does_not_end_the_climb() {
-        let mut trial = 0;
-        let (best, _) = run(1e9, |probe| {
-            trial += 1;
-            if trial == 2 || probe.rate > 50_000.0 { TrialGrade::Slow } else { TrialGrade::Met }
+    fn no_one_stall_in_a_short_trial_moves_the_answer() {
+        for (stall, repeats) in (0..25).flat_map(|stall| [(stall, 1), (stall, 3)]) {
+            for grade in [Slow, Overloaded] {
+                let (range, _) =
+                    run((1e9, repeats), |probe, nth| match nth == stall && !probe.held {
+                        true => grade,
+                        false => up_to(50_000.0, probe),
+                    });
+                assert_found(range, 50_000.0);
+            }
+        }
+    }
+
+    #[test]
+    fn a_ceiling_that_is_lifted_at_any_point_is_answered_with_the_new_one() {
+        for (repeats, lifted) in [(1, 12_000.0), (3, 12_000.0), (3, 3900.0)] {
+            let (_, unchanged) = run((1e9, repeats), |probe, _| up_to(3000.0, probe));
+            for at in 0..unchanged.len() - 1 {
+                let limit = |nth| if nth < at { 3000.0 } else { lifted };
+                assert_found(run((1e9, repeats), |probe, nth| up_to(limit(nth), probe)).0, lifted);
+            }
+        }
+    }
+
+    #[test]
+    fn under_noise_the_range_holds_every_pass_and_no_failed_hold() {
+        let mut ranges = Vec::new();
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (range, trials) =
+                run((1e9, 3), |probe, _| up_to(50_000.0 * (0.8 + 0.4 * random.f64()), probe));
+            let [low, high] = range.unwrap();
+            assert!(trials.iter().all(|(probe, grade)| *grade != Met || probe.rate < high));
+            let at_low = trials.iter().filter(|it| it.0 == Probe { rate: low, held: true });
+            assert!(at_low.clone().count() >= 3 && at_low.clone().all(|it| it.1 == Met));
+            ranges.push(low..high);
+        }
+        let covering = ranges.iter().filter(|range| range.contains(&50_000.0)).count();
+        assert!(covering >= 160, "{covering} of 200");
+    }
+
+    #[test]
+    fn a_goal_that_only_high_rates_meet_is_found() {
+        let (range, _) = run((1e9, 3), |probe, _| match probe.rate < 20_000.0 {
+            true => Slow,
+            false => up_to(50_000.0, probe),
         });
-        assert_found(best, 50_000.0);
+        assert_found(range, 50_000.0);
     }
 
     #[test]
     fn the_search_ends_when_every_rate_passes_or_none_does() {
-        assert_eq!(run(5000.0, |_| TrialGrade::Met).0, Some(Probe { rate: 5000.0, held: true }));
-        assert_eq!(run(5000.0, |_| TrialGrade::Slow).0, None);
+        assert_eq!(run((5000.0, 3), |_, _| Met).0, Some([5000.0; 2]));
+        assert_eq!(run((5000.0, 3), |_, _| Slow).0, None);
+        assert_eq!(run((5000.0, 3), |probe, _| if probe.held { Slow } else { Met }).0, None);
     }
 }

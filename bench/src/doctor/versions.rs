@@ -46,7 +46,9 @@ const OF_TRANSACTIONS: &[Limit] = &[
 
 pub fn check(findings: &Findings, versions: &Versions) -> Result<(), Failure> {
     list(findings, versions, OF_WRITING)?;
-    for (request, loss) in [(CREATE_TOPICS, "topics must exist"), (FETCH, "no --verify")] {
+    for (request, loss) in
+        [(CREATE_TOPICS, "topics must exist"), (FETCH, "no --verify, and no consumers")]
+    {
         if request.pick(versions).is_none() {
             findings.warn("versions", format_args!("{loss} (no usable {})", request.name))?;
         }

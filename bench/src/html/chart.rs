@@ -48,7 +48,7 @@ pub fn lines(title: &str, across: Unit, up: Unit, mut lines: Vec<Line>) -> Marku
         @for Line { name, class, points } in &lines {
             g class=(class) {
                 polyline points=(Vec::from_iter(points.iter().map(place)).join(" ")) {}
-                @for point in points.iter().filter(|_| points.len() <= MAX_DOTS) {
+                @for point in points.iter().filter(|_| points.len() <= MAX_DOTS || *class == "failure") {
                     circle r="3" transform={ "translate(" (place(point)) ")" } {
                         title { (name) ": " (up.show(point.1)) }
                     }

@@ -6,32 +6,62 @@ use maud::{Markup, html};
 
 use super::axis::Unit;
 use super::chart::{self, Bar, Line};
-use crate::result::{BrokerLoad, Latency, Measurement, Point, RunResult, per};
+use crate::result::{BrokerLoad, Latency, Measurement, Point, RunResult, SweepResult, per};
 
 const MAX_BARS: usize = 200;
 const PERCENTILES: [(&str, &str, f64); 3] =
     [("p50", "blue", 0.5), ("p99", "orange", 0.99), ("max", "grey", 1.0)];
 
 pub fn all(result: &RunResult) -> Markup {
-    let figures = [rate_latency, percentiles, throughput, latency, brokers, partitions];
+    let figures = [rate_latency, percentiles, throughput, latency, backlog, brokers, partitions];
     html! { @for figure in figures { (figure(result)) } }
+}
+
+pub fn sweep(sweep: &SweepResult) -> Markup {
+    let chart = |title, unit, figure: &str| {
+        let bars = (1..).zip(&sweep.combinations).filter_map(|(number, it): (u32, _)| {
+            let value = it.figures.get(figure)?.median;
+            Some(Bar { label: number.to_string(), name: it.values.join(" "), value })
+        });
+        chart::bars(title, unit, &Vec::from_iter(bars))
+    };
+    html! {
+        (chart("Records/s by combination", Unit::Count, "records_per_sec"))
+        (chart("p99 by combination", Unit::Micros, "p99_us"))
+        (chart("End-to-end p99 by combination", Unit::Micros, "e2e_p99_us"))
+        (chart("CPU ns per record by combination", Unit::Count, "cpu_ns_per_record"))
+    }
 }
 
 fn rate_latency(result: &RunResult) -> Markup {
     let rate = |step: &Measurement| step.planned_rate.unwrap_or(step.records_per_sec);
-    let mut steps: Vec<_> = result.steps.iter().filter(|it| it.latency_us.count() > 0).collect();
+    let is_own = |step: &&Measurement| step.trial.is_none_or(|it| it.more_producers.is_none());
+    let mut steps: Vec<_> =
+        result.steps.iter().filter(is_own).filter(|it| !it.latency_us.is_empty()).collect();
     steps.sort_by(|a, b| rate(a).total_cmp(&rate(b)));
-    let mut lines = Vec::from(PERCENTILES.map(|(name, class, share)| {
-        let point = |step: &&Measurement| (rate(step), step.latency_us.quantile(share) as f64);
-        Line { name, class, points: steps.iter().map(point).collect() }
+    let line = |name, class, value: &dyn Fn(&Measurement) -> Option<f64>| {
+        let points = steps.iter().filter_map(|step| Some((rate(step), value(step)?)));
+        Line { name, class, points: points.collect() }
+    };
+    let latency = |step: &Measurement, share| step.latency_us.quantile(share) as f64;
+    let shown = PERCENTILES.iter().filter(|(name, ..)| *name != "max" || result.capacity.is_none());
+    let mut lines = Vec::from_iter(
+        shown.map(|&(name, class, share)| line(name, class, &|step| Some(latency(step, share)))),
+    );
+    lines.push(line("end-to-end p99", "green", &|step| step.end_to_end_us(0.99)));
+    lines.push(line("failed", "failure", &|step| {
+        (!step.trial?.passed).then(|| latency(step, 0.99))
     }));
     if let Some((capacity, last)) = result.capacity.as_ref().zip(steps.last()) {
-        let goal = capacity.goal_p99_us as f64;
-        lines.push(Line {
-            name: "goal",
-            class: "goal",
-            points: vec![(0.0, goal), (rate(last), goal)],
-        });
+        let goals = [
+            ("goal", "goal orange", Some(capacity.goal_p99_us)),
+            ("end-to-end goal", "goal green", capacity.goal_e2e_p99_us),
+        ];
+        for (name, class, goal) in goals {
+            let ends =
+                goal.filter(|&us| us > 0).map(|us| [0.0, rate(last)].map(|x| (x, us as f64)));
+            lines.push(Line { name, class, points: ends.into_iter().flatten().collect() });
+        }
     }
     chart::lines("Latency by planned records/s", Unit::Count, Unit::LogMicros, lines)
 }
@@ -48,6 +78,11 @@ fn percentiles(result: &RunResult) -> Markup {
         curve("from real send", "blue", &result.measured.uncorrected_latency_us),
         curve("from planned send", "orange", &result.measured.latency_us),
         curve("transaction", "grey", &result.transactions.latency_us),
+        curve(
+            "end to end",
+            "green",
+            &result.measured.end_to_end_latency_us.clone().unwrap_or_default(),
+        ),
     ];
     chart::lines("Latency by percentile", Unit::Nines, Unit::LogMicros, lines)
 }
@@ -65,6 +100,9 @@ fn throughput(result: &RunResult) -> Markup {
     if whole == 0 && result.measured.records.acked > 0 {
         lines[0].points.push((result.measured.seconds, result.measured.records_per_sec));
     }
+    if result.measured.consumed.is_some() {
+        lines.push(line("read", "green", |point| point.end_to_end_latency_us.count()));
+    }
     if result.series.points.iter().any(|point| point.failed > 0) {
         lines.push(line("failed", "red", |point| point.failed));
     }
@@ -77,7 +115,25 @@ fn latency(result: &RunResult) -> Markup {
         let points = busy.map(|(at, it)| (at, it.latency_us.quantile(share) as f64)).collect();
         Line { name, class, points }
     });
-    chart::lines("Latency over time", Unit::Seconds, Unit::LogMicros, lines.into())
+    let reading = over_time(result).filter(|(_, point)| !point.end_to_end_latency_us.is_empty());
+    let points =
+        reading.map(|(at, it)| (at, it.end_to_end_latency_us.quantile(0.99) as f64)).collect();
+    let lines = lines.into_iter().chain([Line { name: "end-to-end p99", class: "green", points }]);
+    chart::lines("Latency over time", Unit::Seconds, Unit::LogMicros, lines.collect())
+}
+
+fn backlog(result: &RunResult) -> Markup {
+    let is_whole = result.workers.indexes.len() == result.workers.of as usize;
+    let Some(consumed) = result.measured.consumed.as_ref().filter(|_| is_whole) else {
+        return Markup::default();
+    };
+    let half = f64::from(result.series.interval_seconds) / 2.0;
+    let points = over_time(result).scan(0.0, |unread, (at, point)| {
+        *unread += consumed.reads_of(point.acked) as f64 - point.fetched as f64;
+        Some((at + half, f64::max(*unread, 0.0)))
+    });
+    let line = Line { name: "acknowledged but unread", class: "green", points: points.collect() };
+    chart::lines("Backlog over time", Unit::Seconds, Unit::Count, vec![line])
 }
 
 /// Each point with the middle of its interval.

@@ -8,13 +8,36 @@ mod tables;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::output::escaped;
-use crate::result::{RunResult, Target};
+use crate::result::{Limit, RunResult, SweepResult, Target, date};
 use crate::units::{show_bytes, show_count, show_micros, show_rate};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub fn render(result: &RunResult) -> String {
-    let title = title(result);
+    let body = html! {
+        p.aside { (escaped(origin(result))) }
+        (provenance(result.started_at_ms, &result.cluster_id, &result.command))
+        @for text in warnings(result) { p.warning { (escaped(text)) } }
+        dl { (headlines(result)) }
+        (tables::capacity(result))
+        div.figures { (figures::all(result)) }
+        (tables::details(result))
+    };
+    page(&title(result), body)
+}
+
+pub fn render_sweep(sweep: &SweepResult) -> String {
+    let body = html! {
+        p.aside { "kring-bench " (escaped(&sweep.version)) ", medians of each combination's runs" }
+        (provenance(sweep.started_at_ms, &sweep.cluster_id, &sweep.command))
+        (tables::sweep(sweep))
+        div.figures { (figures::sweep(sweep)) }
+        (tables::sweep_details(sweep))
+    };
+    page(&format!("Sweep of {}", escaped(sweep.varied.join(", "))), body)
+}
+
+fn page(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -24,28 +47,20 @@ pub fn render(result: &RunResult) -> String {
             title { (title) }
             style { (PreEscaped(include_str!("style.css"))) }
             h1 { (title) }
-            p.aside { (escaped(origin(result))) }
-            @for text in warnings(result) { p.warning { (escaped(text)) } }
-            dl { (headlines(result)) }
-            (tables::capacity(result))
-            div.figures { (figures::all(result)) }
-            (tables::details(result))
+            (body)
         }
     };
     page.into_string() + "\n"
 }
 
 fn title(result: &RunResult) -> String {
-    match (result.max_rate, &result.capacity) {
-        (Some(rate), Some(capacity)) => {
-            let goal = show_micros(capacity.goal_p99_us as f64);
-            match rate > 0.0 {
-                true => format!("Capacity: {} records/s with p99 within {goal}", show_rate(rate)),
-                false => format!("Capacity: no rate kept p99 within {goal}"),
-            }
-        }
-        _ => format!("Load: {} records/s", show_rate(result.measured.records_per_sec)),
-    }
+    let (Some(rate), Some(capacity)) = (result.max_rate, &result.capacity) else {
+        return format!("Load: {} records/s", show_rate(result.measured.records_per_sec));
+    };
+    let subject =
+        if result.limited_by == Some(Limit::Inconclusive) { "Inconclusive" } else { "Capacity" };
+    let rate = if rate > 0.0 { format!("{} records/s", show_rate(rate)) } else { "no rate".into() };
+    format!("{subject}: {rate} {}", capacity.goals())
 }
 
 fn origin(result: &RunResult) -> String {
@@ -58,7 +73,14 @@ fn origin(result: &RunResult) -> String {
     origin
 }
 
-fn warnings(result: &RunResult) -> impl Iterator<Item = &str> {
+fn provenance(started_at_ms: u64, cluster_id: &Option<String>, command: &Option<String>) -> Markup {
+    html! {
+        p.aside { (date(started_at_ms)) @if let Some(id) = cluster_id { ", cluster " (escaped(id)) } }
+        @if let Some(command) = command { pre { (escaped(command)) } }
+    }
+}
+
+fn warnings(result: &RunResult) -> impl Iterator<Item = String> {
     let unverified = result.verification.is_some_and(|found| !found.passed());
     [
         (result.target == Target::Mock, "The target was the built-in mock, not a Kafka cluster."),
@@ -69,14 +91,16 @@ fn warnings(result: &RunResult) -> impl Iterator<Item = &str> {
         (unverified, "Verification failed."),
     ]
     .into_iter()
-    .filter_map(|(applies, warning)| applies.then_some(warning))
-    .chain(result.missed_goals.iter().map(String::as_str))
+    .filter_map(|(applies, warning)| applies.then(|| warning.to_owned()))
+    .chain(result.unread())
+    .chain(result.warnings())
+    .chain(result.missed_goals.iter().cloned())
 }
 
 fn headlines(result: &RunResult) -> Markup {
     let measured = &result.measured;
     let latency = |share| show_micros(measured.latency_us.quantile(share) as f64);
-    let headlines = [
+    let mut headlines = vec![
         ("records/s", show_rate(measured.records_per_sec)),
         ("payload/s", show_bytes(measured.payload_bytes_per_sec)),
         ("p50", latency(0.5)),
@@ -85,6 +109,14 @@ fn headlines(result: &RunResult) -> Markup {
         ("max", latency(1.0)),
         ("failed", show_count(measured.records.failed())),
     ];
+    if let Some(consumed) = &measured.consumed {
+        let end_to_end = |share| measured.end_to_end_us(share).map_or("-".into(), show_micros);
+        headlines.extend([
+            ("read/s", show_rate(consumed.per_sec)),
+            ("end-to-end p50", end_to_end(0.5)),
+            ("end-to-end p99", end_to_end(0.99)),
+        ]);
+    }
     html! { @for (name, value) in headlines { div { dt { (name) } dd { (value) } } } }
 }
 
@@ -102,13 +134,23 @@ mod tests {
             latency_us: latency_us.clone(),
             ..Measurement::default()
         };
-        let point = Point { acked: 5, failed: 1, latency_us: latency_us.clone(), payload_bytes: 0 };
+        let point =
+            Point { acked: 5, failed: 1, latency_us: latency_us.clone(), ..Point::default() };
         let (resource, basis) = (Resource::Brokers, text.into());
         let needs = vec![Need { resource, amount: 3.0, extrapolated: true, basis }];
-        let sizing = Sizing { target_rate: 9e3, headroom: 0.3, retention_seconds: None, needs };
+        let sizing = Sizing {
+            target_rate: 9e3,
+            headroom: 0.3,
+            needs,
+            notes: vec![text.into()],
+            ..Sizing::default()
+        };
         RunResult {
             version: text.into(),
             io: text.into(),
+            cluster_id: Some(text.into()),
+            command: Some(text.into()),
+            workload_changes: vec![text.into()],
             config: [(text.into(), text.into())].into(),
             errors: [(text.into(), 1)].into(),
             measured: step(2000.0),
@@ -125,6 +167,7 @@ mod tests {
                 confirmed: true,
                 evidence: vec![text.into()],
                 sizing: Some(sizing),
+                ..Capacity::default()
             }),
             ..RunResult::new()
         }
@@ -144,6 +187,28 @@ mod tests {
         let page = render(&full("</title><script>\"&\0"));
         let shown = "&lt;/title&gt;&lt;script&gt;&quot;&amp;\\u{0}";
         assert_eq!(page, render(&full("PLAIN")).replace("PLAIN", shown));
+    }
+
+    #[test]
+    fn markup_in_a_sweep_stays_text() {
+        let page = |text: &str| {
+            let figures = [("records_per_sec".into(), Spread::default())].into();
+            let (values, remarks) = (vec![text.into()], vec![text.into()]);
+            render_sweep(&SweepResult {
+                version: text.into(),
+                command: Some(text.into()),
+                config: [(text.into(), text.into())].into(),
+                varied: vec![text.into()],
+                combinations: vec![Combination {
+                    values,
+                    figures,
+                    remarks,
+                    ..Combination::default()
+                }],
+                ..SweepResult::default()
+            })
+        };
+        assert_eq!(page("<b>\0"), page("PLAIN").replace("PLAIN", "&lt;b&gt;\\u{0}"));
     }
 
     #[test]

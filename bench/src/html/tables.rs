@@ -3,21 +3,49 @@
 use maud::{Markup, html};
 
 use crate::output::escaped;
-use crate::result::{RunResult, Sizing};
+use crate::result::{Limit, RunResult, Sizing, SweepResult};
+use crate::tables::Table;
 use crate::units::{show_bytes, show_count, show_micros, show_rate};
 
-/// What `capacity` found. Empty for other results.
+/// Further topics are only counted.
+const MAX_TOPICS: usize = 50;
+
+/// What `capacity` found, and the sizing. Empty for other results.
 pub fn capacity(result: &RunResult) -> Markup {
-    let Some(capacity) = &result.capacity else {
-        return Markup::default();
+    let heading = match result.limited_by {
+        Some(Limit::Inconclusive) => "Why the search is inconclusive".into(),
+        Some(limit) => format!("Limited by {}", limit.describe()),
+        None => "No limit was named".into(),
     };
-    let doubt = (!capacity.confirmed).then_some("The rate was not confirmed by a longer run.");
-    let evidence = capacity.evidence.iter().map(String::as_str).chain(doubt);
-    let limit = result.limited_by.map_or("nothing that was reached", |limit| limit.describe());
     html! {
-        h2 { "Limited by " (limit) }
-        ul { @for sentence in evidence { li { (escaped(sentence)) } } }
-        @if let Some(found) = &capacity.sizing { (sizing(found)) }
+        @if let Some(capacity) = &result.capacity {
+            h2 { (heading) }
+            ul {
+                @for sentence in &capacity.evidence { li { (escaped(sentence)) } }
+                @if let Some(range) = result.describe_range() { li { "The range is " (range) "." } }
+                @if !capacity.confirmed { li { "The rate was not confirmed by longer runs." } }
+            }
+        }
+        @if let Some(found) = result.sizing() { (sizing(found)) }
+    }
+}
+
+pub fn sweep(sweep: &SweepResult) -> Markup {
+    let mut rows = crate::tables::sweep(sweep);
+    for (number, row) in rows.iter_mut().enumerate() {
+        row.insert(0, if number == 0 { "#".into() } else { number.to_string() });
+    }
+    headed("Combinations", rows)
+}
+
+pub fn sweep_details(sweep: &SweepResult) -> Markup {
+    let remarks = (1..).zip(&sweep.combinations).flat_map(|(number, combination): (u32, _)| {
+        combination.remarks.iter().map(move |remark| [number.to_string(), remark.clone()])
+    });
+    let settings = sweep.config.iter().map(|(name, value)| [name.clone(), value.clone()]);
+    html! {
+        (table("Remarks", ["#", "remark"], remarks))
+        (table("Settings of every run", ["setting", "value"], settings))
     }
 }
 
@@ -25,6 +53,7 @@ pub fn details(result: &RunResult) -> Markup {
     let errors = result.errors.iter().map(|(name, &count)| [name.clone(), show_count(count)]);
     let settings = result.config.iter().map(|(name, value)| [name.clone(), value.clone()]);
     html! {
+        (drain(result))
         (steps(result))
         (table("Totals", ["figure", "value"], totals(result)))
         (table("Errors", ["error", "records"], errors))
@@ -41,22 +70,26 @@ fn sizing(sizing: &Sizing) -> Markup {
         [resource.into(), amount + mark, need.basis.clone()]
     });
     let title = format!("For {rate} records/s with {headroom:.0}% headroom");
-    table(&title, ["resource", "needed", "basis"], rows)
+    html! {
+        (table(&title, ["resource", "needed", "basis"], rows))
+        @for note in &sizing.notes { p.note { (escaped(note)) } }
+    }
 }
 
 fn steps(result: &RunResult) -> Markup {
-    let rows = result.steps.iter().map(|step| {
-        let latency = |share| show_micros(step.latency_us.quantile(share) as f64);
-        [
-            step.planned_rate.map_or("flat out".into(), show_rate),
-            show_rate(step.records_per_sec),
-            latency(0.5),
-            latency(0.99),
-            latency(1.0),
-            show_count(step.records.failed() + step.records.never_sent),
-        ]
-    });
-    table("Steps", ["planned/s", "achieved/s", "p50", "p99", "max", "failed or never sent"], rows)
+    let title = if result.capacity.is_some() { "Trials, in order" } else { "Steps" };
+    headed(title, crate::tables::steps(&result.steps))
+}
+
+fn drain(result: &RunResult) -> Markup {
+    let Some(drain) = &result.drain else { return Markup::default() };
+    let rows =
+        drain.latencies().into_iter().filter(|(_, it)| !it.is_empty()).map(|(stage, latency)| {
+            let [p50, p99, max] =
+                [0.5, 0.99, 1.0].map(|it| show_micros(latency.quantile(it) as f64));
+            [stage.into(), p50, p99, max]
+        });
+    table(&format!("Backlog: {}", drain.describe()), ["writes while", "p50", "p99", "max"], rows)
 }
 
 fn totals(result: &RunResult) -> impl Iterator<Item = [String; 2]> {
@@ -80,6 +113,14 @@ fn totals(result: &RunResult) -> impl Iterator<Item = [String; 2]> {
     if let Some(units) = &result.atomic {
         counts.extend([("units committed", units.committed), ("units failed", units.failed)]);
     }
+    if let Some(consumed) = &measured.consumed {
+        counts.extend([
+            ("subscriptions", consumed.subscriptions.into()),
+            ("consumed", consumed.records),
+            ("skipped as aborted", consumed.aborted),
+            ("left unread", consumed.backlog),
+        ]);
+    }
     if let Some(found) = result.verification {
         counts.extend([
             ("records read back", found.read),
@@ -100,7 +141,7 @@ fn totals(result: &RunResult) -> impl Iterator<Item = [String; 2]> {
 }
 
 fn topics(result: &RunResult) -> Markup {
-    let rows = result.topics.iter().map(|topic| {
+    let rows = result.topics.iter().take(MAX_TOPICS).map(|topic| {
         [
             topic.name.clone(),
             topic.partitions.to_string(),
@@ -108,22 +149,38 @@ fn topics(result: &RunResult) -> Markup {
             topic.min_insync_replicas.map_or("unknown".into(), |count| count.to_string()),
         ]
     });
-    table("Topics", ["topic", "partitions", "replication", "min.insync.replicas"], rows)
+    let title = match result.topics.len() {
+        ..=MAX_TOPICS => "Topics".into(),
+        count => format!("Topics: the first {MAX_TOPICS} of {}", show_count(count as u64)),
+    };
+    table(&title, ["topic", "partitions", "replication", "min.insync.replicas"], rows)
 }
 
-/// Empty if there are no rows.
 fn table<const N: usize>(
     title: &str,
     columns: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> Markup {
-    let mut rows = rows.peekable();
+    headed(title, [columns.map(String::from)].into_iter().chain(rows).map(Vec::from).collect())
+}
+
+/// Empty if there is only the heading.
+fn headed(title: &str, table: Table) -> Markup {
+    let [columns, rows @ ..] = &table[..] else { return Markup::default() };
+    let is_outcome = |column: usize| columns[column] == "outcome";
     html! {
-        @if rows.peek().is_some() {
+        @if !rows.is_empty() {
             h2 { (title) }
             table {
-                tr { @for name in columns { th { (name) } } }
-                @for row in rows { tr { @for cell in row { td { (escaped(cell)) } } } }
+                tr { @for name in columns { th { (escaped(name)) } } }
+                @for row in rows {
+                    tr {
+                        @for (column, cell) in row.iter().enumerate() {
+                            @let mark = if cell.starts_with("passed") { "passed" } else { "failed" };
+                            td class=[is_outcome(column).then_some(mark)] { (escaped(cell)) }
+                        }
+                    }
+                }
             }
         }
     }

@@ -24,7 +24,15 @@ pub struct ClientArgs {
 impl ClientArgs {
     /// The file, then `-X`, then `--bootstrap-server`. The brokers may still be missing.
     pub fn config(&self) -> Result<Config, Failure> {
-        let read = |path: &Path| Config::from_properties(path);
+        self.config_over(Config::new(""))
+    }
+
+    /// The same, with the rest from `base`.
+    pub fn config_over(&self, base: Config) -> Result<Config, Failure> {
+        let read = |path: Option<&Path>| match path {
+            Some(path) => base.and_properties(path),
+            None => Ok(base),
+        };
         self.config_from("-X", read, |config, _, key, value| config.set(key, value))
     }
 
@@ -39,15 +47,11 @@ impl ClientArgs {
     pub fn config_from(
         &self,
         flag: &str,
-        read: fn(&Path) -> Result<Config, Error>,
+        read: impl FnOnce(Option<&Path>) -> Result<Config, Error>,
         set: fn(Config, usize, &str, &str) -> Result<Config, Error>,
     ) -> Result<Config, Failure> {
-        let mut config = match &self.command_config {
-            None => Config::new(""),
-            Some(path) => {
-                read(path).map_err(|error| Failure::from(error).about("--command-config"))?
-            }
-        };
+        let mut config = read(self.command_config.as_deref())
+            .map_err(|error| Failure::from(error).about("--command-config"))?;
         for (number, property) in (1..).zip(&self.properties) {
             // The text is not quoted, since it may be a password.
             let malformed = || Failure::usage(format!("{flag} number {number} is not KEY=VALUE"));

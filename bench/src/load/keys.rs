@@ -10,6 +10,8 @@ use crate::units;
 pub enum Keys {
     None,
     Sequential,
+    /// So many keys, in turn.
+    Cycle(u64),
     Uniform(u64),
     /// Key `k` comes up in proportion to `1 / (k + 1)`.
     Zipf(u64),
@@ -21,6 +23,7 @@ impl Keys {
         let mut number = match self {
             Self::None => return None,
             Self::Sequential => place,
+            Self::Cycle(count) => place % count,
             Self::Uniform(count) => random.u64(..count),
             Self::Zipf(count) => zipf_rank(count, random) - 1,
         };
@@ -67,9 +70,10 @@ impl FromStr for Keys {
         match (text, text.split_once(':')) {
             ("none", _) => Ok(Self::None),
             ("sequential", _) => Ok(Self::Sequential),
+            (_, Some(("sequential", count))) => units::count(count).map(Self::Cycle),
             (_, Some(("uniform", count))) => units::count(count).map(Self::Uniform),
             (_, Some(("zipf", count))) => units::count(count).map(Self::Zipf),
-            _ => Err("expected none, sequential, uniform:N or zipf:N".into()),
+            _ => Err("expected none, sequential, sequential:N, uniform:N or zipf:N".into()),
         }
     }
 }
@@ -79,6 +83,7 @@ impl fmt::Display for Keys {
         match self {
             Self::None => f.write_str("none"),
             Self::Sequential => f.write_str("sequential"),
+            Self::Cycle(count) => write!(f, "sequential:{count}"),
             Self::Uniform(count) => write!(f, "uniform:{count}"),
             Self::Zipf(count) => write!(f, "zipf:{count}"),
         }
@@ -101,6 +106,7 @@ mod tests {
     #[test]
     fn keys_follow_their_distribution() {
         assert_eq!(draw("sequential", 101), (0..101).collect::<Vec<_>>());
+        assert_eq!(draw("sequential:3", 5), [0, 1, 2, 0, 1]);
         for (keys, shares) in [("uniform:4", [0.25; 4]), ("zipf:4", [0.48, 0.24, 0.16, 0.12])] {
             let mut seen = [0.0f64; 4];
             draw(keys, 100_000).into_iter().for_each(|key| seen[key] += 1e-5);

@@ -12,7 +12,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>, String> {
     without_mark(files::read(path, MAX_FILE_MIB).map_err(|error| error.to_string())?)
 }
 
-/// Only UTF-16 is decoded: other payloads are sent byte for byte, text or not.
+/// Only UTF-16 is decoded: other payloads are sent byte for byte, in whatever encoding.
 fn without_mark(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
     let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
     if encoding == UTF_8 {
@@ -23,6 +23,22 @@ fn without_mark(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
         (_, true) => Err("it starts with the mark of UTF-16, but is not UTF-16".into()),
         (text, false) => Ok(text.into_owned().into_bytes()),
     }
+}
+
+/// Refuses binary data, which would be cut at whichever of its bytes look like line endings.
+pub fn check_is_text(text: &mut Vec<u8>) -> Result<(), String> {
+    // DOS tools end a file with Ctrl-Z.
+    text.pop_if(|last| *last == 0x1a);
+    // FIX and Hive separate their fields with 0x01, and logs have colours.
+    let is_binary = |byte: &u8| matches!(byte, 0 | 0x02..=0x08 | 0x0e..=0x1a);
+    let Some(at) = text.iter().position(is_binary) else { return Ok(()) };
+    let ending = ending(text);
+    let line = 1 + text[..at].iter().filter(|&&byte| byte == ending).count();
+    Err(format!(
+        "line {line} has the byte {:#04x}, so the file is binary, or UTF-16 without a byte-order \
+         mark. Save text as UTF-8, and give binary records to `run` with --sample-file",
+        text[at]
+    ))
 }
 
 /// The lines without their endings, empty ones included. A lone CR ends a line only in a file
@@ -81,8 +97,17 @@ mod tests {
     }
 
     #[test]
+    fn binary_data_is_refused_by_line() {
+        let check = |file: &[u8]| check_is_text(&mut file.to_vec());
+        assert_eq!(check(b"8=FIX\x01\t\x1b[1m\xe9\r\n\x1a"), Ok(()));
+        let (avro, protobuf) = (b"ok\n\0\0\0\0\x07\n", b"\n\x03abc\x10\x01");
+        assert!(check(avro).unwrap_err().starts_with("line 2 has the byte 0x00"));
+        assert!(check(protobuf).unwrap_err().starts_with("line 2 has the byte 0x03"));
+    }
+
+    #[test]
     fn other_bytes_are_kept() {
-        assert_eq!(lines(b"\xe9\0\rx\n"), [b"\xe9\0\rx"]);
+        assert_eq!(lines(b"\xe9\x01\rx\n"), [b"\xe9\x01\rx"]);
         assert_eq!(lines(b"\xef\xbb\xbfcaf\xe9\n"), [b"caf\xe9"]);
         assert!(without_mark(b"\xff\xfea".to_vec()).is_err());
     }

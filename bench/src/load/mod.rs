@@ -3,40 +3,62 @@
 mod args;
 mod client;
 mod compressible;
+mod contents;
+mod describe;
+mod driver;
 mod keys;
 pub mod lines;
 mod payload;
 mod plan;
+mod reading;
+mod repeats;
+pub mod sample_topic;
+mod samples;
 mod sizes;
+mod sources;
+mod topics;
+mod transactions;
+mod workload;
+mod yaml;
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::iter::StepBy;
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
-use clap::ValueEnum;
 use kring::{Acks, Config};
 use kring_engine::Settings;
-use kring_engine::security::shown_id;
 
 use crate::admin::NewTopics;
 use crate::exit::Failure;
-use crate::output::Input;
+use crate::stamp;
+use crate::units::Rate;
 use crate::verify::{HEADER, RecordId};
-pub use args::{LoadArgs, codec};
-use args::{MAX_STEPS, PaceArgs, ProducerArgs, RecordArgs, TransactionArgs};
+pub use args::{
+    LoadArgs, MAX_CLIENTS, MAX_PARTITIONS, MAX_SUBSCRIPTIONS, MAX_THREADS, acks, codec,
+};
+use args::{MAX_STEPS, PaceArgs, ProducerArgs};
 pub use client::{ClientArgs, names_brokers};
-pub use keys::{Key, Keys};
-use payload::{PayloadKind, PayloadSource};
+pub use contents::Contents;
+use contents::RecordSpec;
+pub use keys::Key;
 pub use payload::{Payloads, letters};
 use plan::Arrivals;
 pub use plan::{LoadLength, LoadPart, Pace, Plan, PlannedRecord, Schedule};
+pub use reading::{Reading, needs_readers};
+pub use repeats::ratio_without_repeats;
+pub use samples::{MAX_SAMPLES, to_json_lines};
+pub use sources::Sources;
+pub use topics::TopicTurns;
+pub use transactions::{TransactionRule, TransactionSize};
+use workload::WorkloadRate;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
-const DEFAULT_TRANSACTION: Duration = Duration::from_millis(100);
-const DEFAULT_CALLERS: u32 = 256;
-const MAX_TOPICS: usize = 1000;
 /// A worker may be this late for `--start-at`, or wait this long for it.
 const MAX_LATENESS: Duration = Duration::from_secs(60);
 const MAX_WAIT: Duration = Duration::from_secs(86_400);
+/// The plan of a load with a backlog, whose end is set once the backlog has drained.
+const OPEN_ENDED: Duration = Duration::from_secs(3650 * 86_400);
 
 #[derive(Clone)]
 pub struct Load {
@@ -44,9 +66,9 @@ pub struct Load {
     /// What `config` comes to. For the embedded mock, its address is not yet the real one.
     pub settings: Settings,
     pub embedded_mock: bool,
-    /// The files that it reads.
-    pub inputs: Vec<Input>,
     pub topics: Vec<String>,
+    /// Each topic's share of the records is in proportion to these. Empty for equal shares.
+    pub topic_rates: Vec<f64>,
     pub new_topics: Option<NewTopics>,
     pub pace: Pace,
     pub length: LoadLength,
@@ -54,85 +76,107 @@ pub struct Load {
     arrivals: Arrivals,
     pub worker: LoadPart,
     pub start_at: Option<SystemTime>,
-    source: PayloadSource,
-    pub keys: Keys,
-    pub seed: u64,
+    pub records: RecordSpec,
     pub verify: bool,
     pub threads: u32,
     /// Each thread has a producer of its own, and does its I/O.
     pub local: bool,
     pub producers: u32,
     pub transactions: Option<(String, TransactionRule)>,
+    pub reading: Option<Reading>,
+    pub workload: Option<FromWorkload>,
 }
 
-#[derive(Clone, Copy)]
-pub struct TransactionRule {
-    pub size: TransactionSize,
-    abort_ratio: f64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum TransactionSize {
-    Records(u64),
-    Time(Duration),
-    /// Whichever units of so many records are waiting, from these callers of an atomic writer.
-    Units {
-        records: u32,
-        callers: u32,
-    },
-}
-
-impl TransactionRule {
-    /// Whether a producer's `nth` transaction, from 1, is one to abort.
-    pub fn aborts(&self, nth: u64) -> bool {
-        let aborts_among = |count: u64| (count as f64 * self.abort_ratio + 1e-9) as u64;
-        aborts_among(nth) > aborts_among(nth - 1)
-    }
+/// What a workload file adds. Its producers each write only to topics of their own.
+#[derive(Clone)]
+pub struct FromWorkload {
+    name: String,
+    /// How many it asks for, unless a flag decides. A host that cannot hold them has fewer.
+    pub producers: Option<u32>,
+    pub consumers: Option<u32>,
 }
 
 impl Load {
-    pub fn new(args: &LoadArgs) -> Result<Self, Failure> {
-        let LoadArgs { client, topics, pace, records, producer, transactions } = args;
-        let mut config = configure(client.config()?, producer);
+    pub fn new(args: &LoadArgs, sources: &Sources) -> Result<Self, Failure> {
+        let LoadArgs { pace, producer, .. } = args;
+        let workload = sources.workload.as_ref();
+        let mut config = configure(sources.config.clone(), producer);
         let embedded_mock = !client::names_brokers(&config);
         if embedded_mock {
             config = config.bootstrap("mock.invalid");
         }
         let settings = kring::internal::settings(&config)?;
-        let source = source_of(records, &settings)?;
-        let transactions = transaction_rule(transactions, &config, &settings)?;
+        let new_topics = topics::new_topics(&args.topics, sources)?;
+        let topics = topics::names(&args.topics, sources, new_topics.as_ref())?;
+        if let Some(topic) = args.records.sample_topic.as_ref().filter(|it| topics.contains(it)) {
+            return Err(Failure::usage(format!(
+                "--sample-topic: the load would write copies of its records to {topic} itself"
+            )));
+        }
+        let records = RecordSpec::new(args, sources, &topics, &settings)?;
+
+        let sizes = LazyCell::new(|| records.build(u64::MAX, &settings).mean_sizes());
+        let topic_rates = topics::rates(&args.topics, &topics, |topic| sizes[topic])?;
+        let mean_size = || mean(&sizes, &topic_rates);
+        let own_rate = match workload.map(|it| it.rate) {
+            _ if !topic_rates.is_empty() => Some(topic_rates.iter().sum()),
+            Some(WorkloadRate::Steady(rate)) => Some(rate),
+            _ => None,
+        };
+        let pace_in_records = pace_of(pace, own_rate, mean_size)?;
+        let byte_rate = || match pace_in_records {
+            Pace::Steady(rate) => Some(rate * mean_size()),
+            _ => None,
+        };
+        let reading = Reading::new(
+            &args.consumers,
+            sources.driver.fetch,
+            (workload, topics.len()),
+            byte_rate,
+        )?;
+
+        let transactions = transactions::transaction_rule(&args.transactions, &config, &settings)?;
         // Threads can share neither a local producer nor the one transaction that a producer has open.
         let is_shared =
             (transactions.is_none() || args.transactions.atomic.is_some()) && !producer.local;
         let least_producers = if is_shared { 1 } else { producer.threads };
-        let mut inputs = client.inputs(&config);
-        inputs.extend(records.payload_file.iter().map(|path| Input::new("--payload-file", path)));
+        let worker = pace.worker.unwrap_or(LoadPart::WHOLE);
+        let from_workload = workload.map(|it| FromWorkload {
+            name: it.name.clone(),
+            producers: (producer.producers.is_none() && !producer.local).then(|| {
+                (it.producers_per_topic * topics.len() as u32)
+                    .div_ceil(worker.of)
+                    .max(least_producers)
+            }),
+            consumers: reading
+                .as_ref()
+                .filter(|_| args.consumers.consumers.is_none())
+                .map(|it| it.consumers),
+        });
+        let duration = pace.duration.or(workload.and_then(|it| it.duration));
         let load = Self {
+            length: (pace.records.map(LoadLength::Records))
+                .unwrap_or(LoadLength::Time(duration.unwrap_or(DEFAULT_DURATION))),
+            warmup: pace.warmup.or(workload.map(|it| it.warmup)).unwrap_or_default(),
+            arrivals: pace.arrivals.unwrap_or(Arrivals::Even),
+            start_at: pace.start_at,
+            verify: args.records.verify,
+            threads: producer.threads,
+            local: producer.local,
+            producers: (producer.producers.or(from_workload.as_ref().and_then(|it| it.producers)))
+                .unwrap_or(least_producers),
+            pace: pace_in_records,
+            workload: from_workload,
             config,
             settings,
             embedded_mock,
-            inputs,
-            topics: topics.topic.clone(),
-            new_topics: topics.partitions.map(|partitions| NewTopics {
-                partitions,
-                replication_factor: topics.replication_factor,
-                configs: topics.topic_config.clone(),
-            }),
-            pace: pace_of(pace)?,
-            length: (pace.records.map(LoadLength::Records))
-                .unwrap_or(LoadLength::Time(pace.duration.unwrap_or(DEFAULT_DURATION))),
-            warmup: pace.warmup.unwrap_or_default(),
-            arrivals: pace.arrivals.unwrap_or(Arrivals::Even),
-            worker: pace.worker.unwrap_or(LoadPart::WHOLE),
-            start_at: pace.start_at,
-            source,
-            keys: records.keys,
-            seed: records.seed,
-            verify: records.verify,
-            threads: producer.threads,
-            local: producer.local,
-            producers: producer.producers.unwrap_or(least_producers),
+            topics,
+            topic_rates,
+            new_topics,
+            worker,
+            records,
             transactions,
+            reading,
         };
         match load.contradiction() {
             Some(message) => Err(Failure::usage(message)),
@@ -142,17 +186,17 @@ impl Load {
 
     fn contradiction(&self) -> Option<String> {
         let now = SystemTime::now();
-        let mut topics = self.topics.iter().enumerate();
-        let repeated = topics.find(|&(index, topic)| self.topics[..index].contains(topic));
-        let (size, largest) = (self.source.largest(), self.largest_value());
+        let (size, source) = self.records.largest();
+        let added = self.records.added_bytes() + self.own_header_bytes();
+        let largest = self.settings.max_record_size.saturating_sub(added);
         let queue_size = self.settings.clone().for_atomic_writer().unit_queue_size;
         let units = self.units();
-        Some(if self.topics.len() > MAX_TOPICS {
-            format!("--topic: at most {MAX_TOPICS} topics")
-        } else if let Some((_, topic)) = repeated {
-            format!("--topic: {topic:?} is named twice")
-        } else if size > largest {
-            format!("--record-size {}", payload::too_large(size, largest))
+        let is_timed_alone = matches!(self.length, LoadLength::Time(_)) && self.worker.of == 1;
+        Some(if size > largest {
+            format!(
+                "{source} is {size} bytes, but a value can be at most {largest}: \
+                 raise -X max.request.size"
+            )
         } else if self.verify && self.settings.acks == Acks::None {
             "--verify needs acknowledgements, but acks is 0".into()
         } else if self.local && !self.settings.cores.is_empty() {
@@ -170,6 +214,10 @@ impl Load {
             )
         } else if self.transactions.is_some() && units.is_none() && self.producers < self.threads {
             "--producers must be at least --threads: threads do not share a transaction".into()
+        } else if self.reading.is_some() && self.worker.of > 1 && self.start_at.is_none() {
+            "--worker with readers needs --start-at: each reads the others' records too".into()
+        } else if self.backlog_build().is_some() && !is_timed_alone {
+            "consumerBacklogSizeGB cannot go with --records or --worker".into()
         } else if self.start_at.is_some_and(|at| at < now - MAX_LATENESS) {
             "--start-at is more than a minute in the past".into()
         } else if self.start_at.is_some_and(|at| at > now + MAX_WAIT) {
@@ -192,23 +240,44 @@ impl Load {
         self.threads.max(self.producers)
     }
 
-    fn largest_value(&self) -> usize {
-        let key = if self.keys == Keys::None { 0 } else { Key::MAX_LEN };
-        let header = if self.verify { HEADER.len() + RecordId::LEN } else { 0 };
-        self.settings.max_record_size.saturating_sub(key + header)
+    /// What the headers of `--verify` and of readers add to a record.
+    pub fn own_header_bytes(&self) -> usize {
+        let id = if self.verify { HEADER.len() + RecordId::LEN + 2 } else { 0 };
+        id + if self.reading.is_some() { stamp::SIZE } else { 0 }
+    }
+
+    pub fn backlog_build(&self) -> Option<Duration> {
+        Some(self.reading.as_ref()?.backlog?.build)
     }
 
     pub fn plan(&self) -> Plan {
-        Plan::new(&self.pace, self.length, self.warmup, self.arrivals)
+        let length = self.backlog_build().map_or(self.length, |_| LoadLength::Time(OPEN_ENDED));
+        Plan::new(&self.pace, length, self.warmup, self.arrivals)
     }
 
-    pub fn payloads(&self) -> Result<Payloads, Failure> {
+    pub fn contents(&self) -> Contents {
         let needed = match self.length {
             LoadLength::Records(records) if self.warmup.is_zero() => records,
             _ => u64::MAX,
         };
-        let random = fastrand::Rng::with_seed(self.seed);
-        Payloads::new(&self.source, needed, self.largest_value(), &self.settings, random)
+        self.records.build(needed, &self.settings)
+    }
+
+    /// Of keys, values and headers. It builds the records to find out.
+    pub fn mean_size(&self) -> f64 {
+        mean(&self.contents().mean_sizes(), &self.topic_rates)
+    }
+
+    /// The topics that one of this worker's producers writes to. Every producer has as many.
+    pub fn topics_of(&self, producer: u32) -> StepBy<Range<usize>> {
+        let Self { producers, threads, worker, .. } = *self;
+        // Otherwise producers, and so their topics, would get unequal rates.
+        let is_even = producers % threads == 0 || threads % producers == 0;
+        let divides = self.workload.is_some() && self.topic_rates.is_empty() && is_even;
+        let all = producers as usize * worker.of as usize;
+        let groups = if divides { greatest_common_divisor(all, self.topics.len()) } else { 1 };
+        (worker.split(producer, producers).index as usize % groups..self.topics.len())
+            .step_by(groups)
     }
 
     /// The transactional id of one of this worker's producers.
@@ -222,74 +291,24 @@ impl Load {
         }
         Some((id, rule))
     }
-
-    /// The producer's properties and the load's flags, for the result. Workers agree on them.
-    pub fn describe(&self) -> BTreeMap<String, String> {
-        let mut all: BTreeMap<_, _> = self.config.effective().into_iter().collect();
-        let mut put = |key: &str, value: String| all.insert(key.into(), value);
-        // Not `Debug`, whose form may change: results are merged only if these strings agree.
-        let time = |time: Duration| format!("{}ms", time.as_nanos() as f64 / 1e6);
-        if self.embedded_mock {
-            put("bootstrap.servers", "embedded mock".into());
-        }
-        put("topic", self.topics.join(","));
-        match &self.pace {
-            Pace::FlatOut => put("rate", "flat out".into()),
-            Pace::Steady(rate) => put("rate", rate.to_string()),
-            Pace::Steps(rates) => {
-                put("steps", Vec::from_iter(rates.iter().map(f64::to_string)).join(","))
-            }
-            Pace::Ramp(from, to) => put("ramp", format!("{from}..{to}")),
-        };
-        match self.length {
-            LoadLength::Records(records) => put("records", records.to_string()),
-            LoadLength::Time(duration) => put("duration", time(duration)),
-        };
-        match &self.source {
-            PayloadSource::File(path) => put("payload-file", path.display().to_string()),
-            PayloadSource::Generated(sizes, content) => {
-                put("record-size", sizes.to_string());
-                put("payload", name_of(content))
-            }
-            PayloadSource::Compressible { sizes, ratio, .. } => {
-                put("record-size", sizes.to_string());
-                put("compression-ratio", ratio.to_string())
-            }
-        };
-        if let Some((id, rule)) = &self.transactions {
-            put("transactional.id", shown_id(id).into());
-            put("abort-ratio", rule.abort_ratio.to_string());
-            match rule.size {
-                TransactionSize::Records(records) => put("txn-records", records.to_string()),
-                TransactionSize::Time(duration) => put("txn-duration", time(duration)),
-                TransactionSize::Units { records, callers } => {
-                    put("atomic", records.to_string());
-                    put("callers", callers.to_string())
-                }
-            };
-        }
-        // Absent otherwise, so that such results still merge with those of earlier releases.
-        if self.local {
-            put("local", "true".into());
-        }
-        put("arrivals", name_of(&self.arrivals));
-        put("warmup", time(self.warmup));
-        put("keys", self.keys.to_string());
-        put("seed", self.seed.to_string());
-        put("verify", self.verify.to_string());
-        put("threads", self.threads.to_string());
-        put("producers", self.producers.to_string());
-        all
-    }
 }
 
-fn name_of(value: &impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+fn greatest_common_divisor(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+/// Weighted by the topics' rates, if they have any.
+fn mean(sizes: &[f64], rates: &[f64]) -> f64 {
+    let weights = || (0..sizes.len()).map(|topic| rates.get(topic).unwrap_or(&1.0));
+    weights().zip(sizes).map(|(weight, size)| weight * size).sum::<f64>() / weights().sum::<f64>()
 }
 
 fn configure(mut config: Config, args: &ProducerArgs) -> Config {
     if let Some(codec) = args.compression {
         config = config.compression(codec);
+    }
+    if let Some(acks) = args.acks {
+        config = config.acks(acks);
     }
     if let Some(time) = args.linger {
         config = config.linger(time);
@@ -306,75 +325,23 @@ fn configure(mut config: Config, args: &ProducerArgs) -> Config {
     config
 }
 
-fn pace_of(args: &PaceArgs) -> Result<Pace, Failure> {
-    Ok(match (args.rate, args.ramp, args.steps.len()) {
-        (Some(rate), ..) => Pace::Steady(rate),
-        (_, Some((from, to)), _) => Pace::Ramp(from, to),
-        (.., 1..=MAX_STEPS) => Pace::Steps(args.steps.clone()),
-        (.., 0) if args.arrivals.is_none() => Pace::FlatOut,
-        (.., 0) => return Err(Failure::usage("--arrivals needs --rate, --steps or --ramp")),
+/// `own_rate` is that of the topics or the workload.
+fn pace_of(
+    args: &PaceArgs,
+    own_rate: Option<f64>,
+    mean_size: impl Fn() -> f64,
+) -> Result<Pace, Failure> {
+    let records =
+        |flag, rate: Rate| rate.records(&mean_size).map_err(|why| Failure::usage(why).about(flag));
+    Ok(match (args.rate, args.ramp, args.steps.len(), own_rate) {
+        (Some(rate), ..) => Pace::Steady(records("--rate", rate)?),
+        (_, Some((from, to)), ..) => Pace::Ramp(records("--ramp", from)?, records("--ramp", to)?),
+        (.., 1..=MAX_STEPS, _) => Pace::Steps(
+            args.steps.iter().map(|&rate| records("--steps", rate)).collect::<Result<_, _>>()?,
+        ),
+        (.., 0, Some(rate)) => Pace::Steady(rate),
+        (.., 0, _) if args.arrivals.is_none() => Pace::FlatOut,
+        (.., 0, _) => return Err(Failure::usage("--arrivals needs --rate, --steps or --ramp")),
         _ => return Err(Failure::usage(format!("--steps: at most {MAX_STEPS} rates"))),
     })
-}
-
-fn source_of(args: &RecordArgs, settings: &Settings) -> Result<PayloadSource, Failure> {
-    let sizes = args.record_size.clone().unwrap_or_default();
-    Ok(match (&args.payload_file, args.compression_ratio) {
-        (Some(path), _) => PayloadSource::File(path.clone()),
-        (_, Some(ratio)) => PayloadSource::Compressible {
-            random_share: compressible::calibrate(&sizes, ratio, settings)?,
-            sizes,
-            ratio,
-        },
-        _ => PayloadSource::Generated(sizes, args.payload.unwrap_or(PayloadKind::Letters)),
-    })
-}
-
-fn transaction_rule(
-    args: &TransactionArgs,
-    config: &Config,
-    settings: &Settings,
-) -> Result<Option<(String, TransactionRule)>, Failure> {
-    let Some(id) = args.transactional_id.as_deref().or(config.transactional_id()) else {
-        let given = [
-            ("--txn-records", args.txn_records.is_some()),
-            ("--txn-duration", args.txn_duration.is_some()),
-            ("--abort-ratio", args.abort_ratio.is_some()),
-            ("--atomic", args.atomic.is_some()),
-        ];
-        return match given.iter().find(|(_, given)| *given) {
-            Some((flag, _)) => Err(Failure::usage(format!("{flag} needs --transactional-id"))),
-            None => Ok(None),
-        };
-    };
-    if id.is_empty() {
-        return Err(Failure::usage("--transactional-id is empty"));
-    }
-    if args.txn_duration.is_some_and(|time| time >= settings.transaction_timeout) {
-        return Err(Failure::usage("--txn-duration must be below transaction.timeout.ms"));
-    }
-    let size = match (args.atomic, args.txn_records) {
-        (Some(records), _) => {
-            TransactionSize::Units { records, callers: args.callers.unwrap_or(DEFAULT_CALLERS) }
-        }
-        (None, Some(records)) => TransactionSize::Records(records),
-        (None, None) => TransactionSize::Time(args.txn_duration.unwrap_or(DEFAULT_TRANSACTION)),
-    };
-    Ok(Some((id.into(), TransactionRule { size, abort_ratio: args.abort_ratio.unwrap_or(0.0) })))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn aborts_are_spread_evenly() {
-        let aborted = |abort_ratio| {
-            let rule = TransactionRule { size: TransactionSize::Records(1), abort_ratio };
-            (1..=10).filter(|&nth| rule.aborts(nth)).collect::<Vec<_>>()
-        };
-        assert_eq!(aborted(0.0), [0; 0]);
-        assert_eq!(aborted(0.3), [4, 7, 10]);
-        assert_eq!(aborted(1.0).len(), 10);
-    }
 }

@@ -1,23 +1,20 @@
-//! The pool of values, which is built before the load so that sending costs nothing to generate.
+//! A pool of values in one buffer, and the kinds that are generated.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use fastrand::Rng;
 use kring::Record;
-use kring_engine::Settings;
 use kring_engine::record::encoding::SHARE_FROM;
 
 use super::compressible;
 use super::lines;
 use super::sizes::ValueSizes;
-use crate::exit::Failure;
-use crate::output::note;
 
 /// Many batches' worth, so that a codec does not find the same value twice in one.
 const POOL_BYTES: usize = 8 << 20;
 const POOL_VALUES: u64 = 1 << 18;
+const MAX_POOL_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum PayloadKind {
@@ -29,30 +26,21 @@ pub enum PayloadKind {
     Json,
 }
 
-#[derive(Clone, Debug)]
-pub enum PayloadSource {
-    Generated(ValueSizes, PayloadKind),
-    /// Values that the configured codec shrinks by `ratio`, with this share of random bytes.
+/// What generated values hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Content {
+    Kind(PayloadKind),
+    /// Random bytes and then zeros, so that the configured codec shrinks them by `ratio`.
     Compressible {
-        sizes: ValueSizes,
         ratio: f64,
         random_share: f64,
     },
-    File(PathBuf),
+    /// The same in a pool of `count` values, as a workload file asks.
+    PartlyRandom {
+        random_share: f64,
+        count: u64,
+    },
 }
-
-impl PayloadSource {
-    /// The size of the largest value, as far as is known without reading a file.
-    pub fn largest(&self) -> usize {
-        match self {
-            Self::Generated(sizes, _) | Self::Compressible { sizes, .. } => sizes.largest(),
-            Self::File(_) => 0,
-        }
-    }
-}
-
-/// Gives a value its content.
-type Fill<'a> = &'a dyn Fn(&mut [u8], &mut Rng);
 
 pub struct Payloads {
     bytes: Bytes,
@@ -61,52 +49,34 @@ pub struct Payloads {
 }
 
 impl Payloads {
-    /// Builds no more than `needed` values, of at most `largest` bytes.
-    pub fn new(
-        source: &PayloadSource,
+    /// Builds no more than `needed` values.
+    pub fn generate(
+        (sizes, content): &(ValueSizes, Content),
         needed: u64,
-        largest: usize,
-        settings: &Settings,
+        batch_size: usize,
         mut random: Rng,
-    ) -> Result<Self, Failure> {
-        let (sizes, fill): (_, Fill<'_>) = match source {
-            PayloadSource::File(path) => {
-                let subject = format!("--payload-file {}", path.display());
-                return Self::read(path, largest).map_err(|why| Failure::usage(why).about(subject));
-            }
-            PayloadSource::Generated(sizes, PayloadKind::Letters) => (sizes, &letters),
-            PayloadSource::Generated(sizes, PayloadKind::Random) => {
-                (sizes, &|value, rng| rng.fill(value))
-            }
-            PayloadSource::Generated(sizes, PayloadKind::Json) => (sizes, &json),
-            PayloadSource::Compressible { sizes, random_share, .. } => {
-                (sizes, &|value, random| compressible::fill(value, *random_share, random))
-            }
+    ) -> Self {
+        let (count, enough) = match *content {
+            Content::PartlyRandom { count, .. } => (count, MAX_POOL_BYTES),
+            _ => (POOL_VALUES, POOL_BYTES.max(2 * batch_size)),
         };
         let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
-        let enough = POOL_BYTES.max(2 * settings.batch_size);
-        while bytes.len() < enough && bounds.len() as u64 <= needed.min(POOL_VALUES) {
+        while bytes.len() < enough && bounds.len() as u64 <= needed.min(count) {
             let start = bytes.len();
             bytes.resize(start + sizes.draw(&mut random), 0);
-            fill(&mut bytes[start..], &mut random);
+            let value = &mut bytes[start..];
+            match *content {
+                Content::Kind(PayloadKind::Letters) => letters(value, &mut random),
+                Content::Kind(PayloadKind::Random) => random.fill(value),
+                Content::Kind(PayloadKind::Json) => json(value, &mut random),
+                Content::Compressible { random_share, .. }
+                | Content::PartlyRandom { random_share, .. } => {
+                    compressible::fill(value, random_share, &mut random)
+                }
+            }
             bounds.push(bytes.len() as u32);
         }
-        Ok(Self { bytes: bytes.into(), bounds })
-    }
-
-    fn read(path: &Path, largest: usize) -> Result<Self, String> {
-        let (text, mut empty) = (lines::read(path)?, 0);
-        for (number, line) in (1..).zip(lines::split(&text)) {
-            if line.len() > largest {
-                return Err(format!("line {number} {}", too_large(line.len(), largest)));
-            }
-            empty += u64::from(line.is_empty());
-        }
-        let lines = Self::of_lines(text).ok_or("it is empty, or has only empty lines")?;
-        if empty > 0 {
-            note(format_args!("Empty lines skipped in {}: {empty}.", path.display()));
-        }
-        Ok(lines)
+        Self { bytes: bytes.into(), bounds }
     }
 
     /// The lines that are not empty, if there are any.
@@ -133,6 +103,10 @@ impl Payloads {
         &self.bytes[self.span(place)]
     }
 
+    pub fn shared(&self, place: u64) -> Bytes {
+        self.bytes.slice(self.span(place))
+    }
+
     /// Gives the record the value for this place in the load, and tells its size.
     pub fn attach<'a>(&'a self, place: u64, record: Record<'a>) -> (Record<'a>, usize) {
         let span = self.span(place);
@@ -146,10 +120,6 @@ impl Payloads {
         let index = (place % self.count() as u64) as usize;
         self.bounds[index] as usize..self.bounds[index + 1] as usize
     }
-}
-
-pub fn too_large(size: usize, largest: usize) -> String {
-    format!("is {size} bytes, but a value can be at most {largest}: raise -X max.request.size")
 }
 
 pub fn letters(value: &mut [u8], random: &mut Rng) {
@@ -220,15 +190,5 @@ mod tests {
             let event: serde_json::Map<_, _> = serde_json::from_slice(&value).unwrap();
             assert!(size < 250 || event.len() == 9);
         }
-    }
-
-    #[test]
-    fn lines_repeat_in_order_without_the_empty_ones() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "one\n\n \nthree\n\n").unwrap();
-        let pool = Payloads::read(file.path(), 5).unwrap();
-        let values: Vec<_> = (0..4).map(|place| pool.bytes.slice(pool.span(place))).collect();
-        assert_eq!(values, ["one", " ", "three", "one"]);
-        assert!(Payloads::read(file.path(), 4).err().unwrap().starts_with("line 4 is 5 bytes"));
     }
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::units;
 
-const MAX_SIZE: usize = 256 << 20;
+pub const MAX_SIZE: usize = 256 << 20;
 
 /// `100`, `100..1KiB`, or a mixture with weights: `100:9,1KiB..4KiB:1`.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,10 @@ struct SizeRange {
 }
 
 impl ValueSizes {
+    pub fn exactly(size: usize) -> Self {
+        Self(vec![SizeRange { least: size, most: size, weight: 1 }])
+    }
+
     pub fn largest(&self) -> usize {
         self.0.iter().map(|range| range.most).max().unwrap_or(0)
     }
@@ -35,7 +39,7 @@ impl ValueSizes {
 
 impl Default for ValueSizes {
     fn default() -> Self {
-        Self(vec![SizeRange { least: 100, most: 100, weight: 1 }])
+        Self::exactly(100)
     }
 }
 

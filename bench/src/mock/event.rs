@@ -10,7 +10,7 @@ use crate::units;
 pub const HELP: &str = "\
 An event is TIME:CHANGE, counted from the start, as in 10s:stop-broker=1.
   Changes: stop-broker=ID, crash-broker=ID, start-broker=ID, disconnect=ID, pause=TIME,
-           move-leader=TOPIC:PARTITION:ID, move-coordinator=ID, clear-faults";
+           move-leader=TOPIC:PARTITION:ID, move-coordinator=ID, capacity=N, clear-faults";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -29,6 +29,7 @@ enum Change {
     Pause(Duration),
     MoveLeader(String, u32, i32),
     MoveCoordinator(i32),
+    Capacity(u64),
     ClearFaults,
 }
 
@@ -47,6 +48,7 @@ impl Event {
                 Change::MoveLeader(topic.into(), number(partition)?, number(id)?)
             }
             ("move-coordinator", id) => Change::MoveCoordinator(number(id)?),
+            ("capacity", rate) => Change::Capacity(units::count(rate)?),
             ("clear-faults", "") => Change::ClearFaults,
             (name, _) => return Err(format!("{name}: not a change; --help lists them")),
         };
@@ -67,6 +69,7 @@ impl Event {
                 cluster.move_transaction_coordinator(id)?;
                 cluster.move_group_coordinator(id)?;
             }
+            Change::Capacity(rate) => cluster.set_capacity(rate)?,
             Change::ClearFaults => cluster.clear_faults(),
         }
         Ok(())

@@ -103,7 +103,9 @@ impl PerfTestArgs {
             command_config: self.command_config.clone(),
             properties: self.command_property.clone(),
         };
-        let (read, set) = (Config::from_properties_as_java, Config::set_as_java);
+        let read =
+            |path: Option<&_>| path.map_or(Ok(Config::new("")), Config::from_properties_as_java);
+        let set = Config::set_as_java;
         let mut config = client.config_from("--command-property", read, set)?.or_unordered();
         if self.transaction_length().is_none() {
             config = config.set("transactional.id", "")?;

@@ -69,10 +69,10 @@ impl Records {
 }
 
 fn read(path: &Path, delimiter: Option<&Regex>) -> Result<Payloads, String> {
-    let bytes = lines::read(path)?;
+    let mut bytes = lines::read(path)?;
     let payloads =
         match delimiter {
-            None => Payloads::of_lines(bytes),
+            None => lines::check_is_text(&mut bytes).map(|()| Payloads::of_lines(bytes))?,
             Some(delimiter) => {
                 let text = str::from_utf8(&bytes).map_err(|error| {
  let line = lines::split(&bytes[..=error.valid_up_to()]).count();

@@ -21,7 +21,7 @@ enum Worse {
     Higher,
 }
 
-const METRICS: [Metric; 12] = {
+const METRICS: [Metric; 16] = {
     use Worse::*;
     const fn metric(
         name: &'static str,
@@ -41,6 +41,12 @@ const METRICS: [Metric; 12] = {
         metric("max", None, show_micros, |it| latency(it, 1.0)),
         metric("failed records", Some(Higher), show_rate, |it| {
             Some(it.measured.records.failed() as f64)
+        }),
+        metric("read/s", Some(Lower), show_rate, |it| Some(it.measured.consumed.as_ref()?.per_sec)),
+        metric("end-to-end p50", None, show_micros, |it| it.measured.end_to_end_us(0.5)),
+        metric("end-to-end p99", Some(Higher), show_micros, |it| it.measured.end_to_end_us(0.99)),
+        metric("drain time", Some(Higher), show_micros, |it| {
+            Some(it.drain.as_ref()?.seconds * 1e6)
         }),
         metric("commits/s", None, show_rate, |it| {
             Some(it.transactions.per_sec).filter(|&rate| rate > 0.0)

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::result::{
-    BrokerLoad, Measurement, PartitionLoad, RunResult, Series, Transactions, Verification, per,
+    BrokerLoad, Measurement, PartitionLoad, RunResult, Series, Target, Transactions, Verification,
+    merge_optional, per,
 };
 
 /// With this many, the sum of the largest counts that a file may hold cannot overflow.
@@ -35,14 +36,20 @@ pub fn merge(whole: &mut RunResult, mut part: RunResult) -> Result<(), String> {
         (whole.compression_ratio, whole.measured.wire_bytes),
         (part.compression_ratio, part.measured.wire_bytes),
     );
+    let acked = [&whole.measured, &part.measured].map(|it| it.records.acked);
+    whole.bytes_per_record = (whole.bytes_per_record.zip(part.bytes_per_record))
+        .map(|(ours, theirs)| weighted_mean((ours, acked[0]), (theirs, acked[1])));
+    whole.compression_ratio_without_repeats =
+        whole.compression_ratio_without_repeats.or(part.compression_ratio_without_repeats);
+    whole.sizing = None;
     whole.measured.merge(&part.measured);
-    merge_optional(&mut whole.warmup, part.warmup, Measurement::merge);
+    merge_optional(&mut whole.warmup, &part.warmup, Measurement::merge);
     merge_steps(&mut whole.steps, &part.steps);
     merge_series(&mut whole.series, &part.series, 0);
     merge_transactions(&mut whole.transactions, &part.transactions, whole.measured.seconds);
     let seconds = whole.measured.seconds;
-    merge_optional(&mut whole.atomic, part.atomic, |ours, theirs| ours.merge(theirs, seconds));
-    merge_optional(&mut whole.verification, part.verification, merge_verification);
+    merge_optional(&mut whole.atomic, &part.atomic, |ours, theirs| ours.merge(theirs, seconds));
+    merge_optional(&mut whole.verification, &part.verification, merge_verification);
     merge_by_key(&mut whole.brokers, part.brokers, |broker| broker.id, merge_broker);
     let partition = |it: &PartitionLoad| (it.topic.clone(), it.partition);
     merge_by_key(&mut whole.partitions, part.partitions, partition, merge_partition);
@@ -51,6 +58,9 @@ pub fn merge(whole: &mut RunResult, mut part: RunResult) -> Result<(), String> {
         *total = total.saturating_add(count);
     }
     whole.missed_goals.extend(part.missed_goals);
+    if whole.workers.indexes.len() == whole.workers.of as usize {
+        phases(whole).for_each(Measurement::count_backlog);
+    }
     Ok(())
 }
 
@@ -69,6 +79,12 @@ fn check(whole: &RunResult, part: &RunResult) -> Result<(), String> {
     }
     if let Some(index) = part.workers.indexes.iter().find(|it| whole.workers.indexes.contains(it)) {
         return Err(format!("worker {index} is given twice"));
+    }
+    if let (Some(ours), Some(theirs), Target::Cluster) =
+        (&whole.cluster_id, &part.cluster_id, whole.target)
+        && ours != theirs
+    {
+        return Err(format!("they are of different clusters, {ours:?} and {theirs:?}"));
     }
     match differences(whole, part).next() {
         Some(difference) => Err(format!("the settings differ: {difference}")),
@@ -91,13 +107,17 @@ pub fn differences<'a>(a: &'a RunResult, b: &'a RunResult) -> impl Iterator<Item
 fn begin_at(result: &mut RunResult, start_ms: u64) {
     let late_ms = result.started_at_ms - start_ms;
     result.started_at_ms = start_ms;
-    let phases = result.steps.iter_mut().chain(&mut result.warmup).chain([&mut result.measured]);
-    for phase in phases {
+    for phase in phases(result) {
         phase.seconds += late_ms as f64 / 1000.0;
+        phase.consumed.iter_mut().for_each(|it| it.seconds += late_ms as f64 / 1000.0);
         phase.derive();
     }
     let series = std::mem::take(&mut result.series);
     merge_series(&mut result.series, &series, late_ms.saturating_add(500) / 1000);
+}
+
+fn phases(result: &mut RunResult) -> impl Iterator<Item = &mut Measurement> {
+    result.steps.iter_mut().chain(&mut result.warmup).chain([&mut result.measured])
 }
 
 fn merge_series(whole: &mut Series, part: &Series, late_seconds: u64) {
@@ -147,14 +167,6 @@ fn merge_partition(whole: &mut PartitionLoad, part: &PartitionLoad) {
     whole.acked += part.acked;
     whole.payload_bytes += part.payload_bytes;
     whole.leader = whole.leader.or(part.leader);
-}
-
-fn merge_optional<T>(whole: &mut Option<T>, part: Option<T>, merge: impl FnOnce(&mut T, &T)) {
-    match (whole.as_mut(), part) {
-        (Some(whole), Some(part)) => merge(whole, &part),
-        (None, part) => *whole = part,
-        (Some(_), None) => {}
-    }
 }
 
 fn merge_by_key<T, K: Ord>(

@@ -1,14 +1,16 @@
-//! `report`: merges the results of workers, and compares a result with a baseline.
+//! `report`: merges the results of workers, compares a result with a baseline, and sizes it.
 
 mod compare;
 mod merge;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use crate::capacity::SizingArgs;
 use crate::exit::{Exit, Failure};
-use crate::output::{Input, note};
-use crate::result::RunResult;
+use crate::output::{Input, note, prepare_all};
+use crate::result::{RunResult, Stored};
 use crate::run::OutputArgs;
+use crate::sweep;
 use crate::units::{self, show_rate};
 use compare::Comparison;
 use merge::{MAX_WORKERS, merge};
@@ -28,18 +30,33 @@ pub struct ReportArgs {
     #[arg(long, value_name = "SHARE", value_parser = units::ratio, requires = "baseline")]
     max_regression: Option<f64>,
     #[command(flatten)]
+    sizing: SizingArgs,
+    #[command(flatten)]
     output: OutputArgs,
 }
 
 pub fn execute(args: &ReportArgs) -> Result<Exit, Failure> {
     let results = args.results.iter().map(|path| Input::new("a result", path));
     let baseline = args.baseline.iter().map(|path| Input::new("--baseline", path));
-    let outputs = args.output.prepare(&Vec::from_iter(results.chain(baseline)))?;
-    let mut result = read(&args.results)?;
+    let inputs = Vec::from_iter(results.chain(baseline));
+    let outputs = args.output.prepare(&inputs)?;
+    let stands_alone =
+        args.results.len() == 1 && args.baseline.is_empty() && args.sizing.target_rate.is_none();
+    let mut result = match Stored::read(&args.results[0])? {
+        Stored::Sweep(sweep) if stands_alone => {
+            let flags =
+                [("--csv", &None), ("--json", &args.output.json), ("--html", &args.output.html)];
+            return sweep::write(&sweep, prepare_all(flags, &inputs)?).map(|()| Exit::Success);
+        }
+        first => merge_all(first, &args.results)?,
+    };
+    args.sizing.add_to(&mut result)?;
     if args.baseline.is_empty() {
         return outputs.write(&result, [], "");
     }
-    let baseline = read(&args.baseline).map_err(|failure| failure.about("--baseline"))?;
+    let baseline =
+        Stored::read(&args.baseline[0]).and_then(|first| merge_all(first, &args.baseline));
+    let baseline = baseline.map_err(|failure| failure.about("--baseline"))?;
     if baseline.capacity.is_some() != result.capacity.is_some() {
         return Err(Failure::usage("--baseline: a capacity result compares only with another"));
     }
@@ -50,15 +67,19 @@ pub fn execute(args: &ReportArgs) -> Result<Exit, Failure> {
     outputs.write(&result, [], &table)
 }
 
-/// Reads one file or more, as one result.
-fn read(paths: &[PathBuf]) -> Result<RunResult, Failure> {
+fn load_of(stored: Stored, path: &Path) -> Result<RunResult, Failure> {
+    stored.into_load().map_err(|why| Failure::usage(why).about(path.display()))
+}
+
+/// One file or more, as one result. The first has been read.
+fn merge_all(first: Stored, paths: &[PathBuf]) -> Result<RunResult, Failure> {
     if paths.len() > MAX_WORKERS {
         return Err(Failure::usage(format!("at most {MAX_WORKERS} files can be merged")));
     }
-    let mut whole = RunResult::read(&paths[0])?;
+    let mut whole = load_of(first, &paths[0])?;
     let mut last_start = whole.started_at_ms;
     for path in &paths[1..] {
-        let part = RunResult::read(path)?;
+        let part = load_of(Stored::read(path)?, path)?;
         last_start = last_start.max(part.started_at_ms);
         merge(&mut whole, part).map_err(|why| {
             Failure::usage(format!(

@@ -4,26 +4,55 @@ use std::path::Path;
 
 use kring_engine::files;
 use kring_engine::security::{HIDDEN, holds_secret};
-use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
-use super::{FORMAT, RunResult};
+use super::{FORMAT, RunResult, SweepResult};
 use crate::exit::Failure;
 use crate::output::escaped;
 
 const MAX_FILE_MIB: usize = 256;
 
+/// What a file holds.
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Stored {
+    Load(Box<RunResult>),
+    Sweep(SweepResult),
+}
+
+pub fn to_json(result: &impl Serialize) -> String {
+    serde_json::to_string_pretty(result).expect("every map has text keys") + "\n"
+}
+
 impl RunResult {
     pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("every map has text keys") + "\n"
+        to_json(self)
     }
 
+    #[cfg(test)]
+    pub fn from_json(bytes: &[u8]) -> Result<Self, String> {
+        Stored::from_json(bytes)?.into_load()
+    }
+}
+
+impl Stored {
     pub fn read(path: &Path) -> Result<Self, Failure> {
         let refuse = |problem: String| Failure::usage(problem).about(path.display());
         let bytes = files::read(path, MAX_FILE_MIB).map_err(|error| refuse(error.to_string()))?;
         Self::from_json(&bytes).map_err(refuse)
     }
 
-    pub fn from_json(bytes: &[u8]) -> Result<Self, String> {
+    pub fn into_load(self) -> Result<RunResult, String> {
+        match self {
+            Self::Load(result) => Ok(*result),
+            Self::Sweep(_) => {
+                Err("a sweep's result stands alone: it is not merged, compared or sized".into())
+            }
+        }
+    }
+
+    fn from_json(bytes: &[u8]) -> Result<Self, String> {
         let (text, is_lossy) = files::decode(bytes);
         if text.contains('\0') {
             return Err(format!("not a kring-bench result: {}", files::HAS_NUL));
@@ -31,7 +60,7 @@ impl RunResult {
         let result = Self::parse(&text)?;
         let is_damaged = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
         // Such bytes do no harm in a field that is not read.
-        if is_lossy && is_damaged(&result.to_json()) {
+        if is_lossy && is_damaged(&to_json(&result)) {
             let line = 1 + text.lines().take_while(|line| !is_damaged(line)).count();
             return Err(format!("line {line} is not text in UTF-8; save the file as UTF-8"));
         }
@@ -40,8 +69,9 @@ impl RunResult {
 
     fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
-        struct Versioned {
+        struct Outline {
             format: u64,
+            combinations: Option<IgnoredAny>,
         }
         // A cut inside a number is a syntax error to the parser, not an early end.
         let unclosed = text.starts_with('{') && !text.trim_ascii_end().ends_with('}');
@@ -49,18 +79,23 @@ impl RunResult {
             true => format!("the file is empty or truncated: {error}"),
             false => format!("not a kring-bench result: {}", escaped(error)),
         };
-        match serde_json::from_str::<Versioned>(text).map_err(explain)?.format {
-            FORMAT => {
-                let mut result: Self = serde_json::from_str(text).map_err(explain)?;
+        let foreign = |why| format!("not a kring-bench result: {why}");
+        match serde_json::from_str(text).map_err(explain)? {
+            Outline { format: FORMAT, combinations: Some(_) } => {
+                let sweep: SweepResult = serde_json::from_str(text).map_err(explain)?;
+                sweep.check().map(|()| Self::Sweep(sweep)).map_err(foreign)
+            }
+            Outline { format: FORMAT, .. } => {
+                let mut result: Box<RunResult> = serde_json::from_str(text).map_err(explain)?;
                 // The first release recorded a password that had run on into another value.
                 let secrets = result.config.values_mut().filter(|value| holds_secret(value));
                 secrets.for_each(|value| *value = HIDDEN.into());
                 let checked = result.workers.check().and(result.series.check());
-                checked.map(|()| result).map_err(|why| format!("not a kring-bench result: {why}"))
+                checked.map(|()| Self::Load(result)).map_err(foreign)
             }
-            0 => Err("not a kring-bench result: there is no format 0".into()),
-            newer => Err(format!(
-                "format {newer} is newer than this kring-bench, which reads format {FORMAT}"
+            Outline { format: 0, .. } => Err(foreign("there is no format 0")),
+            Outline { format, .. } => Err(format!(
+                "format {format} is newer than this kring-bench, which reads format {FORMAT}"
             )),
         }
     }

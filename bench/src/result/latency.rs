@@ -20,6 +20,10 @@ impl Latency {
         self.buckets.values().sum()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.buckets.is_empty()
+    }
+
     /// Zero if there are no samples, as are the percentiles.
     pub fn mean(&self) -> f64 {
         let sum: f64 = self.buckets().map(|(value, count)| value as f64 * count as f64).sum();

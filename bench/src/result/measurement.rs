@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::count::bounded;
-use super::{Latency, MAX_COUNT};
+use super::{Consumed, Latency, MAX_COUNT, Trial};
 
 /// The figures of the measured load, of its warm-up, or of one step.
 ///
@@ -40,6 +40,16 @@ pub struct Measurement {
     pub uncorrected_latency_us: Latency,
     /// The generator itself could not keep to the plan, so the latencies overstate the cluster's.
     pub generator_behind: bool,
+
+    /// Only with readers, as is the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consumed: Option<Consumed>,
+    /// From the planned send time to the read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_to_end_latency_us: Option<Latency>,
+    /// Only for a step of `capacity`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
 }
 
 impl Measurement {
@@ -50,6 +60,9 @@ impl Measurement {
         self.payload_bytes_per_sec = per(self.payload_bytes as f64, self.seconds);
         self.wire_bytes_per_sec = per(self.wire_bytes as f64, self.seconds);
         self.cpu_ns_per_record = per(self.cpu_seconds * 1e9, acked);
+        if let Some(consumed) = &mut self.consumed {
+            consumed.per_sec = per(consumed.records as f64, consumed.seconds);
+        }
     }
 
     /// Adds a measurement that was taken at the same time, by another worker.
@@ -65,6 +78,12 @@ impl Measurement {
         self.latency_us.merge(&other.latency_us);
         self.uncorrected_latency_us.merge(&other.uncorrected_latency_us);
         self.generator_behind |= other.generator_behind;
+        merge_optional(&mut self.consumed, &other.consumed, Consumed::merge);
+        merge_optional(
+            &mut self.end_to_end_latency_us,
+            &other.end_to_end_latency_us,
+            Latency::merge,
+        );
         self.derive();
     }
 
@@ -73,6 +92,37 @@ impl Measurement {
     pub fn goal_latency_us(&self, share: f64) -> Option<u64> {
         let missing = self.records.failed() + self.records.never_sent;
         self.latency_us.quantile_with_missing(share, missing)
+    }
+
+    /// The same from end to end, where unread records count as endless too.
+    pub fn goal_end_to_end_us(&self, share: f64) -> Option<u64> {
+        let consumed = self.consumed.as_ref()?;
+        let unwritten = consumed.reads_of(self.records.failed() + self.records.never_sent);
+        let missing = unwritten.saturating_add(consumed.backlog).min(MAX_COUNT);
+        self.end_to_end_latency_us.as_ref()?.quantile_with_missing(share, missing)
+    }
+
+    /// `None` without readers, or if they read nothing.
+    pub fn end_to_end_us(&self, share: f64) -> Option<f64> {
+        let latency = self.end_to_end_latency_us.as_ref().filter(|it| !it.is_empty())?;
+        Some(latency.quantile(share) as f64)
+    }
+
+    /// For a whole load, from what was written and read.
+    pub fn count_backlog(&mut self) {
+        self.consumed.iter_mut().for_each(|consumed| consumed.count_backlog(self.records.acked));
+    }
+}
+
+pub fn merge_optional<T: Clone>(
+    whole: &mut Option<T>,
+    part: &Option<T>,
+    merge: impl FnOnce(&mut T, &T),
+) {
+    match (whole.as_mut(), part) {
+        (Some(whole), Some(part)) => merge(whole, part),
+        (None, part) => whole.clone_from(part),
+        (Some(_), None) => {}
     }
 }
 
@@ -130,6 +180,15 @@ pub struct Point {
     pub payload_bytes: u64,
     /// In coarse buckets.
     pub latency_us: Latency,
+    /// Reads, those of aborted records included.
+    #[serde(default, deserialize_with = "bounded", skip_serializing_if = "is_zero")]
+    pub fetched: u64,
+    #[serde(default, skip_serializing_if = "Latency::is_empty")]
+    pub end_to_end_latency_us: Latency,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Default for Series {
@@ -144,11 +203,12 @@ impl Series {
 
     /// Merging may join all the points into one, so their samples are bounded together.
     pub(super) fn check(&self) -> Result<(), &'static str> {
+        let samples = |it: &Point| it.latency_us.count().max(it.end_to_end_latency_us.count());
         if !self.interval_seconds.is_power_of_two() {
             Err("the interval of its series is not a power of two")
         } else if self.points.len() as u64 > Self::MAX_POINTS {
             Err("its series has too many points")
-        } else if self.points.iter().map(|it| it.latency_us.count()).sum::<u64>() > MAX_COUNT {
+        } else if self.points.iter().map(samples).sum::<u64>() > MAX_COUNT {
             Err("its series has too many samples")
         } else {
             Ok(())
@@ -187,6 +247,8 @@ impl Point {
         self.failed = self.failed.saturating_add(other.failed);
         self.payload_bytes = self.payload_bytes.saturating_add(other.payload_bytes);
         self.latency_us.merge(&other.latency_us);
+        self.fetched = self.fetched.saturating_add(other.fetched);
+        self.end_to_end_latency_us.merge(&other.end_to_end_latency_us);
     }
 }
 

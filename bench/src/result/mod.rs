@@ -1,17 +1,24 @@
 //! The result of a load, as its JSON file holds it. Within a format, fields are only ever added.
 
 mod capacity;
+mod consumed;
 mod count;
 mod file;
 mod latency;
 mod measurement;
 mod run_result;
+mod sweep;
 
-pub use capacity::{Capacity, Limit, Need, Resource, Sizing};
+pub use capacity::{
+    Capacity, Limit, Need, RecordCost, Resource, Sizing, Survive, Trial, TrialGrade,
+};
+pub use consumed::{Consumed, Drain};
 pub use count::MAX_COUNT;
+pub use file::{Stored, to_json};
 pub use latency::Latency;
-pub use measurement::{Measurement, Point, RecordCounts, Series, per};
+pub use measurement::{Measurement, Point, RecordCounts, Series, merge_optional, per};
 pub use run_result::{
     BrokerLoad, FORMAT, PartitionLoad, RunResult, Target, TopicDescription, Transactions, Units,
-    Verification, Workers,
+    Verification, Workers, date,
 };
+pub use sweep::{Combination, Spread, SweepResult};

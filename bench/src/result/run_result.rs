@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::count::bounded;
-use super::{Capacity, Latency, Limit, Measurement, RecordCounts, Series, per};
-use crate::units::show_count;
+use super::{
+    Capacity, Drain, Latency, Limit, Measurement, RecordCost, RecordCounts, Series, Sizing, per,
+};
+use crate::units::{show_count, show_rate};
 
 pub const FORMAT: u64 = 1;
 
@@ -24,6 +26,11 @@ pub struct RunResult {
     /// `uring` or `epoll`.
     pub io: String,
     pub target: Target,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
+    /// The command line, quoted for a shell and with secrets hidden. For workers, the first's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     /// The load's flags and the producer's settings, with secrets hidden. Equal among workers.
     pub config: BTreeMap<String, String>,
     pub workers: Workers,
@@ -40,9 +47,18 @@ pub struct RunResult {
     pub peak_rss_bytes: u64,
     /// The size of the batches before compression, over their size after it.
     pub compression_ratio: f64,
+    /// Only if records repeated within batches, and that raised `compression_ratio`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compression_ratio_without_repeats: Option<f64>,
+    /// What a record takes on the wire and on disk, without the generator's own headers and
+    /// without what repeats saved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes_per_record: Option<f64>,
     pub transactions: Transactions,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub atomic: Option<Units>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
 
     pub warmup: Option<Measurement>,
     /// The rate-latency curve: the steps of a stepped load or a ramp, or the trials of `capacity`
@@ -55,14 +71,23 @@ pub struct RunResult {
     pub verification: Option<Verification>,
     /// A sentence for each goal that was missed.
     pub missed_goals: Vec<String>,
+    /// A sentence for each way in which this host could not run a workload file as it is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workload_changes: Vec<String>,
 
-    /// From `capacity`, as are the next two: records per second, or zero if no rate met the goal.
+    /// From `capacity`, as are the next three: records per second, or zero if no rate met the goal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_rate: Option<f64>,
+    /// `max_rate`, and the lowest rate above every pass at which trials failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_rate_range: Option<[f64; 2]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limited_by: Option<Limit>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<Capacity>,
+    /// From `report --target-rate`, for a result that has no `capacity` to hold it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sizing: Option<Sizing>,
 }
 
 impl RunResult {
@@ -74,6 +99,81 @@ impl RunResult {
     /// Whether the sender threads did their own I/O.
     pub fn is_local(&self) -> bool {
         self.config.contains_key("local")
+    }
+
+    pub fn sizing(&self) -> Option<&Sizing> {
+        self.capacity.as_ref().map_or(&self.sizing, |capacity| &capacity.sizing).as_ref()
+    }
+
+    /// What a record took at the highest rate that was delivered.
+    pub fn cost(&self) -> RecordCost {
+        if let Some(cost) = self.capacity.as_ref().and_then(|capacity| capacity.cost) {
+            return cost;
+        }
+        let fastest =
+            self.steps.iter().max_by(|a, b| a.records_per_sec.total_cmp(&b.records_per_sec));
+        let fastest = fastest.unwrap_or(&self.measured);
+        // The first release did not look for repeats.
+        let may_repeat = self.config.contains_key("payload-file") && self.compression_ratio > 1.01;
+        let on_wire = per(fastest.wire_bytes as f64, fastest.records.acked as f64);
+        RecordCost {
+            rate: fastest.records_per_sec,
+            cpu_ns: fastest.cpu_ns_per_record,
+            bytes: self.bytes_per_record.or((!may_repeat).then_some(on_wire)),
+            ratio_without_repeats: self.compression_ratio_without_repeats,
+        }
+    }
+
+    /// `None` unless a search has confirmed both ends.
+    pub fn describe_range(&self) -> Option<String> {
+        let capacity = self.capacity.as_ref().filter(|capacity| capacity.confirmed)?;
+        let ([low, high], repeats) = (self.max_rate_range?.map(show_rate), capacity.repeats?);
+        Some(match low == high {
+            true => format!("at least {low} records/s, which passed {repeats} of {repeats} holds"),
+            false => format!(
+                "{low} to {high} records/s: the first passed {repeats} of {repeats} holds, and \
+                 nothing above the second passed"
+            ),
+        })
+    }
+
+    /// What a reader of the figures must know.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.workload_changes.clone();
+        warnings.extend(self.compression_ratio_without_repeats.map(|ratio| {
+            format!(
+                "samples repeat within batches: the compression ratio is {:.2}, but without \
+                 repeats it is {ratio:.2}",
+                self.compression_ratio
+            )
+        }));
+        if let Some(consumed) = self.measured.consumed.as_ref().filter(|it| it.early > 0) {
+            warnings.push(format!(
+                "{} records were read before they were planned: the workers' clocks differ, so \
+                 end-to-end latencies are off",
+                show_count(consumed.early)
+            ));
+        }
+        warnings
+    }
+
+    /// Says so if the readers left too much unread for their latencies to stand.
+    pub fn unread(&self) -> Option<String> {
+        let consumed = self.measured.consumed.as_ref()?;
+        let due = consumed.records.saturating_add(consumed.backlog);
+        // Such a load may be asked to drain only a part.
+        let is_behind = match &self.drain {
+            Some(drain) => !drain.finished,
+            None => consumed.backlog > due / UNSENT_ONE_IN,
+        };
+        (is_behind || consumed.failed_partitions > 0).then(|| {
+            let cause = match consumed.failed_partitions {
+                0 => "they did not catch up".into(),
+                count => format!("errors stopped them on {count} partitions"),
+            };
+            let [backlog, due] = [consumed.backlog, due].map(show_count);
+            format!("readers left {backlog} of {due} records unread: {cause}")
+        })
     }
 
     /// Says so if too much of the load was never sent for it to be the load that was asked for.
@@ -90,6 +190,14 @@ impl RunResult {
             )
         })
     }
+}
+
+/// In UTC, from milliseconds since 1970.
+pub fn date(ms: u64) -> String {
+    /// The last that has a year of four digits.
+    const LATEST_MS: u64 = 253_402_300_799_000;
+    let time = std::time::UNIX_EPOCH + std::time::Duration::from_millis(ms.min(LATEST_MS));
+    humantime::format_rfc3339_seconds(time).to_string()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

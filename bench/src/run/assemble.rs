@@ -1,4 +1,4 @@
-//! From what the senders counted to a result.
+//! From what the senders and readers counted to a result.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,10 +7,14 @@ use kring::Error;
 
 use super::context::RunContext;
 use super::interrupt::interrupted;
+use super::readers::ReaderStats;
+use super::reads::{add_reads, drain};
+use super::record_bytes::add_record_bytes;
 use super::resource_usage::{ResourceUsage, peak_rss_bytes};
 use super::sender::SenderTimes;
 use super::sender_stats::{PartitionStats, SenderStats};
 use crate::admin::ClusterMetadata;
+use crate::command_line::shown_command;
 use crate::load::{LoadLength, Pace};
 use crate::result::{
     BrokerLoad, Measurement, PartitionLoad, RunResult, Target, Units, Workers, per,
@@ -19,8 +23,11 @@ use crate::result::{
 /// The generator is behind if it made more than one record in this many late.
 const LATE_ONE_IN: u64 = 100;
 
-pub struct RawMeasurements {
-    pub senders: Vec<(SenderStats, SenderTimes)>,
+pub struct RawMeasurements<'a> {
+    pub senders: Vec<(SenderStats<'a>, SenderTimes)>,
+    pub readers: Vec<ReaderStats<'a>>,
+    /// The offsets that the readers had left.
+    pub lag: u64,
     /// At the start of each phase, and at the end.
     pub usage: Vec<ResourceUsage>,
 }
@@ -36,26 +43,32 @@ pub struct RunOutcome {
     pub cut_short: Option<String>,
 }
 
-/// Shares of the load's time, each for the thread that had it worst.
+/// Shares of the load's time, each for the thread that had it worst. Waiting for a core counts as
+/// using it.
 #[derive(Clone, Default)]
 pub struct Utilization {
     pub sender_cpu: f64,
     pub shard_cpu: f64,
+    pub reader_cpu: f64,
     pub buffer_full: f64,
     pub between_transactions: f64,
 }
 
-pub fn assemble(
-    context: &RunContext<'_>,
-    raw: &RawMeasurements,
-    metadata: &ClusterMetadata,
-) -> RunOutcome {
-    let RunContext { load, plan, .. } = context;
+impl Utilization {
+    pub fn busiest(&self) -> f64 {
+        self.sender_cpu.max(self.shard_cpu).max(self.reader_cpu)
+    }
+}
+
+pub fn assemble(context: &RunContext<'_>, raw: &RawMeasurements<'_>) -> RunOutcome {
+    let RunContext { load, plan, metadata, .. } = context;
     let measured = plan.first_measured..plan.phases.len();
     let used = raw.used(&measured);
     let mut outcome = RunOutcome { result: RunResult::new(), ..RunOutcome::default() };
     let RunOutcome { result, utilization, first_errors, cut_short } = &mut outcome;
     result.target = if load.embedded_mock { Target::Mock } else { Target::Cluster };
+    result.cluster_id = metadata.cluster_id.clone();
+    result.command = Some(shown_command(&load.config));
     result.config = load.describe();
     result.workers = Workers { indexes: vec![load.worker.index], of: load.worker.of };
     result.interrupted = interrupted();
@@ -95,10 +108,25 @@ pub fn assemble(
         units
     });
     result.transactions.per_sec = per(result.transactions.committed as f64, seconds);
+    let senders = || raw.senders.iter().map(|(stats, _)| stats);
+    let sent = senders().flat_map(|stats| &stats.phases).map(|phase| phase.records.sent).sum();
+    add_record_bytes(result, context, &raw.used(&(0..plan.phases.len())), sent);
+
+    result.drain = drain(context, senders(), &raw.readers);
+    if let Some(consumed) = &mut result.measured.consumed {
+        consumed.cpu_seconds = used.reader_cpu as f64 / 1e9;
+        consumed.backlog = if load.worker.of > 1 { raw.lag } else { consumed.backlog };
+        for stats in &raw.readers {
+            consumed.throttled_ms += stats.throttled.as_millis() as u64;
+            consumed.failed_partitions += stats.failed_partitions;
+            utilization.reader_cpu = utilization.reader_cpu.max(stats.busy);
+            first_errors.extend(stats.first_error.clone().map(|error| ("readers", error)));
+        }
+    }
     outcome
 }
 
-impl RawMeasurements {
+impl RawMeasurements<'_> {
     fn used(&self, phases: &Range<usize>) -> ResourceUsage {
         self.usage[phases.end].since(&self.usage[phases.start])
     }
@@ -121,7 +149,7 @@ impl RawMeasurements {
         };
         let planned_end = phases.last().and_then(|phase| phase.end).unwrap_or(0);
         let cut_short = if context.is_stopped() { self.stopped() } else { u64::MAX };
-        let (mut end, mut late) = (planned_end.min(cut_short), 0);
+        let (mut end, mut late) = (planned_end.min(cut_short).min(context.early_end()), 0);
         for part in self.senders.iter().flat_map(|(stats, _)| &stats.phases[range.clone()]) {
             total.records.merge(&part.records);
             total.payload_bytes += part.payload_bytes;
@@ -132,6 +160,7 @@ impl RawMeasurements {
         }
         total.seconds = end.saturating_sub(phases[0].start) as f64 / 1e9;
         total.generator_behind = late * LATE_ONE_IN > total.records.sent + total.records.never_sent;
+        add_reads(&mut total, context, &self.readers, range);
         total.derive();
         total
     }

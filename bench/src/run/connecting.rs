@@ -9,12 +9,16 @@ use crate::load::Load;
 
 pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A producer's handles for the load's topics.
+/// A producer's handles for its topics, each with its place among the load's.
+pub type OpenTopics = Vec<(u16, Topic)>;
+
 pub fn open_topics(
     load: &Load,
+    producer: u32,
     open: impl Fn(&str) -> Result<Topic, Error>,
-) -> Result<Vec<Topic>, Failure> {
-    let topics: Result<_, _> = load.topics.iter().map(|name| open(name)).collect();
+) -> Result<OpenTopics, Failure> {
+    let open = |index: usize| Ok((index as u16, open(&load.topics[index])?));
+    let topics: Result<_, Error> = load.topics_of(producer).map(open).collect();
     topics.map_err(|error| Failure::from(error).about("--topic"))
 }
 

@@ -1,50 +1,109 @@
-//! What the senders of one load share: its plan, its clock and its stop flag.
+//! What the senders and readers of one load share: its plan, its clock and its stop flag.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::interrupt::{interrupted, wait_unless_interrupted};
 use super::progress::LiveResults;
 use crate::admin::ClusterMetadata;
-use crate::load::{Load, Payloads, Plan};
+use crate::load::{Contents, Load, LoadLength, Plan};
+use crate::stamp::Stamps;
 
 pub const SECOND: u64 = 1_000_000_000;
 
 pub struct RunContext<'a> {
     pub load: &'a Load,
     pub plan: Plan,
-    pub payloads: &'a Payloads,
+    pub contents: &'a Contents,
+    pub metadata: &'a ClusterMetadata,
     /// Tells this load's records from all others.
     pub id: u64,
-    /// Where each topic's partitions start if all are numbered in a row, and then their count.
-    pub partition_starts: Vec<usize>,
+    /// Only with readers.
+    pub stamps: Option<Stamps>,
+    /// With `--backlog`, when the readers pause.
+    pub pause: Option<Range<u64>>,
     pub live: LiveResults,
     origin: Instant,
     stopped: AtomicBool,
+    /// When the backlog had drained, and when the load then ends. Both are `NEVER` until known.
+    drained_at: AtomicU64,
+    end: AtomicU64,
+}
+
+const NEVER: u64 = u64::MAX;
+
+/// The parts of a load with `--backlog`, after its warm-up.
+#[derive(Clone, Copy, PartialEq)]
+pub enum DrainStage {
+    Building,
+    Draining,
+    Drained,
 }
 
 impl<'a> RunContext<'a> {
-    /// The load starts at `origin`.
+    /// The load starts at `origin`, which is `started_at` after 1970.
     pub fn new(
         load: &'a Load,
-        payloads: &'a Payloads,
-        metadata: &ClusterMetadata,
-        origin: Instant,
+        contents: &'a Contents,
+        metadata: &'a ClusterMetadata,
+        (origin, started_at): (Instant, Duration),
     ) -> Self {
-        let ends = metadata.topics.iter().scan(0, |end, topic| {
-            *end += topic.leaders.len().max(1);
-            Some(*end)
-        });
+        let (plan, id) = (load.plan(), fastrand::u64(..));
+        // Workers read each other's records, and have only their start in common.
+        let common = load.start_at.filter(|_| load.worker.of > 1);
+        let common = common.and_then(|at| at.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let tag = common.map_or(id, |since| since.as_secs()) as u16;
+        let warmup = plan.phases[plan.first_measured].start;
         Self {
             load,
-            plan: load.plan(),
-            payloads,
-            id: fastrand::u64(..),
-            partition_starts: [0].into_iter().chain(ends).collect(),
+            contents,
+            metadata,
+            id,
+            stamps: load
+                .reading
+                .is_some()
+                .then_some(Stamps { tag, start: started_at.as_micros() as u64 }),
+            pause: load.backlog_build().map(|build| warmup..warmup + build.as_nanos() as u64),
             live: LiveResults::default(),
             origin,
             stopped: AtomicBool::new(false),
+            drained_at: NEVER.into(),
+            end: NEVER.into(),
+            plan,
         }
+    }
+
+    #[inline]
+    pub fn drain_stage(&self, time: u64) -> Option<DrainStage> {
+        let pause = self.pause.as_ref().filter(|pause| time >= pause.start)?;
+        Some(match self.drained_at.load(Relaxed) {
+            _ if time < pause.end => DrainStage::Building,
+            drained_at if time < drained_at => DrainStage::Draining,
+            _ => DrainStage::Drained,
+        })
+    }
+
+    pub fn drained_at(&self) -> Option<u64> {
+        Some(self.drained_at.load(Relaxed)).filter(|&at| at != NEVER)
+    }
+
+    /// The load goes on for its duration from now.
+    pub fn set_drained(&self) {
+        let now = self.now();
+        self.drained_at.store(now, Relaxed);
+        if let LoadLength::Time(duration) = self.load.length {
+            self.end_at(now + duration.as_nanos() as u64);
+        }
+    }
+
+    pub fn end_at(&self, time: u64) {
+        self.end.fetch_min(time, Relaxed);
+    }
+
+    /// No record is due from this time on, whatever the plan says.
+    pub fn early_end(&self) -> u64 {
+        self.end.load(Relaxed)
     }
 
     /// Nanoseconds since the start.

@@ -1,28 +1,37 @@
 //! What is set up before a load: its values, the mock, the topics and the producers.
 
-use kring::{Config, Io, Topic};
+use kring::{Config, Io};
+use kring_engine::Settings;
 use kring_mock::Cluster;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::connecting::{CLOSE_TIMEOUT, open_topics, unready_topic};
+use super::connecting::{CLOSE_TIMEOUT, OpenTopics, open_topics, unready_topic};
+use super::host::{HostLimits, raise_descriptor_limit};
 use super::resource_usage::ResourceUsage;
 use super::send_target::LoadProducer;
 use crate::admin::Admin;
 use crate::exit::Failure;
-use crate::load::{Load, Payloads};
+use crate::load::{Contents, Load, Pace};
 use crate::output::note;
 use crate::result::TopicDescription;
 
 const MOCK_BROKERS: u32 = 3;
 const MOCK_PARTITIONS: u32 = 12;
-/// What the embedded mock may hold of one load, for `--verify`.
+/// What the embedded mock may hold of one load, for `--verify` or `--backlog`.
 pub const MOCK_MEMORY: u64 = 1 << 30;
+/// About what a batch adds to each record.
+const RECORD_OVERHEAD: f64 = 25.0;
+/// What it keeps for readers.
+const MOCK_RETENTION: u64 = 256 << 20;
 
 /// Can drive one load after another, if they differ only in pace and length.
 pub struct Harness {
-    pub(super) payloads: Payloads,
+    pub(super) contents: Contents,
+    /// With the embedded mock's real address.
+    pub(super) settings: Settings,
+    pub(super) workload_changes: Vec<String>,
+    pub limits: HostLimits,
     pub(super) admin: Admin,
-    pub(super) topics: Vec<TopicDescription>,
+    pub topics: Vec<TopicDescription>,
     pub(super) producers: Producers,
     pub(super) mock: Option<Cluster>,
 }
@@ -31,66 +40,88 @@ pub struct Harness {
 pub struct Producers {
     pub config: Config,
     /// None with `--local`. Nothing would poll those between loads, so each load connects its own.
-    connected: Vec<(LoadProducer, Vec<Topic>)>,
+    connected: Vec<(LoadProducer, OpenTopics)>,
 }
 
 impl Harness {
-    pub fn new(load: &Load) -> Result<Self, Failure> {
-        let payloads = load.payloads()?;
-        // Many producers exceed the usual soft limit on sockets. If this fails, connecting says so.
-        let files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-
+    /// It may give a workload fewer clients than that asks for.
+    pub fn new(load: &mut Load) -> Result<Self, Failure> {
+        raise_descriptor_limit();
         let mock = load.embedded_mock.then(|| start_mock(load)).transpose()?;
         let mut config = load.config.clone();
         if let Some(mock) = &mock {
             config = config.bootstrap(mock.bootstrap_servers());
         }
-        let admin = Admin::new(kring::internal::settings(&config)?);
-        let producers = Producers { config, connected: Vec::new() };
-        let mut harness = Self { payloads, admin, topics: Vec::new(), producers, mock };
-        // With `--local`, one producer checks the login and has the topics made, and then closes.
-        for index in 0..if load.local { 1 } else { load.producers } {
-            let config = harness.producers.config.clone();
-            let producer = LoadProducer::connect(config, load.transactional(index))?;
-            // Before the producer asks for the topics, which may create them with the defaults.
-            if index == 0 {
-                harness.create_topics(load)?;
+        let settings = kring::internal::settings(&config)?;
+        let mut admin = Admin::new(settings.clone());
+        // It checks the login, and says best what is wrong with it.
+        let first = LoadProducer::connect(config.clone(), load.transactional(0))?;
+        let mut producers = Producers { config, connected: vec![(first, Vec::new())] };
+        // Before a producer asks for the topics, which may create them with the defaults.
+        create_topics(&mut admin, load)?;
+        let limits = match admin.describe_once(&load.topics) {
+            Ok(found) => HostLimits::new(found.brokers.len(), found.partitions().count()),
+            Err(_) => {
+                let brokers = admin.describe(&[])?.brokers.len();
+                HostLimits::new(brokers, brokers * load.topics.len())
             }
-            let topics = open_topics(load, |name| producer.topic(name))?;
-            harness.producers.connected.push((producer, topics));
-        }
-        harness.producers.await_topics()?;
-        if load.local {
-            harness.producers.close();
-        }
-        for topic in harness.admin.describe(&load.topics)?.topics {
-            harness.topics.push(TopicDescription {
-                min_insync_replicas: harness.admin.min_insync_replicas(&topic.name),
+        };
+        let workload_changes = limits.fit(load)?;
+        workload_changes.iter().for_each(|change| note(format_args!("Warning: {change}.")));
+        producers.connect(load)?;
+
+        let in_sync = admin.min_insync_replicas(&load.topics);
+        let topics =
+            admin.describe(&load.topics)?.topics.into_iter().map(|topic| TopicDescription {
+                min_insync_replicas: in_sync.get(&topic.name).copied(),
                 partitions: topic.leaders.len() as u32,
                 replication_factor: topic.replication_factor,
                 name: topic.name,
             });
-        }
-        Ok(harness)
+        let (topics, contents) = (topics.collect(), load.contents());
+        Ok(Self { contents, settings, workload_changes, limits, admin, topics, producers, mock })
     }
 
-    fn create_topics(&mut self, load: &Load) -> Result<(), Failure> {
-        let Some(new) = &load.new_topics else { return Ok(()) };
-        for topic in &load.topics {
-            if !self.admin.create(topic, new)? {
-                note(format_args!("Topic {topic} exists, and is used as it is."));
-            }
-        }
-        Ok(())
+    /// Closes the producers, and connects as many new ones as this load has.
+    pub fn reconnect(&mut self, load: &Load) -> Result<(), Failure> {
+        self.producers.close();
+        if load.local { Ok(()) } else { self.producers.connect(load) }
     }
 }
 
+fn create_topics(admin: &mut Admin, load: &Load) -> Result<(), Failure> {
+    let Some(new) = &load.new_topics else { return Ok(()) };
+    match &admin.create(&load.topics, new)?[..] {
+        [] => {}
+        [topic] => note(format_args!("Topic {topic} exists, and is used as it is.")),
+        [topic, others @ ..] => note(format_args!(
+            "Topic {topic} and {} more exist, and are used as they are.",
+            others.len()
+        )),
+    }
+    Ok(())
+}
+
 impl Producers {
-    fn await_topics(&self) -> Result<(), Failure> {
+    /// Connects those that are missing, and waits until all can write to their topics.
+    fn connect(&mut self, load: &Load) -> Result<(), Failure> {
+        // With `--local`, one producer checks the login and has the topics made, and then closes.
+        for index in 0..if load.local { 1 } else { load.producers } {
+            if self.connected.len() == index as usize {
+                let producer =
+                    LoadProducer::connect(self.config.clone(), load.transactional(index))?;
+                self.connected.push((producer, Vec::new()));
+            }
+            let (producer, topics) = &mut self.connected[index as usize];
+            *topics = open_topics(load, index, |name| producer.topic(name))?;
+        }
         let topics = self.connected.iter().flat_map(|(_, topics)| topics);
-        let pending = Vec::from_iter(topics.map(Topic::ready));
-        pending.into_iter().try_for_each(|ready| ready.wait().map_err(unready_topic))
+        let pending = Vec::from_iter(topics.map(|(_, topic)| topic.ready()));
+        pending.into_iter().try_for_each(|ready| ready.wait().map_err(unready_topic))?;
+        if load.local {
+            self.close();
+        }
+        Ok(())
     }
 
     /// Threads divide the producers among them, or share them if there are too few.
@@ -98,7 +129,7 @@ impl Producers {
         &self,
         thread: u32,
         threads: u32,
-    ) -> impl Iterator<Item = &(LoadProducer, Vec<Topic>)> {
+    ) -> impl Iterator<Item = &(LoadProducer, OpenTopics)> {
         self.connected.iter().skip(thread as usize % self.connected.len()).step_by(threads as usize)
     }
 
@@ -122,10 +153,22 @@ impl Drop for Producers {
 }
 
 fn start_mock(load: &Load) -> Result<Cluster, Failure> {
+    if let (Some(build), Pace::Steady(rate)) = (load.backlog_build(), &load.pace)
+        && build.as_secs_f64() * rate * (load.mean_size() + RECORD_OVERHEAD) > MOCK_MEMORY as f64
+    {
+        return Err(Failure::usage(
+            "the embedded mock keeps at most 1 GiB: give a smaller --backlog, or --bootstrap-server",
+        ));
+    }
+    let retention = match &load.reading {
+        _ if load.verify || load.backlog_build().is_some() => 2 * MOCK_MEMORY,
+        Some(_) => MOCK_RETENTION,
+        None => 0,
+    };
     let mock = Cluster::builder()
         .brokers(MOCK_BROKERS)
         .default_partitions(MOCK_PARTITIONS)
-        .retention_bytes(if load.verify { 2 * MOCK_MEMORY } else { 0 })
+        .retention_bytes(retention)
         .start();
     mock.map_err(|error| Failure::failed(format!("cannot start the mock cluster: {error}")))
 }

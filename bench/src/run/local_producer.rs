@@ -5,9 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use kring::local::{Polled, PolledTransactional};
-use kring::{Config, Error, ErrorKind, Io, Receipt, Record, Stats, Topic, Transaction};
+use kring::{Config, Error, ErrorKind, Io, Receipt, Record, Stats, Transaction};
 
-use super::connecting::{CLOSE_TIMEOUT, open_topics, unready_topic};
+use super::connecting::{CLOSE_TIMEOUT, OpenTopics, open_topics, unready_topic};
 use crate::exit::Failure;
 use crate::load::{Load, TransactionRule};
 
@@ -15,7 +15,7 @@ use crate::load::{Load, TransactionRule};
 pub struct LocalProducer {
     /// The sender polls it, and the sender's target sends through it.
     state: RefCell<State>,
-    pub topics: Vec<Topic>,
+    pub topics: OpenTopics,
     pub rule: Option<TransactionRule>,
     pub io: Io,
 }
@@ -49,9 +49,12 @@ impl LocalProducer {
         let io = either!(&state, it => it.io(), _ => unreachable!("it has just connected"));
         let mut producer = Self { state: state.into(), topics: Vec::new(), rule, io };
         let state = producer.state.get_mut();
-        producer.topics =
-            open_topics(load, |name| either!(&*state, it => it.topic(name), _ => Err(closed())))?;
-        for ready in Vec::from_iter(producer.topics.iter().map(Topic::ready)) {
+        producer.topics = open_topics(
+            load,
+            index,
+            |name| either!(&*state, it => it.topic(name), _ => Err(closed())),
+        )?;
+        for ready in Vec::from_iter(producer.topics.iter().map(|(_, topic)| topic.ready())) {
             either!(state, it => it.wait(ready, Duration::MAX), _ => Err(closed()))?
                 .map_err(unready_topic)?;
         }

@@ -6,11 +6,16 @@ mod context;
 mod drive;
 mod goals;
 mod harness;
+mod host;
 mod interrupt;
+mod latency_recorder;
 mod local_producer;
 pub mod pending_receipts;
 mod progress;
 mod publish;
+mod readers;
+mod reads;
+mod record_bytes;
 mod resource_usage;
 mod send_target;
 mod sender;
@@ -24,8 +29,9 @@ pub use harness::{Harness, print_notices};
 pub use interrupt::{interrupted, sleep_unless_interrupted};
 pub use publish::OutputArgs;
 
+use crate::capacity;
 use crate::exit::{Exit, Failure};
-use crate::load::{Load, LoadArgs};
+use crate::load::{Load, LoadArgs, Sources};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -38,10 +44,16 @@ pub struct RunArgs {
 }
 
 pub fn execute(args: &RunArgs) -> Result<Exit, Failure> {
-    let load = Load::new(&args.load)?;
-    let outputs = args.output.prepare(&load.inputs)?;
-    print_notices(&load);
-    let mut outcome = Harness::new(&load)?.drive(&load, true)?;
+    let sources = Sources::read(&args.load)?;
+    let outputs = args.output.prepare(&sources.inputs)?;
+    let mut outcome = if sources.asks_for_search(&args.load) {
+        capacity::search_workload(&args.load, &sources, &args.goals)?
+    } else {
+        let mut load = Load::new(&args.load, &sources)?;
+        args.goals.apply_to(&mut load)?;
+        print_notices(&load);
+        Harness::new(&mut load)?.drive(&load, true)?
+    };
     let missed = args.goals.missed(&outcome.result);
     outcome.result.missed_goals.extend(missed.into_iter().chain(outcome.cut_short.take()));
     outputs.publish(&outcome)

@@ -7,7 +7,7 @@ use crate::output::note;
 use crate::result::{Point, Series};
 use crate::units::{show_bytes, show_count, show_micros};
 
-/// The results so far. Each sender adds its own once a second.
+/// The results so far. Each sender and reader adds its own once a second.
 #[derive(Default)]
 pub struct LiveResults(Mutex<Accumulated>);
 
@@ -37,13 +37,14 @@ pub struct Progress {
     terminal: bool,
     /// Whether a pipe gets lines too.
     verbose: bool,
+    has_readers: bool,
     shown_at: u64,
     failed: u64,
 }
 
 impl Progress {
-    pub fn new(verbose: bool) -> Self {
-        Self { terminal: stderr().is_terminal(), verbose, shown_at: 0, failed: 0 }
+    pub fn new(verbose: bool, has_readers: bool) -> Self {
+        Self { terminal: stderr().is_terminal(), verbose, has_readers, shown_at: 0, failed: 0 }
     }
 
     /// Shows what has happened up to this second, unless it is shown already.
@@ -54,8 +55,16 @@ impl Progress {
         let seconds = second - std::mem::replace(&mut self.shown_at, second);
         let point = std::mem::take(&mut live.lock().unshown);
         self.failed += point.failed;
+        let reads = match self.has_readers {
+            false => String::new(),
+            true => format!(
+                "  {} read/s, p99 {}",
+                show_count(point.end_to_end_latency_us.count() / seconds),
+                show_micros(point.end_to_end_latency_us.quantile(0.99) as f64),
+            ),
+        };
         let line = format!(
-            "{second:>4}s {:>10} records/s {:>9}/s  p99 {:>7}  {} failed{label}",
+            "{second:>4}s {:>10} records/s {:>9}/s  p99 {:>7}  {} failed{reads}{label}",
             show_count(point.acked / seconds),
             show_bytes((point.payload_bytes / seconds) as f64),
             show_micros(point.latency_us.quantile(0.99) as f64),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::assemble::RunOutcome;
 use super::goals::exit_for;
 use crate::exit::{Exit, Failure};
-use crate::output::{Input, Output, publish};
+use crate::output::{Input, Output, prepare_all, publish};
 use crate::result::RunResult;
 use crate::summary::Summary;
 
@@ -14,10 +14,10 @@ use crate::summary::Summary;
 pub struct OutputArgs {
     /// Write the result as JSON. With -, it goes to stdout and the summary to stderr
     #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
+    pub json: Option<PathBuf>,
     /// Write the result as one HTML file, with charts
     #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
+    pub html: Option<PathBuf>,
 }
 
 pub struct Outputs {
@@ -27,13 +27,7 @@ pub struct Outputs {
 
 impl OutputArgs {
     pub fn prepare(&self, inputs: &[Input]) -> Result<Outputs, Failure> {
-        let prepare = |flag, path: &Option<PathBuf>| {
-            path.as_deref().map(|path| Output::prepare(flag, path, inputs)).transpose()
-        };
-        let (json, html) = (prepare("--json", &self.json)?, prepare("--html", &self.html)?);
-        if json.as_ref().zip(html.as_ref()).is_some_and(|(json, html)| json.is_same_as(html)) {
-            return Err(Failure::usage("--json and --html name the same file"));
-        }
+        let [json, html] = prepare_all([("--json", &self.json), ("--html", &self.html)], inputs)?;
         Ok(Outputs { json, html })
     }
 }
@@ -53,10 +47,11 @@ impl Outputs {
     ) -> Result<Exit, Failure> {
         let json = self.json.iter().map(|json| (json, result.to_json()));
         let html = self.html.iter().map(|html| (html, crate::html::render(result)));
-        let unsent = result.shortfall();
-        let errors = errors.into_iter().chain(unsent.clone()).map(|why| format!("error: {why}"));
+        let shortfalls = Vec::from_iter(result.shortfall().into_iter().chain(result.unread()));
+        let errors =
+            errors.into_iter().chain(shortfalls.clone()).map(|why| format!("error: {why}"));
         let summary = format!("{}{appendix}", Summary(result));
         publish(&Vec::from_iter(json.chain(html)), &Vec::from_iter(errors), &summary)?;
-        Ok(if unsent.is_some() { Exit::Failed } else { exit_for(result) })
+        Ok(if shortfalls.is_empty() { exit_for(result) } else { Exit::Failed })
     }
 }

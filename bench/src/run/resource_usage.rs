@@ -9,9 +9,10 @@ use rustix::time::{ClockId, clock_gettime};
 /// Running totals. Times are nanoseconds.
 #[derive(Clone, Default)]
 pub struct ResourceUsage {
-    /// Of the whole process, less the embedded mock.
+    /// Of the whole process, less the embedded mock and the readers.
     pub cpu: u64,
-    /// By thread id.
+    pub reader_cpu: u64,
+    /// By thread id, with the waits for a core.
     shard_cpu: BTreeMap<String, u64>,
     pub raw_bytes: u64,
     pub wire_bytes: u64,
@@ -24,11 +25,14 @@ pub struct ResourceUsage {
 impl ResourceUsage {
     pub fn read(producers: impl Iterator<Item = Stats>) -> Self {
         let mut usage = Self { cpu: cpu_clock(ClockId::ProcessCPUTime), ..Self::default() };
-        for (id, name, cpu) in threads() {
+        for (id, name, (cpu, waited)) in threads() {
             if name.starts_with("kring-mock") {
                 usage.cpu = usage.cpu.saturating_sub(cpu);
+            } else if name.starts_with("reader-") {
+                usage.cpu = usage.cpu.saturating_sub(cpu);
+                usage.reader_cpu += cpu;
             } else if name.starts_with("kring-shard") {
-                usage.shard_cpu.insert(id, cpu);
+                usage.shard_cpu.insert(id, cpu + waited);
             }
         }
         producers.for_each(|stats| usage.add(&stats));
@@ -57,6 +61,7 @@ impl ResourceUsage {
         }
         Self {
             cpu: self.cpu.saturating_sub(earlier.cpu),
+            reader_cpu: self.reader_cpu.saturating_sub(earlier.reader_cpu),
             shard_cpu: each(&self.shard_cpu, &earlier.shard_cpu),
             raw_bytes: self.raw_bytes - earlier.raw_bytes,
             wire_bytes: self.wire_bytes - earlier.wire_bytes,
@@ -71,9 +76,16 @@ impl ResourceUsage {
     }
 }
 
-/// Of the calling thread.
-pub fn thread_cpu() -> u64 {
-    cpu_clock(ClockId::ThreadCPUTime)
+/// For how long the calling thread has run, or waited for a core.
+pub fn thread_busy_time() -> u64 {
+    let times =
+        fs::read_to_string("/proc/thread-self/schedstat").ok().and_then(|it| run_and_wait(&it));
+    cpu_clock(ClockId::ThreadCPUTime) + times.map_or(0, |(_, waited)| waited)
+}
+
+fn run_and_wait(schedstat: &str) -> Option<(u64, u64)> {
+    let mut times = schedstat.split(' ').map(|time| time.parse().ok());
+    Some((times.next()??, times.next()??)).filter(|&(cpu, _)| cpu > 0)
 }
 
 fn cpu_clock(clock: ClockId) -> u64 {
@@ -81,14 +93,14 @@ fn cpu_clock(clock: ClockId) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// The id, name and CPU time of each thread.
-fn threads() -> impl Iterator<Item = (String, String, u64)> {
+/// The id and name of each thread, its CPU time, and its waits for a core.
+fn threads() -> impl Iterator<Item = (String, String, (u64, u64))> {
     fs::read_dir("/proc/self/task").into_iter().flatten().filter_map(|entry| {
         let entry = entry.ok()?;
         let read = |file| fs::read_to_string(entry.path().join(file)).ok();
-        let exact = read("schedstat").and_then(|line| line.split(' ').next()?.parse().ok());
-        let cpu = exact.filter(|&cpu| cpu > 0).or_else(|| cpu_in_ticks(&read("stat")?))?;
-        Some((entry.file_name().into_string().ok()?, read("comm")?, cpu))
+        let exact = read("schedstat").and_then(|line| run_and_wait(&line));
+        let times = exact.or_else(|| Some((cpu_in_ticks(&read("stat")?)?, 0)))?;
+        Some((entry.file_name().into_string().ok()?, read("comm")?, times))
     })
 }
 

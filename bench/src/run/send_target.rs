@@ -9,6 +9,7 @@ use kring::{
     Stats, Topic, Transaction, TransactionalProducer,
 };
 
+use super::connecting::OpenTopics;
 use super::local_producer::LocalProducer;
 use super::pending_receipts::RecordInfo;
 use super::sender_stats::{TransactionOutcome, TransactionSpan};
@@ -63,7 +64,7 @@ impl LoadProducer {
         either!(self, producer => drop(producer.close(timeout).wait()));
     }
 
-    pub fn target(&self, topics: Vec<Topic>, load: &Load, stream: u32) -> SendTarget<'_> {
+    pub fn target(&self, topics: OpenTopics, load: &Load, stream: u32) -> SendTarget<'_> {
         let path = match self {
             Self::Plain(producer) => SendPath::Lane(producer.lane()),
             Self::Transactional(producer, rule) => SendPath::transactions(producer, *rule),
@@ -83,7 +84,7 @@ impl LoadProducer {
 }
 
 pub struct SendTarget<'a> {
-    pub topics: Vec<Topic>,
+    pub topics: OpenTopics,
     /// Of the next record.
     pub serial: u64,
     pub path: SendPath<'a>,

@@ -13,10 +13,11 @@ use super::context::{RunContext, SECOND};
 use super::interrupt::MAX_SLEEP;
 use super::local_producer::LocalProducer;
 use super::pending_receipts::{PendingReceipts, PendingRecord, QueueKey, RecordInfo};
-use super::resource_usage::thread_cpu;
+use super::resource_usage::thread_busy_time;
 use super::send_target::{SendError, SendPath, SendTarget};
 use super::sender_stats::SenderStats;
-use crate::load::{Key, LoadPart, PlannedRecord, Schedule};
+use crate::load::{Key, LoadPart, PlannedRecord, Schedule, TopicTurns};
+use crate::stamp;
 use crate::verify::{HEADER, RecordId};
 
 /// A burst shares one reading of the clock.
@@ -57,8 +58,8 @@ enum BurstEnd {
     Done,
 }
 
-pub struct SenderThread<'a> {
-    context: &'a RunContext<'a>,
+pub struct SenderThread<'a, 'env> {
+    context: &'a RunContext<'env>,
     part: LoadPart,
     schedule: Schedule<'a>,
     random: Rng,
@@ -72,8 +73,10 @@ pub struct SenderThread<'a> {
     /// How many records were sent, and the target, topic and key of the next.
     sent: u64,
     target: usize,
-    topic: usize,
+    topic: TopicTurns,
     key: Option<Key>,
+    /// Where the queue keys of each topic of each target start, and then their count.
+    queue_starts: Vec<usize>,
     pending: PendingReceipts<Receipt>,
     signal: Arc<ResultWaker>,
     waker: Waker,
@@ -82,64 +85,66 @@ pub struct SenderThread<'a> {
     second: u64,
     /// How much of the present delay came from waiting for the producer.
     backpressure_delay: u64,
-    stats: SenderStats,
+    stats: SenderStats<'env>,
     times: SenderTimes,
 }
 
-impl<'a> SenderThread<'a> {
+impl<'a, 'env> SenderThread<'a, 'env> {
     /// Must be called on the thread that will run it.
     pub fn new(
-        context: &'a RunContext<'a>,
+        context: &'a Arc<RunContext<'env>>,
         part: LoadPart,
         targets: Vec<SendTarget<'a>>,
         first_stream: u32,
         local: Option<&'a LocalProducer>,
     ) -> Self {
-        let RunContext { load, plan, .. } = context;
-        let mut random = Rng::with_seed(Rng::with_seed(load.seed).u64(..) ^ u64::from(part.index));
-        let sent_logs = if load.verify { targets.len() } else { 0 };
+        let RunContext { load, plan, metadata, .. } = &**context;
+        let mut random =
+            Rng::with_seed(Rng::with_seed(load.records.seed).u64(..) ^ u64::from(part.index));
+        let queue_ends =
+            targets.iter().flat_map(|target| &target.topics).scan(0, |end, (topic, _)| {
+                *end += metadata.topics[usize::from(*topic)].leaders.len().max(1);
+                Some(*end)
+            });
         let signal =
             Arc::new(ResultWaker { thread: thread::current(), raised: AtomicBool::new(false) });
         Self {
             context,
             part,
             schedule: plan.schedule(part, random.fork()),
-            key: load.keys.draw(part.place(0), &mut random),
+            key: load.records.keys.draw(part.place(0), &mut random),
             random,
+            queue_starts: [0].into_iter().chain(queue_ends).collect(),
+            topic: TopicTurns::new(&load.topic_rates, targets[0].topics.len(), part.index),
+            stats: SenderStats::new(context.clone(), targets.len()),
             targets,
             local,
             sent_at_poll: 0,
             first_stream,
             sent: 0,
             target: 0,
-            topic: part.index as usize % load.topics.len(),
             pending: PendingReceipts::new(),
             waker: signal.clone().into(),
             signal,
             next_poll: 0,
             second: 0,
             backpressure_delay: 0,
-            stats: SenderStats::new(
-                plan.phases.len(),
-                plan.first_measured,
-                load.topics.len(),
-                sent_logs,
-            ),
             times: SenderTimes::default(),
         }
     }
 
-    pub fn run(mut self) -> (SenderStats, SenderTimes) {
+    pub fn run(mut self) -> (SenderStats<'env>, SenderTimes) {
         // The default lets every sleep run 50 us over, which would be counted as latency.
         let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
         self.stats.local_producer.extend(self.local.map(LocalProducer::stats));
         self.context.wait_for_start(|time| self.wait(time));
-        let cpu_before = thread_cpu();
+        let cpu_before = thread_busy_time();
         self.send_all();
         let now = self.context.now();
-        (self.times.stopped, self.times.cpu) = (now, thread_cpu() - cpu_before);
-        self.times.finished = self.schedule.peek(now).is_none();
-        for (phase, count) in self.schedule.abandon(now.saturating_sub(LATE)) {
+        (self.times.stopped, self.times.cpu) = (now, thread_busy_time() - cpu_before);
+        let early_end = self.context.early_end();
+        self.times.finished = self.schedule.peek(now).is_none_or(|next| next.due >= early_end);
+        for (phase, count) in self.schedule.abandon(now.saturating_sub(LATE).min(early_end)) {
             let phase = &mut self.stats.phases[phase];
             phase.records.never_sent += count;
             phase.late += if self.backpressure_delay > 0 { 0 } else { count };
@@ -159,9 +164,11 @@ impl<'a> SenderThread<'a> {
     }
 
     fn send_all(&mut self) {
-        let give_up = self.context.plan.end().map_or(u64::MAX, |end| end + GRACE);
-        let mut now = self.context.now();
-        while now < give_up && !self.context.is_stopped() {
+        let (context, planned_end) = (self.context, self.context.plan.end().unwrap_or(u64::MAX));
+        let mut now = context.now();
+        while now.saturating_sub(GRACE) < planned_end.min(context.early_end())
+            && !context.is_stopped()
+        {
             let burst_end = self.burst(now);
             self.pending.end_burst(&self.waker);
             let resume = match burst_end {
@@ -185,9 +192,10 @@ impl<'a> SenderThread<'a> {
     }
 
     fn burst(&mut self, now: u64) -> BurstEnd {
-        let mut bytes = 0;
+        let (mut bytes, early_end) = (0, self.context.early_end());
         for _ in 0..BURST_RECORDS {
-            let Some(planned) = self.schedule.peek(now) else { return BurstEnd::Done };
+            let planned = self.schedule.peek(now).filter(|planned| planned.due < early_end);
+            let Some(planned) = planned else { return BurstEnd::Done };
             if planned.due > now {
                 self.backpressure_delay = 0;
                 return BurstEnd::Until(planned.due);
@@ -209,11 +217,14 @@ impl<'a> SenderThread<'a> {
         if self.pending.records() >= MAX_IN_FLIGHT {
             return Err(BurstEnd::Full);
         }
-        let (context, key) = (self.context, self.key.as_ref().map(Key::bytes));
+        let context = self.context;
         let SendTarget { topics, serial, path } = &mut self.targets[self.target];
         let place = self.part.place(self.sent);
-        let (mut record, mut size) =
-            context.payloads.attach(place, Record::to(&topics[self.topic]));
+        let (topic, handle) = &topics[self.topic.current];
+        let (topic, queues) = (*topic, self.target * topics.len() + self.topic.current);
+        let (mut record, mut size, sample_key) =
+            context.contents.fill((topic.into(), place), Record::to(handle));
+        let key = sample_key.or(self.key.as_ref().map(Key::bytes));
         if let Some(key) = key {
             (record, size) = (record.key(key), size + key.len());
         }
@@ -223,18 +234,26 @@ impl<'a> SenderThread<'a> {
             id = RecordId { load: context.id, stream, serial: *serial }.encode();
             record = record.header(HEADER, &id);
         }
+        // Readers look for it at the very end of the record.
+        let stamp;
+        if let Some(stamps) = context.stamps {
+            stamp = stamps.value(planned.due);
+            record = record.header(stamp::HEADER, &stamp);
+        }
         let info = RecordInfo {
             due: planned.due,
             sent: now,
             serial: *serial,
             bytes: size as u32,
             target: self.target as u16,
-            topic: self.topic as u16,
+            topic,
             phase: planned.phase as u16,
         };
         match path.try_send(record, &info, &self.waker) {
             Ok(Some(receipt)) => {
-                self.pending.push(self.queue_key(key), PendingRecord { receipt, info })
+                let ids = self.queue_starts[queues]..self.queue_starts[queues + 1];
+                let queue_key = QueueKey::of(key, &context.load.settings.partitioner, ids);
+                self.pending.push(queue_key, PendingRecord { receipt, info })
             }
             Ok(None) => {}
             Err(SendError::Full) => return Err(BurstEnd::Full),
@@ -251,13 +270,6 @@ impl<'a> SenderThread<'a> {
         Ok(size)
     }
 
-    fn queue_key(&self, key: Option<&[u8]>) -> QueueKey {
-        let partition_starts = &self.context.partition_starts;
-        let base = self.target * partition_starts[partition_starts.len() - 1];
-        let ids = base + partition_starts[self.topic]..base + partition_starts[self.topic + 1];
-        QueueKey::of(key, &self.context.load.settings.partitioner, ids)
-    }
-
     /// Targets take turns, and after each round the topics do.
     fn advance(&mut self, planned: PlannedRecord, now: u64) {
         let phase = &mut self.stats.phases[planned.phase];
@@ -265,14 +277,11 @@ impl<'a> SenderThread<'a> {
         phase.late += u64::from(now - planned.due > self.backpressure_delay + LATE);
         self.schedule.advance();
         self.sent += 1;
-        self.key = self.context.load.keys.draw(self.part.place(self.sent), &mut self.random);
+        self.key =
+            self.context.load.records.keys.draw(self.part.place(self.sent), &mut self.random);
         self.targets[self.target].serial += 1;
-        self.target += 1;
-        if self.target == self.targets.len() {
-            self.target = 0;
-            self.topic =
-                if self.topic + 1 == self.context.load.topics.len() { 0 } else { self.topic + 1 };
-        }
+        self.target = if self.target + 1 == self.targets.len() { 0 } else { self.target + 1 };
+        self.topic.advance(self.target == 0);
     }
 
     /// Takes in the results that have come. If there are none, sleeps until one does or `resume`.

@@ -17,7 +17,7 @@ use crate::load::Load;
 
 /// Dropping it before `start` ends the thread.
 pub struct SenderHandle<'scope, 'env> {
-    thread: ScopedJoinHandle<'scope, Option<(SenderStats, SenderTimes)>>,
+    thread: ScopedJoinHandle<'scope, Option<(SenderStats<'env>, SenderTimes)>>,
     connected: Receiver<Result<Io, Failure>>,
     start: Sender<Arc<RunContext<'env>>>,
 }
@@ -72,7 +72,7 @@ impl<'scope, 'env> SenderHandle<'scope, 'env> {
         self.start.send(context).expect("a sender failed");
     }
 
-    pub fn join(self) -> (SenderStats, SenderTimes) {
+    pub fn join(self) -> (SenderStats<'env>, SenderTimes) {
         drop(self.start);
         self.thread.join().ok().flatten().expect("a sender failed")
     }

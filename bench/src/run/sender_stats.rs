@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 use std::ops::Range;
+use std::sync::Arc;
 
-use hdrhistogram::Histogram;
 use kring::{Error, Fate, Stats};
 
+use super::context::RunContext;
+use super::latency_recorder::LatencyRecorder;
 use super::pending_receipts::RecordInfo;
 use super::units::UnitResult;
-use crate::result::{Latency, Point, RecordCounts, Transactions, Units};
+use crate::result::{Point, RecordCounts, Transactions, Units};
 use crate::verify::SentLog;
 
-pub struct SenderStats {
+pub struct SenderStats<'a> {
+    context: Arc<RunContext<'a>>,
     pub phases: Vec<PhaseStats>,
     first_measured: usize,
     /// By topic and partition, without the warm-up.
@@ -26,6 +29,8 @@ pub struct SenderStats {
     /// Of its local producer, which no other thread can ask: at the start of each phase, and at
     /// the end. Empty without `--local`.
     pub local_producer: Vec<Stats>,
+    /// With `--backlog`, by the stage in which records were due.
+    pub drain_latency: [LatencyRecorder; 3],
     transactions: Transactions,
     transaction_latency: LatencyRecorder,
     commit_latency: LatencyRecorder,
@@ -68,16 +73,18 @@ pub enum TransactionOutcome {
     Failed { cause: Error, maybe_committed: bool },
 }
 
-impl SenderStats {
-    pub fn new(phases: usize, first_measured: usize, topics: usize, sent_logs: usize) -> Self {
+impl<'a> SenderStats<'a> {
+    pub fn new(context: Arc<RunContext<'a>>, targets: usize) -> Self {
+        let sent_logs = if context.load.verify { targets } else { 0 };
         Self {
-            phases: (0..phases).map(|_| PhaseStats::default()).collect(),
-            first_measured,
-            partitions: vec![Vec::new(); topics],
+            phases: context.plan.phases.iter().map(|_| PhaseStats::default()).collect(),
+            first_measured: context.plan.first_measured,
+            partitions: vec![Vec::new(); context.load.topics.len()],
             errors: BTreeMap::new(),
             first_errors: BTreeMap::new(),
             sent_logs: (0..sent_logs).map(|_| SentLog::default()).collect(),
             local_producer: Vec::new(),
+            drain_latency: Default::default(),
             transactions: Transactions::default(),
             transaction_latency: LatencyRecorder::default(),
             commit_latency: LatencyRecorder::default(),
@@ -85,6 +92,7 @@ impl SenderStats {
             unit_latency: LatencyRecorder::default(),
             recent: Point::default(),
             recent_latency: LatencyRecorder::default(),
+            context,
         }
     }
 
@@ -101,6 +109,9 @@ impl SenderStats {
         self.recent.acked += 1;
         self.recent.payload_bytes += bytes;
         self.recent_latency.record(latency);
+        if let Some(stage) = self.context.drain_stage(info.due) {
+            self.drain_latency[stage as usize].record(latency);
+        }
         if usize::from(info.phase) >= self.first_measured {
             let (partitions, index) = (&mut self.partitions[usize::from(info.topic)], partition);
             if partitions.len() <= index as usize {
@@ -193,9 +204,7 @@ impl SenderStats {
 
     /// The results that have come since the last call.
     pub fn take_recent(&mut self) -> Point {
-        let latency_us = self.recent_latency.latency().coarse();
-        self.recent_latency.0.reset();
-        Point { latency_us, ..take(&mut self.recent) }
+        Point { latency_us: self.recent_latency.take_coarse(), ..take(&mut self.recent) }
     }
 
     pub fn add_transactions_to(&self, total: &mut Transactions) {
@@ -217,24 +226,4 @@ impl PartitionStats {
 
 fn micros(from: u64, to: u64) -> u64 {
     to.saturating_sub(from).div_ceil(1000)
-}
-
-/// Microseconds, to three digits.
-pub struct LatencyRecorder(Histogram<u64>);
-
-impl Default for LatencyRecorder {
-    fn default() -> Self {
-        Self(Histogram::new(3).expect("three digits are allowed"))
-    }
-}
-
-impl LatencyRecorder {
-    #[inline]
-    fn record(&mut self, micros: u64) {
-        self.0.record(micros).expect("the histogram grows to fit");
-    }
-
-    pub fn latency(&self) -> Latency {
-        Latency::from(&self.0)
-    }
 }

@@ -1,6 +1,5 @@
 //! `--verify`: reads a load back and compares it with what was sent.
 
-mod batches;
 mod checker;
 
 use std::thread::sleep;
@@ -8,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use kring_engine::{Error, ErrorKind};
 
-use crate::admin::{Admin, ClusterMetadata, RETRY_TIMEOUT};
+use crate::admin::{Admin, ClusterMetadata, LogEnd, RETRY_TIMEOUT, StoredRecord, scan};
 use crate::result::Verification;
 use checker::{Checker, HighestSerials};
 pub use checker::{HEADER, RecordId, SentLog};
@@ -18,7 +17,8 @@ const MAX_PASSES: u32 = 4;
 const PASS_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Remembers where each partition ended before the load, so that older data is not read.
-pub struct Verifier {
+pub struct Verifier<'a> {
+    metadata: &'a ClusterMetadata,
     cursors: Vec<PartitionCursor>,
 }
 
@@ -29,22 +29,14 @@ struct PartitionCursor {
     highest: HighestSerials,
 }
 
-impl Verifier {
-    pub fn new(admin: &mut Admin, metadata: &ClusterMetadata) -> Result<Self, Error> {
-        let mut cursors = Vec::new();
-        for topic in &metadata.topics {
-            for partition in 0..topic.leaders.len() as u32 {
-                let offset = admin.end_offset(&topic.name, partition)?;
-                let topic = topic.name.clone();
-                cursors.push(PartitionCursor {
-                    topic,
-                    partition,
-                    offset,
-                    highest: HighestSerials::default(),
-                });
-            }
-        }
-        Ok(Self { cursors })
+impl<'a> Verifier<'a> {
+    pub fn new(admin: &mut Admin, metadata: &'a ClusterMetadata) -> Result<Self, Error> {
+        let offsets = admin.offsets(metadata, LogEnd::HighWatermark)?;
+        let cursors = metadata.partitions().zip(offsets).map(|((topic, partition), offset)| {
+            let topic = metadata.topics[topic].name.clone();
+            PartitionCursor { topic, partition, offset, highest: HighestSerials::default() }
+        });
+        Ok(Self { metadata, cursors: cursors.collect() })
     }
 
     /// Waits for transactions that others have open for a little over `transaction_timeout`.
@@ -58,8 +50,9 @@ impl Verifier {
         let mut checker = Checker::new(load, sent_logs);
         let mut passes = 0;
         loop {
-            for cursor in &mut self.cursors {
-                cursor.read_to_end(admin, &mut checker, transaction_timeout + RETRY_TIMEOUT)?;
+            let ends = admin.offsets(self.metadata, LogEnd::HighWatermark)?;
+            for (cursor, end) in self.cursors.iter_mut().zip(ends) {
+                cursor.read_to(end, admin, &mut checker, transaction_timeout + RETRY_TIMEOUT)?;
             }
             let found = checker.verification();
             passes += 1;
@@ -72,18 +65,21 @@ impl Verifier {
 }
 
 impl PartitionCursor {
-    fn read_to_end(
+    fn read_to(
         &mut self,
+        end: i64,
         admin: &mut Admin,
         checker: &mut Checker,
         timeout: Duration,
     ) -> Result<(), Error> {
         let Self { topic, partition, offset, highest } = self;
-        let end = admin.end_offset(topic, *partition)?;
         let mut progressed = Instant::now();
         while *offset < end {
             let fetched = admin.fetch(topic, *partition, *offset)?;
-            let next = batches::scan(fetched, *offset, |id| checker.read(id, highest))?;
+            let next = scan(fetched, *offset, |record| {
+                visible_id(&record)?.into_iter().for_each(|id| checker.read(id, highest));
+                Ok(())
+            })?;
             if next > *offset {
                 (*offset, progressed) = (next, Instant::now());
             } else if progressed.elapsed() > timeout {
@@ -93,4 +89,14 @@ impl PartitionCursor {
         }
         Ok(())
     }
+}
+
+fn visible_id(record: &StoredRecord<'_>) -> Result<Option<RecordId>, Error> {
+    let mut id = None;
+    record.decode(|name, value| {
+        if name == HEADER.as_bytes() {
+            id = value.and_then(RecordId::decode);
+        }
+    })?;
+    Ok(id.filter(|_| !record.is_aborted))
 }

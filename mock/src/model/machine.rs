@@ -37,6 +37,7 @@ impl Model {
         while let Some(due) = self.next_deadline().filter(|due| *due <= now) {
             self.state.now = self.state.now.max(due);
             self.state.write_due_markers();
+            self.wake_fetches();
             self.drive_due_connections();
         }
         self.state.now = self.state.now.max(now);
@@ -147,6 +148,21 @@ impl Model {
         let due = earlier(next_step, connection.next_arrival());
         if due.is_some() || !connection.is_finished() {
             self.connections.insert(connection, due);
+        }
+        self.wake_fetches();
+    }
+
+    /// Makes due the Fetch requests that waited for what has just been written.
+    fn wake_fetches(&mut self) {
+        let now = self.state.now;
+        for id in self.state.topics.woken_fetches.drain(..) {
+            let Some(mut connection) = self.connections.remove(id) else { continue };
+            let is_long_poll =
+                |it: &&mut PendingRequest| it.context.api == Api::Fetch && !it.wait.is_hold;
+            if let Some(request) = connection.request.as_mut().filter(is_long_poll) {
+                request.wait = Wait::until(now);
+            }
+            self.connections.insert(connection, Some(now));
         }
     }
 

@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::brokers::Brokers;
 use super::log::Log;
+use super::output::ConnectionId;
 use super::topic_config::TopicConfig;
 use crate::Error;
 use crate::wire::Code;
@@ -26,6 +27,8 @@ pub(crate) struct Topics {
     retained_bytes: u64,
     /// Each write's topic, partition and end offset, oldest first.
     writes: VecDeque<(Uuid, i32, i64)>,
+    /// The connections whose Fetch waited for a log that has since been written to.
+    pub woken_fetches: Vec<ConnectionId>,
 }
 
 pub(crate) struct Topic {
@@ -41,6 +44,8 @@ pub(crate) struct Partition {
     /// It has no leader only because every broker stopped, so it takes the first that starts.
     pub orphaned: bool,
     pub log: Log,
+    /// The connections whose Fetch waits for this log, and until when.
+    waiting_fetches: Vec<(ConnectionId, Duration)>,
 }
 
 /// Why a topic cannot be created or grown.
@@ -57,6 +62,12 @@ impl Partition {
         self.leader = leader;
         self.orphaned = false;
         self.log.leader_epoch += 1;
+    }
+
+    /// Has the next write wake this connection's Fetch.
+    pub fn add_waiting_fetch(&mut self, connection: ConnectionId, now: Duration, until: Duration) {
+        self.waiting_fetches.retain(|&(other, until)| other != connection && until > now);
+        self.waiting_fetches.push((connection, until));
     }
 }
 
@@ -76,6 +87,7 @@ impl Topics {
             retention_bytes,
             retained_bytes: 0,
             writes: VecDeque::new(),
+            woken_fetches: Vec::new(),
         }
     }
 
@@ -170,17 +182,20 @@ impl Topics {
         index: i32,
         write: impl FnOnce(&mut Log) -> T,
     ) -> Result<T, Code> {
-        let log = self.log_mut(id, index).ok_or(Code::UnknownTopicOrPartition)?;
+        let Partition { log, waiting_fetches, .. } =
+            self.partition_mut(id, index).ok_or(Code::UnknownTopicOrPartition)?;
         let before = log.size();
         let result = write(log);
         let (growth, end) = (log.size() - before, log.offsets().end);
+        let woken = std::mem::take(waiting_fetches);
+        self.woken_fetches.extend(woken.into_iter().map(|(connection, _)| connection));
         if growth > 0 {
             self.retained_bytes += growth;
             self.writes.push_back((id, index, end));
         }
         while self.retained_bytes > self.retention_bytes
             && let Some((id, index, end)) = self.writes.pop_front()
-            && let Some(log) = self.log_mut(id, index)
+            && let Some(Partition { log, .. }) = self.partition_mut(id, index)
         {
             let before = log.size();
             log.trim(end);
@@ -189,8 +204,8 @@ impl Topics {
         Ok(result)
     }
 
-    fn log_mut(&mut self, id: Uuid, index: i32) -> Option<&mut Log> {
-        Some(&mut self.by_id.get_mut(&id)?.partitions.get_mut(index as usize)?.log)
+    pub fn partition_mut(&mut self, id: Uuid, index: i32) -> Option<&mut Partition> {
+        self.by_id.get_mut(&id)?.partitions.get_mut(index as usize)
     }
 
     fn check_room(&self, more: u32) -> Result<(), TopicError> {
@@ -208,6 +223,7 @@ impl Topics {
         let partition = |index: usize| {
             let leader = brokers.listed_from(index as i32).next();
             Partition {
+                waiting_fetches: Vec::new(),
                 leader,
                 orphaned: leader.is_none(),
                 log: Log::new(self.retention_bytes > 0),

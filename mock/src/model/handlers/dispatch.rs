@@ -15,7 +15,7 @@ impl ClusterState {
     ) -> HandlerOutcome {
         match body {
             RequestBody::Produce(request) => self.produce(context, request),
-            RequestBody::Fetch(request) => self.fetch(context, request),
+            RequestBody::Fetch(request) => self.fetch(connection, context, request),
             RequestBody::ListOffsets(request) => self.list_offsets(context, request),
             RequestBody::Metadata(request) => self.metadata(context, request),
             RequestBody::OffsetFetch(request) => self.offset_fetch(context, request),

@@ -15,10 +15,10 @@ use kafka_protocol::messages::{
     FetchRequest, FetchResponse, ListOffsetsRequest, ListOffsetsResponse,
 };
 
-use crate::model::ClusterState;
 use crate::model::log::Log;
 use crate::model::request_context::{HandlerOutcome, RequestContext, with_fault};
 use crate::model::topics::Topic;
+use crate::model::{ClusterState, ConnectionId};
 use crate::wire::{Code, code_of};
 
 const READ_COMMITTED: i8 = 1;
@@ -26,8 +26,8 @@ const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 /// Kafka's `fetch.max.bytes`.
 const MAX_FETCH_BYTES: usize = 55 << 20;
-/// How often a Fetch that found nothing looks again.
-const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// How often a Fetch that found nothing looks for changes other than a write, which wakes it.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a Fetch may still return, and has so far.
 struct FetchBudget {
@@ -36,7 +36,12 @@ struct FetchBudget {
 }
 
 impl ClusterState {
-    pub(super) fn fetch(&self, context: &RequestContext, request: &FetchRequest) -> HandlerOutcome {
+    pub(super) fn fetch(
+        &mut self,
+        connection: ConnectionId,
+        context: &RequestContext,
+        request: &FetchRequest,
+    ) -> HandlerOutcome {
         let mut budget = FetchBudget {
             limit: (request.max_bytes.max(0) as usize).min(MAX_FETCH_BYTES),
             used: 0,
@@ -71,7 +76,17 @@ impl ClusterState {
         }
         let deadline = context.received + Duration::from_millis(request.max_wait_ms.max(0) as u64);
         if !failed && budget.used == 0 && request.min_bytes > 0 && self.now < deadline {
-            return HandlerOutcome::RetryAt(deadline.min(self.now + POLL_INTERVAL));
+            let until = deadline.min(self.now + POLL_INTERVAL);
+            for asked in &request.topics {
+                let topic = self.topics.resolve(context.version, &asked.topic, asked.topic_id);
+                let Ok(id) = topic.map(|topic| topic.id) else { continue };
+                for asked in &asked.partitions {
+                    if let Some(partition) = self.topics.partition_mut(id, asked.partition) {
+                        partition.add_waiting_fetch(connection, self.now, until);
+                    }
+                }
+            }
+            return HandlerOutcome::RetryAt(until);
         }
         context.reply(response)
     }

@@ -1,0 +1,113 @@
+//! One reader's connection to one leader, with one Fetch in flight, as a consumer has.
+
+use std::time::Duration;
+
+use kring_engine::network::{BrokerConnection, Context, SentRequest};
+use kring_engine::protocol::{self, Writer};
+use kring_engine::time::Time;
+use kring_engine::{Address, Error};
+
+use super::shared::Stage;
+use crate::admin::{FETCH, FetchRequest, FetchSettings, Session};
+
+/// A Fetch that is this late may have gone to a broker that hangs, and no longer leads.
+const OVERDUE: Duration = Duration::from_secs(1);
+
+pub struct Fetcher {
+    pub address: Address,
+    /// Each request carries the stage in which it was sent.
+    pub connection: BrokerConnection<Stage>,
+    /// Its partitions, as places among the reader's.
+    pub partitions: Vec<usize>,
+    /// Those that the last reply had. Within a session, the next request lists no others.
+    pub changed: Vec<usize>,
+    pub session: Session,
+    /// The next request must list every partition, and start a session.
+    pub is_session_stale: bool,
+    pub has_replied: bool,
+    /// After an error, or for a quota.
+    pub held_until: Time,
+    overdue_at: Time,
+    last_stage: Stage,
+    requests: usize,
+}
+
+impl Fetcher {
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            connection: BrokerConnection::new(Time::AT_ONCE),
+            partitions: Vec::new(),
+            changed: Vec::new(),
+            session: Session::default(),
+            is_session_stale: false,
+            has_replied: false,
+            held_until: Time::AT_ONCE,
+            overdue_at: Time::NEVER,
+            last_stage: Stage::Connecting,
+            requests: 0,
+        }
+    }
+
+    /// Whether it has nothing left to do in this stage.
+    pub fn is_done(&self, stage: Stage) -> bool {
+        match stage {
+            Stage::Connecting => self.has_replied || self.partitions.is_empty(),
+            Stage::Reading | Stage::Resumed => self.partitions.is_empty(),
+            Stage::Paused => true,
+            Stage::Closing => self.session.id == 0 || !self.connection.is_up(),
+        }
+    }
+
+    pub fn is_overdue(&self, now: Time) -> bool {
+        self.connection.in_flight() > 0 && !self.partitions.is_empty() && now > self.overdue_at
+    }
+
+    /// Sends the next Fetch, if it is time. `position` gives a partition's topic, number and offset.
+    pub fn send<'a>(
+        &mut self,
+        cx: &mut Context,
+        (stage, settings): (Stage, &FetchSettings),
+        position: impl Fn(usize) -> (&'a str, (u32, i64)),
+    ) -> Result<(), Error> {
+        if self.is_done(stage) || self.connection.in_flight() > 0 || !cx.is_due(self.held_until) {
+            return Ok(());
+        }
+        let Some(versions) = self.connection.ready(cx, |_| self.address.clone()) else {
+            return Ok(());
+        };
+        let version = FETCH.require(versions, &self.address)?;
+        // After a pause, only a full reply tells how far behind each partition is.
+        let has_resumed = stage == Stage::Resumed && self.last_stage != stage;
+        let mut listed = std::mem::take(&mut self.changed);
+        if stage == Stage::Closing {
+            self.session = self.session.closed();
+            listed.clear();
+        } else if self.session.id == 0 || self.is_session_stale || has_resumed {
+            (self.session.epoch, self.is_session_stale) = (0, false);
+            listed.clone_from(&self.partitions);
+            // A reply may be full before its last partitions, so they take turns to be first.
+            listed.rotate_left(self.requests % self.partitions.len());
+        }
+        let waits = matches!(stage, Stage::Reading | Stage::Resumed);
+        let max_wait_ms = if waits { settings.max_wait_ms } else { 0 };
+        let request = FetchRequest {
+            settings: &FetchSettings { max_wait_ms, ..*settings },
+            session: self.session,
+            partitions: &Vec::from_iter(listed.into_iter().map(position)),
+        };
+        let is_flexible = version >= FETCH.flexible_from;
+        let mut body = Writer::new(is_flexible);
+        request.encode(version, &mut body);
+        body.no_tags();
+        let header = self.connection.header(&cx.settings, version);
+        let frame = protocol::raw_frame(FETCH.key, is_flexible, header, body.as_slice());
+        let wait = Duration::from_millis(max_wait_ms as u64);
+        let timeout = cx.settings.request_timeout.saturating_add(wait);
+        let sent = SentRequest { version, at: cx.now, timeout, is_answered: true };
+        self.connection.send(cx, sent, vec![frame], stage);
+        (self.overdue_at, self.last_stage) = (cx.now + wait + OVERDUE, stage);
+        self.requests += 1;
+        Ok(())
+    }
+}
