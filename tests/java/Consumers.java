@@ -1,5 +1,8 @@
 import com.fasterxml.jackson.databind.JsonNode;
+import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -20,6 +23,7 @@ class Consumers {
         String group = call.path("group").asText();
         return switch (name) {
             case "read" -> read(call, rows);
+            case "latencies" -> latencies(call);
             case "committed" -> committed(call, group);
             case "join" -> join(call, group);
             case "leave" -> {
@@ -88,6 +92,29 @@ class Consumers {
                         Oracle.text(record.key()), Oracle.text(record.value()), headers);
             }
         }
+    }
+
+    /**
+     * Reads a number of records as they are written. For each of those that kring-bench planned from
+     * a given time on, it gives the microseconds from that plan until poll returned the record.
+     */
+    static List<Long> latencies(JsonNode call) throws Exception {
+        long mask = (1L << 48) - 1, from = call.get("from_us").asLong() & mask;
+        var latencies = new ArrayList<Long>();
+        try (var consumer = open(call, "isolation.level", call.get("isolation").asText())) {
+            consumer.assign(partitions(consumer, call));
+            for (long left = call.get("count").asLong(); left > 0; ) {
+                var records = consumer.poll(Oracle.PATIENCE);
+                long now = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now()) & mask;
+                if (records.isEmpty()) throw new IllegalStateException(left + " records never came");
+                for (var record : records) {
+                    long planned = ByteBuffer.wrap(record.headers().lastHeader("kring").value()).getLong() & mask;
+                    if (planned >= from) latencies.add(now - planned);
+                }
+                left -= records.count();
+            }
+        }
+        return latencies;
     }
 
     static boolean reached(KafkaConsumer<?, ?> consumer, Map<TopicPartition, Long> ends) {

@@ -106,7 +106,14 @@ impl RateSearch {
             false => rate >= it.rate,
         };
         match grade {
-            Met => self.trials.retain(|it| it.grade == Met || !is_outdone(it)),
+            Met => {
+                let is_cancelled = |it: &&Tried| it.grade != Met && is_outdone(it);
+                let cancelled = Vec::from_iter(
+                    self.trials.iter().filter(is_cancelled).map(|it| (it.rate, it.held)),
+                );
+                // The passes beside a failed hold go with it, or they would confirm its rate.
+                self.trials.retain(|it| !cancelled.contains(&(it.rate, it.held)));
+            }
             Slow => {
                 let outdone = self.trials.iter_mut().filter(|it| is_outdone(it));
                 outdone.filter(|it| it.grade == Overloaded).for_each(|it| it.grade = Slow);

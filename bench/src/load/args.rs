@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use clap::value_parser;
-use kring::{Acks, Compression, Io};
+use clap::{ValueEnum, value_parser};
+use kring::{Compression, Io};
 
 use super::client::ClientArgs;
 use super::keys::Keys;
@@ -158,9 +158,9 @@ pub struct ProducerArgs {
     /// none, gzip, snappy, lz4 or zstd [default: none]
     #[arg(long, value_name = "CODEC", value_parser = codec)]
     pub compression: Option<Compression>,
-    /// 0, 1 or all [default: all]
+    /// 0, 1 or all. Only the last is idempotent [default: all]
     #[arg(long, value_name = "ACKS", value_parser = acks)]
-    pub acks: Option<Acks>,
+    pub acks: Option<String>,
     /// How long a batch waits to fill, such as 200us [default: 0]
     #[arg(long, value_name = "TIME", value_parser = units::duration, allow_hyphen_values = true)]
     pub linger: Option<Duration>,
@@ -253,11 +253,14 @@ fn backlog(text: &str) -> Result<BacklogSize, String> {
     }
 }
 
-pub fn acks(text: &str) -> Result<Acks, String> {
+/// As a flag spells it.
+pub fn name_of(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+}
+
+pub fn acks(text: &str) -> Result<String, String> {
     match text {
-        "0" => Ok(Acks::None),
-        "1" => Ok(Acks::Leader),
-        "all" | "-1" => Ok(Acks::All),
+        "0" | "1" | "all" | "-1" => Ok(text.into()),
         _ => Err("expected 0, 1 or all".into()),
     }
 }

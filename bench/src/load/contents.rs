@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use clap::ValueEnum;
 use fastrand::Rng;
 use kring::Record;
 use kring_engine::Settings;
 use kring_engine::record::encoding::SHARE_FROM;
 
-use super::args::LoadArgs;
+use super::args::{LoadArgs, name_of};
 use super::compressible;
 use super::keys::{Key, Keys};
 use super::payload::{Content, PayloadKind, Payloads};
@@ -162,10 +161,6 @@ impl RecordSpec {
         put("keys", if self.uses_sample_keys { "samples".into() } else { self.keys.to_string() });
         put("seed", self.seed.to_string());
     }
-}
-
-pub fn name_of(value: &impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
 }
 
 pub struct Contents {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kring_engine::security::shown_id;
 
 use super::Load;
-use super::contents::name_of;
+use super::args::name_of;
 use super::plan::{LoadLength, Pace};
 use super::transactions::TransactionSize;
 

@@ -100,7 +100,7 @@ impl Load {
     pub fn new(args: &LoadArgs, sources: &Sources) -> Result<Self, Failure> {
         let LoadArgs { pace, producer, .. } = args;
         let workload = sources.workload.as_ref();
-        let mut config = configure(sources.config.clone(), producer);
+        let mut config = configure(sources.config.clone(), producer)?;
         let embedded_mock = !client::names_brokers(&config);
         if embedded_mock {
             config = config.bootstrap("mock.invalid");
@@ -303,12 +303,13 @@ fn mean(sizes: &[f64], rates: &[f64]) -> f64 {
     weights().zip(sizes).map(|(weight, size)| weight * size).sum::<f64>() / weights().sum::<f64>()
 }
 
-fn configure(mut config: Config, args: &ProducerArgs) -> Config {
+fn configure(mut config: Config, args: &ProducerArgs) -> Result<Config, Failure> {
     if let Some(codec) = args.compression {
         config = config.compression(codec);
     }
-    if let Some(acks) = args.acks {
-        config = config.acks(acks);
+    // As a property, so that it turns idempotence off unless that was asked for.
+    if let Some(acks) = &args.acks {
+        config = config.set("acks", acks)?;
     }
     if let Some(time) = args.linger {
         config = config.linger(time);
@@ -322,7 +323,7 @@ fn configure(mut config: Config, args: &ProducerArgs) -> Config {
     if let Some(io) = args.io {
         config = config.io(io);
     }
-    config
+    Ok(config)
 }
 
 /// `own_rate` is that of the topics or the workload.

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
-use super::args::{BacklogSize, ConsumerArgs};
-use super::contents::name_of;
+use super::args::{BacklogSize, ConsumerArgs, name_of};
 use super::plan::LoadPart;
 use super::workload::Workload;
 use crate::admin::{FetchSettings, Isolation};

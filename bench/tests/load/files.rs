@@ -26,6 +26,8 @@ fn no_output_replaces_an_input_by_any_name() {
         ("run --command-config in/file --html", "linger.ms=1\n", "--command-config"),
         (&format!("run {tls}=in/file --json"), ca, "ssl.ca.location"),
         (&format!("run {tls}=in --json"), ca, "ssl.ca.location"),
+        ("run --sample-file in/file --json", "{}", "--sample-file"),
+        ("run --driver in/file --json", "driverClass: a.kafka.b", "--driver"),
         ("capacity --p99 1s --payload-file in/file --html", "a\n", "--payload-file"),
         ("sweep --vary linger=0 --payload-file in/file --csv", "a\n", "--payload-file"),
         ("report in/file --html", RESULT, "a result"),

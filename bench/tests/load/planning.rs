@@ -1,6 +1,9 @@
+use std::collections::BTreeSet;
+
 use kring_mock::{Api, Effect, Fault};
 use kring_tests::kafka::eventually;
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -9,15 +12,27 @@ const SHORT: &str = "capacity --p99 1m --duration 100ms --hold 200ms --warmup 0"
 /// How far the search gets depends on the machine, so this holds it only to its own trials.
 #[test]
 fn capacity_reports_a_rate_that_it_held_and_stays_below_its_ceiling() {
-    let run = bench(&format!("{SHORT} --rate 100 --max-rate 300 --target-rate 1M --json -"));
-    let result = run.json(i32::from(run.stderr.contains("no rate was found")));
+    let run = bench(&format!("{SHORT} --rate 100 --max-rate 300 --target-rate 2x --json -"));
+    let result = run.json(i32::from(run.stderr.contains("inconclusive")));
     let trials = result["steps"].as_array().unwrap();
     assert_eq!(trials[0]["planned_rate"], 100.0);
     assert!(trials.iter().all(|trial| number(&trial["planned_rate"]) <= 300.0));
     if run.code == Some(0) {
-        assert_eq!(result["planned_rate"], result["max_rate"]);
+        assert_eq!(
+            [&result["planned_rate"], &result["max_rate_range"][0]],
+            [&result["max_rate"]; 2]
+        );
         assert!(number(&result["seconds"]) >= 0.2);
-        assert_eq!(result["capacity"]["sizing"]["needs"][1]["extrapolated"], true);
+        let is_hold =
+            |it: &&Value| it["planned_rate"] == result["max_rate"] && it["trial"]["held"] == true;
+        assert!(
+            trials
+                .iter()
+                .filter(is_hold)
+                .map(|it| &it["trial"]["passed"])
+                .eq([true; 3].map(Value::from).iter())
+        );
+        assert_eq!(result["capacity"]["sizing"]["target_rate"], 200.0);
     }
 }
 
@@ -27,7 +42,7 @@ fn capacity_is_zero_where_every_record_fails() {
     let cluster = mock(3);
     cluster.inject(Fault::new(Api::Produce, Effect::Error(INVALID_RECORD)).always());
     let result = bench_on(&cluster, &format!("{SHORT} --rate 4")).json(1);
-    assert_eq!(result["max_rate"], 0.0);
+    assert_eq!(json!([result["max_rate"], result["limited_by"]]), json!([0.0, "inconclusive"]));
     assert_eq!(sum(&result["steps"], "/planned_rate"), 4.0 + 2.0 + 1.0);
 }
 
@@ -51,6 +66,31 @@ fn a_sweep_runs_each_combination_as_often_as_asked() {
     assert_eq!((records.len(), large.count()), (800, 400));
     let batches = cluster.batches("t", 0).unwrap();
     assert_eq!(batches.iter().filter(|b| b.codec == 4).map(|b| b.records).sum::<i32>(), 400);
+}
+
+#[test]
+fn a_sweep_varies_producers_acks_and_partitions_and_its_result_opens_again() {
+    let (cluster, folder) = (mock(1), tempfile::tempdir().unwrap());
+    let [json, page] = ["json", "page"].map(|name| folder.path().join(name).display().to_string());
+    let run = bench(&format!(
+        "sweep --vary producers=1,3 --vary acks=1,all --vary partitions=2,5 --repeats 2 --records 30 \
+         --keys sequential --consumers 1 {PATIENT_READERS} --json {json} --html {page} --topic t -b {}",
+        cluster.bootstrap_servers()
+    ));
+    assert_eq!(run.code, Some(0), "{run:?}");
+    assert_eq!(["t-2p", "t-5p"].map(|topic| cluster.partitions(topic).unwrap()), [2, 5]);
+    let batches = (0..2).flat_map(|partition| cluster.batches("t-2p", partition).unwrap());
+    // Each run with acks=all has new producers, and the others have no id.
+    assert_eq!(BTreeSet::from_iter(batches.map(|batch| batch.producer_id)).len(), 2 * (1 + 3) + 1);
+
+    let [stored, page] = [&json, &page].map(|path| std::fs::read_to_string(path).unwrap());
+    let sweep: Value = serde_json::from_str(&stored).unwrap();
+    let last = &sweep["combinations"][7];
+    assert_eq!(last["values"], json!(["3", "all", "5"]));
+    assert_eq!(last["figures"]["e2e_p99_us"]["runs"].as_array().unwrap().len(), 2);
+    assert!(sweep["config"].get("acks").is_none() && sweep["config"]["keys"] == "sequential");
+    assert_eq!(bench(&format!("report {json} --json -")).stdout, stored);
+    assert_eq!(bench(&format!("report {json} --html -")).stdout, page);
 }
 
 #[test]

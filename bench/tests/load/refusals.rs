@@ -4,6 +4,8 @@ use crate::support::*;
 fn bad_input_is_refused_by_name_before_any_connection() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("blank"), "\r\n\n").unwrap();
+    std::fs::write(folder.path().join("avro"), b"\n\0\0\0\0\x07").unwrap();
+    std::fs::write(folder.path().join("records"), "{}\n{\"secret\": 1}").unwrap();
     let cluster = mock(1);
     for (words, name) in [
         ("run --rate 0", "--rate"),
@@ -19,6 +21,23 @@ fn bad_input_is_refused_by_name_before_any_connection() {
         ("run --payload-file DIR/missing", "missing"),
         ("run --payload-file DIR/blank", "blank"),
         ("run --payload-file DIR/blank --record-size 5", "--record-size"),
+        ("run --payload-file DIR/avro", "avro: line 2 has the byte 0x00"),
+        ("run --sample-file DIR/records", "records: line 2: "),
+        ("run --sample-file DIR/blank", "blank: it has no records"),
+        ("run --sample-file DIR/records --payload-file DIR/blank", "--sample-file"),
+        ("run --header name", "--header"),
+        ("run --header kring=1", "--header"),
+        ("run --rate 10Mb", "--rate"),
+        ("run --rate 1MB --record-size 0", "--rate"),
+        ("run --topic a,b --topic-rate a=5", "\"b\" has none"),
+        ("run --topic a --topic-record-size b=5", "--topic-record-size"),
+        ("run --isolation read_uncommitted", "--isolation needs readers"),
+        ("run --max-e2e-p99 1s", "--max-e2e-p99 needs readers"),
+        ("run --consumers 2 --subscriptions 0", "--consumers needs readers"),
+        ("run --consumers 1 --consumer-property group.id=a", "--consumer-property"),
+        ("run --consumers 1 --backlog 1MB", "--rate"),
+        ("run --consumers 1 --worker 0/2", "--start-at"),
+        ("run --producers 40001", "--producers"),
         ("run --compression-ratio 3", "--compression"),
         ("run --compression lz4 --compression-ratio 900", "--compression-ratio"),
         ("run --txn-records 5", "--transactional-id"),
@@ -43,6 +62,11 @@ fn bad_input_is_refused_by_name_before_any_connection() {
         ("capacity --p99 10ms --worker 0/2", "--worker"),
         ("capacity --p99 10ms --retention 7d", "--target-rate"),
         ("capacity --p99 10ms --target-rate 1k --headroom 100%", "--headroom"),
+        ("capacity --e2e-p99 10ms", "--e2e-p99 needs readers"),
+        ("capacity --p99 10ms --target-rate 0x", "--target-rate"),
+        ("capacity --p99 10ms --consumers 1 --backlog 1s", "--backlog"),
+        ("sweep --vary acks=2", "acks=2"),
+        ("sweep --vary linger=0 --csv DIR/a --json DIR/a", "--csv and --json"),
         ("sweep --vary compression=none,brotli", "compression=brotli"),
         ("sweep --vary record-size=100,2MiB", "--record-size"),
         ("sweep --vary linger=0,1ms --linger 5ms", "--vary linger"),

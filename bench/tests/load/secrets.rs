@@ -57,3 +57,20 @@ fn an_id_that_may_hold_an_unknown_property_stays_out_of_results_and_errors() {
     let Finished { stderr, .. } = bench_on(&cluster, &flags);
     assert!(stderr.contains("[hidden]") && !stderr.contains("hunter2"), "{stderr}");
 }
+
+#[test]
+fn a_report_has_the_date_the_cluster_and_the_command_without_its_secrets() {
+    let cluster = kring_mock::Cluster::builder()
+        .cluster_id("east-7")
+        .sasl(kring_mock::Sasl::new().user("ann", "hunter2"))
+        .start()
+        .unwrap();
+    let flags = "--records 1 -X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=PLAIN -X sasl.username=ann \
+                 -X sasl.password=hunter2 --consumers 1 --max-e2e-p99 5m --header token=hunter2";
+    for output in ["--json", "--html"] {
+        let run = bench(&format!("run {flags} -b {} {output} -", cluster.bootstrap_servers()));
+        assert_eq!(run.code, Some(0), "{run:?}");
+        assert!(run.stdout.contains("east-7") && run.stdout.contains("--records 1 -X"), "{run:?}");
+        assert!(!format!("{run:?}").contains("hunter2"), "{run:?}");
+    }
+}

@@ -1,4 +1,5 @@
 use std::process::{Child, Command, Output, Stdio};
+use std::time::Duration;
 
 use kring_mock::{Cluster, Record};
 use serde_json::Value;
@@ -7,6 +8,9 @@ use serde_json::Value;
 const PATIENT: &str = "-X socket.connection.setup.timeout.ms=120000 -X request.timeout.ms=120000 \
     -X delivery.timeout.ms=240000 -X transaction.timeout.ms=300000 \
     -X kring.missing.topic.timeout.ms=120000";
+
+/// A goal that gives the readers of a stalled machine time to finish.
+pub const PATIENT_READERS: &str = "--max-e2e-p99 5m";
 
 /// Starts the binary with these words: a subcommand and its flags.
 pub fn start(words: &str) -> Child {
@@ -77,6 +81,19 @@ pub fn committed(cluster: &Cluster) -> Vec<Record> {
 
 pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+/// The amount of a resource that a sizing needs, if it has one.
+pub fn need(sizing: &Value, resource: &str) -> Option<f64> {
+    let mut needs = sizing["needs"].as_array().unwrap().iter();
+    needs.find(|need| need["resource"] == resource).map(|need| number(&need["amount"]))
+}
+
+/// Three brokers that each take 3 ms over a request.
+pub fn slow_mock() -> Cluster {
+    let cluster = Cluster::builder().brokers(3).topic("t", 12).retention_bytes(0).start().unwrap();
+    (0..3).for_each(|id| cluster.set_broker_delay(id, Duration::from_millis(3)).unwrap());
+    cluster
 }
 
 /// The sum of one field over a list.

@@ -4,7 +4,7 @@ use std::fs;
 use serde_json::Value;
 
 use super::{assert_refused, stdout, tool};
-use crate::support::{bench, finish, mock, start_on, sum};
+use crate::support::{bench, finish, mock, need, number, start_on, sum};
 
 fn histogram(latencies: &[&Value]) -> BTreeMap<u64, u64> {
     let mut buckets = BTreeMap::new();
@@ -90,4 +90,17 @@ fn a_worker_of_the_first_release_merges_with_one_of_this() {
     }
     let merged = tool(&format!("report {folder}/0.json {folder}/1.json --json -")).json(0);
     assert_eq!(merged["records"]["acked"], 10);
+}
+
+#[test]
+fn a_search_of_the_first_release_opens_unchanged_and_is_sized_again_without_brokers() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.json");
+    let stored: Value = serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();
+    assert_eq!(tool(&format!("report {path} --json -")).json(0), stored);
+    assert!(stdout(tool(&format!("report {path} --html -")), 0).contains("<p class=\"aside\">20"));
+
+    let sized = tool(&format!("report {path} --target-rate 10x --json -")).json(0);
+    let sizing = &sized["capacity"]["sizing"];
+    assert_eq!((number(&sizing["target_rate"]), need(sizing, "brokers")), (400.0, None));
+    assert!(need(sizing, "disk_bytes").unwrap() > 0.0);
 }
