@@ -2,7 +2,7 @@
 
 use super::verdict::{Investigation, Verdict, inconclusive};
 use crate::exit::Failure;
-use crate::result::{Capacity, Measurement};
+use crate::result::{Capacity, Limit, Measurement};
 use crate::run::RunOutcome;
 
 /// Without a verdict, `ending` is what cut the search short.
@@ -12,8 +12,9 @@ pub fn assemble(
     ending: Option<Result<RunOutcome, Failure>>,
     (repeats, given_rate): (u32, Option<f64>),
 ) -> Result<RunOutcome, Failure> {
-    let Investigation { search, goals, log, .. } = investigation;
-    let shown = investigation.best().or(log.last().map(|(outcome, _)| outcome)).cloned();
+    let Investigation { goals, log, .. } = investigation;
+    let search = &log.search;
+    let shown = log.best().or(log.trials.last().map(|(outcome, _)| outcome)).cloned();
     let (mut outcome, verdict) = match (shown, ending) {
         (None, Some(ending)) => (ending?, None),
         (Some(outcome), Some(Err(Failure { message, .. }))) => {
@@ -35,17 +36,19 @@ pub fn assemble(
         trial: Some(*trial),
         ..outcome.result.measured.clone()
     };
-    result.steps = log.iter().map(step).collect();
+    result.steps = log.trials.iter().map(step).collect();
     result.max_rate = Some(best.map_or(0.0, |best| best.rate));
     result.max_rate_range = search.range();
     result.limited_by = verdict.as_ref().map(|verdict| verdict.limit);
     result.capacity = Some(Capacity {
         goal_p99_us: goals.p99.unwrap_or(0),
         goal_e2e_p99_us: goals.end_to_end_p99,
-        confirmed: best.is_some() && search.is_settled(),
+        confirmed: best.is_some()
+            && search.is_settled()
+            && result.limited_by != Some(Limit::Inconclusive),
         repeats: Some(repeats),
         given_rate,
-        cost: investigation.fastest().map(|outcome| outcome.result.cost()),
+        cost: log.fastest().map(|outcome| outcome.result.cost()),
         evidence: verdict
             .map_or(vec!["The search was cut short, so it names no limit.".into()], |it| {
                 it.evidence

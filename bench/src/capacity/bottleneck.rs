@@ -1,5 +1,6 @@
 //! What one trial at too high a rate points to.
 
+use super::grade::LatencyGoals;
 use crate::result::{Limit, PartitionLoad, TrialGrade, per};
 use crate::run::RunOutcome;
 use crate::units::{show_count, show_micros, show_share};
@@ -16,10 +17,15 @@ pub type Reason = (Limit, String);
 
 /// Records that take at most `quick_us` have not queued. Only keys make a partition hot: without
 /// them, the producer steers away from one that lags.
-pub fn suspect(trial: &RunOutcome, grade: TrialGrade, quick_us: u64, keyed: bool) -> Reason {
+pub fn suspect(
+    trial: &RunOutcome,
+    graded: (TrialGrade, &LatencyGoals),
+    quick_us: u64,
+    keyed: bool,
+) -> Reason {
     quota(trial)
         .or_else(|| busy_generator(trial))
-        .or_else(|| consumers(trial, grade))
+        .or_else(|| consumers(trial, graded))
         .or_else(|| late_generator(trial, quick_us))
         .or_else(|| partition(trial, keyed))
         .or_else(|| broker(trial))
@@ -75,7 +81,7 @@ fn is_unhindered(trial: &RunOutcome) -> bool {
     trial.utilization.buffer_full + trial.utilization.between_transactions < NOTABLE
 }
 
-fn consumers(trial: &RunOutcome, grade: TrialGrade) -> Option<Reason> {
+fn consumers(trial: &RunOutcome, (grade, goals): (TrialGrade, &LatencyGoals)) -> Option<Reason> {
     let measured = &trial.result.measured;
     let backlog = measured.consumed.as_ref()?.backlog;
     let (writes, reads) = (measured.latency_us.quantile(0.99) as f64, measured.end_to_end_us(0.99));
@@ -89,7 +95,8 @@ fn consumers(trial: &RunOutcome, grade: TrialGrade) -> Option<Reason> {
         reads.map_or("unknown".into(), show_micros),
         show_count(backlog),
     );
-    let is_limit = grade == TrialGrade::ReadsBehind || grade == TrialGrade::Slow && are_slow;
+    let is_limit = grade == TrialGrade::ReadsBehind
+        || grade == TrialGrade::Slow && are_slow && goals.writes_meet(measured);
     is_limit.then_some((Limit::Consumers, reason))
 }
 
@@ -208,7 +215,8 @@ mod tests {
     fn assert_bottleneck(change: impl FnOnce(&mut RunOutcome), limit: Limit, words: &str) {
         let mut trial = overloaded();
         change(&mut trial);
-        let (found, evidence) = suspect(&trial, TrialGrade::Overloaded, GOAL_US, true);
+        let (found, evidence) =
+            suspect(&trial, (TrialGrade::Overloaded, &LatencyGoals::default()), GOAL_US, true);
         assert_eq!(found, limit, "{evidence:?}");
         assert!(evidence.contains(words), "{evidence:?}");
     }

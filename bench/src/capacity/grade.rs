@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::result::{Latency, RunResult, TrialGrade};
+use crate::result::{Latency, Measurement, RunResult, TrialGrade};
 
 /// A backlog that grows by this share of a trial's time means that the rate cannot last.
 const BACKLOG_GROWTH: f64 = 0.01;
@@ -19,6 +19,10 @@ pub struct LatencyGoals {
 }
 
 impl LatencyGoals {
+    pub fn writes_meet(&self, measured: &Measurement) -> bool {
+        meets(self.p99, measured.goal_latency_us(0.99))
+    }
+
     /// The trial was planned to last for `time`.
     pub fn grade(&self, result: &RunResult, time: Duration) -> TrialGrade {
         let (measured, time) = (&result.measured, time.as_secs_f64());
@@ -33,9 +37,6 @@ impl LatencyGoals {
             let overrun = consumed.seconds - time - self.fetch_wait.as_secs_f64();
             result.unread().is_some() || growth(latency, overrun) > allowed
         });
-        let misses = |goal: Option<u64>, found: Option<u64>| {
-            goal.is_some_and(|goal| found.is_none_or(|found| found > goal))
-        };
         if result.brokers.iter().any(|broker| broker.throttled_ms > 0)
             || read.is_some_and(|(consumed, _)| consumed.throttled_ms > 0)
         {
@@ -44,12 +45,16 @@ impl LatencyGoals {
             TrialGrade::Overloaded
         } else if readers_fell_behind {
             TrialGrade::ReadsBehind
-        } else if misses(self.p99, writes) || misses(self.end_to_end_p99, reads) {
+        } else if !self.writes_meet(measured) || !meets(self.end_to_end_p99, reads) {
             TrialGrade::Slow
         } else {
             TrialGrade::Met
         }
     }
+}
+
+fn meets(goal: Option<u64>, found: Option<u64>) -> bool {
+    goal.is_none_or(|goal| found.is_some_and(|found| found <= goal))
 }
 
 /// In seconds. A backlog delays the last record more than most. Unlike a brief stall, it delays many.

@@ -3,19 +3,23 @@
 mod answer;
 mod bottleneck;
 mod grade;
+mod log;
+mod more_clients;
 mod search;
 mod sizing;
+#[cfg(test)]
+mod tests;
 mod trials;
 mod verdict;
 
 use std::time::Duration;
 
 use crate::exit::{Exit, Failure};
-use crate::load::{Load, LoadArgs, LoadLength, Pace, Sources, needs_readers};
-use crate::result::Limit;
+use crate::load::{Load, LoadArgs, LoadLength, Pace, Reading, Sources, needs_readers};
 use crate::run::{Goals, OutputArgs, RunOutcome, print_notices};
 use crate::units::{self, MAX_RATE, Rate};
 use grade::LatencyGoals;
+use log::TrialLog;
 use search::RateSearch;
 pub use sizing::SizingArgs;
 use trials::{TrialRunner, TrialTimes};
@@ -74,17 +78,6 @@ pub fn execute(args: &CapacityArgs) -> Result<Exit, Failure> {
     // Bytes and multiples cannot be checked sooner, and a search is too long to throw away.
     if let Err(failure) = args.sizing.add_to(result) {
         result.missed_goals.push(failure.message);
-    }
-    let is_untested = result.limited_by == Some(Limit::Generator)
-        && result.steps.iter().all(|step| {
-            step.trial.is_some_and(|it| it.passed) || step.planned_rate < result.max_rate
-        })
-        && result.sizing().zip(result.max_rate).is_some_and(|(it, most)| it.provisioned() > most);
-    if let Some(capacity) = result.capacity.as_mut().filter(|_| is_untested) {
-        result.limited_by = Some(Limit::Inconclusive);
-        capacity
-            .evidence
-            .push("The target needs more than that. Raise --max-rate, or leave it out.".into());
     }
     outputs.publish(&outcome)
 }
@@ -146,19 +139,17 @@ fn search(
         load.reading.as_mut().ok_or_else(|| needs_readers(goal_name))?.allow(goal);
     }
     let micros = |goal: Option<Duration>| goal.map(|time| (time.as_micros() as u64).max(1));
-    let fetch = load.reading.as_ref().map(|it| it.fetch).filter(|fetch| fetch.min_bytes > 1);
     let goals = LatencyGoals {
         p99: micros(args.p99),
         end_to_end_p99: micros(args.e2e_p99),
-        fetch_wait: Duration::from_millis(fetch.map_or(0, |it| it.max_wait_ms as u64)),
+        fetch_wait: load.reading.as_ref().map_or(Duration::ZERO, Reading::fetch_wait),
     };
 
     print_notices(&load);
     let mut investigation = Investigation {
-        search: RateSearch::new(first_rate, ceiling, args.repeats),
+        log: TrialLog::new(RateSearch::new(first_rate, ceiling, args.repeats)),
         goals,
         is_keyed: load.records.is_keyed(),
-        log: Vec::new(),
     };
     let mut trials = TrialRunner::new(load, goals, times)?;
     let verdict = investigation.run(&mut trials);

@@ -9,8 +9,10 @@ use crate::result::TrialGrade::{self, Met, Overloaded, Slow, Throttled};
 const PRECISION: f64 = 1.05;
 /// The last trial is this far past the range, where its cause shows clearly.
 const OVERLOAD: f64 = 1.25;
+/// Short trials that pass at this many times the rate of holds that fail have had burst credit.
+const BURST: f64 = 1.5;
 const LOWEST_RATE: f64 = 1.0;
-pub const MAX_TRIALS: usize = 100;
+const MAX_TRIALS: usize = 100;
 
 /// A rate to try.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +36,8 @@ pub struct RateSearch {
     /// The trials that still count, in order.
     trials: Vec<Tried>,
     count: usize,
+    /// Rates that failed, although a trial of the same length passed at that rate or above.
+    disputed: Vec<f64>,
     /// Short trials passed only thanks to a quota's window or a disk's cache, so all are held.
     holds_all: bool,
 }
@@ -41,7 +45,15 @@ pub struct RateSearch {
 impl RateSearch {
     pub fn new(start: f64, ceiling: f64, repeats: u32) -> Self {
         let (start, repeats) = (start.min(ceiling), repeats as usize);
-        Self { start, ceiling, repeats, trials: Vec::new(), count: 0, holds_all: false }
+        Self {
+            start,
+            ceiling,
+            repeats,
+            trials: Vec::new(),
+            count: 0,
+            disputed: Vec::new(),
+            holds_all: false,
+        }
     }
 
     /// The next probe, or `None` when the search is over.
@@ -105,6 +117,13 @@ impl RateSearch {
             true => (held || has_moved) && rate > it.rate * PRECISION,
             false => rate >= it.rate,
         };
+        let alike = self.trials.iter().filter(|it| it.held == held);
+        self.disputed.extend(alike.filter_map(|it| match (it.grade, grade) {
+            (Met, Met) => None,
+            (Met, _) => (it.rate >= rate).then_some(rate),
+            (_, Met) => (it.rate <= rate).then_some(it.rate),
+            _ => None,
+        }));
         match grade {
             Met => {
                 let is_cancelled = |it: &&Tried| it.grade != Met && is_outdone(it);
@@ -123,12 +142,17 @@ impl RateSearch {
         self.trials.push(Tried { rate, held, grade });
         self.count += 1;
 
-        let far_below = self.top().unwrap_or(0.0) / OVERLOAD;
+        let far_below = self.top().unwrap_or(0.0) / BURST;
         let unsustained = self.count(|it| it.held && it.grade == Overloaded && it.rate < far_below);
         if grade == Throttled || unsustained >= 2 {
             self.holds_all = true;
             self.trials.retain(|it| it.held || it.grade != Met);
         }
+    }
+
+    /// A trial has carried this rate, although it was asked for more and failed.
+    pub fn cancel_failures_below(&mut self, rate: f64) {
+        self.trials.retain(|it| it.grade == Met && !it.held || it.rate >= rate);
     }
 
     /// The highest rate that has passed. Once a hold has been tried, only holds count.
@@ -145,9 +169,14 @@ impl RateSearch {
         self.lowest(|it| it.rate > top)
     }
 
-    /// From `best` to `high`, or to the highest pass if nothing above it has failed.
+    /// From `best` to `high`, or to the highest pass if nothing above it has failed. Where trials
+    /// near it disagree, one more pass is likely just above, so it reaches to the last failure.
     pub fn range(&self) -> Option<[f64; 2]> {
-        Some([self.best()?.rate, self.high().or(self.top())?])
+        let (low, Some(high)) = (self.best()?.rate, self.high()) else {
+            return Some([self.best()?.rate, self.top()?]);
+        };
+        let is_noisy = self.disputed.iter().any(|&rate| rate * OVERLOAD > low);
+        Some([low, if is_noisy { self.telling_failure()? } else { high }])
     }
 
     /// The rate of the failure that shows the limit best.
@@ -225,20 +254,23 @@ mod tests {
         if probe.rate <= limit { Met } else { Overloaded }
     }
 
+    /// Tells how many times the low end the high end is.
     #[track_caller]
-    fn assert_found(range: Option<[f64; 2]>, limit: f64) {
+    fn assert_found(range: Option<[f64; 2]>, limit: f64) -> f64 {
         let [low, high] = range.unwrap();
+        let is_near = low <= limit && limit <= low * PRECISION;
         assert!(
-            low <= limit && limit < high && high <= low * PRECISION * PRECISION,
+            is_near && limit < high && high <= low * PRECISION * OVERLOAD,
             "{range:?} for {limit}"
         );
+        high / low
     }
 
     #[test]
     fn any_ceiling_is_found_and_both_ends_are_repeated() {
         for limit in [1.5, 37.0, 999.0, 1000.0, 12_345.0, 4e6] {
             let (range, trials) = run((1e9, 3), |probe, _| up_to(limit, probe));
-            assert_found(range, limit);
+            assert!(assert_found(range, limit) <= PRECISION);
             let [low, high] = range.unwrap();
             let count =
                 |rate, held| trials.iter().filter(|it| it.0 == Probe { rate, held }).count();
@@ -254,7 +286,7 @@ mod tests {
                 let allowed = if probe.held { 3000.0 } else { 9000.0 };
                 if probe.rate <= allowed { Met } else { failure }
             });
-            assert_found(range, 3000.0);
+            assert!(assert_found(range, 3000.0) <= PRECISION);
         }
     }
 
@@ -297,7 +329,7 @@ mod tests {
             ranges.push(low..high);
         }
         let covering = ranges.iter().filter(|range| range.contains(&50_000.0)).count();
-        assert!(covering >= 160, "{covering} of 200");
+        assert!(covering >= 190, "{covering} of 200");
     }
 
     #[test]

@@ -82,12 +82,31 @@ impl SizingArgs {
             needs: Vec::new(),
             notes: Vec::from_iter(note),
         };
+        weigh_max_rate(&mut sizing, result);
         add_cores(&mut sizing, result);
         add_cluster(&mut sizing, result);
         add_bytes(&mut sizing, result);
         *result.capacity.as_mut().map_or(&mut result.sizing, |it| &mut it.sizing) = Some(sizing);
         Ok(())
     }
+}
+
+/// A search in which even `--max-rate` passed answers for a target only up to that rate.
+fn weigh_max_rate(sizing: &mut Sizing, result: &mut RunResult) {
+    let is_confirmed = result.capacity.as_ref().is_some_and(|capacity| capacity.confirmed);
+    let Some([rate, _]) = result.max_rate_range.filter(|[low, high]| low == high && is_confirmed)
+    else {
+        return;
+    };
+    let (limit, note) = match sizing.provisioned() > rate {
+        true => (
+            Limit::Inconclusive,
+            "The target needs more than was tried. Raise --max-rate, or leave it out.",
+        ),
+        false => (Limit::Generator, "The measured cluster carried the target with its headroom."),
+    };
+    result.limited_by = Some(limit);
+    sizing.notes.push(note.into());
 }
 
 /// What a multiple is of.
@@ -332,6 +351,16 @@ mod tests {
         let repeated =
             &mut RunResult { compression_ratio_without_repeats: Some(1.1), ..saturated() };
         assert_eq!(amount(&size(repeated, "400k"), Brokers), None);
+    }
+
+    #[test]
+    fn a_max_rate_that_passed_answers_only_for_a_target_within_it() {
+        let mut result = RunResult { max_rate_range: Some([100_000.0; 2]), ..saturated() };
+        result.capacity.as_mut().unwrap().confirmed = true;
+        for (target, limit) in [("71k", Limit::Inconclusive), ("69k", Limit::Generator)] {
+            assert_eq!(amount(&size(&mut result, target), Brokers), None);
+            assert_eq!(result.limited_by, Some(limit));
+        }
     }
 
     #[test]

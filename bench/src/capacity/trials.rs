@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::grade::LatencyGoals;
+use super::log::{TrialKind, Trials};
 use super::search::Probe;
-use super::verdict::{TrialKind, Trials, latencies};
+use super::verdict::latencies;
 use crate::exit::Failure;
 use crate::load::{Load, LoadLength, MAX_THREADS, Pace, TransactionSize};
 use crate::output::note;
@@ -14,7 +15,7 @@ use crate::units::show_rate;
 
 /// Kafka averages a quota over eleven seconds, so a shorter trial can exceed it unthrottled.
 const QUOTA_WINDOW: Duration = Duration::from_secs(12);
-/// How many times the producers to try, in order of preference.
+/// How many times the clients to try, in order of preference.
 const FACTORS: [u32; 3] = [4, 3, 2];
 
 pub struct TrialTimes {
@@ -29,8 +30,7 @@ pub struct TrialRunner {
     load: Load,
     goals: LatencyGoals,
     times: TrialTimes,
-    /// The kind and grade of the last trial.
-    last: Option<(TrialKind, TrialGrade)>,
+    last: Option<Trial>,
     /// What ended the search early.
     pub ending: Option<Result<RunOutcome, Failure>>,
 }
@@ -41,8 +41,13 @@ impl TrialRunner {
         Ok(Self { harness, load, goals, times, last: None, ending: None })
     }
 
-    fn with_more_producers(&self) -> Option<Load> {
-        let multiplied = FACTORS.into_iter().map(|factor| {
+    /// The load with as many more clients as this kind of trial can have.
+    fn with_more(&self, kind: TrialKind) -> Option<Load> {
+        if !matches!(kind, TrialKind::MoreProducers | TrialKind::MoreReaders) {
+            return None;
+        }
+        let partitions: u32 = self.harness.topics.iter().map(|topic| topic.partitions).sum();
+        FACTORS.into_iter().find_map(|factor| {
             let mut load = self.load.clone();
             load.producers *= factor;
             load.threads *= if load.local { factor } else { 1 };
@@ -51,19 +56,26 @@ impl TrialRunner {
             {
                 *callers *= factor;
             }
-            load
-        });
-        { multiplied }.find(|load| load.threads <= MAX_THREADS && self.harness.limits.holds(load))
+            if kind == TrialKind::MoreReaders {
+                let reading =
+                    load.reading.as_mut().filter(|it| it.consumers * factor <= partitions)?;
+                reading.consumers *= factor;
+                reading.fetch.partition_bytes =
+                    reading.fetch.partition_bytes.saturating_mul(factor as i32);
+            }
+            (load.threads <= MAX_THREADS && self.harness.limits.holds(&load)).then_some(load)
+        })
     }
 
     fn drive(&mut self, probe: Probe, kind: TrialKind) -> Result<(RunOutcome, Trial), Failure> {
-        if self.last.is_some_and(|(_, grade)| grade == TrialGrade::Throttled) {
+        if self.last.is_some_and(|last| last.grade == TrialGrade::Throttled) {
             self.times.hold = self.times.hold.max(QUOTA_WINDOW);
             note("Resting until the quota has forgotten the last trial.");
             sleep_unless_interrupted(QUOTA_WINDOW);
         }
-        let more = self.with_more_producers().filter(|_| kind == TrialKind::MoreProducers);
+        let more = self.with_more(kind);
         let more_producers = more.as_ref().map(|load| load.producers);
+        let more_readers = self.more(kind).filter(|_| kind == TrialKind::MoreReaders);
         let mut load = more.unwrap_or_else(|| self.load.clone());
         let time = if probe.held { self.times.hold } else { self.times.trial };
         (load.pace, load.length) = (Pace::Steady(probe.rate), LoadLength::Time(time));
@@ -71,15 +83,20 @@ impl TrialRunner {
             TrialKind::Search => self.times.first_warmup.take().unwrap_or(load.warmup),
             _ => Duration::ZERO,
         };
-        let had_more = self.last.is_some_and(|(kind, _)| kind == TrialKind::MoreProducers);
+        let had_more = self.last.is_some_and(|last| last.more_producers.is_some());
         if probe.held || had_more != more_producers.is_some() {
             self.harness.reconnect(&load)?;
         }
         let outcome = self.harness.drive(&load, false)?;
         let grade = self.goals.grade(&outcome.result, time);
-        self.last = Some((kind, grade));
-        let trial =
-            Trial { passed: grade == TrialGrade::Met, grade, held: probe.held, more_producers };
+        let trial = Trial {
+            passed: grade == TrialGrade::Met,
+            grade,
+            held: probe.held,
+            more_producers,
+            more_readers,
+        };
+        self.last = Some(trial);
         if !outcome.result.interrupted {
             let (rate, latencies) = (show_rate(probe.rate), latencies(&outcome.result.measured));
             note(format_args!(
@@ -92,8 +109,10 @@ impl TrialRunner {
 }
 
 impl Trials for TrialRunner {
-    fn more_producers(&self) -> Option<u32> {
-        self.with_more_producers().map(|load| load.producers)
+    fn more(&self, kind: TrialKind) -> Option<u32> {
+        let load = self.with_more(kind)?;
+        let reading = load.reading.filter(|_| kind == TrialKind::MoreReaders);
+        Some(reading.map_or(load.producers, |it| it.consumers * it.subscriptions))
     }
 
     fn run(&mut self, probe: Probe, kind: TrialKind) -> Option<(RunOutcome, Trial)> {

@@ -91,7 +91,8 @@ fn warnings(result: &RunResult) -> impl Iterator<Item = String> {
         (unverified, "Verification failed."),
     ]
     .into_iter()
-    .filter_map(|(applies, warning)| applies.then(|| warning.to_owned()))
+    .filter(|(applies, _)| *applies)
+    .map(|(_, warning)| warning.to_owned())
     .chain(result.unread())
     .chain(result.warnings())
     .chain(result.missed_goals.iter().cloned())

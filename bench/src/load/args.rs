@@ -170,10 +170,10 @@ pub struct ProducerArgs {
     /// I/O threads of each producer [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     pub shards: Option<u16>,
-    /// Threads that generate records
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    /// Threads that generate records [default: 1, or for a workload up to one for each core]
+    #[arg(long, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_THREADS)))]
-    pub threads: u32,
+    pub threads: Option<u32>,
     /// Each thread has a local producer, and does its I/O
     #[arg(long)]
     pub local: bool,

@@ -24,6 +24,7 @@ mod yaml;
 use std::cell::LazyCell;
 use std::iter::StepBy;
 use std::ops::Range;
+use std::thread::available_parallelism;
 use std::time::{Duration, SystemTime};
 
 use kring::{Acks, Config};
@@ -139,15 +140,17 @@ impl Load {
         // Threads can share neither a local producer nor the one transaction that a producer has open.
         let is_shared =
             (transactions.is_none() || args.transactions.atomic.is_some()) && !producer.local;
-        let least_producers = if is_shared { 1 } else { producer.threads };
         let worker = pace.worker.unwrap_or(LoadPart::WHOLE);
+        let asked = workload.filter(|_| producer.producers.is_none() && !producer.local);
+        let asked =
+            asked.map(|it| (it.producers_per_topic * topics.len() as u32).div_ceil(worker.of));
+        // Workers must agree, whatever their hosts.
+        let threads =
+            producer.threads.or(asked.filter(|_| worker.of == 1).map(threads_for)).unwrap_or(1);
+        let least_producers = if is_shared { 1 } else { threads };
         let from_workload = workload.map(|it| FromWorkload {
             name: it.name.clone(),
-            producers: (producer.producers.is_none() && !producer.local).then(|| {
-                (it.producers_per_topic * topics.len() as u32)
-                    .div_ceil(worker.of)
-                    .max(least_producers)
-            }),
+            producers: asked.map(|count| count.max(least_producers)),
             consumers: reading
                 .as_ref()
                 .filter(|_| args.consumers.consumers.is_none())
@@ -161,7 +164,7 @@ impl Load {
             arrivals: pace.arrivals.unwrap_or(Arrivals::Even),
             start_at: pace.start_at,
             verify: args.records.verify,
-            threads: producer.threads,
+            threads,
             local: producer.local,
             producers: (producer.producers.or(from_workload.as_ref().and_then(|it| it.producers)))
                 .unwrap_or(least_producers),
@@ -291,6 +294,12 @@ impl Load {
         }
         Some((id, rule))
     }
+}
+
+/// As many as there are cores, if they can divide the producers evenly.
+fn threads_for(producers: u32) -> u32 {
+    let cores = available_parallelism().map_or(1, usize::from).min(MAX_THREADS as usize) as u32;
+    (1..=cores).rfind(|threads| producers.is_multiple_of(*threads)).unwrap_or(1)
 }
 
 fn greatest_common_divisor(a: usize, b: usize) -> usize {

@@ -89,6 +89,15 @@ impl Reading {
         }))
     }
 
+    /// For how long a broker may keep records from a reader that wants more at a time.
+    pub fn fetch_wait(&self) -> Duration {
+        Duration::from_millis(if self.fetch.min_bytes > 1 {
+            self.fetch.max_wait_ms as u64
+        } else {
+            0
+        })
+    }
+
     /// Lets readers go on for long enough to meet this goal.
     pub fn allow(&mut self, goal: Duration) {
         self.grace = GRACE + goal;

@@ -48,6 +48,9 @@ pub struct Trial {
     /// Only if it had more producers than the load: how many.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub more_producers: Option<u32>,
+    /// The same for readers, over all subscriptions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_readers: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,10 +75,11 @@ impl Trial {
             TrialGrade::Overloaded => "failed: not sustained",
             TrialGrade::Throttled => "failed: throttled",
         };
-        match self.more_producers {
-            Some(count) => format!("{grade}, with {count} producers"),
-            None if self.held => format!("{grade}, held"),
-            None => grade.into(),
+        match (self.more_readers, self.more_producers) {
+            (Some(count), _) => format!("{grade}, with {count} readers"),
+            (_, Some(count)) => format!("{grade}, with {count} producers"),
+            _ if self.held => format!("{grade}, held"),
+            _ => grade.into(),
         }
     }
 }
@@ -86,7 +90,8 @@ pub struct Capacity {
     pub goal_p99_us: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goal_e2e_p99_us: Option<u64>,
-    /// The highest rate also met the goals each time that it was held for longer.
+    /// The highest rate also met the goals each time that it was held for longer, and the other
+    /// trials raise no doubt.
     pub confirmed: bool,
     /// How many times that is. The first release has none, and its `cluster` is unproven.
     #[serde(skip_serializing_if = "Option::is_none")]

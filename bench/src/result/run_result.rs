@@ -132,7 +132,7 @@ impl RunResult {
             true => format!("at least {low} records/s, which passed {repeats} of {repeats} holds"),
             false => format!(
                 "{low} to {high} records/s: the first passed {repeats} of {repeats} holds, and \
-                 nothing above the second passed"
+                 the second failed"
             ),
         })
     }

@@ -58,14 +58,10 @@ impl Harness {
         let first = LoadProducer::connect(config.clone(), load.transactional(0))?;
         let mut producers = Producers { config, connected: vec![(first, Vec::new())] };
         // Before a producer asks for the topics, which may create them with the defaults.
-        create_topics(&mut admin, load)?;
-        let limits = match admin.describe_once(&load.topics) {
-            Ok(found) => HostLimits::new(found.brokers.len(), found.partitions().count()),
-            Err(_) => {
-                let brokers = admin.describe(&[])?.brokers.len();
-                HostLimits::new(brokers, brokers * load.topics.len())
-            }
-        };
+        if let Some(new) = &load.new_topics {
+            note_existing(&admin.create(&load.topics, new)?);
+        }
+        let limits = limits_for(&mut admin, load)?;
         let workload_changes = limits.fit(load)?;
         workload_changes.iter().for_each(|change| note(format_args!("Warning: {change}.")));
         producers.connect(load)?;
@@ -82,6 +78,23 @@ impl Harness {
         Ok(Self { contents, settings, workload_changes, limits, admin, topics, producers, mock })
     }
 
+    /// Makes the topics of a later load on this cluster, and refuses one that could not run.
+    pub fn check(&mut self, load: &Load, needs_its_partitions: bool) -> Result<(), Failure> {
+        if let Some(new) = &load.new_topics {
+            let existing = self.admin.create(&load.topics, new)?;
+            let mut topics = self.admin.describe(&existing)?.topics.into_iter();
+            let other = topics
+                .find(|it| needs_its_partitions && it.leaders.len() != new.partitions as usize);
+            if let Some(topic) = other {
+                let (name, count) = (topic.name, topic.leaders.len());
+                return Err(Failure::usage(format!(
+                    "{name} exists with {count} partitions: give another --topic"
+                )));
+            }
+        }
+        limits_for(&mut self.admin, load)?.fit(&mut load.clone()).map(drop)
+    }
+
     /// Closes the producers, and connects as many new ones as this load has.
     pub fn reconnect(&mut self, load: &Load) -> Result<(), Failure> {
         self.producers.close();
@@ -89,9 +102,21 @@ impl Harness {
     }
 }
 
-fn create_topics(admin: &mut Admin, load: &Load) -> Result<(), Failure> {
-    let Some(new) = &load.new_topics else { return Ok(()) };
-    match &admin.create(&load.topics, new)?[..] {
+fn limits_for(admin: &mut Admin, load: &Load) -> Result<HostLimits, Failure> {
+    let found = match load.new_topics {
+        Some(_) => Some(admin.describe(&load.topics)?),
+        None => admin.describe_once(&load.topics).ok(),
+    };
+    if let Some(found) = found {
+        return Ok(HostLimits::new(found.brokers.len(), found.partitions().count()));
+    }
+    // The producers are yet to have them made.
+    let brokers = admin.describe(&[])?.brokers.len();
+    Ok(HostLimits::new(brokers, brokers * load.topics.len()))
+}
+
+fn note_existing(topics: &[String]) {
+    match topics {
         [] => {}
         [topic] => note(format_args!("Topic {topic} exists, and is used as it is.")),
         [topic, others @ ..] => note(format_args!(
@@ -99,7 +124,6 @@ fn create_topics(admin: &mut Admin, load: &Load) -> Result<(), Failure> {
             others.len()
         )),
     }
-    Ok(())
 }
 
 impl Producers {

@@ -13,7 +13,7 @@ const SPARE_DESCRIPTORS: u64 = 100;
 /// A shard's ring or epoll, its timer, and what wakes it.
 const DESCRIPTORS_PER_SHARD: u64 = 5;
 /// A shard's stacks with their guard pages, its ring, and its larger buffers.
-const MAPPINGS_PER_SHARD: u64 = 10;
+const MAPPINGS_PER_SHARD: u64 = 8;
 /// Producers times the topics that each of them writes to.
 const MAX_TOPIC_HANDLES: usize = 2_000_000;
 
@@ -53,8 +53,10 @@ impl HostLimits {
                  the topics. For all of them, raise `ulimit -Hn` and vm.max_map_count, or add workers"
             ));
         };
+        // Workers must agree on their numbers.
+        let workload = load.workload.as_ref().filter(|_| load.worker.of == 1);
         let (producers, consumers) =
-            load.workload.as_ref().map_or((None, None), |it| (it.producers, it.consumers));
+            workload.map_or((None, None), |it| (it.producers, it.consumers));
         if let Some(asked) = consumers.map(|asked| asked.min(self.partitions as u32)) {
             let mut count = asked;
             let fits = |load: &Load| self.reader_descriptors(load) <= self.descriptors / 3;
@@ -71,11 +73,14 @@ impl HostLimits {
         }
         if let Some(asked) = producers.filter(|_| !self.holds(load)) {
             // Topics divide evenly among such a number.
-            let (topics, workers) = (load.topics.len() as u32, load.worker.of);
-            let is_even =
-                |count: u32| (count * workers) % topics == 0 || topics % (count * workers) == 0;
-            let counts = (load.threads..asked).rev();
-            for count in counts.clone().filter(|&it| is_even(it) && it > 1).chain(counts) {
+            let (topics, threads) = (load.topics.len() as u32, load.threads);
+            let is_even = |count: u32| count.is_multiple_of(topics) || topics.is_multiple_of(count);
+            let counts = (threads..asked).rev();
+            for count in counts
+                .clone()
+                .filter(|&it| is_even(it) && it > 1 && it % threads == 0)
+                .chain(counts)
+            {
                 load.producers = count;
                 if self.holds(load) {
                     break;
@@ -97,9 +102,9 @@ impl HostLimits {
     pub fn holds(&self, load: &Load) -> bool {
         let (producers, shards) = (u64::from(load.producers), load.settings.shards as u64);
         let share = load.topics_of(0).len() as u64 * self.partitions / load.topics.len() as u64;
-        // One for metadata, perhaps one for a coordinator, and each shard's to its leaders.
+        // Two for metadata and the producer id, perhaps one for a coordinator, and each shard's to its leaders.
         let connections =
-            1 + u64::from(load.transactions.is_some()) + share.min(shards * self.brokers);
+            2 + u64::from(load.transactions.is_some()) + share.min(shards * self.brokers);
         let each = shards * DESCRIPTORS_PER_SHARD + connections * Self::ends(load);
         load.producers <= MAX_CLIENTS
             && self.has_few_handles(load)

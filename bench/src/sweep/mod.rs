@@ -56,6 +56,9 @@ pub fn execute(args: &SweepArgs) -> Result<Exit, Failure> {
         [("--csv", &args.csv), ("--json", &args.output.json), ("--html", &args.output.html)];
     let outputs = prepare_all(flags, &sources.inputs)?;
     print_notices(&loads[0]);
+    let mut harness = Harness::new(&mut loads[0].clone())?;
+    loads.iter().try_for_each(|load| harness.check(load, args.varies("partitions")))?;
+    drop(harness);
     let ran = run_all(args, &mut loads, &mut sweep);
     sweep.combinations.retain(|combination| combination.runs > 0);
     if !sweep.combinations.is_empty() {
@@ -76,7 +79,7 @@ fn run_all(args: &SweepArgs, loads: &mut [Load], sweep: &mut SweepResult) -> Res
     let (mut exit, total) = (Exit::Success, loads.len() * args.repeats as usize);
     for number in 0..total {
         let index = number % loads.len();
-        let mut outcome = run(&mut loads[index], args.varies("partitions"))?;
+        let mut outcome = Harness::new(&mut loads[index])?.drive(&loads[index], false)?;
         let missed = args.goals.missed(&outcome.result).into_iter().chain(outcome.cut_short.take());
         outcome.result.missed_goals.extend(missed);
         let (result, remarks) = (&outcome.result, remarks(&outcome));
@@ -97,19 +100,6 @@ fn run_all(args: &SweepArgs, loads: &mut [Load], sweep: &mut SweepResult) -> Res
         describe(sweep, result, number == 0);
     }
     Ok(exit)
-}
-
-fn run(load: &mut Load, varies_partitions: bool) -> Result<RunOutcome, Failure> {
-    let mut harness = Harness::new(load)?;
-    let wanted = load.new_topics.as_ref().map(|new| new.partitions).filter(|_| varies_partitions);
-    match harness.topics.iter().find(|topic| wanted.is_some_and(|count| count != topic.partitions))
-    {
-        Some(topic) => Err(Failure::usage(format!(
-            "--vary partitions: {} exists with {} partitions; give another --topic",
-            topic.name, topic.partitions
-        ))),
-        None => harness.drive(load, false),
-    }
 }
 
 fn remarks(RunOutcome { result, first_errors, .. }: &RunOutcome) -> Vec<String> {

@@ -122,13 +122,18 @@ fn records_that_are_left_unread_fail_the_load_and_its_goal() {
 }
 
 #[test]
-fn a_topic_that_may_not_be_read_is_refused_before_the_load() {
+fn a_topic_that_cannot_be_read_is_refused_before_the_load() {
     const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
-    let cluster = mock(3);
-    cluster.inject(Fault::new(Api::Fetch, Effect::Error(TOPIC_AUTHORIZATION_FAILED)).always());
-    let run = bench_on(&cluster, "run --records 5 --consumers 3");
-    assert!(run.code == Some(3) && run.stderr.contains("readers: cannot read t-"), "{run:?}");
-    assert_eq!(cluster.counters().records, 0);
+    for (effect, cause) in [
+        (Effect::Error(TOPIC_AUTHORIZATION_FAILED), "readers: cannot read t-"),
+        (Effect::Close, "readers: "),
+    ] {
+        let cluster = mock(3);
+        cluster.inject(Fault::new(Api::Fetch, effect).always());
+        let run = bench_on(&cluster, "run --records 5 --consumers 3");
+        assert!(run.code == Some(3) && run.stderr.contains(cause), "{run:?}");
+        assert_eq!(cluster.counters().records, 0);
+    }
 }
 
 #[test]

@@ -94,6 +94,24 @@ fn a_sweep_varies_producers_acks_and_partitions_and_its_result_opens_again() {
 }
 
 #[test]
+fn a_sweep_refuses_any_combination_before_the_first_runs() {
+    let cluster = mock(1);
+    cluster.create_topic("t-4p", 3).unwrap();
+    for (vary, cause) in [
+        ("partitions=2,4", "t-4p exists with 3"),
+        ("producers=1,40000 --topic TOPICS", "--producers"),
+    ] {
+        let topics = Vec::from_iter((0..60).map(|nth| nth.to_string())).join(",");
+        let run = bench_on(
+            &cluster,
+            &format!("sweep --records 1 --vary {}", vary.replace("TOPICS", &topics)),
+        );
+        assert!(run.code == Some(2) && run.stderr.contains(cause), "{run:?}");
+    }
+    assert_eq!(cluster.counters().records, 0);
+}
+
+#[test]
 fn a_rate_that_cannot_be_sent_fails_a_sweep_unless_the_rate_is_what_varies() {
     for (flags, code) in [("--rate 1G --vary linger=0,1ms", 1), ("--vary rate=500M,1G", 0)] {
         let run = bench(&format!("sweep {flags} --duration 100ms --repeats 1 --csv -"));

@@ -96,11 +96,19 @@ fn repeats_do_not_shrink_the_disks() {
 
 #[test]
 fn the_generators_own_headers_are_not_sized() {
-    let [plain, stamped] = ["", "--verify --consumers 1 --max-e2e-p99 5m"].map(|flags| {
-        let result = bench(&format!("run --records 1000 --linger 1m {flags} --json -")).json(0);
-        number(&result["bytes_per_record"])
-    });
-    assert!((108.0..112.0).contains(&plain) && (stamped - plain).abs() < 1.5, "{plain}, {stamped}");
+    for codec in ["none", "zstd"] {
+        let [plain, stamped] = ["", "--verify --consumers 1 --max-e2e-p99 5m"].map(|flags| {
+            let load =
+                format!("run --records 1000 --linger 1m --payload random --compression {codec}");
+            let result = bench(&format!("{load} {flags} --json -")).json(0);
+            assert!(result.get("compression_ratio_without_repeats").is_none());
+            number(&result["bytes_per_record"])
+        });
+        assert!(
+            (101.0..112.0).contains(&plain) && (stamped / plain - 1.0).abs() < 0.03,
+            "{plain}, {stamped}"
+        );
+    }
 }
 
 #[test]

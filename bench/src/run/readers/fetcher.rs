@@ -25,6 +25,8 @@ pub struct Fetcher {
     /// The next request must list every partition, and start a session.
     pub is_session_stale: bool,
     pub has_replied: bool,
+    /// How many of its connections have ended.
+    pub failures: usize,
     /// After an error, or for a quota.
     pub held_until: Time,
     overdue_at: Time,
@@ -42,6 +44,7 @@ impl Fetcher {
             session: Session::default(),
             is_session_stale: false,
             has_replied: false,
+            failures: 0,
             held_until: Time::AT_ONCE,
             overdue_at: Time::NEVER,
             last_stage: Stage::Connecting,

@@ -116,15 +116,16 @@ impl<'scope, 'env> Readers<'scope, 'env> {
     pub fn finish(mut self, load: &Load, acked: u64) -> (Vec<ReaderStats<'env>>, u64) {
         let shared = self.shared.clone();
         let lag = || shared.lag.load(Relaxed).max(0) as u64;
+        let wait = shared.reading.fetch_wait();
         let (began, mut last_news) = (Instant::now(), (Instant::now(), 0));
-        while began.elapsed() < shared.reading.grace {
+        while began.elapsed() < shared.reading.grace + wait {
             let fetched = shared.fetched.load(Relaxed);
             if fetched != last_news.1 {
                 last_news = (Instant::now(), fetched);
             }
             let has_caught_up = match load.worker.of {
                 1 => fetched >= acked * u64::from(shared.reading.subscriptions),
-                _ => lag() == 0 && last_news.0.elapsed() >= QUIET,
+                _ => lag() == 0 && last_news.0.elapsed() >= QUIET + wait,
             };
             if has_caught_up {
                 break;

@@ -16,8 +16,8 @@ use super::stats::ReaderStats;
 use crate::admin::{ClusterMetadata, FETCH, Fetched, decode_fetch, scan};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
-/// Before the load, a leader that cannot be reached so many times in a row ends it.
-const CONNECT_ATTEMPTS: usize = 3;
+/// Before the load, a leader that fails so many times without answering a Fetch ends it.
+const CONNECT_ATTEMPTS: usize = 4;
 
 pub struct Reader<'a> {
     shared: &'a SharedReading<'a>,
@@ -119,9 +119,10 @@ impl<'a> Reader<'a> {
                     ConnectionEvent::Down(error) => {
                         fetcher.is_session_stale = true;
                         shared.leaders.refresh();
+                        fetcher.failures += 1;
                         let is_hopeless =
-                            fetcher.connection.has_failed_to_connect(CONNECT_ATTEMPTS);
-                        if is_lasting(&error) || is_hopeless && stage == Stage::Connecting {
+                            stage == Stage::Connecting && fetcher.failures >= CONNECT_ATTEMPTS;
+                        if is_lasting(&error) || is_hopeless {
                             stats.note_error(error);
                         }
                     }

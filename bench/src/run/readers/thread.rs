@@ -17,6 +17,7 @@ use super::stats::ReaderStats;
 use crate::admin::ClusterMetadata;
 use crate::result::per;
 use crate::run::context::{DrainStage, RunContext};
+use crate::run::interrupt::interrupted;
 use crate::run::resource_usage::thread_busy_time;
 
 /// How often it looks for new leaders, and for the end of the load.
@@ -145,11 +146,7 @@ impl Machine for ReaderMachine<'_, '_> {
     fn is_finished(&self) -> bool {
         let is_done = || self.readers.iter().all(|reader| reader.is_done(self.stage));
         match self.stage {
-            Stage::Connecting => {
-                self.stats.first_error.is_some()
-                    || self.shared.is_stopped.load(Relaxed)
-                    || is_done()
-            }
+            Stage::Connecting => self.stats.first_error.is_some() || interrupted() || is_done(),
             Stage::Closing => self.cx.now >= self.next_check || is_done(),
             _ => self.shared.is_stopped.load(Relaxed),
         }
