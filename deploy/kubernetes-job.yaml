@@ -32,7 +32,7 @@ spec:
       containers:
         - name: worker
           # Your own image, with kring-bench and sh on its PATH.
-          image: registry.example/kring-bench:0.1.0
+          image: registry.example/kring-bench:0.2.0
           env:
             - { name: WORKERS, value: "4" }
             - { name: BROKERS, value: "kafka.example:9092" }
