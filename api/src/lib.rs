@@ -28,10 +28,10 @@
 //!
 //! # Stability
 //!
-//! A program that follows this documentation keeps working in later releases. Where users gain from
-//! a break, `CHANGELOG.md` gives the upgrade step, and the old form is removed, not kept beside the
-//! new. Hidden items, `Debug` output and the wording of messages may change, and types marked
-//! `non_exhaustive` may grow.
+//! A program that follows the manual and this documentation keeps working in later releases. Where
+//! users gain from a break, `CHANGELOG.md` gives the upgrade step, and the old form is removed, not
+//! kept beside the new. Hidden items, `Debug` output and the wording of messages may change, and
+//! types marked `non_exhaustive` may grow.
 
 #![warn(missing_docs, missing_debug_implementations)]
 #![forbid(unsafe_code)]
