@@ -103,10 +103,12 @@ class Consumers {
         var latencies = new ArrayList<Long>();
         try (var consumer = open(call, "isolation.level", call.get("isolation").asText())) {
             consumer.assign(partitions(consumer, call));
+            long lastRead = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now()) & mask;
             for (long left = call.get("count").asLong(); left > 0; ) {
-                var records = consumer.poll(Oracle.PATIENCE);
+                var records = consumer.poll(POLL);
                 long now = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now()) & mask;
-                if (records.isEmpty()) throw new IllegalStateException(left + " records never came");
+                if (!records.isEmpty()) lastRead = now;
+                if (now - lastRead > Oracle.PATIENCE.toNanos() / 1000) throw new IllegalStateException(left + " records never came");
                 for (var record : records) {
                     long planned = ByteBuffer.wrap(record.headers().lastHeader("kring").value()).getLong() & mask;
                     if (planned >= from) latencies.add(now - planned);

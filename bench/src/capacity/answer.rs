@@ -38,7 +38,7 @@ pub fn assemble(
     };
     result.steps = log.trials.iter().map(step).collect();
     result.max_rate = Some(best.map_or(0.0, |best| best.rate));
-    result.max_rate_range = search.range();
+    result.max_rate_range = log.range();
     result.limited_by = verdict.as_ref().map(|verdict| verdict.limit);
     result.capacity = Some(Capacity {
         goal_p99_us: goals.p99.unwrap_or(0),

@@ -4,6 +4,9 @@ use super::search::{Probe, RateSearch};
 use crate::result::Trial;
 use crate::run::RunOutcome;
 
+/// Repeats of one trial whose p99 differ by more than this factor show a limit that is not steady.
+const STEADY: f64 = 1.1;
+
 pub trait Trials {
     /// How many clients a trial of this kind would have, if this process can add any.
     fn more(&self, kind: TrialKind) -> Option<u32>;
@@ -51,6 +54,14 @@ impl TrialLog {
     /// The trials with the load's own clients.
     pub fn own(&self) -> impl DoubleEndedIterator<Item = &(RunOutcome, Trial)> {
         self.trials.iter().filter(|(_, trial)| trial.more_producers.is_none())
+    }
+
+    /// From the rate that passed every hold to one that is out of reach.
+    pub fn range(&self) -> Option<[f64; 2]> {
+        let at_high = self.own().filter(|it| Some(rate_of(&it.0)) == self.search.high());
+        let p99 =
+            Vec::from_iter(at_high.map(|it| it.0.result.measured.latency_us.quantile(0.99) as f64));
+        self.search.range(p99.iter().any(|a| p99.iter().any(|b| *a > b * STEADY)))
     }
 
     /// The last pass at the best rate.

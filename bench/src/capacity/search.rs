@@ -170,12 +170,12 @@ impl RateSearch {
     }
 
     /// From `best` to `high`, or to the highest pass if nothing above it has failed. Where trials
-    /// near it disagree, one more pass is likely just above, so it reaches to the last failure.
-    pub fn range(&self) -> Option<[f64; 2]> {
+    /// near it disagree or `vary`, the limit moves over time, so it reaches to the last failure.
+    pub fn range(&self, vary: bool) -> Option<[f64; 2]> {
         let (low, Some(high)) = (self.best()?.rate, self.high()) else {
             return Some([self.best()?.rate, self.top()?]);
         };
-        let is_noisy = self.disputed.iter().any(|&rate| rate * OVERLOAD > low);
+        let is_noisy = vary || self.disputed.iter().any(|&rate| rate * OVERLOAD > low);
         Some([low, if is_noisy { self.telling_failure()? } else { high }])
     }
 
@@ -249,7 +249,7 @@ mod tests {
             trials.push((probe, grade));
         }
         assert!(search.is_settled(), "{trials:?}");
-        (search.range(), trials)
+        (search.range(false), trials)
     }
 
     fn up_to(limit: f64, probe: Probe) -> TrialGrade {

@@ -152,6 +152,19 @@ fn a_busy_host_never_makes_a_small_cluster_of_a_large_one() {
 }
 
 #[test]
+fn the_range_is_wider_where_repeats_differ() {
+    let steady: fn(f64, f64) -> f64 = |rate, _| if rate > 50_000.0 { 30.0 } else { 5.0 };
+    let varying = |rate, chance| if rate > 50_000.0 { 30.0 + 300.0 * chance } else { 5.0 };
+    for (p99, widths) in [(steady, 1.0..1.05), (varying, 1.25..1.32)] {
+        let log = TrialLog::new(RateSearch::new(1000.0, 1e9, 3));
+        let mut investigation = Investigation { log, goals: GOALS, is_keyed: false };
+        investigation.run(&mut Model { p99, ..model() }).unwrap();
+        let [low, high] = investigation.log.range().unwrap();
+        assert!(widths.contains(&(high / low)), "{low} to {high}");
+    }
+}
+
+#[test]
 fn a_cluster_that_was_never_full_is_not_blamed() {
     let (verdict, rate, _) = investigate(model(), 2000.0);
     assert_eq!((verdict.limit, rate), (Limit::Generator, 2000.0));

@@ -53,7 +53,7 @@ impl Investigation {
     /// `Some(None)` if a further trial has reopened the search.
     fn conclude(&mut self, trials: &mut impl Trials) -> Option<Option<Verdict>> {
         let log = &self.log;
-        let (Some(range @ [_, high]), Some(best)) = (log.search.range(), log.best()) else {
+        let (Some(range @ [_, high]), Some(best)) = (log.range(), log.best()) else {
             return Some(Some(self.without_a_pass()?));
         };
         let Some(rate) = log.search.telling_failure() else {
