@@ -60,7 +60,8 @@ fn meets(goal: Option<u64>, found: Option<u64>) -> bool {
 /// In seconds. A backlog delays the last record more than most. Unlike a brief stall, it delays many.
 fn growth(latency: &Latency, overrun: f64) -> f64 {
     let seconds = |share| latency.quantile(share) as f64 / 1e6;
-    overrun.min(seconds(0.95)) - seconds(0.25)
+    // Growth at a steady pace makes the two equal.
+    (overrun - seconds(0.25)).min(1.5 * (seconds(0.75) - seconds(0.25)))
 }
 
 #[cfg(test)]
@@ -96,6 +97,16 @@ mod tests {
         ] {
             assert_eq!(grade(shape, shape), expected, "{shape:?}");
         }
+    }
+
+    #[test]
+    fn a_stall_at_the_end_is_no_backlog() {
+        let stalled = [(30_000, 85), (220_000, 15)].into_iter().collect();
+        let growing = (1..=100).map(|n| (n * 2200, 1)).collect();
+        assert_eq!(
+            [stalled, growing].map(|latency| growth(&latency, 0.22) > JITTER),
+            [false, true]
+        );
     }
 
     #[test]

@@ -102,8 +102,9 @@ impl RateSearch {
             (None, None) => top,
             (None, Some(failed)) if failed <= LOWEST_RATE => return None,
             (None, Some(failed)) => {
-                // Each failure doubles the step.
-                let failures = self.count(|it| it.held && it.grade != Met).min(5);
+                // Each failure in a row doubles the step.
+                let holds = self.trials.iter().rev().filter(|it| it.held);
+                let failures = holds.take_while(|it| it.grade != Met).count().clamp(1, 5);
                 (failed * 0.955f64.powi(1 << (failures - 1)).max(0.5)).max(LOWEST_RATE)
             }
         };

@@ -53,20 +53,21 @@ impl Investigation {
     /// `Some(None)` if a further trial has reopened the search.
     fn conclude(&mut self, trials: &mut impl Trials) -> Option<Option<Verdict>> {
         let log = &self.log;
-        let (Some(range @ [_, high]), Some(best)) = (log.range(), log.best()) else {
+        let (Some([low, _]), Some(best)) = (log.range(), log.best()) else {
             return Some(Some(self.without_a_pass()?));
         };
         let Some(rate) = log.search.telling_failure() else {
             let evidence = vec!["Even --max-rate met the goal, so no limit was reached.".into()];
             return Some(Some(Verdict { limit: Limit::Generator, evidence }));
         };
+        let high = log.search.high().unwrap_or(log.search.ceiling);
         let (failure, trial) =
             log.own().rfind(|it| !it.1.passed && rate_of(&it.0) == rate)?.clone();
         let unqueued = best.result.measured.latency_us.quantile(0.99).saturating_mul(QUEUED);
         let quick_us = unqueued.min(self.goals.p99.unwrap_or(u64::MAX));
         let suspect = suspect(&failure, (trial.grade, &self.goals), quick_us, self.is_keyed);
 
-        let doubt = self.doubt(range, &failure).filter(|_| suspect.0 != Limit::Quota);
+        let doubt = self.doubt([low, high], &failure).filter(|_| suspect.0 != Limit::Quota);
         let (limit, sentences) = match (doubt, suspect.0) {
             (Some(doubt), _) => (Limit::Inconclusive, vec![doubt]),
             (_, Limit::Partition | Limit::Broker | Limit::Cluster) => {

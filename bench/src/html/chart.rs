@@ -14,6 +14,8 @@ const VIEW: &str = "0 0 520 216";
 
 /// A line of more points is drawn without dots.
 const MAX_DOTS: usize = 32;
+/// More labels below a line would overlap.
+const MAX_LABELS: usize = 6;
 /// As many characters as fit below the bars.
 const MAX_LETTERS: usize = 56;
 
@@ -43,8 +45,9 @@ pub fn lines(title: &str, across: Unit, up: Unit, mut lines: Vec<Line>) -> Marku
     let y_axis = Axis::covering(up, points().map(|point| point.1));
     let x = |value| LEFT + (RIGHT - LEFT) * x_axis.share(value);
     let place = |&(a, b): &(f64, f64)| format!("{:.1},{:.1}", x(a), height(&y_axis, b));
+    let label_every = x_axis.labels().count().div_ceil(MAX_LABELS);
     let marks = html! {
-        @for (tick, label) in x_axis.labels() { (label_below(x(tick), &label)) }
+        @for (tick, label) in x_axis.labels().step_by(label_every) { (label_below(x(tick), &label)) }
         @for Line { name, class, points } in &lines {
             g class=(class) {
                 polyline points=(Vec::from_iter(points.iter().map(place)).join(" ")) {}
