@@ -112,12 +112,16 @@ fn reads(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
     };
     let [records, backlog] = [consumed.records, consumed.backlog].map(show_count);
     let (rate, subscriptions) = (show_rate(consumed.per_sec), consumed.subscriptions);
+    let aborted = match consumed.aborted {
+        0 => String::new(),
+        count => format!("{} skipped as aborted, ", show_count(count)),
+    };
     let isolation = result.config.get("isolation").map_or("", String::as_str);
     row(
         f,
         "Consumed",
         format!(
-            "{records} ({rate}/s), {backlog} left unread, subscriptions: {subscriptions}, {isolation}"
+            "{records} ({rate}/s), {aborted}{backlog} left unread, subscriptions: {subscriptions}, {isolation}"
         ),
     )?;
     row(f, "  end to end", percentiles(latency))?;

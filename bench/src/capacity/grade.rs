@@ -28,15 +28,18 @@ impl LatencyGoals {
         let (measured, time) = (&result.measured, time.as_secs_f64());
         let allowed = (time * BACKLOG_GROWTH).max((time * 0.03).clamp(JITTER / 2.0, JITTER));
         let (writes, reads) = (measured.goal_latency_us(0.99), measured.goal_end_to_end_us(0.99));
+        let write_growth = growth(&measured.latency_us, measured.seconds - time);
+        let read = measured.consumed.as_ref().zip(measured.end_to_end_latency_us.as_ref());
+        let read_growth = read.map_or(0.0, |(consumed, latency)| {
+            growth(latency, consumed.seconds - time - self.fetch_wait.as_secs_f64())
+        });
         let writers_fell_behind = writes.is_none()
             || !result.errors.is_empty()
             || result.transactions.failed > 0
-            || growth(&measured.latency_us, measured.seconds - time) > allowed;
-        let read = measured.consumed.as_ref().zip(measured.end_to_end_latency_us.as_ref());
-        let readers_fell_behind = read.is_some_and(|(consumed, latency)| {
-            let overrun = consumed.seconds - time - self.fetch_wait.as_secs_f64();
-            result.unread().is_some() || growth(latency, overrun) > allowed
-        });
+            || write_growth > allowed
+            // The time from end to end includes that of the write.
+            || read_growth > allowed && write_growth > read_growth / 2.0;
+        let readers_fell_behind = read_growth > allowed || result.unread().is_some();
         if result.brokers.iter().any(|broker| broker.throttled_ms > 0)
             || read.is_some_and(|(consumed, _)| consumed.throttled_ms > 0)
         {
@@ -115,5 +118,6 @@ mod tests {
         assert_eq!(grade(writes, ([250, 800], 3.01)), TrialGrade::Met);
         assert_eq!(grade(writes, ([950, 950], 3.95)), TrialGrade::Slow);
         assert_eq!(grade(writes, ([100, 800], 3.8)), TrialGrade::ReadsBehind);
+        assert_eq!(grade(([10, 90], 3.09), ([10, 110], 3.11)), TrialGrade::Overloaded);
     }
 }

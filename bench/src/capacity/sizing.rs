@@ -55,7 +55,9 @@ impl SizingArgs {
         let Some(target) = self.target_rate else { return Ok(()) };
         let refuse = |why: String| Failure::usage(why).about("--target-rate");
         let (measured, old) = (&result.measured, result.sizing());
-        if measured.records.acked == 0 || result.max_rate == Some(0.0) {
+        if result.workers.indexes.len() < result.workers.of as usize {
+            return Err(refuse("it needs the results of all workers".into()));
+        } else if measured.records.acked == 0 || result.max_rate == Some(0.0) {
             return Err(refuse("no rate was measured that it could be sized from".into()));
         }
         let (rate, note) = match target {
@@ -113,9 +115,9 @@ fn weigh_max_rate(sizing: &mut Sizing, result: &mut RunResult) {
 fn base_rate(result: &RunResult) -> (f64, &'static str) {
     let given = match &result.capacity {
         Some(capacity) => capacity.given_rate,
-        None => result.measured.planned_rate,
+        None => result.measured.planned_rate.filter(|_| result.steps.is_empty()),
     };
-    let found = result.max_rate.unwrap_or(result.measured.records_per_sec);
+    let found = result.max_rate.unwrap_or(result.cost().rate);
     given.map_or((found, "the rate that was found"), |rate| (rate, "the rate that was given"))
 }
 

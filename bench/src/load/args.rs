@@ -138,8 +138,8 @@ pub struct RecordArgs {
     #[arg(long, value_name = "NAME", group = "samples")]
     pub sample_topic: Option<String>,
     /// Add this header to every record. Repeatable
-    #[arg(long, value_name = "NAME=VALUE", value_parser = header)]
-    pub header: Vec<(String, String)>,
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub header: Vec<String>,
     /// none, sequential, or for N distinct keys sequential:N, uniform:N or zipf:N [default: none,
     /// or those of the samples]
     #[arg(long, value_name = "KIND")]
@@ -288,11 +288,6 @@ fn io(text: &str) -> Result<Io, String> {
 fn pair(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((key.trim().into(), value.trim().into()))
-}
-
-fn header(text: &str) -> Result<(String, String), String> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE".into())
 }
 
 fn of_topic<T>(text: &str, parse: fn(&str) -> Result<T, String>) -> Result<(String, T), String> {

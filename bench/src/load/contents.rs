@@ -76,9 +76,6 @@ impl RecordSpec {
             };
             Ok((sizes, content))
         };
-        if let Some((name, _)) = records.header.iter().find(|it| OWN_HEADERS.contains(&&*it.0)) {
-            return Err(Failure::usage(format!("--header: kring-bench keeps {name:?} for itself")));
-        }
         // A sweep's size replaces a workload's one payload.
         let samples = sources.samples.clone().filter(|_| records.record_size.is_none());
         let has_sample_keys = matches!(samples.as_ref().map(|it| &*it.pool),
@@ -89,7 +86,7 @@ impl RecordSpec {
             samples,
             generated: all_sizes.into_iter().map(with_content).collect::<Result<_, Failure>>()?,
             pool_of_topic,
-            headers: records.header.clone(),
+            headers: (1..).zip(&records.header).map(header).collect::<Result<_, _>>()?,
             keys: records.keys.or(workload_keys).unwrap_or(Keys::None),
             uses_sample_keys,
             seed: records.seed,
@@ -160,6 +157,18 @@ impl RecordSpec {
         }
         put("keys", if self.uses_sample_keys { "samples".into() } else { self.keys.to_string() });
         put("seed", self.seed.to_string());
+    }
+}
+
+/// Errors do not quote it, since it may be a token.
+fn header((number, text): (u32, &String)) -> Result<(String, String), Failure> {
+    let refuse = |why| Err(Failure::usage(format!("--header number {number} {why}")));
+    match text.split_once('=').filter(|(name, _)| !name.is_empty() && !name.contains(": ")) {
+        None => refuse("is not NAME=VALUE"),
+        Some((name, _)) if OWN_HEADERS.contains(&name) => {
+            refuse("has a name that kring-bench uses")
+        }
+        Some((name, value)) => Ok((name.into(), value.into())),
     }
 }
 

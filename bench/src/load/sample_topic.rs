@@ -8,6 +8,7 @@ use crate::admin::{Admin, LogEnd, scan};
 use crate::exit::Failure;
 
 pub const DEFAULT_RECORDS: u64 = 100_000;
+const MAX_DOUBLINGS: u32 = 10;
 const MAX_BYTES: usize = 256 << 20;
 
 /// The latest committed records: `count` at most, from each partition by its share of the topic.
@@ -26,7 +27,17 @@ pub fn take(settings: &Settings, topic: &str, count: u64) -> Result<Vec<Sample>,
         let share = span as f64 / total;
         let wanted = span.min((count as f64 * share).ceil() as i64);
         let budget = (MAX_BYTES as f64 * share) as usize;
-        let samples = read(&mut admin, (topic, partition), end - wanted..end, budget)?;
+        // Markers, aborted records and compaction take offsets too, so it may look further back.
+        let (mut samples, mut window) = (Vec::new(), wanted);
+        for _ in 0..MAX_DOUBLINGS {
+            let is_full;
+            let limits = (wanted as usize, budget);
+            (samples, is_full) = read(&mut admin, (topic, partition), end - window..end, limits)?;
+            if is_full || window == span {
+                break;
+            }
+            window = span.min(window * 2);
+        }
         let length = samples.len() as f64;
         placed.extend((0..).zip(samples).map(|(nth, it)| ((f64::from(nth) + 0.5) / length, it)));
     }
@@ -35,14 +46,14 @@ pub fn take(settings: &Settings, topic: &str, count: u64) -> Result<Vec<Sample>,
     Ok(placed.into_iter().map(|(_, sample)| sample).take(count as usize).collect())
 }
 
+/// Also tells whether it reached the count or the bytes.
 fn read(
     admin: &mut Admin,
     (topic, partition): (&str, u32),
     offsets: std::ops::Range<i64>,
-    budget: usize,
-) -> Result<Vec<Sample>, Failure> {
+    (wanted, budget): (usize, usize),
+) -> Result<(Vec<Sample>, bool), Failure> {
     let (mut samples, mut bytes, mut offset) = (Vec::new(), 0, offsets.start);
-    let wanted = (offsets.end - offsets.start) as usize;
     let has_room = |samples: &[Sample], bytes| samples.len() < wanted && bytes <= budget;
     while offset < offsets.end && has_room(&samples, bytes) {
         let next = scan(admin.fetch(topic, partition, offset)?, offset, |record| {
@@ -66,5 +77,6 @@ fn read(
         }
         offset = next;
     }
-    Ok(samples)
+    let is_full = !has_room(&samples, bytes);
+    Ok((samples, is_full))
 }

@@ -168,6 +168,7 @@ impl RunResult {
         };
         (is_behind || consumed.failed_partitions > 0).then(|| {
             let cause = match consumed.failed_partitions {
+                0 if self.interrupted => "a signal ended the load before they caught up".into(),
                 0 => "they did not catch up".into(),
                 count => format!("errors stopped them on {count} partitions"),
             };

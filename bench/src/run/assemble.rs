@@ -112,7 +112,7 @@ pub fn assemble(context: &RunContext<'_>, raw: &RawMeasurements<'_>) -> RunOutco
     let sent = senders().flat_map(|stats| &stats.phases).map(|phase| phase.records.sent).sum();
     add_record_bytes(result, context, &raw.used(&(0..plan.phases.len())), sent);
 
-    result.drain = drain(context, senders(), &raw.readers);
+    result.drain = drain(context, senders(), &raw.readers, raw.stopped());
     if let Some(consumed) = &mut result.measured.consumed {
         consumed.cpu_seconds = used.reader_cpu as f64 / 1e9;
         consumed.backlog = if load.worker.of > 1 { raw.lag } else { consumed.backlog };

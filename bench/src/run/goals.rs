@@ -44,19 +44,27 @@ impl Goals {
 
     pub fn missed(&self, result: &RunResult) -> Vec<String> {
         let measured = &result.measured;
+        let consumed = measured.consumed.as_ref();
+        let has_nothing_to_read = consumed.is_some_and(|it| it.records + it.backlog == 0);
+        // The readers may all be with other workers.
+        let end_to_end =
+            self.max_e2e_p99.filter(|_| !has_nothing_to_read || result.workers.of == 1);
         let limits = [
             ("--max-p50", self.max_p50, measured.goal_latency_us(0.5)),
             ("--max-p95", self.max_p95, measured.goal_latency_us(0.95)),
             ("--max-p99", self.max_p99, measured.goal_latency_us(0.99)),
             ("--max-p999", self.max_p999, measured.goal_latency_us(0.999)),
             ("--max-latency", self.max_latency, measured.goal_latency_us(1.0)),
-            ("--max-e2e-p99", self.max_e2e_p99, measured.goal_end_to_end_us(0.99)),
+            ("--max-e2e-p99", end_to_end, measured.goal_end_to_end_us(0.99)),
         ];
         let latency = |(flag, limit, found): (&str, Option<Duration>, Option<u64>)| {
             let limit = limit?.as_nanos() as f64 / 1e3;
             let found = match found {
                 Some(found) if found as f64 <= limit => return None,
                 Some(found) => format!("it was {}", show_micros(found as f64)),
+                None if flag.contains("e2e") && has_nothing_to_read => {
+                    "there was no record to read".into()
+                }
                 None if flag.contains("e2e") => "too many records were never read".into(),
                 None => "too many records failed or were never sent".into(),
             };

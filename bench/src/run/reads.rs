@@ -32,11 +32,12 @@ pub fn add_reads(
     }
 }
 
-/// `None` without `--backlog`.
+/// `None` without `--backlog`. The senders `stopped` at this time.
 pub fn drain<'a, 'env: 'a>(
     context: &RunContext<'_>,
     senders: impl Iterator<Item = &'a SenderStats<'env>>,
     readers: &[ReaderStats<'_>],
+    stopped: u64,
 ) -> Option<Drain> {
     let (pause, reading) = (context.pause.as_ref()?, context.load.reading.as_ref()?);
     let mut latencies: [Latency; 3] = Default::default();
@@ -51,7 +52,7 @@ pub fn drain<'a, 'env: 'a>(
     let seconds = end.saturating_sub(pause.end) as f64 / 1e9;
     let reads: u64 = readers.iter().map(|stats| stats.while_draining).sum();
     Some(Drain {
-        build_seconds: (pause.end - pause.start) as f64 / 1e9,
+        build_seconds: pause.end.min(stopped).saturating_sub(pause.start) as f64 / 1e9,
         backlog: building.count() * u64::from(reading.subscriptions),
         // Readers go on for a little after a load that was given up.
         finished: context.drained_at().is_some_and(|at| at <= context.early_end()),

@@ -45,6 +45,8 @@ fn set(args: &mut LoadArgs, flag: &str, value: &str) -> Result<bool, String> {
                 || records.payload_file.is_some()
                 || records.sample_file.is_some()
                 || records.sample_topic.is_some()
+                || topics.topic_record_size.len()
+                    >= topics.topic.len().max(topics.topic_rate.len()).max(1)
         }
         "txn-records" => {
             transactions.txn_records.replace(units::count(value)?).is_some()

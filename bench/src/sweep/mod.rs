@@ -3,11 +3,12 @@
 mod figures;
 mod grid;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::exit::{Exit, Failure};
 use crate::load::{Load, LoadArgs, Sources};
-use crate::output::{Output, note, prepare_all, publish};
+use crate::output::{Output, escaped, note, prepare_all, publish};
 use crate::result::{Combination, RunResult, SweepResult, to_json};
 use crate::run::{Goals, Harness, OutputArgs, RunOutcome, exit_for, print_notices};
 use crate::units::show_rate;
@@ -72,7 +73,12 @@ pub fn write(sweep: &SweepResult, outputs: [Option<Output>; 3]) -> Result<(), Fa
     let forms: [fn(&SweepResult) -> String; 3] = [figures::to_csv, to_json, html::render_sweep];
     let texts =
         outputs.iter().zip(forms).filter_map(|(to, form)| Some((to.as_ref()?, form(sweep))));
-    publish(&Vec::from_iter(texts), &[], &tables::to_text(&tables::sweep(sweep)))
+    let mut summary = tables::to_text(&tables::sweep(sweep));
+    for Combination { values, remarks, .. } in &sweep.combinations {
+        let line = |remark| escaped(format_args!("{}: {remark}", values.join(" "))) + "\n";
+        summary.extend(BTreeSet::from_iter(remarks).into_iter().map(line));
+    }
+    publish(&Vec::from_iter(texts), &[], &summary)
 }
 
 fn run_all(args: &SweepArgs, loads: &mut [Load], sweep: &mut SweepResult) -> Result<Exit, Failure> {

@@ -154,18 +154,35 @@ fn a_backlog_builds_drains_and_splits_the_writers_latency() {
 }
 
 #[test]
+fn an_idle_leaders_long_wait_is_no_part_of_a_drain() {
+    // So few records all go to one partition.
+    let flags = "run --rate 20 --backlog 200ms --duration 100ms --consumers 1 \
+                 --consumer-property fetch.max.wait.ms=3600000";
+    let result = bench_on(&mock(3), &format!("{flags} {PATIENT_READERS}")).timed_json();
+    assert_eq!(result["drain"]["finished"], true);
+}
+
+#[test]
+fn a_worker_without_readers_misses_no_goal() {
+    let start = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let flags = format!("run --records 10 --consumers 1 --worker 1/2 --start-at {start}");
+    let result = bench_on(&mock(1), &format!("{flags} {PATIENT_READERS}")).json(0);
+    assert_eq!(counts(&result), json!([0, 0, 0]));
+}
+
+#[test]
 fn workers_share_the_reading_and_merge_it() {
     let (cluster, folder) = (mock(4), tempfile::tempdir().unwrap());
     let soon = SystemTime::now() + Duration::from_secs(2);
     let start = soon.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs();
-    // Nothing is written until the readers of both have their offsets.
+    // Nothing is written until both have started.
     cluster.inject(Fault::new(Api::Produce, Effect::HoldRequest).always());
     let workers = [0, 1].map(|index| {
         let flags = format!("run --records 400 --keys sequential --subscriptions 3 --consumers 2 --worker {index}/2 --start-at {start}");
         start_on(&cluster.bootstrap_servers(), &flags)
     });
-    eventually("every leader's offsets", || {
-        (cluster.request_count(Api::ListOffsets) == 6).then_some(())
+    eventually("a request from each to each leader", || {
+        (cluster.counters().held == 6).then_some(())
     });
     cluster.clear_faults();
     let mut reads = 0.0;

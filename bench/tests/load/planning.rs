@@ -116,7 +116,8 @@ fn a_rate_that_cannot_be_sent_fails_a_sweep_unless_the_rate_is_what_varies() {
     for (flags, code) in [("--rate 1G --vary linger=0,1ms", 1), ("--vary rate=500M,1G", 0)] {
         let run = bench(&format!("sweep {flags} --duration 100ms --repeats 1 --csv -"));
         assert_eq!((run.code, run.stdout.lines().count()), (Some(code), 3), "{run:?}");
-        assert_eq!(run.stderr.matches("were due were never sent").count(), 2, "{run:?}");
+        // Once as each runs, and again under the table.
+        assert_eq!(run.stderr.matches("were due were never sent").count(), 4, "{run:?}");
     }
 }
 

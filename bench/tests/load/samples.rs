@@ -66,6 +66,11 @@ fn a_topics_samples_are_committed_records_without_the_generators_headers() {
     }));
     keys.sort_unstable();
     assert_eq!(keys, Vec::from_iter((0..10).chain(20..30)));
+    for count in [1, 9] {
+        let brokers = cluster.bootstrap_servers();
+        let run = bench(&format!("sample -b {brokers} --topic t --records {count} --output -"));
+        assert_eq!(run.stdout.lines().count(), count, "{run:?}");
+    }
 }
 
 #[test]

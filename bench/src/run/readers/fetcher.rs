@@ -9,6 +9,7 @@ use kring_engine::{Address, Error};
 
 use super::shared::Stage;
 use crate::admin::{FETCH, FetchRequest, FetchSettings, Session};
+use crate::load::Reading;
 
 /// A Fetch that is this late may have gone to a broker that hangs, and no longer leads.
 const OVERDUE: Duration = Duration::from_secs(1);
@@ -70,7 +71,7 @@ impl Fetcher {
     pub fn send<'a>(
         &mut self,
         cx: &mut Context,
-        (stage, settings): (Stage, &FetchSettings),
+        (stage, reading): (Stage, &Reading),
         position: impl Fn(usize) -> (&'a str, (u32, i64)),
     ) -> Result<(), Error> {
         if self.is_done(stage) || self.connection.in_flight() > 0 || !cx.is_due(self.held_until) {
@@ -92,10 +93,15 @@ impl Fetcher {
             // A reply may be full before its last partitions, so they take turns to be first.
             listed.rotate_left(self.requests % self.partitions.len());
         }
-        let waits = matches!(stage, Stage::Reading | Stage::Resumed);
-        let max_wait_ms = if waits { settings.max_wait_ms } else { 0 };
+        // A leader with nothing new must not keep a drain from being seen to end.
+        let pause_ms = reading.backlog.map_or(u128::MAX, |backlog| backlog.build.as_millis());
+        let max_wait_ms = match stage {
+            Stage::Reading => pause_ms.min(reading.fetch.max_wait_ms as u128) as i32,
+            Stage::Resumed if !has_resumed => reading.fetch.max_wait_ms,
+            _ => 0,
+        };
         let request = FetchRequest {
-            settings: &FetchSettings { max_wait_ms, ..*settings },
+            settings: &FetchSettings { max_wait_ms, ..reading.fetch },
             session: self.session,
             partitions: &Vec::from_iter(listed.into_iter().map(position)),
         };

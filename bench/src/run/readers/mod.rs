@@ -30,6 +30,7 @@ use thread::ReaderThread;
 const CONNECTIONS_PER_THREAD: usize = 64;
 /// A worker cannot know how much the others wrote, so its readers stop after this long with no news.
 const QUIET: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(2);
 /// A backlog that has not shrunk in this time, or in `--duration` if that is longer, never will.
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -117,20 +118,20 @@ impl<'scope, 'env> Readers<'scope, 'env> {
         let shared = self.shared.clone();
         let lag = || shared.lag.load(Relaxed).max(0) as u64;
         let wait = shared.reading.fetch_wait();
-        let (began, mut last_news) = (Instant::now(), (Instant::now(), 0));
+        // The quiet time is counted in sleeps, so that a stall of this host does not pass for it.
+        let (began, mut last_fetched, mut quiet) = (Instant::now(), 0, Duration::ZERO);
         while began.elapsed() < shared.reading.grace + wait {
             let fetched = shared.fetched.load(Relaxed);
-            if fetched != last_news.1 {
-                last_news = (Instant::now(), fetched);
-            }
+            quiet = if fetched == last_fetched { quiet + POLL } else { Duration::ZERO };
+            last_fetched = fetched;
             let has_caught_up = match load.worker.of {
                 1 => fetched >= acked * u64::from(shared.reading.subscriptions),
-                _ => lag() == 0 && last_news.0.elapsed() >= QUIET + wait,
+                _ => lag() == 0 && quiet >= QUIET + wait,
             };
             if has_caught_up {
                 break;
             }
-            sleep(Duration::from_millis(2));
+            sleep(POLL);
         }
         shared.is_stopped.store(true, Relaxed);
         let join = |thread: ScopedJoinHandle<'_, _>| {

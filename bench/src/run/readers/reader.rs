@@ -137,7 +137,7 @@ impl<'a> Reader<'a> {
             if fetcher.is_overdue(cx.now) {
                 shared.leaders.refresh();
             }
-            if let Err(error) = fetcher.send(cx, (stage, &shared.reading.fetch), position) {
+            if let Err(error) = fetcher.send(cx, (stage, shared.reading), position) {
                 fetcher.connection.fail(cx, error);
             }
         }

@@ -41,6 +41,7 @@ fn two_workers_merge_into_all_their_samples_step_by_step() {
     assert!(fs::read_to_string(format!("{folder}/all.html")).unwrap().contains("2 of 2 workers"));
 
     assert!(tool(&format!("report {folder}/0.json")).stderr.contains("1 of 2 workers"));
+    assert_refused(&format!("report {folder}/0.json --target-rate 2x"), "all workers");
     assert_refused(&format!("report {folder}/0.json {folder}/0.json"), "worker 0 is given twice");
 }
 
