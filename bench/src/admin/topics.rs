@@ -123,21 +123,25 @@ impl Admin {
         Ok(())
     }
 
-    /// By topic. It lacks those that the cluster will not tell of, as it need not to a principal
-    /// that only writes.
-    pub fn min_insync_replicas(&mut self, topics: &[String]) -> HashMap<String, u32> {
+    /// One setting, by topic. It lacks those that the cluster will not tell of, as it need not to a
+    /// principal that only writes.
+    pub fn topic_config(&mut self, topics: &[String], key: &str) -> HashMap<String, String> {
         let chunks = topics.chunks(ENTRIES_PER_REQUEST);
-        let told = chunks.map_while(|chunk| self.with_retries(|it| it.ask_min_insync(chunk)).ok());
+        let told =
+            chunks.map_while(|chunk| self.with_retries(|it| it.describe_config(chunk, key)).ok());
         told.flatten().collect()
     }
 
-    fn ask_min_insync(&mut self, topics: &[String]) -> Result<Vec<(String, u32)>, Error> {
-        const NAME: &str = "min.insync.replicas";
+    fn describe_config(
+        &mut self,
+        topics: &[String],
+        key: &str,
+    ) -> Result<Vec<(String, String)>, Error> {
         let reply = self.call_any(DESCRIBE_CONFIGS, |version, w| {
             w.array(topics, |w, topic| {
                 w.i8(TOPIC_RESOURCE);
                 w.string(topic);
-                w.array(&[NAME], |w, name| w.string(name));
+                w.array(&[key], |w, name| w.string(name));
                 w.no_tags();
             });
             w.bool(false); // synonyms
@@ -154,8 +158,8 @@ impl Admin {
             }
             r.array(|r| {
                 let (name, value, _flags) = (r.string()?, r.nullable_string()?, r.take(3)?);
-                let count = value.filter(|_| name == NAME).and_then(|value| value.parse().ok());
-                found.extend(count.map(|count| (topic.to_owned(), count)));
+                let value = value.filter(|_| name == key);
+                found.extend(value.map(|value| (topic.to_owned(), value.to_owned())));
                 let _synonyms = r.array(|r| {
                     let (_name, _value, _source) = (r.string()?, r.nullable_string()?, r.i8()?);
                     r.skip_tags()

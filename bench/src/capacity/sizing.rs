@@ -199,7 +199,11 @@ fn why_not_brokers(result: &RunResult) -> Option<&'static str> {
 fn add_bytes(sizing: &mut Sizing, result: &RunResult) {
     let cost = result.cost();
     let Some(bytes) = cost.bytes else {
-        sizing.notes.push("Network and disk are not sized: repeats of the payload file may have inflated compression.".into());
+        sizing.notes.push(
+            "Network and disk are not sized: repeats of the payload file may have inflated \
+             compression."
+                .into(),
+        );
         return;
     };
     let (provisioned, replicas) = (sizing.provisioned(), replicas(result));
@@ -213,6 +217,19 @@ fn add_bytes(sizing: &mut Sizing, result: &RunResult) {
     let basis =
         format!("{} per record on the wire{}", show_bytes(bytes), ratio.unwrap_or_default());
     need(Resource::ProducerNetworkBytesPerSec, inflow, basis);
+    let sent_with = result.config.get("compression.type").map_or("", String::as_str);
+    let is_other = |codec: &&String| {
+        *codec != sent_with && (sent_with, codec.as_str()) != ("none", "uncompressed")
+    };
+    if let Some(codec) =
+        result.topics.iter().flat_map(|topic| &topic.compression_type).find(is_other)
+    {
+        sizing.notes.push(format!(
+            "Replication, consumers and disk are not sized: brokers store these records as {codec}, \
+             which is not how they were sent. Give --compression the topics' codec."
+        ));
+        return;
+    }
     need(
         Resource::ReplicationNetworkBytesPerSec,
         inflow * (replicas - 1.0),

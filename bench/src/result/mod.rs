@@ -7,6 +7,7 @@ mod file;
 mod latency;
 mod measurement;
 mod run_result;
+mod sentences;
 mod sweep;
 
 pub use capacity::{
@@ -19,6 +20,7 @@ pub use latency::Latency;
 pub use measurement::{Measurement, Point, RecordCounts, Series, merge_optional, per};
 pub use run_result::{
     BrokerLoad, FORMAT, PartitionLoad, RunResult, Target, TopicDescription, Transactions, Units,
-    Verification, Workers, date,
+    Verification, Workers,
 };
+pub use sentences::date;
 pub use sweep::{Combination, Spread, SweepResult};

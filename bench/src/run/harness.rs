@@ -66,10 +66,12 @@ impl Harness {
         workload_changes.iter().for_each(|change| note(format_args!("Warning: {change}.")));
         producers.connect(load)?;
 
-        let in_sync = admin.min_insync_replicas(&load.topics);
+        let [in_sync, codecs] = ["min.insync.replicas", "compression.type"]
+            .map(|key| admin.topic_config(&load.topics, key));
         let topics =
             admin.describe(&load.topics)?.topics.into_iter().map(|topic| TopicDescription {
-                min_insync_replicas: in_sync.get(&topic.name).copied(),
+                min_insync_replicas: in_sync.get(&topic.name).and_then(|it| it.parse().ok()),
+                compression_type: codecs.get(&topic.name).filter(|it| *it != "producer").cloned(),
                 partitions: topic.leaders.len() as u32,
                 replication_factor: topic.replication_factor,
                 name: topic.name,

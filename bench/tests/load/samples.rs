@@ -100,6 +100,24 @@ fn repeats_do_not_shrink_the_disks() {
 }
 
 #[test]
+fn disks_are_not_sized_from_bytes_that_brokers_store_with_another_codec() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().display();
+    for (sent, stored, is_sized) in
+        [("zstd", "uncompressed", false), ("none", "uncompressed", true), ("lz4", "lz4", true)]
+    {
+        let topic = format!("--partitions 1 --topic-config compression.type={stored}");
+        assert_eq!(
+            bench(&format!("run --records 10 --compression {sent} {topic} --json {path}")).code,
+            Some(0)
+        );
+        let result =
+            bench(&format!("report {path} --target-rate 1k --retention 1d --json -")).json(0);
+        assert_eq!(need(&result["sizing"], "disk_bytes").is_some(), is_sized, "{sent}, {stored}");
+    }
+}
+
+#[test]
 fn the_generators_own_headers_are_not_sized() {
     for codec in ["none", "zstd"] {
         let [plain, stamped] = ["", "--verify --consumers 1 --max-e2e-p99 5m"].map(|flags| {
