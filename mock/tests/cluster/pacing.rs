@@ -81,5 +81,5 @@ fn a_fetch_waits_for_records() {
     client.send(12, &patient);
     world.client(0).produce(&one("a")).unwrap();
     let response = client.receive::<FetchRequest>(12).unwrap();
-    assert_eq!((response.responses[0].partitions[0].high_watermark, world.now()), (1, ms(505)));
+    assert_eq!((response.responses[0].partitions[0].high_watermark, world.now()), (1, ms(500)));
 }
