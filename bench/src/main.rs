@@ -19,6 +19,7 @@ mod stamp;
 mod summary;
 mod sweep;
 mod tables;
+mod unique_id;
 mod units;
 mod verify;
 

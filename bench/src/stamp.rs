@@ -2,39 +2,41 @@
 
 pub const HEADER: &str = "kring";
 
-const TIME_BITS: u32 = 48;
 const VALUE_LEN: usize = 8;
 /// The header as a record holds it, up to its value: each length is a zigzag varint.
 const PREFIX: &[u8; 7] = b"\x0akring\x10";
 /// What the header adds to a record.
 pub const SIZE: usize = PREFIX.len() + VALUE_LEN;
+/// An hour, in microseconds. Another worker may have started earlier, or have a clock that is ahead.
+const MARGIN: i64 = 3_600_000_000;
 
-/// Makes and reads the stamps of one load: 16 bits that tell it from other loads, and then the low
-/// 48 bits of the microseconds since 1970.
+/// Makes and reads the stamps of one load: its id plus the microseconds since 1970, wrapping.
+///
+/// Less this load's id, the stamp of another load is a random time within 580,000 years.
 #[derive(Clone, Copy)]
 pub struct Stamps {
-    pub tag: u16,
-    /// When the load started, in microseconds since 1970.
-    pub start: u64,
+    at_start: u64,
 }
 
 impl Stamps {
+    /// The load starts so many microseconds after 1970.
+    pub fn new(id: u64, start: u64) -> Self {
+        Self { at_start: id.wrapping_add(start) }
+    }
+
     /// For a record that is due so many nanoseconds after the start.
     #[inline]
     pub fn value(self, due: u64) -> [u8; VALUE_LEN] {
-        let time = (self.start + due / 1000) & ((1 << TIME_BITS) - 1);
-        (u64::from(self.tag) << TIME_BITS | time).to_be_bytes()
+        self.at_start.wrapping_add(due / 1000).to_be_bytes()
     }
 
-    /// When a record of this load was due, in microseconds after the start. Another worker's may be
-    /// before it. The stamp is the last header, so the rest of the record needs no decoding.
+    /// When a record was due, if it is of this load. That and `now` are in microseconds after the
+    /// start. The stamp is the last header, so the rest of the record needs no decoding.
     #[inline]
-    pub fn due_of(self, record: &[u8]) -> Option<i64> {
+    pub fn due_of(self, record: &[u8], now: i64) -> Option<i64> {
         let (rest, value) = record.split_last_chunk::<VALUE_LEN>()?;
-        let value = u64::from_be_bytes(*value);
-        let is_ours = rest.ends_with(PREFIX) && value >> TIME_BITS == u64::from(self.tag);
-        let spare = u64::BITS - TIME_BITS;
-        is_ours.then(|| (value.wrapping_sub(self.start) << spare) as i64 >> spare)
+        let due = u64::from_be_bytes(*value).wrapping_sub(self.at_start) as i64;
+        (rest.ends_with(PREFIX) && (-MARGIN..=now + MARGIN).contains(&due)).then_some(due)
     }
 }
 
@@ -42,13 +44,33 @@ impl Stamps {
 mod tests {
     use super::*;
 
+    fn record(stamps: Stamps, due: u64) -> Vec<u8> {
+        [b"value".as_slice(), PREFIX, &stamps.value(due)].concat()
+    }
+
     #[test]
     fn a_stamp_is_read_by_its_own_load_on_either_side_of_the_wrap() {
-        let stamps = Stamps { tag: 7, start: (6 << TIME_BITS) - 5 };
-        let record = [b"value".as_slice(), PREFIX, &stamps.value(12_999)].concat();
-        assert_eq!(stamps.due_of(&record), Some(12));
-        assert_eq!(Stamps { start: stamps.start + 20, ..stamps }.due_of(&record), Some(-8));
-        assert_eq!(Stamps { tag: 8, ..stamps }.due_of(&record), None);
-        assert_eq!(stamps.due_of(&record[6..]), None);
+        let stamps = |start| Stamps::new(u64::MAX - 104, start);
+        let record = record(stamps(100), 12_999);
+        assert_eq!(stamps(100).due_of(&record, 0), Some(12));
+        assert_eq!(stamps(120).due_of(&record, 0), Some(-8));
+        assert_eq!(stamps(100).due_of(&record[6..], 0), None);
+    }
+
+    #[test]
+    fn a_stamp_is_read_however_long_the_load_and_its_backlog() {
+        let (stamps, year) = (Stamps::new(7, 100), 365 * 24 * MARGIN);
+        for due in [0, year] {
+            assert_eq!(stamps.due_of(&record(stamps, due as u64 * 1000), year), Some(due));
+        }
+    }
+
+    #[test]
+    fn none_of_a_million_other_loads_passes_for_this_one() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut load = || Stamps::new(random.u64(..), 100);
+        let ours = load();
+        let mistaken = (0..1_000_000).filter(|_| ours.due_of(&record(load(), 0), MARGIN).is_some());
+        assert_eq!(mistaken.count(), 0);
     }
 }

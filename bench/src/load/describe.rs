@@ -10,7 +10,29 @@ use super::args::name_of;
 use super::plan::{LoadLength, Pace};
 use super::transactions::TransactionSize;
 
+/// Settings that results of the first release lack. None has a bearing on what is measured.
+pub const ADDED_SETTINGS: [&str; 4] = [
+    "enable.metrics.push",
+    "kring.ack.timeout.ms",
+    "kring.exit.timeout.ms",
+    "kring.sticky.partitioning",
+];
+
 impl Load {
+    /// Workers read each other's records, so they need an id in common. It is made of their start
+    /// and of what they must agree on for their results to merge.
+    pub fn id_of_workers(&self) -> Option<u64> {
+        let start = self.start_at.filter(|_| self.worker.of > 1)?;
+        let mut text = format!("{} {}", humantime::format_rfc3339_micros(start), self.worker.of);
+        for (key, value) in self.describe() {
+            if !ADDED_SETTINGS.contains(&key.as_str()) {
+                text.extend([" ", &key, "=", &value]);
+            }
+        }
+        // In the high bits, so that the stamps of two loads lie far apart.
+        Some(u64::from(crc32c::crc32c(text.as_bytes())) << 32)
+    }
+
     /// The producer's properties and the load's flags, for the result. Workers agree on them.
     pub fn describe(&self) -> BTreeMap<String, String> {
         let mut all: BTreeMap<_, _> = self.config.effective().into_iter().collect();

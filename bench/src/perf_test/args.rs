@@ -9,6 +9,7 @@ use regex_lite::Regex;
 
 use crate::exit::Failure;
 use crate::load::names_brokers;
+use crate::unique_id::unique_id;
 use crate::units::{MAX_RATE, MIN_RATE};
 
 const DEFAULT_TRANSACTION_MS: i64 = 3000;
@@ -119,13 +120,14 @@ impl PerfTestArgs {
     }
 
     /// The id, and the length of each. `None` for a load without transactions.
-    pub fn transactions(&self, config: &Config) -> Option<(String, Duration)> {
-        let given = self.transactional_id.as_deref().or(config.transactional_id());
-        let made_up = |_| format!("performance-producer-{:032x}", fastrand::u128(..));
-        given
-            .map(Into::into)
-            .or(self.transaction_duration_ms.map(made_up))
-            .zip(self.transaction_length())
+    pub fn transactions(&self, config: &Config) -> Result<Option<(String, Duration)>, Failure> {
+        let Some(length) = self.transaction_length() else { return Ok(None) };
+        let id = match self.transactional_id.as_deref().or(config.transactional_id()) {
+            Some(given) => given.into(),
+            None if self.transaction_duration_ms.is_none() => return Ok(None),
+            None => format!("performance-producer-{:016x}{:016x}", unique_id()?, unique_id()?),
+        };
+        Ok(Some((id, length)))
     }
 
     /// In scripts for Kafka 3.9, only a positive length turns transactions on.

@@ -86,9 +86,9 @@ enum PerfTestProducer {
 }
 
 impl PerfTestProducer {
-    fn connect(args: &PerfTestArgs, config: Config) -> Result<Self, Error> {
-        let Some((id, length)) = args.transactions(&config) else {
-            return Producer::connect(config).wait().map(Self::Plain);
+    fn connect(args: &PerfTestArgs, config: Config) -> Result<Self, Failure> {
+        let Some((id, length)) = args.transactions(&config)? else {
+            return Ok(Self::Plain(Producer::connect(config).wait()?));
         };
         let producer = TransactionalProducer::connect(config, &id).wait()?;
         Ok(Self::Transactional { producer, length, open: None })

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::load::ADDED_SETTINGS;
 use crate::result::{
     BrokerLoad, Measurement, PartitionLoad, RunResult, Series, Target, Transactions, Verification,
     merge_optional, per,
@@ -9,14 +10,6 @@ use crate::result::{
 
 /// With this many, the sum of the largest counts that a file may hold cannot overflow.
 pub const MAX_WORKERS: usize = 1000;
-
-/// Settings that results of the first release lack. None has a bearing on what is measured.
-const ADDED_SETTINGS: [&str; 4] = [
-    "enable.metrics.push",
-    "kring.ack.timeout.ms",
-    "kring.exit.timeout.ms",
-    "kring.sticky.partitioning",
-];
 
 /// Adds `part` to `whole`, or says why they are not parts of one load.
 pub fn merge(whole: &mut RunResult, mut part: RunResult) -> Result<(), String> {

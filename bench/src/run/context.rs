@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::interrupt::{interrupted, wait_unless_interrupted};
 use super::progress::LiveResults;
@@ -44,26 +44,21 @@ pub enum DrainStage {
 impl<'a> RunContext<'a> {
     /// The load starts at `origin`, which is `started_at` after 1970.
     pub fn new(
-        load: &'a Load,
+        (load, id): (&'a Load, u64),
         contents: &'a Contents,
         metadata: &'a ClusterMetadata,
         (origin, started_at): (Instant, Duration),
     ) -> Self {
-        let (plan, id) = (load.plan(), fastrand::u64(..));
-        // Workers read each other's records, and have only their start in common.
-        let common = load.start_at.filter(|_| load.worker.of > 1);
-        let common = common.and_then(|at| at.duration_since(SystemTime::UNIX_EPOCH).ok());
-        let tag = common.map_or(id, |since| since.as_secs()) as u16;
+        let plan = load.plan();
+        let stamps =
+            || Stamps::new(load.id_of_workers().unwrap_or(id), started_at.as_micros() as u64);
         let warmup = plan.phases[plan.first_measured].start;
         Self {
             load,
             contents,
             metadata,
             id,
-            stamps: load
-                .reading
-                .is_some()
-                .then_some(Stamps { tag, start: started_at.as_micros() as u64 }),
+            stamps: load.reading.is_some().then(stamps),
             pause: load.backlog_build().map(|build| warmup..warmup + build.as_nanos() as u64),
             live: LiveResults::default(),
             origin,

@@ -19,6 +19,7 @@ use crate::admin::ClusterMetadata;
 use crate::exit::Failure;
 use crate::load::Load;
 use crate::output::note;
+use crate::unique_id::unique_id;
 use crate::verify::{SentLog, Verifier};
 
 /// Time for the senders to start before their first record is due.
@@ -28,9 +29,10 @@ impl Harness {
     /// With `verbose`, progress is shown in a pipe as well as on a terminal.
     pub fn drive(&mut self, load: &Load, verbose: bool) -> Result<RunOutcome, Failure> {
         let metadata = self.admin.describe(&load.topics)?;
+        let id = unique_id()?;
         let verifier =
             load.verify.then(|| Verifier::new(&mut self.admin, &metadata)).transpose()?;
-        let (mut outcome, id, sent_logs) = self.send(load, &metadata, verbose)?;
+        let (mut outcome, sent_logs) = self.send((load, id), &metadata, verbose)?;
         let result = &mut outcome.result;
         result.topics = self.topics.clone();
         result.workload_changes = self.workload_changes.clone();
@@ -44,13 +46,13 @@ impl Harness {
         Ok(outcome)
     }
 
-    /// Gives the outcome, and for `--verify` the load's id and what each stream sent.
+    /// Gives the outcome, and for `--verify` what each stream sent.
     fn send(
         &mut self,
-        load: &Load,
+        (load, id): (&Load, u64),
         metadata: &ClusterMetadata,
         verbose: bool,
-    ) -> Result<(RunOutcome, u64, Vec<SentLog>), Failure> {
+    ) -> Result<(RunOutcome, Vec<SentLog>), Failure> {
         let Self { admin, settings, producers, contents, mock, .. } = self;
         let (settings, producers, contents) = (&*settings, &*producers, &*contents);
         thread::scope(|scope| {
@@ -67,7 +69,8 @@ impl Harness {
 
             let (origin, started_at) = start_time(load.start_at);
             let started_at = started_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            let context = Arc::new(RunContext::new(load, contents, metadata, (origin, started_at)));
+            let context =
+                Arc::new(RunContext::new((load, id), contents, metadata, (origin, started_at)));
             let before = producers.usage();
             readers.iter().for_each(|readers| readers.start(&context));
             senders.iter().for_each(|sender| sender.start(context.clone()));
@@ -92,7 +95,7 @@ impl Harness {
             let mut outcome = assemble(&context, &RawMeasurements { senders, readers, lag, usage });
             outcome.result.started_at_ms = started_at.as_millis() as u64;
             outcome.result.io = format!("{:?}", io[0]).to_lowercase();
-            Ok((outcome, context.id, sent_logs))
+            Ok((outcome, sent_logs))
         })
     }
 }

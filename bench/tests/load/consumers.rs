@@ -171,29 +171,33 @@ fn a_worker_without_readers_misses_no_goal() {
 }
 
 #[test]
-fn workers_share_the_reading_and_merge_it() {
+fn workers_share_the_reading_of_their_own_load_and_merge_it() {
     let (cluster, folder) = (mock(4), tempfile::tempdir().unwrap());
     let soon = SystemTime::now() + Duration::from_secs(2);
     let start = soon.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs();
-    // Nothing is written until both have started.
+    // Nothing is written until all have started.
     cluster.inject(Fault::new(Api::Produce, Effect::HoldRequest).always());
-    let workers = [0, 1].map(|index| {
-        let flags = format!("run --records 400 --keys sequential --subscriptions 3 --consumers 2 --worker {index}/2 --start-at {start}");
-        start_on(&cluster.bootstrap_servers(), &flags)
+    let loads = [400, 300].map(|records| {
+        let flags = format!("run --records {records} --keys sequential --subscriptions 3 --consumers 2 --start-at {start}");
+        let worker = |index| start_on(&cluster.bootstrap_servers(), &format!("{flags} --worker {index}/2"));
+        (3 * records, [0, 1].map(worker))
     });
     eventually("a request from each to each leader", || {
-        (cluster.counters().held == 6).then_some(())
+        (cluster.counters().held == 12).then_some(())
     });
     cluster.clear_faults();
-    let mut reads = 0.0;
-    for (index, worker) in workers.into_iter().enumerate() {
-        let result = finish(worker).json(0);
-        reads += number(&result["consumed"]["records"]);
-        fs::write(folder.path().join(index.to_string()), result.to_string()).unwrap();
+    for (expected, workers) in loads {
+        let mut reads = 0.0;
+        for (index, worker) in workers.into_iter().enumerate() {
+            let result = finish(worker).json(0);
+            reads += number(&result["consumed"]["records"]);
+            fs::write(folder.path().join(index.to_string()), result.to_string()).unwrap();
+        }
+        let merged =
+            bench(&format!("report {0}/0 {0}/1 --json -", folder.path().display())).json(0);
+        assert_eq!((counts(&merged), reads), (json!([expected, 0, 0]), f64::from(expected)));
+        assert_eq!(merged["end_to_end_latency_us"]["count"], expected);
     }
-    let merged = bench(&format!("report {0}/0 {0}/1 --json -", folder.path().display())).json(0);
-    assert_eq!((counts(&merged), reads), (json!([1200, 0, 0]), 1200.0));
-    assert_eq!(merged["end_to_end_latency_us"]["count"], 1200);
 }
 
 /// Real brokers keep sessions, and cut batches short at a limit.

@@ -88,7 +88,8 @@ impl<'a> ReaderStats<'a> {
     #[inline]
     pub fn count(&mut self, record: &StoredRecord<'_>) {
         let stamps = self.context.as_ref().and_then(|context| context.stamps);
-        let Some(due) = stamps.and_then(|stamps| stamps.due_of(record.bytes)) else { return };
+        let now = (self.now / 1000) as i64;
+        let Some(due) = stamps.and_then(|stamps| stamps.due_of(record.bytes, now)) else { return };
         let phase = self.phases[1..].partition_point(|phase| phase.start <= due);
         let phase = &mut self.phases[phase];
         self.unannounced += 1;
@@ -99,7 +100,7 @@ impl<'a> ReaderStats<'a> {
             phase.aborted += 1;
             return;
         }
-        let latency = (self.now / 1000) as i64 - due;
+        let latency = now - due;
         phase.records += 1;
         phase.early += u64::from(latency < -CLOCK_ERROR);
         phase.latency.record(latency.max(0) as u64);
