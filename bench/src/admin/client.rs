@@ -2,45 +2,21 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::ops::RangeInclusive;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use kring_engine::protocol::{Reader, Versions, Writer};
+use kring_engine::protocol::{Reader, Writer};
 use kring_engine::{Address, Error, ErrorKind, Settings};
 
+use super::common::is_retriable;
 use super::connection::BlockingConnection;
 use super::metadata::ClusterMetadata;
+use super::request::RequestType;
 
 /// How long a cluster may take to elect a leader, or to tell every broker of a new topic.
 pub const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
-
-/// A request, and the versions of it that we speak.
-#[derive(Clone)]
-pub struct RequestType {
-    pub name: &'static str,
-    pub key: i16,
-    pub versions: RangeInclusive<i16>,
-    pub flexible_from: i16,
-}
-
-impl RequestType {
-    /// The highest version that the broker speaks too.
-    pub fn pick(&self, theirs: &Versions) -> Option<i16> {
-        let (oldest, newest) = theirs.range(self.key)?;
-        self.versions.clone().rfind(|version| (oldest..=newest).contains(version))
-    }
-
-    pub fn require(&self, theirs: &Versions, broker: &Address) -> Result<i16, Error> {
-        self.pick(theirs).ok_or_else(|| {
-            let (oldest, newest) = (self.versions.start(), self.versions.end());
-            let message = format!("{broker} speaks none of {} v{oldest} to v{newest}", self.name);
-            Error::new(ErrorKind::UnsupportedVersion, message)
-        })
-    }
-}
 
 pub(super) struct Reply {
     pub version: i16,
@@ -78,12 +54,9 @@ impl Admin {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(free) => free.insert(BlockingConnection::connect(&self.settings, to)?),
         };
-        let version = api.require(connection.versions(), to)?;
-        let is_flexible = version >= api.flexible_from;
-        let mut writer = Writer::new(is_flexible);
-        body(version, &mut writer);
-        writer.no_tags();
-        let body = connection.call(api.key, version, is_flexible, writer.as_slice());
+        let request = api.encode(api.require(connection.versions(), to)?, body);
+        let (version, is_flexible) = (request.version, request.is_flexible);
+        let body = connection.call(request);
         let body = body.inspect_err(|_| drop(self.connections.remove(to)))?;
         Ok(Reply { version, body, is_flexible })
     }
@@ -103,19 +76,14 @@ impl Admin {
         outcome
     }
 
-    /// Retries the passing errors of a leader election or a new topic.
     pub(super) fn with_retries<T>(
         &mut self,
         mut attempt: impl FnMut(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        use ErrorKind::*;
         let deadline = Instant::now() + RETRY_TIMEOUT;
         loop {
             match attempt(self) {
-                Err(error)
-                    if matches!(error.kind(), Broker | Connection | TimedOut | UnknownTopic)
-                        && Instant::now() < deadline =>
-                {
+                Err(error) if is_retriable(&error) && Instant::now() < deadline => {
                     self.metadata = None;
                     sleep(RETRY_PAUSE);
                 }

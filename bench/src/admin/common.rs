@@ -9,6 +9,12 @@ pub fn check_code(code: Code, context: impl Display) -> Result<(), Error> {
     if code == Code::NONE { Ok(()) } else { Err(code.error(context)) }
 }
 
+/// As in a leader election, or just after a topic is made.
+pub fn is_retriable(error: &Error) -> bool {
+    use ErrorKind::*;
+    matches!(error.kind(), Broker | Connection | TimedOut | UnknownTopic)
+}
+
 pub fn malformed(what: impl Display) -> Error {
     Error::new(ErrorKind::Protocol, format!("the broker's reply is malformed: {what}"))
 }

@@ -7,10 +7,12 @@ use std::time::Duration;
 use kring::Bytes;
 use kring_engine::io::{BlockingDriver, clock::Clock};
 use kring_engine::io_event::{Action, ConnectionId, Event, Machine};
-use kring_engine::network::{BrokerConnection, ConnectionEvent, Context, SentRequest};
-use kring_engine::protocol::{self, ApiKey, Reader, Versions};
+use kring_engine::network::{BrokerConnection, ConnectionEvent, Context};
+use kring_engine::protocol::{ApiKey, Reader, Versions};
 use kring_engine::time::Time;
 use kring_engine::{Address, Error, ErrorKind, Settings};
+
+use super::request::RawRequest;
 
 /// A logged-in connection to one broker, with the timeouts of its settings.
 ///
@@ -42,18 +44,11 @@ impl BlockingConnection {
         &self.request.versions
     }
 
-    /// Sends the body of a request, and gives the body of its reply.
-    pub fn call(
-        &mut self,
-        api_key: i16,
-        version: i16,
-        flexible: bool,
-        body: &[u8],
-    ) -> Result<Bytes, Error> {
-        let request = RawRequest { api_key, version, flexible, body: body.to_vec() };
+    /// Gives the body of the reply.
+    pub fn call(&mut self, request: RawRequest) -> Result<Bytes, Error> {
+        let tagged_header = request.is_flexible && request.key != ApiKey::ApiVersions as i16;
         let frame =
             self.run(Some(request)).map_err(|error| self.missing_login().unwrap_or(error))?;
-        let tagged_header = flexible && api_key != ApiKey::ApiVersions as i16;
         let length = Reader::reply(&frame, tagged_header)?.remaining();
         Ok(frame.slice(frame.len() - length..))
     }
@@ -72,13 +67,6 @@ impl BlockingConnection {
             _ => unreachable!("the driver runs until the request is done"),
         }
     }
-}
-
-struct RawRequest {
-    api_key: i16,
-    version: i16,
-    flexible: bool,
-    body: Vec<u8>,
 }
 
 /// Connects and, given a request, gets its reply.
@@ -118,15 +106,11 @@ impl SingleRequest {
             return;
         };
         self.versions = versions.clone();
-        let Some(RawRequest { api_key, version, flexible, body }) = request.take() else {
+        let Some(request) = request.take() else {
             self.state = State::Done(Ok(Bytes::new()));
             return;
         };
-        let timeout = self.cx.settings.request_timeout;
-        let sent = SentRequest { version, at: self.cx.now, timeout, is_answered: true };
-        let header = self.connection.header(&self.cx.settings, version);
-        let frame = protocol::raw_frame(api_key, flexible, header, &body);
-        self.connection.send(&mut self.cx, sent, vec![frame], ());
+        request.send(&mut self.cx, &mut self.connection, Duration::ZERO, ());
         self.state = State::Sent;
     }
 }
@@ -168,10 +152,10 @@ mod tests {
     use std::time::Instant;
 
     use kring::{Config, Sasl};
-    use kring_engine::protocol::Writer;
     use kring_mock::{Api, Cluster, Effect, Fault};
 
     use super::*;
+    use crate::admin::metadata::METADATA;
 
     const LONG: Duration = Duration::from_secs(60);
 
@@ -186,11 +170,11 @@ mod tests {
 
     /// Asks with Metadata v4 or v9, of which only the latter is flexible.
     fn count_brokers(connection: &mut BlockingConnection, flexible: bool) -> Result<usize, Error> {
-        let mut body = Writer::new(flexible);
-        body.count(0);
-        body.raw(if flexible { &[0; 4] } else { &[0] });
-        let version = if flexible { 9 } else { 4 };
-        let reply = connection.call(Api::Metadata as i16, version, flexible, body.as_slice())?;
+        let request = METADATA.encode(if flexible { 9 } else { 4 }, |_, body| {
+            body.count(0);
+            body.raw(if flexible { &[0; 3] } else { &[0] });
+        });
+        let reply = connection.call(request)?;
         let mut reader = Reader::new(&reply, flexible);
         let _throttle = reader.i32()?;
         reader.count()

@@ -4,8 +4,8 @@ use bytes::Bytes;
 use kring_engine::protocol::{Code, Reader, Writer};
 use kring_engine::{Error, ErrorKind};
 
-use super::client::RequestType;
 use super::common::{read_by_topic, write_by_topic};
+use super::request::RequestType;
 
 pub const FETCH: RequestType =
     RequestType { name: "Fetch", key: 1, versions: 5..=12, flexible_from: 12 };

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use kring_engine::protocol::Code;
 use kring_engine::{Address, Error};
 
-use super::client::{Admin, RequestType};
+use super::client::Admin;
 use super::common::{check_code, malformed, read_by_topic, write_by_topic};
 use super::fetch::{FETCH, FetchRequest, FetchSettings, Fetched, Session, decode_fetch};
 use super::metadata::ClusterMetadata;
+use super::request::RequestType;
 
 const LIST_OFFSETS: RequestType =
     RequestType { name: "ListOffsets", key: 2, versions: 2..=6, flexible_from: 6 };

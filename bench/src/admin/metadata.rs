@@ -2,10 +2,14 @@
 
 use std::collections::HashMap;
 
-use kring_engine::protocol::{self, Code, MetadataReply};
+use kring_engine::protocol::{self, Code, Metadata, MetadataReply, Request};
 use kring_engine::{Address, Error};
 
 use super::common::malformed;
+use super::request::RequestType;
+
+pub(super) const METADATA: RequestType =
+    RequestType { name: "Metadata", key: 3, versions: Metadata::VERSIONS, flexible_from: 9 };
 
 #[derive(Clone, Debug)]
 pub struct ClusterMetadata {

@@ -7,10 +7,12 @@ mod connection;
 mod fetch;
 mod logs;
 mod metadata;
+mod request;
 mod topics;
 
 pub use batches::{StoredRecord, scan};
 pub use client::{Admin, RETRY_TIMEOUT};
+pub use common::is_retriable;
 pub use connection::BlockingConnection;
 pub use fetch::{FETCH, FetchRequest, FetchSettings, Fetched, Isolation, Session, decode_fetch};
 pub use logs::LogEnd;

@@ -5,12 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use kring_engine::protocol::{Code, Metadata, Request};
 use kring_engine::{Address, Error, ErrorKind};
 
-use super::client::{Admin, RequestType};
+use super::client::Admin;
 use super::common::check_code;
-use super::metadata::ClusterMetadata;
+use super::metadata::{ClusterMetadata, METADATA};
+use super::request::RequestType;
 
-const METADATA: RequestType =
-    RequestType { name: "Metadata", key: 3, versions: Metadata::VERSIONS, flexible_from: 9 };
 pub const CREATE_TOPICS: RequestType =
     RequestType { name: "CreateTopics", key: 19, versions: 2..=5, flexible_from: 5 };
 const DESCRIBE_CONFIGS: RequestType =
@@ -21,6 +20,8 @@ const NOT_CONTROLLER: Code = Code(41);
 const TOPIC_RESOURCE: i8 = 2;
 /// A controller refuses a request that makes 10,000 topics, partitions and settings together.
 const ENTRIES_PER_REQUEST: usize = 2000;
+
+type TopicConfigs = HashMap<(String, String), String>;
 
 /// How to make the topics that are missing.
 #[derive(Clone, Debug)]
@@ -123,25 +124,25 @@ impl Admin {
         Ok(())
     }
 
-    /// One setting, by topic. It lacks those that the cluster will not tell of, as it need not to a
-    /// principal that only writes.
-    pub fn topic_config(&mut self, topics: &[String], key: &str) -> HashMap<String, String> {
+    /// These settings, by topic and key. It lacks those that the cluster will not tell of, as it
+    /// need not to a principal that only writes.
+    pub fn topic_configs(&mut self, topics: &[String], keys: &[&str]) -> TopicConfigs {
         let chunks = topics.chunks(ENTRIES_PER_REQUEST);
         let told =
-            chunks.map_while(|chunk| self.with_retries(|it| it.describe_config(chunk, key)).ok());
+            chunks.map_while(|chunk| self.with_retries(|it| it.describe_configs(chunk, keys)).ok());
         told.flatten().collect()
     }
 
-    fn describe_config(
+    fn describe_configs(
         &mut self,
         topics: &[String],
-        key: &str,
-    ) -> Result<Vec<(String, String)>, Error> {
+        keys: &[&str],
+    ) -> Result<TopicConfigs, Error> {
         let reply = self.call_any(DESCRIBE_CONFIGS, |version, w| {
             w.array(topics, |w, topic| {
                 w.i8(TOPIC_RESOURCE);
                 w.string(topic);
-                w.array(&[key], |w, name| w.string(name));
+                w.array(keys, |w, name| w.string(name));
                 w.no_tags();
             });
             w.bool(false); // synonyms
@@ -149,7 +150,7 @@ impl Admin {
                 w.bool(false); // documentation
             }
         })?;
-        let (r, mut found) = (&mut reply.reader(), Vec::new());
+        let (r, mut found) = (&mut reply.reader(), TopicConfigs::new());
         let _throttle = r.i32()?;
         for _ in 0..r.count()? {
             let (code, _message, _kind, topic) = (r.code()?, r.text()?, r.i8()?, r.string()?);
@@ -158,8 +159,7 @@ impl Admin {
             }
             r.array(|r| {
                 let (name, value, _flags) = (r.string()?, r.nullable_string()?, r.take(3)?);
-                let value = value.filter(|_| name == key);
-                found.extend(value.map(|value| (topic.to_owned(), value.to_owned())));
+                found.extend(value.map(|value| ((topic.into(), name.into()), value.into())));
                 let _synonyms = r.array(|r| {
                     let (_name, _value, _source) = (r.string()?, r.nullable_string()?, r.i8()?);
                     r.skip_tags()

@@ -9,14 +9,7 @@ use super::Load;
 use super::args::name_of;
 use super::plan::{LoadLength, Pace};
 use super::transactions::TransactionSize;
-
-/// Settings that results of the first release lack. None has a bearing on what is measured.
-pub const ADDED_SETTINGS: [&str; 4] = [
-    "enable.metrics.push",
-    "kring.ack.timeout.ms",
-    "kring.exit.timeout.ms",
-    "kring.sticky.partitioning",
-];
+use crate::result::ADDED_SETTINGS;
 
 impl Load {
     /// Workers read each other's records, so they need an id in common. It is made of their start

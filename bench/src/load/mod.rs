@@ -42,7 +42,6 @@ use args::{MAX_STEPS, PaceArgs, ProducerArgs};
 pub use client::{ClientArgs, names_brokers};
 pub use contents::Contents;
 use contents::RecordSpec;
-pub use describe::ADDED_SETTINGS;
 pub use keys::Key;
 pub use payload::{Payloads, letters};
 use plan::Arrivals;

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::load::ADDED_SETTINGS;
 use crate::result::{
-    BrokerLoad, Measurement, PartitionLoad, RunResult, Series, Target, Transactions, Verification,
-    merge_optional, per,
+    ADDED_SETTINGS, BrokerLoad, Measurement, PartitionLoad, RunResult, Series, Target,
+    Transactions, Verification, merge_optional, per,
 };
 
 /// With this many, the sum of the largest counts that a file may hold cannot overflow.

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use crate::capacity::SizingArgs;
 use crate::exit::{Exit, Failure};
-use crate::output::{Input, note, prepare_all};
+use crate::output::{Input, note};
 use crate::result::{RunResult, Stored};
-use crate::run::OutputArgs;
+use crate::run::{OutputArgs, Outputs};
 use crate::sweep;
 use crate::units::{self, show_rate};
 use compare::Comparison;
@@ -44,9 +44,8 @@ pub fn execute(args: &ReportArgs) -> Result<Exit, Failure> {
         args.results.len() == 1 && args.baseline.is_empty() && args.sizing.target_rate.is_none();
     let mut result = match Stored::read(&args.results[0])? {
         Stored::Sweep(sweep) if stands_alone => {
-            let flags =
-                [("--csv", &None), ("--json", &args.output.json), ("--html", &args.output.html)];
-            return sweep::write(&sweep, prepare_all(flags, &inputs)?).map(|()| Exit::Success);
+            let Outputs { json, html } = outputs;
+            return sweep::write(&sweep, [None, json, html]).map(|()| Exit::Success);
         }
         first => merge_all(first, &args.results)?,
     };

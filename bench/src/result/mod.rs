@@ -19,8 +19,8 @@ pub use file::{Stored, to_json};
 pub use latency::Latency;
 pub use measurement::{Measurement, Point, RecordCounts, Series, merge_optional, per};
 pub use run_result::{
-    BrokerLoad, FORMAT, PartitionLoad, RunResult, Target, TopicDescription, Transactions, Units,
-    Verification, Workers,
+    ADDED_SETTINGS, BrokerLoad, FORMAT, PartitionLoad, RunResult, Target, TopicDescription,
+    Transactions, Units, Verification, Workers,
 };
 pub use sentences::date;
 pub use sweep::{Combination, Spread, SweepResult};

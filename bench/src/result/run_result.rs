@@ -9,6 +9,14 @@ use super::{Capacity, Drain, Latency, Limit, Measurement, RecordCost, Series, Si
 
 pub const FORMAT: u64 = 1;
 
+/// Settings that results of the first release lack. None has a bearing on what is measured.
+pub const ADDED_SETTINGS: [&str; 4] = [
+    "enable.metrics.push",
+    "kring.ack.timeout.ms",
+    "kring.exit.timeout.ms",
+    "kring.sticky.partitioning",
+];
+
 /// The result of `run`, of `capacity`, or of merging workers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {

@@ -14,6 +14,8 @@ use crate::load::{Contents, Load, Pace};
 use crate::output::note;
 use crate::result::TopicDescription;
 
+const MIN_IN_SYNC: &str = "min.insync.replicas";
+const CODEC: &str = "compression.type";
 const MOCK_BROKERS: u32 = 3;
 const MOCK_PARTITIONS: u32 = 12;
 /// What the embedded mock may hold of one load, for `--verify` or `--backlog`.
@@ -66,12 +68,15 @@ impl Harness {
         workload_changes.iter().for_each(|change| note(format_args!("Warning: {change}.")));
         producers.connect(load)?;
 
-        let [in_sync, codecs] = ["min.insync.replicas", "compression.type"]
-            .map(|key| admin.topic_config(&load.topics, key));
+        let configs = admin.topic_configs(&load.topics, &[MIN_IN_SYNC, CODEC]);
+        let config = |topic: &str, key: &str| configs.get(&(topic.into(), key.into()));
         let topics =
             admin.describe(&load.topics)?.topics.into_iter().map(|topic| TopicDescription {
-                min_insync_replicas: in_sync.get(&topic.name).and_then(|it| it.parse().ok()),
-                compression_type: codecs.get(&topic.name).filter(|it| *it != "producer").cloned(),
+                min_insync_replicas: config(&topic.name, MIN_IN_SYNC)
+                    .and_then(|it| it.parse().ok()),
+                compression_type: config(&topic.name, CODEC)
+                    .filter(|it| *it != "producer")
+                    .cloned(),
                 partitions: topic.leaders.len() as u32,
                 replication_factor: topic.replication_factor,
                 name: topic.name,

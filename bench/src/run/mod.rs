@@ -27,7 +27,7 @@ pub use assemble::RunOutcome;
 pub use goals::{Goals, exit_for};
 pub use harness::{Harness, print_notices};
 pub use interrupt::{interrupted, sleep_unless_interrupted};
-pub use publish::OutputArgs;
+pub use publish::{OutputArgs, Outputs};
 
 use crate::capacity;
 use crate::exit::{Exit, Failure};

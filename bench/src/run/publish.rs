@@ -21,8 +21,8 @@ pub struct OutputArgs {
 }
 
 pub struct Outputs {
-    json: Option<Output>,
-    html: Option<Output>,
+    pub json: Option<Output>,
+    pub html: Option<Output>,
 }
 
 impl OutputArgs {

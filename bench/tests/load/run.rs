@@ -140,10 +140,12 @@ fn workers_share_one_load_and_each_verifies_its_own_part() {
 fn missing_topics_are_created_and_existing_ones_left_alone() {
     let cluster = mock(2);
     let flags = "run --records 10 --topic new --partitions 5 --replication-factor 3 \
-                 --topic-config min.insync.replicas=2";
+                 --topic-config min.insync.replicas=2 --topic-config compression.type=zstd";
     let result = bench_on(&cluster, flags).json(0);
-    let new =
-        json!({"name": "new", "partitions": 5, "replication_factor": 3, "min_insync_replicas": 2});
+    let new = json!({
+        "name": "new", "partitions": 5, "replication_factor": 3, "min_insync_replicas": 2,
+        "compression_type": "zstd",
+    });
     assert_eq!(result["topics"][0], new);
     assert_eq!(result["topics"][1]["min_insync_replicas"], 1);
     assert_eq!((cluster.partitions("t").unwrap(), committed(&cluster).len()), (2, 5));

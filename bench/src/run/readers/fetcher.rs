@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use kring_engine::network::{BrokerConnection, Context, SentRequest};
-use kring_engine::protocol::{self, Writer};
+use kring_engine::network::{BrokerConnection, Context};
 use kring_engine::time::Time;
 use kring_engine::{Address, Error};
 
@@ -105,16 +104,9 @@ impl Fetcher {
             session: self.session,
             partitions: &Vec::from_iter(listed.into_iter().map(position)),
         };
-        let is_flexible = version >= FETCH.flexible_from;
-        let mut body = Writer::new(is_flexible);
-        request.encode(version, &mut body);
-        body.no_tags();
-        let header = self.connection.header(&cx.settings, version);
-        let frame = protocol::raw_frame(FETCH.key, is_flexible, header, body.as_slice());
+        let request = FETCH.encode(version, |version, w| request.encode(version, w));
         let wait = Duration::from_millis(max_wait_ms as u64);
-        let timeout = cx.settings.request_timeout.saturating_add(wait);
-        let sent = SentRequest { version, at: cx.now, timeout, is_answered: true };
-        self.connection.send(cx, sent, vec![frame], stage);
+        request.send(cx, &mut self.connection, wait, stage);
         (self.overdue_at, self.last_stage) = (cx.now + wait + OVERDUE, stage);
         self.requests += 1;
         Ok(())

@@ -5,15 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
+use kring_engine::Error;
 use kring_engine::io_event::{ConnectionId, Event};
 use kring_engine::network::{ConnectionEvent, Context, is_lasting};
 use kring_engine::protocol::{self, Code};
-use kring_engine::{Error, ErrorKind};
 
 use super::fetcher::Fetcher;
 use super::shared::{SharedReading, Stage};
 use super::stats::ReaderStats;
-use crate::admin::{ClusterMetadata, FETCH, Fetched, decode_fetch, scan};
+use crate::admin::{ClusterMetadata, FETCH, Fetched, decode_fetch, is_retriable, scan};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 /// Before the load, a leader that fails so many times without answering a Fetch ends it.
@@ -179,7 +179,7 @@ impl<'a> Reader<'a> {
                     self.fetchers[index].changed.push(place);
                     continue;
                 }
-                Err(error) if is_passing(&error) => {
+                Err(error) if is_retriable(&error) => {
                     (cursor.state, self.lacks_leader) = (CursorState::Leaderless, true);
                 }
                 Err(error) => {
@@ -236,10 +236,4 @@ impl Cursor {
         }
         Ok(())
     }
-}
-
-/// As in a leader election.
-fn is_passing(error: &Error) -> bool {
-    use ErrorKind::*;
-    matches!(error.kind(), Broker | Connection | TimedOut | UnknownTopic)
 }
