@@ -65,6 +65,10 @@ fn figures(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
         show_bytes(measured.wire_bytes_per_sec),
     );
     row(f, "Throughput", throughput)?;
+    if let Some(rate) = measured.higher_rate_by_clock() {
+        let text = format!("{} records/s, with late records of the warm-up", show_rate(rate));
+        row(f, "  by clock", text)?;
+    }
     row(f, "Latency", percentiles(&measured.latency_us))?;
     if measured.planned_rate.is_some() {
         row(f, "  uncorrected", percentiles(&measured.uncorrected_latency_us))?;
@@ -88,10 +92,12 @@ fn figures(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
         row(f, "  to commit", percentiles(&units.latency_us))?;
     }
     reads(f, result)?;
+    let by_clock = measured.by_clock();
+    let batched = by_clock.acked + measured.records.failed();
     let batches = format!(
         "{} records each, {} requests/s, compression ratio {:.2}",
-        show_rate(per(measured.records.sent as f64, measured.batches as f64)),
-        show_rate(per(measured.requests as f64, measured.seconds)),
+        show_rate(per(batched as f64, measured.batches as f64)),
+        show_rate(per(measured.requests as f64, by_clock.seconds)),
         result.compression_ratio,
     );
     row(f, "Batches", batches)?;

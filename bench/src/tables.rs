@@ -26,6 +26,7 @@ pub fn steps(steps: &[Measurement]) -> Table {
         &[
             ("planned/s", &|it| Some(it.planned_rate.map_or("flat out".into(), show_rate))),
             ("delivered/s", &|it| Some(show_rate(it.records_per_sec))),
+            ("by clock/s", &|it| it.higher_rate_by_clock().map(show_rate)),
             ("time", &|it| Some(show_micros(it.seconds * 1e6))),
             ("p50", &|it| latency(it, 0.5)),
             ("p99", &|it| latency(it, 0.99)),

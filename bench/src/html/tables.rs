@@ -137,7 +137,9 @@ fn totals(result: &RunResult) -> impl Iterator<Item = [String; 2]> {
         ("peak memory", show_bytes(result.peak_rss_bytes as f64)),
     ];
     let counts = counts.into_iter().map(|(name, count)| (name, show_count(count)));
-    counts.chain(costs).map(|(name, value)| [name.into(), value])
+    let by_clock = measured.higher_rate_by_clock().map(show_rate);
+    let by_clock = by_clock.map(|rate| ("records/s with late ones of the warm-up", rate));
+    counts.chain(by_clock).chain(costs).map(|(name, value)| [name.into(), value])
 }
 
 fn topics(result: &RunResult) -> Markup {

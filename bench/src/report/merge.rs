@@ -101,6 +101,7 @@ fn begin_at(result: &mut RunResult, start_ms: u64) {
     result.started_at_ms = start_ms;
     for phase in phases(result) {
         phase.seconds += late_ms as f64 / 1000.0;
+        phase.by_clock.iter_mut().for_each(|it| it.seconds += late_ms as f64 / 1000.0);
         phase.consumed.iter_mut().for_each(|it| it.seconds += late_ms as f64 / 1000.0);
         phase.derive();
     }
@@ -186,7 +187,7 @@ mod tests {
     use hdrhistogram::Histogram;
 
     use super::*;
-    use crate::result::{Latency, Point, RecordCounts, Workers};
+    use crate::result::{ByClock, Latency, Point, RecordCounts, Workers};
 
     /// One of two workers, as read from its file, with a step of 10 s for each list of samples.
     fn worker(index: u32, steps: &[&[u64]]) -> RunResult {
@@ -251,6 +252,18 @@ mod tests {
             [120, 0, 120]
         );
         assert_eq!(merged(late, early), Ok(whole));
+    }
+
+    #[test]
+    fn costs_are_divided_by_each_workers_records_by_the_clock_if_it_has_them() {
+        let [mut new, mut old] = [0, 1].map(|index| worker(index, &[&[1; 100]]));
+        new.measured.by_clock = Some(ByClock { seconds: 11.0, acked: 300 });
+        new.started_at_ms = 1000;
+        (old.measured.cpu_seconds, old.started_at_ms) = (2.0, 0);
+        let whole = merged(old.clone(), new.clone()).unwrap();
+        assert_eq!(whole.measured.by_clock, Some(ByClock { seconds: 12.0, acked: 400 }));
+        assert_eq!(whole.measured.cpu_ns_per_record, 5e6);
+        assert_eq!(merged(new, old), Ok(whole));
     }
 
     #[test]

@@ -5,9 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::count::bounded;
 use super::{Consumed, Latency, MAX_COUNT, Trial};
 
+/// Two rates that differ by less than this factor are not shown side by side.
+const NOTABLE: f64 = 1.05;
+
 /// The figures of the measured load, of its warm-up, or of one step.
 ///
-/// A record belongs to the phase in which it was planned, whenever it was acknowledged.
+/// A record belongs to the phase in which it was planned, whenever it was acknowledged. Traffic and
+/// CPU time belong to the phase in which they were spent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     /// From the start of the phase to its end, or to its last acknowledgement if that is later.
@@ -27,6 +31,9 @@ pub struct Measurement {
     pub batches: u64,
     /// User and system time of the generator and the producer, without the embedded mock.
     pub cpu_seconds: f64,
+    /// What that traffic and CPU time were spent on. Only in a load of several phases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by_clock: Option<ByClock>,
 
     // `derive` computes these from the totals above.
     pub records_per_sec: f64,
@@ -52,14 +59,33 @@ pub struct Measurement {
     pub trial: Option<Trial>,
 }
 
+/// The time from the start of a phase to that of the next, or to the load's last result.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ByClock {
+    pub seconds: f64,
+    /// Records acknowledged in that time, whichever phase planned them.
+    #[serde(deserialize_with = "bounded")]
+    pub acked: u64,
+}
+
 impl Measurement {
+    pub fn by_clock(&self) -> ByClock {
+        self.by_clock.unwrap_or(ByClock { seconds: self.seconds, acked: self.records.acked })
+    }
+
+    /// The rate by the clock, if it is higher, as when records of an earlier phase ran late.
+    pub fn higher_rate_by_clock(&self) -> Option<f64> {
+        let rate = self.by_clock.map(|it| per(it.acked as f64, it.seconds))?;
+        (rate > self.records_per_sec * NOTABLE).then_some(rate)
+    }
+
     /// Fills in the rates.
     pub fn derive(&mut self) {
-        let acked = self.records.acked as f64;
-        self.records_per_sec = per(acked, self.seconds);
+        let by_clock = self.by_clock();
+        self.records_per_sec = per(self.records.acked as f64, self.seconds);
         self.payload_bytes_per_sec = per(self.payload_bytes as f64, self.seconds);
-        self.wire_bytes_per_sec = per(self.wire_bytes as f64, self.seconds);
-        self.cpu_ns_per_record = per(self.cpu_seconds * 1e9, acked);
+        self.wire_bytes_per_sec = per(self.wire_bytes as f64, by_clock.seconds);
+        self.cpu_ns_per_record = per(self.cpu_seconds * 1e9, by_clock.acked as f64);
         if let Some(consumed) = &mut self.consumed {
             consumed.per_sec = per(consumed.records as f64, consumed.seconds);
         }
@@ -67,6 +93,11 @@ impl Measurement {
 
     /// Adds a measurement that was taken at the same time, by another worker.
     pub fn merge(&mut self, other: &Self) {
+        let (ours, theirs) = (self.by_clock(), other.by_clock());
+        self.by_clock = self.by_clock.or(other.by_clock).map(|_| ByClock {
+            seconds: ours.seconds.max(theirs.seconds),
+            acked: ours.acked + theirs.acked,
+        });
         self.seconds = self.seconds.max(other.seconds);
         self.planned_rate = self.planned_rate.zip(other.planned_rate).map(|(a, b)| a + b);
         self.records.merge(&other.records);

@@ -17,7 +17,7 @@ pub use consumed::{Consumed, Drain};
 pub use count::MAX_COUNT;
 pub use file::{Stored, to_json};
 pub use latency::Latency;
-pub use measurement::{Measurement, Point, RecordCounts, Series, merge_optional, per};
+pub use measurement::{ByClock, Measurement, Point, RecordCounts, Series, merge_optional, per};
 pub use run_result::{
     ADDED_SETTINGS, BrokerLoad, FORMAT, PartitionLoad, RunResult, Target, TopicDescription,
     Transactions, Units, Verification, Workers,

@@ -115,7 +115,7 @@ impl RunResult {
         let fastest = fastest.unwrap_or(&self.measured);
         // The first release did not look for repeats.
         let may_repeat = self.config.contains_key("payload-file") && self.compression_ratio > 1.01;
-        let on_wire = per(fastest.wire_bytes as f64, fastest.records.acked as f64);
+        let on_wire = per(fastest.wire_bytes as f64, fastest.by_clock().acked as f64);
         RecordCost {
             rate: fastest.records_per_sec,
             cpu_ns: fastest.cpu_ns_per_record,

@@ -17,7 +17,7 @@ use crate::admin::ClusterMetadata;
 use crate::command_line::shown_command;
 use crate::load::{LoadLength, Pace};
 use crate::result::{
-    BrokerLoad, Measurement, PartitionLoad, RunResult, Target, Units, Workers, per,
+    BrokerLoad, ByClock, Measurement, PartitionLoad, RunResult, Target, Units, Workers, per,
 };
 
 /// The generator is behind if it made more than one record in this many late.
@@ -159,6 +159,13 @@ impl RawMeasurements<'_> {
             late += part.late;
         }
         total.seconds = end.saturating_sub(phases[0].start) as f64 / 1e9;
+        if context.plan.phases.len() > 1 {
+            let all = self.senders.iter().flat_map(|(stats, _)| &stats.phases);
+            let last_result = all.map(|part| part.last_result).fold(end, u64::max);
+            let next = context.plan.phases.get(range.end).map_or(u64::MAX, |next| next.start);
+            let seconds = last_result.min(next).saturating_sub(phases[0].start) as f64 / 1e9;
+            total.by_clock = Some(ByClock { seconds, acked: used.acked });
+        }
         total.generator_behind = late * LATE_ONE_IN > total.records.sent + total.records.never_sent;
         add_reads(&mut total, context, &self.readers, range);
         total.derive();

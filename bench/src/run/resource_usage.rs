@@ -14,6 +14,7 @@ pub struct ResourceUsage {
     pub reader_cpu: u64,
     /// By thread id, with the waits for a core.
     shard_cpu: BTreeMap<String, u64>,
+    pub acked: u64,
     pub raw_bytes: u64,
     pub wire_bytes: u64,
     pub batches: u64,
@@ -42,6 +43,7 @@ impl ResourceUsage {
     /// Adds one producer's traffic.
     pub fn add(&mut self, stats: &Stats) {
         let total = stats.total();
+        self.acked += total.acknowledged;
         self.raw_bytes += total.raw_bytes;
         self.wire_bytes += total.wire_bytes;
         self.batches += total.batches;
@@ -63,6 +65,7 @@ impl ResourceUsage {
             cpu: self.cpu.saturating_sub(earlier.cpu),
             reader_cpu: self.reader_cpu.saturating_sub(earlier.reader_cpu),
             shard_cpu: each(&self.shard_cpu, &earlier.shard_cpu),
+            acked: self.acked - earlier.acked,
             raw_bytes: self.raw_bytes - earlier.raw_bytes,
             wire_bytes: self.wire_bytes - earlier.wire_bytes,
             batches: self.batches - earlier.batches,

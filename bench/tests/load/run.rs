@@ -137,6 +137,30 @@ fn workers_share_one_load_and_each_verifies_its_own_part() {
 }
 
 #[test]
+fn costs_are_divided_by_the_records_that_they_were_spent_on() {
+    for flags in ["", "--local"] {
+        let cluster = mock(1);
+        cluster.inject(Fault::new(Api::Produce, Effect::HoldRequest).always());
+        let flags = format!("run --rate 1k --warmup 300ms --records 100 {flags}");
+        let load = start_on(&cluster.bootstrap_servers(), &flags);
+        eventually("the first request", || (cluster.counters().held > 0).then_some(()));
+        // In many sleeps, so that a stall of the whole machine does not pass for them.
+        (0..50).for_each(|_| std::thread::sleep(Duration::from_millis(20)));
+        cluster.clear_faults();
+
+        let run = finish(load);
+        let result = run.json(0);
+        let (warmup, by_clock) = (&result["warmup"], &result["by_clock"]);
+        assert_eq!([warmup, &result].map(|it| &it["records"]["acked"]), [300, 100]);
+        assert_eq!(warmup["by_clock"], json!({"seconds": 0.3, "acked": 0}));
+        assert_eq!(by_clock["acked"], 400);
+        assert_eq!(result["cpu_ns_per_record"], number(&result["cpu_seconds"]) * 1e9 / 400.0);
+        assert_eq!(warmup["wire_bytes_per_sec"], number(&warmup["wire_bytes"]) / 0.3);
+        assert!(run.stderr.contains("with late records of the warm-up"), "{run:?}");
+    }
+}
+
+#[test]
 fn missing_topics_are_created_and_existing_ones_left_alone() {
     let cluster = mock(2);
     let flags = "run --records 10 --topic new --partitions 5 --replication-factor 3 \
