@@ -34,7 +34,7 @@ pub fn execute(args: &SampleArgs) -> Result<Exit, Failure> {
     let samples =
         sample_topic::take(&kring::internal::settings(&config)?, &args.topic, args.records)?;
     if samples.is_empty() {
-        return Err(Failure::usage(format!("--topic {}: it has no records", args.topic)));
+        return Err(Failure::usage(format!("--topic {}: it has no committed records", args.topic)));
     }
     let summary = format!("{} records of {}\n", show_count(samples.len() as u64), args.topic);
     publish(&[(&output, to_json_lines(&samples))], &[], &summary).map(|()| Exit::Success)

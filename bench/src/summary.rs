@@ -43,7 +43,9 @@ fn setting(f: &mut Formatter<'_>, result: &RunResult) -> fmt::Result {
         let (name, partitions, replicas) =
             (&topic.name, topic.partitions, topic.replication_factor);
         let shape = format!("partitions: {partitions}, replicas: {replicas}");
-        row(f, "Topic", format!("{name}, {shape}, min.insync.replicas: {in_sync}"))?;
+        let codec = topic.compression_type.as_ref().map(|it| format!(", compression.type: {it}"));
+        let codec = codec.unwrap_or_default();
+        row(f, "Topic", format!("{name}, {shape}, min.insync.replicas: {in_sync}{codec}"))?;
     }
     match result.topics.len().saturating_sub(MAX_TOPICS) {
         0 => Ok(()),

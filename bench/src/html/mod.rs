@@ -94,6 +94,7 @@ fn warnings(result: &RunResult) -> impl Iterator<Item = String> {
     .filter(|(applies, _)| *applies)
     .map(|(_, warning)| warning.to_owned())
     .chain(result.unread())
+    .chain(result.overread())
     .chain(result.warnings())
     .chain(result.missed_goals.iter().cloned())
 }

@@ -16,7 +16,8 @@ impl Load {
     /// and of what they must agree on for their results to merge.
     pub fn id_of_workers(&self) -> Option<u64> {
         let start = self.start_at.filter(|_| self.worker.of > 1)?;
-        let mut text = format!("{} {}", humantime::format_rfc3339_micros(start), self.worker.of);
+        // To the second, since a fraction is rounded in one form of the flag and not in the other.
+        let mut text = format!("{} {}", humantime::format_rfc3339_seconds(start), self.worker.of);
         for (key, value) in self.describe() {
             if !ADDED_SETTINGS.contains(&key.as_str()) {
                 text.extend([" ", &key, "=", &value]);

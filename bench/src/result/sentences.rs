@@ -3,7 +3,7 @@
 use super::{RecordCounts, RunResult};
 use crate::units::{show_count, show_rate};
 
-/// A load has failed if more than one record in this many was never sent, or never read.
+/// A load has failed if more than one record in this many was never sent, never read, or read twice.
 const UNSENT_ONE_IN: u64 = 100;
 /// A signal leaves no time to catch up, so a short load may end this far behind and still pass.
 const UNSENT_AT_A_SIGNAL: u64 = 100;
@@ -54,11 +54,37 @@ impl RunResult {
         (is_behind || consumed.failed_partitions > 0).then(|| {
             let cause = match consumed.failed_partitions {
                 0 if self.interrupted => "a signal ended the load before they caught up".into(),
-                0 => "they did not catch up".into(),
+                0 => format!("they did not catch up{}", self.other_causes_of_backlog()),
                 count => format!("errors stopped them on {count} partitions"),
             };
             let [backlog, due] = [consumed.backlog, due].map(show_count);
             format!("readers left {backlog} of {due} records unread: {cause}")
+        })
+    }
+
+    fn other_causes_of_backlog(&self) -> String {
+        let is_committed = self.config.get("isolation").is_some_and(|it| it == "read_committed");
+        let causes = [
+            (is_committed, ", or waited for a transaction that stayed open"),
+            (self.workers.of > 1, ", or the workers did not start and end together"),
+        ];
+        causes.into_iter().filter(|(applies, _)| *applies).map(|(_, cause)| cause).collect()
+    }
+
+    /// Says so if the readers of all workers together read more than those wrote.
+    pub fn overread(&self) -> Option<String> {
+        let is_whole =
+            self.workers.of > 1 && self.workers.indexes.len() == self.workers.of as usize;
+        let consumed = self.measured.consumed.as_ref().filter(|_| is_whole)?;
+        let RecordCounts { acked, maybe_written, .. } = self.measured.records;
+        let (read, most) =
+            (consumed.records + consumed.aborted, consumed.reads_of(acked + maybe_written));
+        (read.saturating_sub(most) > most / UNSENT_ONE_IN).then(|| {
+            let [read, most] = [read, most].map(show_count);
+            format!(
+                "readers counted {read} reads, but the load calls for {most}: retries wrote \
+                 duplicates, or other workers had the same start and settings, and need another --seed"
+            )
         })
     }
 

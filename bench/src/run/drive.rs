@@ -91,7 +91,7 @@ impl Harness {
             }
             let phases = senders.iter().flat_map(|(stats, _)| &stats.phases);
             let acked = phases.map(|phase| phase.records.acked).sum();
-            let (readers, lag) = readers.map(|it| it.finish(load, acked)).unwrap_or_default();
+            let (readers, lag) = readers.map(|it| it.finish(&context, acked)).unwrap_or_default();
             let mut outcome = assemble(&context, &RawMeasurements { senders, readers, lag, usage });
             outcome.result.started_at_ms = started_at.as_millis() as u64;
             outcome.result.io = format!("{:?}", io[0]).to_lowercase();

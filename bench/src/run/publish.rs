@@ -47,7 +47,9 @@ impl Outputs {
     ) -> Result<Exit, Failure> {
         let json = self.json.iter().map(|json| (json, result.to_json()));
         let html = self.html.iter().map(|html| (html, crate::html::render(result)));
-        let shortfalls = Vec::from_iter(result.shortfall().into_iter().chain(result.unread()));
+        let shortfalls = Vec::from_iter(
+            [result.shortfall(), result.unread(), result.overread()].into_iter().flatten(),
+        );
         let errors =
             errors.into_iter().chain(shortfalls.clone()).map(|why| format!("error: {why}"));
         let summary = format!("{}{appendix}", Summary(result));

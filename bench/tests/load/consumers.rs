@@ -200,6 +200,37 @@ fn workers_share_the_reading_of_their_own_load_and_merge_it() {
     }
 }
 
+#[test]
+fn a_workers_readers_wait_for_a_worker_that_writes_later() {
+    let (cluster, folder) = (mock(2), tempfile::tempdir().unwrap());
+    let start = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let date =
+        humantime::format_rfc3339(SystemTime::UNIX_EPOCH + Duration::new(start, 100_000_000));
+    let worker = |index: usize| {
+        let start = &[format!("{start}.1"), date.to_string()][index];
+        let flags = format!("run --records 20 --consumers 1 --worker {index}/2 --start-at {start}");
+        start_on(&cluster.bootstrap_servers(), &flags)
+    };
+    // It has the only reader.
+    let first = worker(0);
+    eventually("the first worker's records", || (committed(&cluster).len() == 10).then_some(()));
+    std::thread::sleep(Duration::from_millis(1200));
+    let [_, mut first] = [(1, worker(1)), (0, first)].map(|(index, worker)| {
+        let result = finish(worker).json(0);
+        fs::write(folder.path().join(index.to_string()), result.to_string()).unwrap();
+        result
+    });
+    let report = || bench(&format!("report {0}/0 {0}/1 --json -", folder.path().display()));
+    assert_eq!(counts(&report().json(0)), json!([20, 0, 0]));
+
+    // As if a load with the same start and settings had shared the topic.
+    first["consumed"]["records"] = 40.into();
+    fs::write(folder.path().join("0"), first.to_string()).unwrap();
+    let refused = report();
+    assert_eq!(refused.code, Some(1));
+    assert!(refused.stderr.contains("40 reads, but the load calls for 20"), "{refused:?}");
+}
+
 /// Real brokers keep sessions, and cut batches short at a limit.
 #[test]
 #[ignore = "needs Kafka: run scripts/test kafka"]

@@ -29,7 +29,7 @@ use thread::ReaderThread;
 /// A thread visits all its connections at every turn.
 const CONNECTIONS_PER_THREAD: usize = 64;
 /// A worker cannot know how much the others wrote, so its readers stop after this long with no news.
-const QUIET: Duration = Duration::from_secs(1);
+const QUIET: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(2);
 /// A backlog that has not shrunk in this time, or in `--duration` if that is longer, never will.
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
@@ -114,22 +114,26 @@ impl<'scope, 'env> Readers<'scope, 'env> {
 
     /// Lets them read the last of the records that this worker had `acked`, and stops them. Also
     /// gives the offsets that they had left.
-    pub fn finish(mut self, load: &Load, acked: u64) -> (Vec<ReaderStats<'env>>, u64) {
+    pub fn finish(mut self, context: &RunContext<'_>, acked: u64) -> (Vec<ReaderStats<'env>>, u64) {
         let shared = self.shared.clone();
         let lag = || shared.lag.load(Relaxed).max(0) as u64;
-        let wait = shared.reading.fetch_wait();
+        let (workers, wait) = (context.load.worker.of, shared.reading.fetch_wait());
         // The quiet time is counted in sleeps, so that a stall of this host does not pass for it.
-        let (began, mut last_fetched, mut quiet) = (Instant::now(), 0, Duration::ZERO);
+        let (mut began, mut last_fetched, mut quiet) = (Instant::now(), 0, Duration::ZERO);
         while began.elapsed() < shared.reading.grace + wait {
             let fetched = shared.fetched.load(Relaxed);
             quiet = if fetched == last_fetched { quiet + POLL } else { Duration::ZERO };
             last_fetched = fetched;
-            let has_caught_up = match load.worker.of {
+            let has_caught_up = match workers {
                 1 => fetched >= acked * u64::from(shared.reading.subscriptions),
                 _ => lag() == 0 && quiet >= QUIET + wait,
             };
             if has_caught_up {
                 break;
+            }
+            // Other workers may write for longer, so only the time spent behind them is limited.
+            if workers > 1 && lag() == 0 && !context.is_stopped() {
+                began = Instant::now();
             }
             sleep(POLL);
         }
