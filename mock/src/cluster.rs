@@ -104,7 +104,7 @@ impl Cluster {
 
     /// Moves the coordinator of every transactional id. It starts on broker 1, if there is one.
     pub fn move_transaction_coordinator(&self, to: i32) -> Result<(), Error> {
-        self.change_state(|state| state.brokers.move_coordinator(CoordinatorType::Transaction, to))
+        self.change_state(|state| state.move_transaction_coordinator(to))
     }
 
     /// Moves the coordinator of every group. It starts on broker 2, if there is one.

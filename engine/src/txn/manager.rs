@@ -10,7 +10,8 @@ use super::ownership::{OwnEpoch, OwnershipCheck};
 use super::request::TxnReply;
 use super::timing::LearntTiming;
 use super::transaction::{
-    AfterRefusal, AtCoordinator, Transaction, TxnRequest, cannot_raise_epoch, fenced, refuses_epoch,
+    AfterRefusal, AtCoordinator, Transaction, TxnRequest, cannot_raise_epoch, fenced, lost_epoch,
+    refuses_epoch,
 };
 use crate::metadata::{MetadataTask, TopicPartition};
 use crate::metrics::Measurement;
@@ -54,6 +55,8 @@ pub struct TransactionManager {
 struct TxnRetry {
     not_before: Time,
     failures: u32,
+    /// An attempt may have taken effect.
+    is_in_doubt: bool,
     last_error: Option<Error>,
 }
 
@@ -112,7 +115,7 @@ impl TransactionManager {
                 txn.timing.on_acknowledged(count, cx.now);
             }
             TxnMessage::Report(TxnReport::BatchFailed(cause)) => {
-                txn.wants_new_epoch = true;
+                txn.has_failed_batch = true;
                 txn.set_abortable_error(cause);
             }
             TxnMessage::Report(TxnReport::SequencesSpent(cause)) => {
@@ -359,7 +362,10 @@ impl TransactionManager {
         let is_takeover_race = !self.has_started() && refuses_epoch(&error).is_some();
         let after = match &mut self.transaction {
             Some(txn) => txn.on_refused(cx, request, action, &error),
-            None if action >= ErrorAction::Abort && !is_takeover_race => AfterRefusal::Fatal,
+            None if action >= ErrorAction::Abort && !is_takeover_race => {
+                let may_be_own = self.retry.is_in_doubt && refuses_epoch(&error).is_some();
+                return Err(if may_be_own { lost_epoch(error) } else { error });
+            }
             None => AfterRefusal::Retry,
         };
         match after {
@@ -380,6 +386,7 @@ impl TransactionManager {
         error: Error,
     ) {
         if action == ErrorAction::FindCoordinator {
+            self.retry.is_in_doubt = true;
             self.clients[request.coordinator() as usize].forget(cx);
         } else if action == ErrorAction::FindLeader {
             let waiting = self.transaction.iter().flat_map(|txn| &txn.to_add);
@@ -434,7 +441,7 @@ impl TransactionManager {
         self.identity = next.unwrap_or(self.identity);
         // V2 wants every partition to start again at zero, so a move to it needs a new epoch too.
         let is_upgrade = self.mode(cx) == Mode::TransactionV2 && !txn.is_v2();
-        let wants_new_epoch = is_upgrade || txn.wants_new_epoch && next.is_none();
+        let wants_new_epoch = is_upgrade || txn.must_raise_epoch();
         let can_raise = self.versions.reaches(ApiKey::InitProducerId, InitProducerId::BUMPS_FROM);
         self.spent_epoch = txn.needs_new_epoch.filter(|_| wants_new_epoch && !can_raise);
         if self.spent_epoch.is_none() && !(wants_new_epoch && can_raise) {

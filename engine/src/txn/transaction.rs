@@ -30,6 +30,7 @@ pub struct Transaction {
     pub at_coordinator: AtCoordinator,
     /// The first reason why it cannot commit.
     pub abortable_error: Option<Error>,
+    pub has_failed_batch: bool,
     /// The next transaction is to have another epoch, if the coordinator can give one.
     pub wants_new_epoch: bool,
     /// Why none may follow under this epoch: sequence numbers were spent, or a request may still
@@ -114,6 +115,7 @@ impl Transaction {
             timing,
             at_coordinator: AtCoordinator::No,
             abortable_error: None,
+            has_failed_batch: false,
             wants_new_epoch: false,
             needs_new_epoch: None,
             is_commit_in_doubt: false,
@@ -200,6 +202,13 @@ impl Transaction {
     /// Whether it is over with no EndTxn, since the coordinator knows nothing of it.
     pub fn needs_no_end_txn(&self) -> bool {
         self.at_coordinator == AtCoordinator::No && matches!(self.step, Committing | Aborting)
+    }
+
+    /// Whether InitProducerId must follow. That is kept rare, since its retry fails for good if the
+    /// coordinator moves. Under V2, EndTxn gives a new epoch whenever the last one was used.
+    pub fn must_raise_epoch(&self) -> bool {
+        let may_have_marker = self.at_coordinator != AtCoordinator::No;
+        !self.is_v2() && (self.wants_new_epoch || self.has_failed_batch && may_have_marker)
     }
 
     pub fn on_accepted(&mut self, request: TxnRequest, now: Time) {
@@ -316,6 +325,19 @@ pub fn refuses_epoch(error: &Error) -> Option<i16> {
 pub fn fenced(refusal: Error) -> Error {
     let message = "the transaction was ended before its timeout, so another producer has most \
                    likely taken over the transactional id";
+    fenced_because(message, refusal)
+}
+
+/// Kafka keeps the previous epoch only in memory, so a new coordinator does not know the retry of a
+/// bump (KIP-360). The epoch that it has may as well be a successor's, so it cannot be taken.
+pub fn lost_epoch(refusal: Error) -> Error {
+    let message = "a request for a new epoch went unanswered, and its retry was refused: either \
+                   the coordinator moved meanwhile, or another producer has taken over the \
+                   transactional id";
+    fenced_because(message, refusal)
+}
+
+fn fenced_because(message: &str, refusal: Error) -> Error {
     let code = refusal.broker_code().unwrap_or(Code::PRODUCER_FENCED.0);
     Error::new(ErrorKind::Fenced, message).with_code(code).after(Some(refusal))
 }

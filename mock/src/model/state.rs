@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::acls::Acls;
-use super::brokers::{BrokerStatus, Brokers};
+use super::brokers::{BrokerStatus, Brokers, CoordinatorType};
 use super::groups::GroupCoordinator;
 use super::history::History;
 use super::rate_limiter::RateLimiter;
@@ -120,9 +120,22 @@ impl ClusterState {
         Ok(())
     }
 
+    pub fn move_transaction_coordinator(&mut self, to: i32) -> Result<(), Error> {
+        let from = self.brokers.coordinator(CoordinatorType::Transaction);
+        self.brokers.move_coordinator(CoordinatorType::Transaction, to)?;
+        if from != to {
+            self.transactions.reload();
+        }
+        Ok(())
+    }
+
     /// Changes a broker's status, and moves what a stopped broker led.
     pub(super) fn set_status(&mut self, id: i32, status: BrokerStatus) -> Result<(), Error> {
         self.brokers.find_mut(id)?.status = status;
+        let coordinator = self.brokers.coordinator(CoordinatorType::Transaction);
+        if self.brokers[coordinator].status != BrokerStatus::Running {
+            self.transactions.reload();
+        }
         self.brokers.elect_coordinators();
         let new_leader = self.brokers.listed_from(id).next();
         for partition in self.topics.partitions_mut() {

@@ -40,6 +40,8 @@ struct Transaction {
     producer: ProducerIdAndEpoch,
     /// The id and epoch whose request caused the last bump, so that its retry is recognised.
     previous: Option<ProducerIdAndEpoch>,
+    /// It was read from the log since then. That keeps the previous id, but not its epoch.
+    is_reloaded: bool,
     timeout: Duration,
     state: TxnState,
 }
@@ -95,7 +97,7 @@ impl TransactionCoordinator {
             None if self.by_id.len() >= MAX_TRANSACTIONAL_IDS => return Err(Code::PolicyViolation),
             None => (self.new_producer(), None),
             Some(txn) => {
-                let retry = current.is_some() && current == txn.previous;
+                let retry = current.is_some() && current == txn.previous && !txn.is_reloaded;
                 match txn.state {
                     TxnState::Ending { .. } => return Err(Code::ConcurrentTransactions),
                     _ if !retry && current.is_some_and(|it| it.id != txn.producer.id) => {
@@ -114,7 +116,8 @@ impl TransactionCoordinator {
                 }
             }
         };
-        let txn = Transaction { producer, previous, timeout, state: TxnState::Empty };
+        let txn =
+            Transaction { producer, previous, is_reloaded: false, timeout, state: TxnState::Empty };
         self.by_id.insert(id.to_owned(), txn);
         Ok(producer)
     }
@@ -211,6 +214,11 @@ impl TransactionCoordinator {
             && self.prepare_end(now, id, false, bump).is_ok()
     }
 
+    /// As a broker does when it becomes the coordinator, or starts again.
+    pub fn reload(&mut self) {
+        self.by_id.values_mut().for_each(|txn| txn.is_reloaded = true);
+    }
+
     /// Forgets an id. False if it is unknown or in a transaction.
     pub fn expire(&mut self, id: &str) -> bool {
         let idle =
@@ -257,6 +265,7 @@ impl TransactionCoordinator {
         if bump != EpochBump::None {
             txn.producer.epoch = old.epoch.saturating_add(1);
             txn.previous = (bump == EpochBump::Renew).then_some(old);
+            txn.is_reloaded = false;
         }
         let next = if bump == EpochBump::Renew { self.successor(old) } else { txn.producer };
         let mut markers = Markers { producer: txn.producer, commit, participants: BTreeSet::new() };

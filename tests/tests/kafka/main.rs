@@ -16,6 +16,7 @@ macro_rules! test_on {
 
 mod backdated;
 mod chaos;
+mod epochs;
 mod like_java;
 mod mock_parity;
 mod oracle;

@@ -247,3 +247,42 @@ fn a_coordinator_that_hangs_up_is_not_said_to_need_a_login() {
         assert!(!error.to_string().contains("SASL"), "{error}");
     }
 }
+
+/// A retried InitProducerId is refused by a new coordinator, so none is sent without need.
+#[test]
+fn an_abort_of_records_that_never_left_needs_no_new_epoch() {
+    for story in both_protocols() {
+        story.commit_one("a");
+        story.inject_always(refuse(Api::AddPartitionsToTxn, Code::CONCURRENT_TRANSACTIONS));
+        let transaction = story.begin();
+        let unsent = story.add(&transaction, 0, "never sent");
+        story.run_until_faults_fire();
+        story.wait(transaction.abort()).unwrap();
+        assert_eq!(story.failure(unsent).1, Fate::NotWritten);
+        story.clear_faults();
+        story.commit_one("b");
+        assert_eq!(story.visible(0), ["a", "b"]);
+        assert_eq!(story.request_count(Api::InitProducerId), 1);
+    }
+}
+
+/// The new coordinator has the epoch that a successor would have got, so going on is not safe.
+#[test]
+fn a_new_epoch_that_is_lost_as_the_coordinator_moves_ends_the_producer_and_says_why() {
+    for moves in [false, true] {
+        let story = Story::protocol(1, cluster(), |config| config);
+        story.inject_once(Fault::new(Api::AddPartitionsToTxn, Effect::Close));
+        story.inject_once(Fault::new(Api::InitProducerId, Effect::HoldReply));
+        story.commit_one("raises the epoch");
+        story.run_until_faults_fire();
+        story.move_transaction_coordinator(if moves { 0 } else { 1 }).unwrap();
+        story.disconnect_broker(1).unwrap();
+        if moves {
+            let (cause, _) = fatal(story.wait(story.producer.begin()).map(drop));
+            assert_eq!(cause.kind(), ErrorKind::Fenced);
+            assert!(cause.to_string().contains("the coordinator moved"), "{cause}");
+        } else {
+            story.commit_one("next");
+        }
+    }
+}
