@@ -99,24 +99,26 @@ class Consumers {
      * a given time on, it gives the microseconds from that plan until poll returned the record.
      */
     static List<Long> latencies(JsonNode call) throws Exception {
-        long mask = (1L << 48) - 1, from = call.get("from_us").asLong() & mask;
-        var latencies = new ArrayList<Long>();
+        record Read(long stamp, long time) {}
+        var reads = new ArrayList<Read>();
         try (var consumer = open(call, "isolation.level", call.get("isolation").asText())) {
             consumer.assign(partitions(consumer, call));
-            long lastRead = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now()) & mask;
+            long lastRead = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now());
             for (long left = call.get("count").asLong(); left > 0; ) {
                 var records = consumer.poll(POLL);
-                long now = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now()) & mask;
+                long now = ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now());
                 if (!records.isEmpty()) lastRead = now;
                 if (now - lastRead > Oracle.PATIENCE.toNanos() / 1000) throw new IllegalStateException(left + " records never came");
                 for (var record : records) {
-                    long planned = ByteBuffer.wrap(record.headers().lastHeader("kring").value()).getLong() & mask;
-                    if (planned >= from) latencies.add(now - planned);
+                    reads.add(new Read(ByteBuffer.wrap(record.headers().lastHeader("kring").value()).getLong(), now));
                 }
                 left -= records.count();
             }
         }
-        return latencies;
+        // A stamp is the load's id plus the planned time, and the first record is planned at the start.
+        long id = reads.stream().mapToLong(Read::stamp).min().orElseThrow() - call.get("start_us").asLong();
+        long from = call.get("from_us").asLong();
+        return reads.stream().filter(read -> read.stamp() - id >= from).map(read -> read.time() - (read.stamp() - id)).toList();
     }
 
     static boolean reached(KafkaConsumer<?, ?> consumer, Map<TopicPartition, Long> ends) {

@@ -147,9 +147,10 @@ fn end_to_end_latency_agrees_with_apaches_consumer_under_both_isolation_levels()
              --transactional-id {id} --txn-duration 1s --consumers 1 --isolation {isolation} --json -",
             cluster.bootstrap()
         ));
-        let from_us = (start + 30) * 1_000_000;
-        let call =
-            json!({"topic": topic, "isolation": isolation, "count": 60 * RATE, "from_us": from_us});
+        let call = json!({
+            "topic": topic, "isolation": isolation, "count": 60 * RATE,
+            "start_us": start * 1_000_000, "from_us": (start + 30) * 1_000_000,
+        });
         let mut java: Vec<f64> =
             serde_json::from_value(cluster.java().call("consumer.latencies", call).unwrap())
                 .unwrap();
